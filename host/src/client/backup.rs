@@ -1,0 +1,1 @@
+//! Backing up a state folder, and restoring one.

@@ -1,0 +1,1 @@
+//! Finding faults, each with its fix.

@@ -1,0 +1,73 @@
+//! Setting up a state folder.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
+
+use nostr::Keys;
+use uuid::Uuid;
+
+use super::Client;
+use crate::model::{Attestation, Context, Error, HostIdentity, Key, Name, RelayUrl, Result, Secrets, Settings};
+use crate::store::{Layout, Store, files};
+use crate::vault::Vault;
+
+pub struct Setup {
+    /// None: the computer's name.
+    pub name: Option<Name>,
+    /// None: the service runs an embedded relay.
+    pub relay: Option<RelayUrl>,
+    /// None: a new owner key is made and kept here.
+    pub owner: Option<Key>,
+    pub secrets: Secrets,
+}
+
+impl Client {
+    /// Makes this computer a host.
+    pub async fn init(layout: Layout, setup: Setup) -> Result<Self> {
+        if layout.database().exists() {
+            return Err(Error::conflict(
+                format!("{} is set up already", layout.root().display()),
+                "run `beehive service status`, or set BEEHIVE_HOME to another folder",
+            ));
+        }
+        let (host, new_owner) = (Keys::generate(), Keys::generate());
+        let owner = setup.owner.unwrap_or(Key::of(&new_owner));
+        let made_owner = setup.owner.is_none().then_some(new_owner);
+        let settings = Settings {
+            id: Uuid::new_v4(),
+            secrets: setup.secrets,
+            owner,
+            embedded: setup.relay.is_none(),
+            relay: setup.relay.map_or_else(embedded_relay, Ok)?,
+            host: Some(HostIdentity {
+                name: setup.name.map_or_else(computer_name, Ok)?,
+                key: Key::of(&host),
+                attestation: made_owner.as_ref().map(|owner| Attestation::new(owner, Key::of(&host))),
+            }),
+        };
+        files::private_folder(layout.root())?;
+        std::fs::set_permissions(layout.root(), PermissionsExt::from_mode(0o700))
+            .context("cannot make the state folder private")?;
+        let vault = Vault::open(&layout, &settings);
+        let create = async || Store::create(&layout.database(), &settings);
+        let store = match &made_owner {
+            None => vault.add_keys(&host, create).await?,
+            Some(owner) => vault.add_keys(owner, async || vault.add_keys(&host, create).await).await?,
+        };
+        Ok(Self { layout, store })
+    }
+}
+
+/// A free port below the range that the system gives to outgoing connections,
+/// so that it is still free after a restart.
+fn embedded_relay() -> Result<RelayUrl> {
+    let free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
+    let port = std::iter::repeat_with(|| rand::random_range(10_000..30_000)).take(100).find(free);
+    let port = port.ok_or_else(|| Error::unavailable("no loopback port is free", "run `beehive init --relay URL`"))?;
+    format!("ws://127.0.0.1:{port}").parse()
+}
+
+fn computer_name() -> Result<Name> {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    name.to_string_lossy().split('.').next().unwrap_or_default().parse().or_else(|_| "host".parse())
+}

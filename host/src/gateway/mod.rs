@@ -1,0 +1,1 @@
+//! The loopback proxy that holds provider keys and enforces the model.

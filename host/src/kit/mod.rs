@@ -1,0 +1,1 @@
+//! The conformance kit and the other tools for writing a contract.

@@ -1,0 +1,17 @@
+//! Beehive keeps coding agents running as members of a Buzz workspace.
+//!
+//! This library exists for the `beehive` binary and its tests, and is not a
+//! stable interface. `docs/architecture.md` maps the modules.
+
+pub mod cli;
+pub mod client;
+pub mod contract;
+pub mod discovery;
+pub mod gateway;
+pub mod keeper;
+pub mod kit;
+pub mod model;
+pub mod provider;
+pub mod relay;
+pub mod store;
+pub mod vault;

@@ -1,0 +1,1 @@
+//! Messages in channels: their threads, mentions and tags.

@@ -1,0 +1,51 @@
+//! Keeps other people's text harmless and bounded.
+
+/// `text` with every character that could steer a terminal replaced. Line
+/// breaks and tabs stay.
+pub fn plain(text: &str) -> String {
+    let steers = |c: char| {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        reorders || (c.is_control() && c != '\n' && c != '\t')
+    };
+    text.replace("\r\n", "\n").replace(steers, "\u{fffd}")
+}
+
+/// `text` as one plain line of at most `limit` characters.
+pub fn line(text: &str, limit: usize) -> String {
+    let words: Vec<_> = text.split_whitespace().take(limit).collect();
+    let joined = plain(&words.join(" "));
+    if joined.chars().count() <= limit {
+        return joined;
+    }
+    joined.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// A rejected value as an error shows it. What looks like a secret key is withheld.
+pub fn quoted(text: &str) -> String {
+    if text.to_ascii_lowercase().contains("nsec1") {
+        return "a secret key".into();
+    }
+    format!("`{}`", line(text, 80))
+}
+
+/// The items, separated by commas, or "none".
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.is_empty() { "none".into() } else { items.join(", ") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_do_not_survive() {
+        assert_eq!(plain("a\u{1b}[2J\u{9b}\r\n\tb\u{202e}\r"), "a\u{fffd}[2J\u{fffd}\n\tb\u{fffd}\u{fffd}");
+    }
+
+    #[test]
+    fn lines_are_cut_between_characters() {
+        assert_eq!(line("één\n twee", 8), "één twee");
+        assert_eq!(line("één\n twee", 5), "één …");
+    }
+}

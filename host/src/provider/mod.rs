@@ -1,0 +1,1 @@
+//! What each kind of model service expects: routes, credentials and listings.

@@ -1,0 +1,64 @@
+use std::path::{Path, PathBuf};
+
+use crate::model::{Context, Error, Key, Result};
+
+/// Where things are in the state folder.
+#[derive(Clone, Debug)]
+pub struct Layout(PathBuf);
+
+macro_rules! places {
+    ($($(#[$doc:meta])* $name:ident => $path:literal,)+) => {$(
+        $(#[$doc])*
+        pub fn $name(&self) -> PathBuf {
+            self.0.join($path)
+        }
+    )+};
+}
+
+impl Layout {
+    /// `BEEHIVE_HOME`, or `beehive` in the user's data folder.
+    pub fn from_environment() -> Result<Self> {
+        let chosen = std::env::var_os("BEEHIVE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let root = chosen.or_else(|| Some(dirs::data_local_dir()?.join("beehive")));
+        Self::at(&root.ok_or_else(|| Error::invalid("this user has no home folder", "set BEEHIVE_HOME"))?)
+    }
+
+    pub fn at(root: &Path) -> Result<Self> {
+        root.canonicalize().or_else(|_| std::path::absolute(root)).map(Self).context("cannot find the state folder")
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    places! {
+        database => "beehive.db",
+        /// The embedded relay's events.
+        relay_database => "relay.db",
+        /// The file store.
+        secrets => "secrets",
+        /// Compiled contracts. It is trusted as native code, and can be deleted.
+        cache => "cache",
+        /// Installed components, by digest.
+        plugins => "plugins",
+        /// What `harness install` installed.
+        harnesses => "harnesses",
+        /// The workspaces of agents that were given none.
+        workspaces => "workspaces",
+        homes => "homes",
+        logs => "logs",
+        /// Sockets and locks, which mean nothing once their holder has ended.
+        run => "run",
+        /// A folder for each worker and probe, emptied when the service starts.
+        temporary => "tmp",
+    }
+
+    /// The HOME of an agent's harness.
+    pub fn home(&self, agent: Key) -> PathBuf {
+        self.homes().join(agent.short())
+    }
+
+    pub fn not_set_up() -> Error {
+        Error::not_found("Beehive is not set up here", "run `beehive init`, or `beehive login` to steer other hosts")
+    }
+}

@@ -1,0 +1,1 @@
+//! Tokens per agent, model and day.

@@ -1,0 +1,10 @@
+//! Tests against the real programs that `tests/real` installs.
+#![allow(clippy::unwrap_used)]
+
+mod containment;
+mod contracts;
+mod discovery;
+mod plugins;
+mod providers;
+#[path = "../support/mod.rs"]
+pub mod support;

@@ -1,0 +1,12 @@
+//! Tests that need nothing but Rust and a C compiler.
+#![allow(clippy::unwrap_used)]
+
+mod catalog;
+mod containment;
+mod contracts;
+mod plugins;
+mod providers;
+mod relay;
+mod service;
+#[path = "../support/mod.rs"]
+pub mod support;
