@@ -22,7 +22,6 @@ pub struct Computer {
 impl Computer {
     /// Before `init`.
     pub fn blank() -> Self {
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let folder = tempfile::tempdir().unwrap();
         let home = folder.path().join("user");
         std::fs::create_dir(&home).unwrap();
@@ -64,7 +63,11 @@ impl Computer {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(BEEHIVE);
         command.args(args).env_clear().envs(self.env.clone()).current_dir(self.folder.path());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
         command
     }
 
@@ -74,7 +77,8 @@ impl Computer {
         // A command that refuses its arguments never reads.
         let _ = child.stdin.take().unwrap().write_all(input.as_bytes()).await;
         let output = tokio::time::timeout(PATIENCE, child.wait_with_output()).await;
-        let output = output.unwrap_or_else(|_| panic!("`beehive {}` hangs", args.join(" "))).unwrap();
+        let output =
+            output.unwrap_or_else(|_| panic!("`beehive {}` hangs", args.join(" "))).unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         let (stdout, stderr) = (text(output.stdout), text(output.stderr));
         Ran { command: args.join(" "), code: output.status.code(), stdout, stderr }
@@ -114,7 +118,14 @@ pub struct Ran {
 impl Ran {
     #[track_caller]
     pub fn ok(self) -> String {
-        assert_eq!(self.code, Some(0), "`beehive {}` failed:\n{}{}", self.command, self.stdout, self.stderr);
+        assert_eq!(
+            self.code,
+            Some(0),
+            "`beehive {}` failed:\n{}{}",
+            self.command,
+            self.stdout,
+            self.stderr
+        );
         self.stdout
     }
 

@@ -4,7 +4,11 @@
 pub struct Backup {}
 
 impl Backup {
-    pub async fn run(self, _: crate::store::Layout, _: &super::Terminal) -> crate::model::Result<()> {
+    pub async fn run(
+        self,
+        _: crate::store::Layout,
+        _: &super::Terminal,
+    ) -> crate::model::Result<()> {
         Err(crate::model::Error::system("this command is not built yet"))
     }
 }
@@ -13,7 +17,11 @@ impl Backup {
 pub struct Restore {}
 
 impl Restore {
-    pub async fn run(self, _: crate::store::Layout, _: &super::Terminal) -> crate::model::Result<()> {
+    pub async fn run(
+        self,
+        _: crate::store::Layout,
+        _: &super::Terminal,
+    ) -> crate::model::Result<()> {
         Err(crate::model::Error::system("this command is not built yet"))
     }
 }

@@ -10,7 +10,7 @@ mod provider;
 mod relay;
 mod runtime;
 mod setup;
-mod terminal;
+pub mod terminal;
 mod usage;
 
 use std::process::ExitCode;
@@ -67,8 +67,6 @@ pub fn main() -> ExitCode {
     if matches!(command, Command::Keeper) {
         return keeper::main();
     }
-    // A second provider is an error that cannot happen: only ring is compiled in.
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let terminal = Terminal { json };
     let outcome = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
         let outcome = runtime.block_on(run(command, &terminal));

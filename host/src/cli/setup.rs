@@ -27,7 +27,9 @@ impl Init {
         // Parsed here because clap would repeat a secret key given by mistake.
         let owner = self.owner.as_deref().map(str::parse).transpose()?;
         let secrets = self.secrets.unwrap_or(Secrets::Keyring);
-        let client = Client::init(layout, Setup { name: self.name, relay: self.relay, owner, secrets }).await?;
+        let client =
+            Client::init(layout, Setup { name: self.name, relay: self.relay, owner, secrets })
+                .await?;
         let settings = client.store.settings()?;
         terminal.show(&settings, || format!("Set up {}", client.layout.root().display()))
     }

@@ -36,7 +36,9 @@ impl Terminal {
         header: [&str; N],
         row: impl Fn(&T) -> [String; N],
     ) -> Result<()> {
-        self.show(&items, || if items.is_empty() { when_empty.into() } else { table(header, items.iter().map(row)) })
+        self.show(&items, || {
+            if items.is_empty() { when_empty.into() } else { table(header, items.iter().map(row)) }
+        })
     }
 
     /// A remark beside the result, on standard error.
@@ -88,24 +90,35 @@ impl Terminal {
     pub fn secret(&self, what: &str) -> Result<SecretString> {
         let mut bytes = Vec::new();
         if self.is_interactive() {
-            bytes = rpassword::prompt_password(format!("{what} (hidden): ")).context("cannot ask")?.into_bytes();
+            bytes = rpassword::prompt_password(format!("{what} (hidden): "))
+                .context("cannot ask")?
+                .into_bytes();
         } else {
-            stdin().take(SECRET_LIMIT as u64 + 1).read_to_end(&mut bytes).context("cannot read standard input")?;
+            stdin()
+                .take(SECRET_LIMIT as u64 + 1)
+                .read_to_end(&mut bytes)
+                .context("cannot read standard input")?;
         }
-        let invalid = |why| Error::invalid(format!("{what}: {why}"), "give the value alone, on one line");
+        let invalid =
+            |why| Error::invalid(format!("{what}: {why}"), "give the value alone, on one line");
         if bytes.len() > SECRET_LIMIT {
             return Err(invalid(format!("it is over {SECRET_LIMIT} bytes")));
         }
         let text = decode_text(&bytes).ok_or_else(|| invalid("it is not text".into()))?;
         if !text.trim().chars().all(|c| c.is_ascii_graphic()) {
-            return Err(invalid("it has a space, a line break or a character outside ASCII".into()));
+            return Err(invalid(
+                "it has a space, a line break or a character outside ASCII".into(),
+            ));
         }
         Ok(text.trim().into())
     }
 }
 
 /// Aligned columns with no borders.
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
     let mut table = comfy_table::Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(header);
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| plain(&cell))));
@@ -115,13 +128,16 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
 
 /// One `label  value` line for each pair.
 pub fn fields<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
-    let line = |(label, value): (&str, String)| format!("{label:<13} {}\n", value.replace('\n', "\n              "));
+    let line = |(label, value): (&str, String)| {
+        format!("{label:<13} {}\n", value.replace('\n', "\n              "))
+    };
     pairs.into_iter().map(line).collect()
 }
 
 /// Serde escapes only the ASCII controls; a terminal obeys more.
 fn json(value: &impl Serialize) -> Result<String> {
     let text = serde_json::to_string_pretty(value).context("cannot print")?;
-    let escape = |c: char| if c > '~' && c.is_control() { format!("\\u{:04x}", c as u32) } else { c.into() };
+    let escape =
+        |c: char| if c > '~' && c.is_control() { format!("\\u{:04x}", c as u32) } else { c.into() };
     Ok(text.chars().map(escape).collect())
 }

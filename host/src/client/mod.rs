@@ -32,7 +32,11 @@ impl Client {
 
     /// For commands that only look: before set-up they see an empty catalog.
     pub fn browse(layout: Layout) -> Result<Self> {
-        if layout.database().exists() { Self::open(layout) } else { Ok(Self { store: Store::in_memory()?, layout }) }
+        if layout.database().exists() {
+            Self::open(layout)
+        } else {
+            Ok(Self { store: Store::in_memory()?, layout })
+        }
     }
 
     pub fn vault(&self) -> Result<Vault> {

@@ -7,7 +7,9 @@ use nostr::Keys;
 use uuid::Uuid;
 
 use super::Client;
-use crate::model::{Attestation, Context, Error, HostIdentity, Key, Name, RelayUrl, Result, Secrets, Settings};
+use crate::model::{
+    Attestation, Context, Error, HostIdentity, Key, Name, RelayUrl, Result, Secrets, Settings,
+};
 use crate::store::{Layout, Store, files};
 use crate::vault::Vault;
 
@@ -42,7 +44,9 @@ impl Client {
             host: Some(HostIdentity {
                 name: setup.name.map_or_else(computer_name, Ok)?,
                 key: Key::of(&host),
-                attestation: made_owner.as_ref().map(|owner| Attestation::new(owner, Key::of(&host))),
+                attestation: made_owner
+                    .as_ref()
+                    .map(|owner| Attestation::new(owner, Key::of(&host))),
             }),
         };
         files::private_folder(layout.root())?;
@@ -52,7 +56,9 @@ impl Client {
         let create = async || Store::create(&layout.database(), &settings);
         let store = match &made_owner {
             None => vault.add_keys(&host, create).await?,
-            Some(owner) => vault.add_keys(owner, async || vault.add_keys(&host, create).await).await?,
+            Some(owner) => {
+                vault.add_keys(owner, async || vault.add_keys(&host, create).await).await?
+            }
         };
         Ok(Self { layout, store })
     }
@@ -63,7 +69,9 @@ impl Client {
 fn embedded_relay() -> Result<RelayUrl> {
     let free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
     let port = std::iter::repeat_with(|| rand::random_range(10_000..30_000)).take(100).find(free);
-    let port = port.ok_or_else(|| Error::unavailable("no loopback port is free", "run `beehive init --relay URL`"))?;
+    let port = port.ok_or_else(|| {
+        Error::unavailable("no loopback port is free", "run `beehive init --relay URL`")
+    })?;
     format!("ws://127.0.0.1:{port}").parse()
 }
 

@@ -83,15 +83,24 @@ impl Attestation {
     pub fn from_tag(tag: &[String]) -> Option<Self> {
         let [name, owner, conditions, signature] = tag else { return None };
         let owner = Key(PublicKey::from_hex(owner).ok()?);
-        (name == "auth").then(|| Self { owner, conditions: conditions.clone(), signature: signature.clone() })
+        (name == "auth").then(|| Self {
+            owner,
+            conditions: conditions.clone(),
+            signature: signature.clone(),
+        })
     }
 
     pub fn tag(&self) -> Tag {
-        Tag::custom(TagKind::custom("auth"), [self.owner.hex(), self.conditions.clone(), self.signature.clone()])
+        Tag::custom(
+            TagKind::custom("auth"),
+            [self.owner.hex(), self.conditions.clone(), self.signature.clone()],
+        )
     }
 
     pub fn holds_for(&self, subject: Key) -> bool {
-        let (Ok(signature), Ok(owner)) = (self.signature.parse::<Signature>(), self.owner.0.xonly()) else {
+        let (Ok(signature), Ok(owner)) =
+            (self.signature.parse::<Signature>(), self.owner.0.xonly())
+        else {
             return false;
         };
         let message = Self::message(subject, &self.conditions);
@@ -99,7 +108,9 @@ impl Attestation {
     }
 
     fn message(subject: Key, conditions: &str) -> Message {
-        Message::from_digest(Sha256::digest(format!("nostr:agent-auth:{}:{conditions}", subject.hex())).into())
+        Message::from_digest(
+            Sha256::digest(format!("nostr:agent-auth:{}:{conditions}", subject.hex())).into(),
+        )
     }
 }
 

@@ -31,7 +31,9 @@ pub trait Entry: serde::Serialize + serde::de::DeserializeOwned {
 }
 
 /// What happens when a harness wants to use a tool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Permissions {
     /// Tools run without asking.

@@ -33,7 +33,10 @@ impl FromStr for Name {
         }
         Err(Error::invalid(
             format!("{} is not a name", quoted(text)),
-            format!("use up to {} of a-z, 0-9, `_`, `.` and `-`, starting with a letter or digit", Self::LIMIT),
+            format!(
+                "use up to {} of a-z, 0-9, `_`, `.` and `-`, starting with a letter or digit",
+                Self::LIMIT
+            ),
         ))
     }
 }
@@ -72,11 +75,18 @@ impl FromStr for ModelId {
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim();
         let allowed = |c: char| c.is_ascii_alphanumeric() || "_.:/@+-".contains(c);
-        if (1..=Self::LIMIT).contains(&text.len()) && !text.starts_with('-') && text.chars().all(allowed) {
+        if (1..=Self::LIMIT).contains(&text.len())
+            && !text.starts_with('-')
+            && text.chars().all(allowed)
+        {
             return Ok(Self(text.into()));
         }
         Err(Error::invalid(
-            format!("{} is not a model id (up to {} letters, digits and `_.:/@+-`)", quoted(text), Self::LIMIT),
+            format!(
+                "{} is not a model id (up to {} letters, digits and `_.:/@+-`)",
+                quoted(text),
+                Self::LIMIT
+            ),
             "run `beehive provider models NAME` for the ids",
         ))
     }

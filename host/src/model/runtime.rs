@@ -20,7 +20,9 @@ pub struct Runtime {
 impl Runtime {
     /// Equal for runtimes that make the same choice, whatever their names.
     pub fn fingerprint(&self) -> Digest {
-        Digest::of(serde_json::json!([self.harness, self.provider, self.model, self.effort]).to_string())
+        Digest::of(
+            serde_json::json!([self.harness, self.provider, self.model, self.effort]).to_string(),
+        )
     }
 }
 

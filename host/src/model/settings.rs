@@ -61,13 +61,20 @@ impl FromStr for RelayUrl {
 
     fn from_str(text: &str) -> Result<Self> {
         let invalid = |why: &str| {
-            Error::invalid(format!("the relay's URL {why}"), "give it as `wss://HOST`, or as `ws://127.0.0.1:PORT`")
+            Error::invalid(
+                format!("the relay's URL {why}"),
+                "give it as `wss://HOST`, or as `ws://127.0.0.1:PORT`",
+            )
         };
         if text.len() > Self::LIMIT {
             return Err(invalid(&format!("is over {} bytes", Self::LIMIT)));
         }
-        let mut url = Url::parse(text.trim()).map_err(|_| invalid(&format!("{} is malformed", quoted(text))))?;
-        if !url.username().is_empty() || url.password().is_some() || url.query().or(url.fragment()).is_some() {
+        let mut url = Url::parse(text.trim())
+            .map_err(|_| invalid(&format!("{} is malformed", quoted(text))))?;
+        if !url.username().is_empty()
+            || url.password().is_some()
+            || url.query().or(url.fragment()).is_some()
+        {
             return Err(invalid("has a user, a query or a fragment"));
         }
         let loopback = match url.host() {
@@ -105,7 +112,12 @@ mod tests {
         let read = |text: &str| text.parse::<RelayUrl>().map(|url| url.to_string()).ok();
         assert_eq!(read(" WS://localhost:3000/ ").as_deref(), Some("ws://localhost:3000"));
         assert_eq!(read("https://buzz.example").as_deref(), Some("wss://buzz.example"));
-        for bad in ["ws://buzz.example", "ws://127.0.0.1.example", "wss://a:b@buzz.example", "buzz.example"] {
+        for bad in [
+            "ws://buzz.example",
+            "ws://127.0.0.1.example",
+            "wss://a:b@buzz.example",
+            "buzz.example",
+        ] {
             assert_eq!(read(bad), None, "{bad}");
         }
     }

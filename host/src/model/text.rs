@@ -40,7 +40,10 @@ mod tests {
 
     #[test]
     fn escapes_do_not_survive() {
-        assert_eq!(plain("a\u{1b}[2J\u{9b}\r\n\tb\u{202e}\r"), "a\u{fffd}[2J\u{fffd}\n\tb\u{fffd}\u{fffd}");
+        assert_eq!(
+            plain("a\u{1b}[2J\u{9b}\r\n\tb\u{202e}\r"),
+            "a\u{fffd}[2J\u{fffd}\n\tb\u{fffd}\u{fffd}"
+        );
     }
 
     #[test]

@@ -11,7 +11,9 @@ const LIMIT: u32 = 10_000;
 impl Store {
     pub fn catalog_revision(&self) -> Result<u64> {
         let sql = "SELECT revision FROM catalog_revision";
-        self.read(|db| Ok(db.prepare_cached(sql)?.query_row([], |row| row.get::<_, i64>(0))? as u64))
+        self.read(
+            |db| Ok(db.prepare_cached(sql)?.query_row([], |row| row.get::<_, i64>(0))? as u64),
+        )
     }
 
     pub fn get<E: Entry>(&self, name: &Name) -> Result<Option<E>> {
@@ -44,7 +46,11 @@ impl Store {
     }
 
     /// Changes a record with no other writer in between.
-    pub fn update<E: Entry>(&self, name: &Name, change: impl FnOnce(&mut E) -> Result<()>) -> Result<E> {
+    pub fn update<E: Entry>(
+        &self,
+        name: &Name,
+        change: impl FnOnce(&mut E) -> Result<()>,
+    ) -> Result<E> {
         self.write(|db| {
             let mut entry = get(db, name)?.ok_or_else(|| missing::<E>(name))?;
             change(&mut entry)?;
@@ -64,8 +70,13 @@ fn get<E: Entry>(db: &Connection, name: &Name) -> Result<Option<E>> {
 }
 
 fn put<E: Entry>(db: &Connection, entry: &E) -> Result<()> {
-    run(db, "REPLACE INTO catalog VALUES (?, ?, ?)", (E::KIND, entry.name().as_str(), encode(entry)?))?;
-    let count: u32 = db.query_row("SELECT count(*) FROM catalog WHERE kind = ?", [E::KIND], |row| row.get(0))?;
+    run(
+        db,
+        "REPLACE INTO catalog VALUES (?, ?, ?)",
+        (E::KIND, entry.name().as_str(), encode(entry)?),
+    )?;
+    let count: u32 =
+        db.query_row("SELECT count(*) FROM catalog WHERE kind = ?", [E::KIND], |row| row.get(0))?;
     if count > LIMIT {
         let hint = format!("run `beehive {} list` and use one of them", E::KIND);
         return Err(Error::invalid(format!("the catalog holds at most {LIMIT} of a kind"), hint));
@@ -74,5 +85,8 @@ fn put<E: Entry>(db: &Connection, entry: &E) -> Result<()> {
 }
 
 fn missing<E: Entry>(name: &Name) -> Error {
-    Error::not_found(format!("there is no {} `{name}`", E::KIND), format!("run `beehive {} list`", E::KIND))
+    Error::not_found(
+        format!("there is no {} `{name}`", E::KIND),
+        format!("run `beehive {} list`", E::KIND),
+    )
 }

@@ -29,22 +29,30 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Makes a folder's entries durable.
 pub fn sync(folder: &Path) -> Result<()> {
-    File::open(folder).and_then(|folder| folder.sync_all()).context(format_args!("cannot sync {}", folder.display()))
+    File::open(folder)
+        .and_then(|folder| folder.sync_all())
+        .context(format_args!("cannot sync {}", folder.display()))
 }
 
 /// A text file of at most `limit` bytes, as [`decode_text`] reads it.
 pub fn read_text(path: &Path, limit: usize) -> Result<String> {
     let name = path.display();
-    let unreadable = |cause| Error::invalid(format!("cannot read {name}: {cause}"), "check the path and try again");
+    let unreadable = |cause| {
+        Error::invalid(format!("cannot read {name}: {cause}"), "check the path and try again")
+    };
     // UTF-16 with CRLF takes up to four bytes for each that remains.
     let most = 4 * limit + 4;
     let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
-    let too_long = || Error::invalid(format!("{name} is over {limit} bytes"), "shorten it and try again");
+    File::open(path)
+        .and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes))
+        .map_err(unreadable)?;
+    let too_long =
+        || Error::invalid(format!("{name} is over {limit} bytes"), "shorten it and try again");
     if bytes.len() > most {
         return Err(too_long());
     }
-    let not_text = || Error::invalid(format!("{name} is not UTF-8 text"), "save it as UTF-8 and try again");
+    let not_text =
+        || Error::invalid(format!("{name} is not UTF-8 text"), "save it as UTF-8 and try again");
     let text = decode_text(&bytes).ok_or_else(not_text)?;
     if text.len() > limit { Err(too_long()) } else { Ok(text) }
 }

@@ -18,13 +18,21 @@ macro_rules! places {
 impl Layout {
     /// `BEEHIVE_HOME`, or `beehive` in the user's data folder.
     pub fn from_environment() -> Result<Self> {
-        let chosen = std::env::var_os("BEEHIVE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let chosen =
+            std::env::var_os("BEEHIVE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         let root = chosen.or_else(|| Some(dirs::data_local_dir()?.join("beehive")));
-        Self::at(&root.ok_or_else(|| Error::invalid("this user has no home folder", "set BEEHIVE_HOME"))?)
+        Self::at(
+            &root.ok_or_else(|| {
+                Error::invalid("this user has no home folder", "set BEEHIVE_HOME")
+            })?,
+        )
     }
 
     pub fn at(root: &Path) -> Result<Self> {
-        root.canonicalize().or_else(|_| std::path::absolute(root)).map(Self).context("cannot find the state folder")
+        root.canonicalize()
+            .or_else(|_| std::path::absolute(root))
+            .map(Self)
+            .context("cannot find the state folder")
     }
 
     pub fn root(&self) -> &Path {
@@ -59,6 +67,9 @@ impl Layout {
     }
 
     pub fn not_set_up() -> Error {
-        Error::not_found("Beehive is not set up here", "run `beehive init`, or `beehive login` to steer other hosts")
+        Error::not_found(
+            "Beehive is not set up here",
+            "run `beehive init`, or `beehive login` to steer other hosts",
+        )
     }
 }

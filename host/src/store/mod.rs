@@ -40,7 +40,8 @@ impl Store {
     /// Makes a new database. It appears at `path` with its settings, or not at all.
     pub fn create(path: &Path, settings: &Settings) -> Result<Self> {
         let folder = path.parent().unwrap_or(path);
-        let staged = tempfile::NamedTempFile::new_in(folder).context("cannot create the database")?;
+        let staged =
+            tempfile::NamedTempFile::new_in(folder).context("cannot create the database")?;
         Self::prepare(Connection::open(staged.path())?)?.save_settings(settings)?;
         staged.persist_noclobber(path).context("cannot create the database")?;
         files::sync(folder)?;
@@ -56,11 +57,16 @@ impl Store {
         let found = version(&connection)?;
         if found > MIGRATIONS.len() {
             return Err(Error::refused(
-                format!("the database has format {found}, and this Beehive reads up to {}", MIGRATIONS.len()),
+                format!(
+                    "the database has format {found}, and this Beehive reads up to {}",
+                    MIGRATIONS.len()
+                ),
                 "install the newer Beehive again",
             ));
         }
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
+        )?;
         let store = Self(Arc::new(Mutex::new(connection)));
         if found < MIGRATIONS.len() {
             store.write(|db| {
@@ -100,7 +106,9 @@ impl Store {
     }
 
     pub fn set_fact(&self, key: &str, value: &impl Serialize) -> Result<()> {
-        self.write(|db| run(db, "REPLACE INTO facts VALUES (?, ?)", (key, encode(value)?)).map(drop))
+        self.write(|db| {
+            run(db, "REPLACE INTO facts VALUES (?, ?)", (key, encode(value)?)).map(drop)
+        })
     }
 
     pub fn forget_fact(&self, key: &str) -> Result<()> {
@@ -109,7 +117,8 @@ impl Store {
 
     /// Every fact whose key starts with `prefix`.
     pub fn facts<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>> {
-        let sql = "SELECT body FROM facts WHERE key >= ?1 AND key < ?1 || char(1114111) ORDER BY key";
+        let sql =
+            "SELECT body FROM facts WHERE key >= ?1 AND key < ?1 || char(1114111) ORDER BY key";
         self.read(|db| all(db, sql, [prefix]))
     }
 
@@ -120,7 +129,8 @@ impl Store {
 
     /// Reads every page, and fails if one is damaged.
     pub fn check(&self) -> Result<()> {
-        let verdict: String = self.read(|db| Ok(db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?))?;
+        let verdict: String =
+            self.read(|db| Ok(db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?))?;
         if verdict == "ok" { Ok(()) } else { Err(damaged(verdict)) }
     }
 }
@@ -140,13 +150,22 @@ fn run(db: &Connection, sql: &str, params: impl rusqlite::Params) -> Result<usiz
 }
 
 /// The JSON in the first column of the first row.
-fn one<T: DeserializeOwned>(db: &Connection, sql: &str, params: impl rusqlite::Params) -> Result<Option<T>> {
-    let body: Option<String> = db.prepare_cached(sql)?.query_row(params, |row| row.get(0)).optional()?;
+fn one<T: DeserializeOwned>(
+    db: &Connection,
+    sql: &str,
+    params: impl rusqlite::Params,
+) -> Result<Option<T>> {
+    let body: Option<String> =
+        db.prepare_cached(sql)?.query_row(params, |row| row.get(0)).optional()?;
     body.as_deref().map(decode).transpose()
 }
 
 /// The JSON in the first column of every row.
-fn all<T: DeserializeOwned>(db: &Connection, sql: &str, params: impl rusqlite::Params) -> Result<Vec<T>> {
+fn all<T: DeserializeOwned>(
+    db: &Connection,
+    sql: &str,
+    params: impl rusqlite::Params,
+) -> Result<Vec<T>> {
     let mut statement = db.prepare_cached(sql)?;
     statement.query_map(params, |row| row.get::<_, String>(0))?.map(|body| decode(&body?)).collect()
 }
@@ -157,7 +176,8 @@ fn encode(value: &impl Serialize) -> Result<String> {
 
 fn decode<T: DeserializeOwned>(body: &str) -> Result<T> {
     // Serde's own message may quote the record.
-    serde_json::from_str(body).map_err(|_| damaged(format!("a {} is unreadable", std::any::type_name::<T>())))
+    serde_json::from_str(body)
+        .map_err(|_| damaged(format!("a {} is unreadable", std::any::type_name::<T>())))
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

@@ -23,7 +23,10 @@ impl Vault {
     pub async fn keys(&self, key: Key) -> Result<Keys> {
         let secret = match std::fs::read_to_string(self.folder.join(key.to_string())) {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
-                return Err(Error::not_found(format!("the secret key of {key} is missing"), "run `beehive doctor`"));
+                return Err(Error::not_found(
+                    format!("the secret key of {key} is missing"),
+                    "run `beehive doctor`",
+                ));
             }
             read => SecretString::from(read.context("cannot read a secret")?),
         };
@@ -31,9 +34,16 @@ impl Vault {
     }
 
     /// Stores a secret key and reads it back, and only then calls `commit` to write the public record.
-    pub async fn add_keys<T>(&self, keys: &Keys, commit: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
+    pub async fn add_keys<T>(
+        &self,
+        keys: &Keys,
+        commit: impl AsyncFnOnce() -> Result<T>,
+    ) -> Result<T> {
         let key = Key::of(keys);
-        files::write_private(&self.folder.join(key.to_string()), keys.secret_key().to_secret_hex().as_bytes())?;
+        files::write_private(
+            &self.folder.join(key.to_string()),
+            keys.secret_key().to_secret_hex().as_bytes(),
+        )?;
         self.keys(key).await?;
         commit().await
     }
