@@ -1,0 +1,179 @@
+//! One call on one fresh instance, with nothing to see and a limit on all that it can use.
+
+use std::pin::pin;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use wasmtime::component::{Linker, ResourceTable};
+use wasmtime::{Config, Engine, ResourceLimiter, Store, Trap, ensure};
+use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
+use wasmtime_wasi::{
+    Deterministic, HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView,
+};
+
+use crate::model::text::line;
+use crate::model::{Context, Error, Result};
+
+const MIB: usize = 1024 * 1024;
+/// Bytes, over all of an instance's memories and tables.
+const MEMORY_LIMIT: usize = 128 * MIB;
+const RETURN_LIMIT: usize = 8 * MIB;
+/// About one for each instruction, and each byte copied. Unlike time, it does not depend on the machine's load.
+const FUEL_LIMIT: u64 = 2_000_000_000;
+/// The fuel after which a call lets other tasks run.
+const FUEL_SLICE: u64 = 1_000_000;
+/// Fuel does not run out while a call waits in the host, so there is a deadline
+/// too. It is counted in ticks: a stall of the whole machine costs only one.
+const TICK: Duration = Duration::from_millis(100);
+const TICK_LIMIT: u32 = 50;
+const STDERR_LIMIT: usize = 64 * 1024;
+
+/// The process's one engine, and the empty WASI that other languages' runtimes import.
+pub fn linker() -> Result<&'static Linker<Sandbox>> {
+    static LINKER: LazyLock<Result<Linker<Sandbox>>> = LazyLock::new(|| {
+        let mut config = Config::new();
+        config.consume_fuel(true).wasm_backtrace_max_frames(None).generate_address_map(false);
+        let mut linker = Linker::new(&Engine::new(&config).context("cannot start Wasmtime")?);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker).context("cannot link WASI")?;
+        Ok(linker)
+    });
+    LINKER.as_ref().map_err(Clone::clone)
+}
+
+pub struct Sandbox {
+    wasi: WasiCtx,
+    table: ResourceTable,
+    stderr: MemoryOutputPipe,
+    memory_used: usize,
+}
+
+impl Sandbox {
+    pub fn store() -> Result<Store<Self>> {
+        let stderr = MemoryOutputPipe::new(STDERR_LIMIT);
+        let fixed = || Deterministic::new((0..=250).collect());
+        let mut wasi = WasiCtx::builder();
+        wasi.wall_clock(Frozen).monotonic_clock(Frozen).stderr(stderr.clone());
+        wasi.secure_random(fixed())
+            .insecure_random(fixed())
+            .insecure_random_seed(0)
+            .max_random_size(4096);
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(1000);
+        let mut store = Store::new(
+            linker()?.engine(),
+            Self { wasi: wasi.build(), table, stderr, memory_used: 0 },
+        );
+        store.limiter(|sandbox| sandbox);
+        store.set_hostcall_fuel(RETURN_LIMIT);
+        store.set_fuel(FUEL_LIMIT).context("cannot limit a contract")?;
+        store.fuel_async_yield_interval(Some(FUEL_SLICE)).context("cannot limit a contract")?;
+        Ok(store)
+    }
+
+    /// Why a call failed, in words that follow the name of its function.
+    pub fn explain(&self, error: &wasmtime::Error) -> Error {
+        let cause = error.root_cause().to_string();
+        let what = match error.downcast_ref::<Trap>() {
+            Some(Trap::OutOfFuel | Trap::Interrupt) => "ran too long".into(),
+            // Wasmtime has no public type for this error.
+            _ if cause.contains("too much data") => {
+                format!("returned over {} MiB", RETURN_LIMIT / MIB)
+            }
+            _ if self.memory_used > MEMORY_LIMIT => {
+                format!("used over {} MiB of memory", MEMORY_LIMIT / MIB)
+            }
+            _ => {
+                let stderr = self.stderr.contents();
+                let said = String::from_utf8_lossy(&stderr);
+                let last_words: Vec<_> = said.lines().rev().take(4).collect();
+                let last_words: Vec<_> = last_words.into_iter().rev().collect();
+                format!("crashed: {}", line(&format!("{cause} {}", last_words.join(" ")), 600))
+            }
+        };
+        Error::refused(
+            what,
+            "tell the plugin's author; `beehive plugin list` shows where it came from",
+        )
+    }
+
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.memory_used = self.memory_used.saturating_add(bytes);
+        ensure!(self.memory_used <= MEMORY_LIMIT, "out of memory");
+        Ok(true)
+    }
+}
+
+/// Ends `call` at the deadline. The timer lives only as long as the call.
+pub async fn with_deadline<T>(
+    call: impl Future<Output = wasmtime::Result<T>>,
+) -> wasmtime::Result<T> {
+    let mut call = pin!(call);
+    for _ in 0..TICK_LIMIT {
+        if let Ok(returned) = tokio::time::timeout(TICK, &mut call).await {
+            return returned;
+        }
+    }
+    Err(Trap::Interrupt.into())
+}
+
+impl ResourceLimiter for Sandbox {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current))
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+    }
+
+    /// Python's runtime alone is some twenty linked modules.
+    fn instances(&self) -> usize {
+        128
+    }
+
+    fn tables(&self) -> usize {
+        16
+    }
+
+    /// Each one reserves gigabytes of address space, however small it is.
+    fn memories(&self) -> usize {
+        4
+    }
+}
+
+impl WasiView for Sandbox {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+struct Frozen;
+
+impl HostWallClock for Frozen {
+    fn resolution(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
+    fn now(&self) -> Duration {
+        Duration::ZERO
+    }
+}
+
+impl HostMonotonicClock for Frozen {
+    fn resolution(&self) -> u64 {
+        1
+    }
+
+    fn now(&self) -> u64 {
+        0
+    }
+}
