@@ -1,6 +1,86 @@
 //! Owns one process tree from its start to the end of its last descendant.
+//!
+//! A [`Launcher`] starts this binary again as `beehive keeper`, which starts
+//! the program, adopts whatever that leaves behind, and ends it all when asked
+//! or when the host dies. Every process of the tree carries a [`Mark`], by
+//! which it is found if the keeper itself is killed. `docs/sandbox.md` says
+//! what a [`Sandbox`] holds back.
 
-/// The body of the hidden `beehive keeper` command.
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+mod confinement;
+mod launcher;
+mod mark;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod os;
+mod tree;
+mod wire;
+
+use std::ffi::OsString;
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+
+use nix::sys::signal::Signal;
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+
+pub use confinement::{Confinement, confinement, exposes};
+pub use launcher::{Keeper, Launcher, Output, Pipes};
+pub use mark::{Mark, sweep};
+pub use tree::main;
+
+/// What a keeper runs.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    /// An absolute path.
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    /// The whole environment.
+    pub env: Vec<(String, SecretString)>,
+    pub cwd: PathBuf,
+    pub mark: Mark,
+    /// Applied as far as [`confinement`] says.
+    pub sandbox: Option<Sandbox>,
+}
+
+/// What a program may reach besides itself and the system's folders. A path
+/// may be a file, and may lie inside the state folder.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sandbox {
+    /// Each must exist, and lead through no link, since an agent could have planted one.
+    pub write: Vec<PathBuf>,
+    /// Read and execute. Those that are missing are passed over.
+    pub read: Vec<PathBuf>,
+    /// Sockets that the host listens on already.
+    pub sockets: Vec<PathBuf>,
+}
+
+/// How a program ended. Its descendants have ended too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    /// The keeper was killed, and the host ended the tree.
+    Lost,
+}
+
+impl Exit {
+    pub fn success(self) -> bool {
+        self == Self::Code(0)
+    }
+}
+
+/// Reads after the program's name, as in "the harness exited with status 1".
+impl Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Code(code) => write!(f, "exited with status {code}"),
+            Self::Signal(number) => write!(
+                f,
+                "was ended by {}",
+                Signal::try_from(number).map_or("a signal", Signal::as_str)
+            ),
+            Self::Lost => f.write_str("was ended because its keeper died"),
+        }
+    }
 }

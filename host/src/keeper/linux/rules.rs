@@ -1,0 +1,96 @@
+//! The Landlock rules of a view.
+
+use std::fs::File;
+use std::path::Path;
+
+use landlock::{
+    ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, Scope,
+};
+use nix::libc;
+
+use super::view::{Access, View, open};
+use crate::model::{Context, Result};
+
+/// The rights of this version are handled, as far as the kernel has them.
+const NEWEST: ABI = ABI::V9;
+const FAILED: &str = "cannot build the sandbox";
+
+/// The kernel's Landlock version, or 0. The library tells it only after confining its caller.
+#[allow(unsafe_code)]
+pub fn abi() -> u32 {
+    const ASK_VERSION: u32 = 1;
+    // SAFETY: with this flag the call takes a null pointer, and makes nothing.
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) }
+        .try_into()
+        .unwrap_or(0)
+}
+
+/// With `namespaces`, the root must be the private one already.
+pub fn build(view: &View, namespaces: bool) -> Result<RulesetCreated> {
+    let handled = Ruleset::default().handle_access(AccessFs::from_all(NEWEST));
+    let mut rules =
+        handled.and_then(|rules| rules.scope(Scope::from_all(NEWEST))?.create()).context(FAILED)?;
+    for grant in &view.grants {
+        if grant.access == Access::Read && !namespaces {
+            allow_around(&mut rules, view, &grant.path, &grant.file)?;
+        } else {
+            allow(&mut rules, &grant.file, rights(grant.access))?;
+        }
+    }
+    let mut own = vec![("/proc", AccessFs::ReadFile | AccessFs::ReadDir)];
+    if namespaces {
+        // These are the sandbox's own, so no other terminal or shared memory is in them.
+        own.extend([("/", AccessFs::ReadDir.into()), ("/dev/pts", rights(Access::Device))]);
+        own.extend(["/dev/shm", "/tmp"].map(|path| (path, rights(Access::Write))));
+    }
+    for (path, rights) in own {
+        allow(
+            &mut rules,
+            &open(Path::new(path)).context(format_args!("{FAILED}: {path}"))?,
+            rights,
+        )?;
+    }
+    Ok(rules)
+}
+
+fn rights(access: Access) -> BitFlags<AccessFs> {
+    match access {
+        Access::Read => AccessFs::from_read(NEWEST),
+        // Sockets that the sandbox makes itself need no right.
+        Access::Write => {
+            AccessFs::from_all(NEWEST)
+                & !(AccessFs::ResolveUnix
+                    | AccessFs::MakeChar
+                    | AccessFs::MakeBlock
+                    | AccessFs::IoctlDev)
+        }
+        Access::Socket => AccessFs::ResolveUnix.into(),
+        Access::Device => AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev,
+    }
+}
+
+fn allow(rules: &mut RulesetCreated, file: &File, rights: BitFlags<AccessFs>) -> Result<()> {
+    rules.add_rule(PathBeneath::new(file, rights)).map(drop).context(FAILED)
+}
+
+/// Landlock has no exceptions, so a folder that holds something hidden is allowed entry by entry.
+fn allow_around(rules: &mut RulesetCreated, view: &View, path: &Path, file: &File) -> Result<()> {
+    let mut hidden = view.state.iter().chain(&view.private);
+    if hidden.clone().any(|hidden| hidden == path) {
+        return Ok(());
+    }
+    if !hidden.any(|hidden| hidden.starts_with(path)) {
+        return allow(rules, file, rights(Access::Read));
+    }
+    if !view.state.iter().any(|state| state.starts_with(path)) {
+        allow(rules, file, AccessFs::ReadDir.into())?;
+    }
+    for entry in std::fs::read_dir(path).into_iter().flatten().flatten() {
+        // A link fails to open, and needs no rule.
+        if let Ok(file) = open(&entry.path()) {
+            allow_around(rules, view, &entry.path(), &file)?;
+        }
+    }
+    Ok(())
+}

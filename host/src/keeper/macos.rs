@@ -1,0 +1,67 @@
+//! macOS has no subreaper and no sandbox here. The mark is a variable, so a
+//! process that clears its environment and leaves the program's group is lost.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+
+use super::confinement::Support;
+use super::wire::Orders;
+use super::{Confinement, Mark};
+use crate::model::Result;
+
+pub const ADOPTS_ORPHANS: bool = false;
+const VARIABLE: &str = "BEEHIVE_MARK";
+
+pub fn own_binary() -> PathBuf {
+    std::env::current_exe().unwrap_or_else(|_| "beehive".into())
+}
+
+pub fn support() -> Support {
+    Support {
+        confinement: Confinement::None("Beehive has no sandbox on macOS".into()),
+        namespaces: false,
+    }
+}
+
+pub fn prepare(orders: &Orders, command: &mut Command) -> Result<()> {
+    command.env(VARIABLE, orders.mark.0.to_string());
+    Ok(())
+}
+
+/// Signals the marked processes, and returns them.
+pub fn signal_marked(mark: Mark, signal: Signal) -> std::io::Result<Vec<Pid>> {
+    let listing = Command::new("/bin/ps").args(["-xEww", "-o", "pid=,command="]).output()?.stdout;
+    let marked = |line: &str| {
+        let mut words = line.split_whitespace();
+        let pid = Pid::from_raw(words.next()?.parse().ok()?);
+        let mut numbers =
+            words.filter_map(|word| word.strip_prefix(VARIABLE)?.strip_prefix('=')?.parse().ok());
+        (numbers.any(|number| mark.covers(number))
+            && pid != Pid::this()
+            && kill(pid, signal).is_ok())
+        .then_some(pid)
+    };
+    Ok(String::from_utf8_lossy(&listing).lines().filter_map(marked).collect())
+}
+
+/// `program` has not been reaped, so its number is still its own.
+pub fn kill_children(program: Option<Pid>) {
+    if let Some(program) = program {
+        let _ = (killpg(program, Signal::SIGKILL), kill(program, Signal::SIGKILL));
+    }
+}
+
+pub enum Cgroup {}
+
+impl Cgroup {
+    pub fn create(_: Mark) -> Result<Option<Self>> {
+        Ok(None)
+    }
+
+    pub fn path(&self) -> &Path {
+        match *self {}
+    }
+}

@@ -1,0 +1,177 @@
+//! The keeper process.
+
+use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::os::fd::{FromRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+use std::time::{Duration, Instant};
+
+use nix::libc;
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+use tokio::io::AsyncReadExt;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::wire::{CONTROL, Orders, Report};
+use super::{Exit, os};
+use crate::model::{Context, Error, Result};
+
+/// Between TERM and KILL.
+const GRACE: Duration = Duration::from_millis(500);
+/// A process that became another user, or hangs in the kernel, may never end.
+const KILL_LIMIT: Duration = Duration::from_secs(10);
+
+/// The body of the hidden `beehive keeper` command. The process must have one thread.
+pub fn main() -> ExitCode {
+    let Some((mut control, orders)) = receive() else {
+        eprintln!("error: only Beehive itself starts a keeper\n next: run `beehive --help`");
+        return ExitCode::FAILURE;
+    };
+    let outcome = keep(&orders, &mut control).map_or_else(Report::Failed, Report::Ended);
+    report(&mut control, &outcome);
+    if matches!(outcome, Report::Ended(_)) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+#[allow(unsafe_code)]
+fn receive() -> Option<(UnixStream, Orders)> {
+    let descriptors = std::fs::read_dir("/dev/fd").ok()?.flatten();
+    let numbers: Vec<RawFd> =
+        descriptors.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    // No sandbox rule covers a descriptor that the host itself inherited.
+    // SAFETY: the call takes only numbers, and fails for one that is not open.
+    let keep_back =
+        |number: &RawFd| unsafe { libc::fcntl(*number, libc::F_SETFD, libc::FD_CLOEXEC) } == 0;
+    let open: Vec<_> =
+        numbers.into_iter().filter(|number| *number >= CONTROL).filter(keep_back).collect();
+    // SAFETY: the descriptor is open, and nothing else in this process owns it.
+    let control = open.contains(&CONTROL).then(|| unsafe { UnixStream::from_raw_fd(CONTROL) })?;
+    let mut line = String::new();
+    BufReader::new(&control).read_line(&mut line).ok()?;
+    Some((control, serde_json::from_str(&line).ok()?))
+}
+
+fn report(control: &mut UnixStream, report: &Report) {
+    // A dead host hears nothing, and the keeper has its tree to end all the same.
+    let _ =
+        control.write_all((serde_json::to_string(report).unwrap_or_default() + "\n").as_bytes());
+}
+
+fn keep(orders: &Orders, control: &mut UnixStream) -> Result<Exit> {
+    let name = orders.program.display();
+    let cannot_run =
+        |why: String| Error::not_found(format!("cannot run {name}: {why}"), "run `beehive doctor`");
+    std::fs::metadata(&orders.program).map_err(|cause| cannot_run(cause.to_string()))?;
+    if !orders.cwd.is_dir() {
+        return Err(cannot_run(format!("the folder {} is missing", orders.cwd.display())));
+    }
+    let mut command = Command::new(&orders.program);
+    command
+        .args(&orders.args)
+        .env_clear()
+        .envs(orders.env.iter().cloned())
+        .current_dir(&orders.cwd);
+    if !orders.interactive {
+        command.process_group(0);
+    }
+    let nowhere = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/null")
+        .context("cannot open /dev/null")?;
+    os::prepare(orders, &mut command)?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .context("cannot start a keeper")?;
+    let _entered = runtime.enter();
+    let listen = |kind| signal(kind).context("a keeper cannot listen for signals");
+    let (mut child, mut term) = (listen(SignalKind::child())?, listen(SignalKind::terminate())?);
+    let (mut interrupt, mut hangup) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::hangup())?);
+    let host = control
+        .set_nonblocking(true)
+        .and_then(|()| tokio::net::UnixStream::from_std(control.try_clone()?));
+    let mut host = host.context("a keeper cannot hear its host")?;
+
+    let program = command.spawn().map_err(|cause| match cause.kind() {
+        ErrorKind::NotFound => {
+            cannot_run("its interpreter is missing, or outside the sandbox".into())
+        }
+        _ => cannot_run(cause.to_string()),
+    })?;
+    let mut tree = Tree { program: Pid::from_raw(program.id() as i32), exit: None };
+    release_streams(&nowhere);
+    report(control, &Report::Started);
+    runtime.block_on(async {
+        while tree.reap() && tree.exit.is_none() {
+            tokio::select! {
+                _ = child.recv() => continue,
+                _ = host.read_u8() => break,
+                _ = term.recv() => break,
+                _ = interrupt.recv() => break,
+                _ = hangup.recv() => break,
+            }
+        }
+    });
+    tree.end(orders)
+}
+
+/// Leaves the pipes to the program, so that the host sees when it closes one.
+pub(super) fn release_streams(nowhere: &std::fs::File) {
+    // Should this fail, they close when the keeper ends.
+    let _ = (
+        nix::unistd::dup2_stdin(nowhere),
+        nix::unistd::dup2_stdout(nowhere),
+        nix::unistd::dup2_stderr(nowhere),
+    );
+}
+
+struct Tree {
+    program: Pid,
+    exit: Option<Exit>,
+}
+
+impl Tree {
+    /// Collects the children that have ended, and tells whether any is left.
+    #[allow(unsafe_code)]
+    fn reap(&mut self) -> bool {
+        loop {
+            let mut status = 0;
+            // Nix's wrapper loses a child that a real-time signal ended.
+            // SAFETY: `status` outlives the call.
+            match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
+                -1 => return false,
+                0 => return true,
+                pid if pid != self.program.as_raw() || self.exit.is_some() => {}
+                _ if libc::WIFEXITED(status) => {
+                    self.exit = Some(Exit::Code(libc::WEXITSTATUS(status)))
+                }
+                _ => self.exit = Some(Exit::Signal(libc::WTERMSIG(status))),
+            }
+        }
+    }
+
+    /// A scan for descendants can miss one that forks and exits. Orphans come
+    /// to the keeper, so only "no child is left" proves that the tree is gone.
+    fn end(mut self, orders: &Orders) -> Result<Exit> {
+        let start = Instant::now();
+        let signal_all = |signal| os::signal_marked(orders.mark, signal).unwrap_or_default();
+        if self.reap() || !os::ADOPTS_ORPHANS {
+            signal_all(Signal::SIGTERM);
+            while self.reap() && start.elapsed() < GRACE {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            signal_all(Signal::SIGKILL);
+        }
+        while self.reap() {
+            if start.elapsed() > KILL_LIMIT {
+                return Err(Error::system("a process cannot be ended"));
+            }
+            os::kill_children(self.exit.is_none().then_some(self.program));
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        Ok(self.exit.unwrap_or(Exit::Lost))
+    }
+}

@@ -1,0 +1,41 @@
+//! What the host and a keeper tell each other: lines of JSON on a socket pair.
+//! The host sends one [`Orders`]. The end of its stream, whether it asked for
+//! that or died, means "stop".
+
+use std::ffi::OsString;
+use std::os::fd::RawFd;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Exit, Mark, Sandbox};
+use crate::model::Error;
+
+/// The keeper's end of the socket pair.
+pub const CONTROL: RawFd = 3;
+
+#[derive(Serialize, Deserialize)]
+pub struct Orders {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    pub env: Vec<(String, String)>,
+    pub cwd: PathBuf,
+    /// This tree's own.
+    pub mark: Mark,
+    pub sandbox: Option<Sandbox>,
+    /// State folders, of which the sandbox shows only what it grants.
+    pub hidden: Vec<PathBuf>,
+    /// The host decides, so that a keeper fails rather than hold less than was promised.
+    pub namespaces: bool,
+    pub cgroup: Option<PathBuf>,
+    /// The program shares the caller's terminal, and so its process group.
+    pub interactive: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Started,
+    Failed(Error),
+    /// Sent when no descendant is left.
+    Ended(Exit),
+}
