@@ -1,0 +1,86 @@
+//! Claude, through `claude-agent-acp` and the Claude Code that it bundles.
+
+use beehive_sdk::*;
+
+const ADAPTER: &str = "claude-agent-acp";
+const PACKAGE: &str = "@agentclientprotocol/claude-agent-acp";
+
+/// The one mode that leaves each decision to the host. New models start in `auto`, where a model decides.
+const MODE: &str = "default";
+
+/// Each is set to the model. Without the second it is reported by an alias; without the third, subagents pick their own.
+const MODEL_VARIABLES: [&str; 3] =
+    ["ANTHROPIC_MODEL", "ANTHROPIC_CUSTOM_MODEL_OPTION", "CLAUDE_CODE_SUBAGENT_MODEL"];
+
+const SWITCHES: [(&str, &str); 6] = [
+    ("CLAUDE_CODE_SUBAGENT_MODEL_FORCE", "1"),
+    // Otherwise an older model is reported while its successor is called.
+    ("CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP", "1"),
+    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+    ("CLAUDE_CODE_MAX_RETRIES", "0"),
+    // An account's mail and drive connectors come with its sign-in, whatever the home.
+    ("ENABLE_CLAUDEAI_MCP_SERVERS", "false"),
+    ("ENABLE_TOOL_SEARCH", "false"),
+];
+
+struct Claude;
+export!(Claude);
+
+impl Contract for Claude {
+    fn describe() -> Vec<Harness> {
+        let adapter =
+            Program::new(ADAPTER).probe(["--version"]).npm(PACKAGE, "0.117.1", "dist/index.js");
+        let claude = Harness::new("claude", "Claude")
+            .program(adapter)
+            .variables(["ANTHROPIC_BASE_URL", "ANTHROPIC_AUTH_TOKEN"])
+            .variables(MODEL_VARIABLES)
+            .variables(SWITCHES.map(|(name, _)| name))
+            .methods(["session/set_title", "session/set_config_option"])
+            .instruction_files(["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"])
+            .dialects([Dialect::AnthropicMessages])
+            .efforts(["low", "medium", "high", "xhigh", "max"])
+            .login(ADAPTER, ["--cli", "auth", "login", "--claudeai"])
+            .install(
+                "Run `beehive harness install claude`.",
+                "https://github.com/agentclientprotocol/claude-agent-acp",
+            );
+        vec![claude]
+    }
+
+    fn plan(launch: &Launch) -> Result<Plan, Refusal> {
+        let plan = Plan::run(ADAPTER)
+            .set_all(MODEL_VARIABLES.map(|name| (name, &*launch.model)))
+            .set_all(SWITCHES);
+        Ok(match launch.gateway() {
+            Some(gateway) => plan
+                .set("ANTHROPIC_BASE_URL", &gateway.url)
+                .set("ANTHROPIC_AUTH_TOKEN", Value::GatewayToken),
+            None => plan,
+        })
+    }
+
+    fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause> {
+        dialogue.expect_agent(PACKAGE)?;
+        dialogue.expect_system_prompt()?;
+        // Settings files can change the model and the URL, and run hooks. Without
+        // them Claude reads no CLAUDE.md either, so that goes with the profile.
+        let mut fields = system_prompt(&launch.profile_and_instructions());
+        fields["_meta"] = json!({ "claudeCode": { "options": { "settingSources": [], "strictMcpConfig": true } } });
+        let mut session = dialogue.open(fields)?;
+        // A session with no title asks the model for one.
+        dialogue
+            .call("session/set_title", json!({ "sessionId": session.id, "title": "Beehive" }))?;
+        if let Some(effort) = &launch.effort {
+            dialogue.set_option(&mut session, "effort", effort, Cause::WrongEffort)?;
+        }
+        dialogue.set_option(&mut session, "mode", MODE, Cause::Unsupported)?;
+        session.report.check_mode(&[MODE])?;
+        dialogue.ready(&session.id, session.report.complete(launch)?)
+    }
+
+    fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {
+        let report = Report::read(update);
+        report.check_mode(&[MODE, "plan"])?;
+        report.check(launch)
+    }
+}

@@ -1,0 +1,47 @@
+//! Goose, as `goose acp`.
+
+mod native;
+
+use beehive_sdk::*;
+
+/// Each has a package of its own on npm.
+const PLATFORMS: [&str; 4] = ["linux-x64", "linux-arm64", "darwin-x64", "darwin-arm64"];
+
+struct Goose;
+export!(Goose);
+
+impl Contract for Goose {
+    fn describe() -> Vec<Harness> {
+        let program = PLATFORMS.iter().fold(
+            Program::new("goose").probe(["--version"]),
+            |program, platform| {
+                program.npm_on(
+                    platform,
+                    &format!("@aaif/goose-binary-{platform}"),
+                    "1.52.0",
+                    "bin/goose",
+                )
+            },
+        );
+        let goose = native::describe(Harness::new("goose", "Goose"))
+            .program(program)
+            .install("Run `beehive harness install goose`.", "https://github.com/aaif-goose/goose");
+        vec![goose]
+    }
+
+    fn plan(launch: &Launch) -> Result<Plan, Refusal> {
+        native::plan(launch, Plan::run("goose").args(["acp"]))
+    }
+
+    fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause> {
+        native::open(launch, dialogue)
+    }
+
+    fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {
+        native::watch(launch, update)
+    }
+
+    fn judge(_launch: &Launch, turn: Turn) -> Outcome {
+        native::judge(turn)
+    }
+}

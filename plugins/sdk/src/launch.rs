@@ -1,0 +1,103 @@
+//! Reading a launch, and building its plan.
+
+use crate::{Access, Command, Dialect, Gateway, Launch, Plan, Refusal, Value, strings};
+
+impl Launch {
+    /// None when the harness uses its own sign-in.
+    pub fn gateway(&self) -> Option<&Gateway> {
+        match &self.access {
+            Access::Gateway(gateway) => Some(gateway),
+            Access::OwnLogin => None,
+        }
+    }
+
+    /// For a harness that has no sign-in of its own.
+    pub fn require_gateway(&self) -> Result<&Gateway, Refusal> {
+        self.gateway().ok_or_else(|| {
+            Refusal::unsupported(format!("`{}` has no sign-in of its own", self.harness)).hint(
+                "Give the runtime a provider: `beehive runtime add NAME --provider PROVIDER …`.",
+            )
+        })
+    }
+
+    /// Where one of the harness's programs was found.
+    pub fn path_of(&self, program: &str) -> Option<&str> {
+        self.programs.iter().find(|found| found.program == program).map(|found| found.path.as_str())
+    }
+
+    /// The absolute path of a file or folder in the agent's home.
+    pub fn in_home(&self, path: &str) -> String {
+        format!("{}/{path}", self.home)
+    }
+
+    /// The profile, then the workspace's instruction files: for a harness that
+    /// stops reading those once it is kept from the workspace's settings.
+    pub fn profile_and_instructions(&self) -> String {
+        let mut text = self.profile.clone();
+        for (index, (name, contents)) in self.instructions.iter().enumerate() {
+            // One file is often a link to another.
+            if self.instructions[..index].iter().all(|(_, earlier)| earlier != contents) {
+                text += &format!("\n\n# The workspace's {name}\n\n{contents}");
+            }
+        }
+        text
+    }
+}
+
+impl Gateway {
+    /// The best dialect that both the harness and the provider have.
+    pub fn dialect(&self) -> Result<Dialect, Refusal> {
+        self.dialects
+            .first()
+            .copied()
+            .ok_or_else(|| Refusal::unsupported("the provider serves none of its dialects"))
+    }
+
+    /// The base URL that OpenAI's clients expect. Anthropic's take `url` as it is.
+    pub fn v1(&self) -> String {
+        format!("{}/v1", self.url)
+    }
+}
+
+impl Plan {
+    /// Runs one of the harness's programs, by its name in [`crate::Contract::describe`].
+    pub fn run(program: &str) -> Self {
+        let command = Command { program: program.into(), args: Vec::new() };
+        Self { command, env: Vec::new(), placeholders: Vec::new(), files: Vec::new() }
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.command.args.extend(strings(args));
+        self
+    }
+
+    /// Sets a variable to some text, or to [`Value::GatewayToken`].
+    pub fn set(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Leaves the variable out when there is no value.
+    pub fn set_some(self, name: &str, value: Option<impl Into<Value>>) -> Self {
+        match value {
+            Some(value) => self.set(name, value),
+            None => self,
+        }
+    }
+
+    pub fn set_all<'a>(self, variables: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        variables.into_iter().fold(self, |plan, (name, value)| plan.set(name, value))
+    }
+
+    /// Writes a file, whose path is relative to the agent's home.
+    pub fn file(mut self, path: &str, text: impl ToString) -> Self {
+        self.files.push((path.into(), text.to_string()));
+        self
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Value {
+    fn from(text: T) -> Self {
+        Self::Text(text.as_ref().into())
+    }
+}

@@ -1,0 +1,123 @@
+//! Write a Beehive contract in Rust: implement [`Contract`] and [`export!`] it.
+//!
+//! The types are those of `wit/contract.wit`, with builders added. Each function
+//! runs on a fresh instance with no files, network, clock or secrets.
+
+mod dialogue;
+mod harness;
+mod launch;
+mod refusal;
+mod report;
+mod turn;
+
+pub use bindings::exports::beehive::contract::contract::{
+    Access, Availability, Call, Cause, Command, DefinedVariable, Definition, Dialect, EndedTurn,
+    Evidence, Exchange, Found, Gateway, Harness, Launch, NpmPackage, Opening, Outcome, Permissions,
+    Plan, Program, Refusal, State, Step, ToolServer, Value,
+};
+pub use dialogue::{Dialogue, Pause, Session, system_prompt};
+pub use report::Report;
+pub use serde_json::{self, Value as Json, json};
+pub use turn::Turn;
+
+#[doc(hidden)]
+#[allow(unsafe_code, reason = "generated")]
+pub mod bindings {
+    wit_bindgen::generate!({ world: "plugin", pub_export_macro: true, additional_derives: [PartialEq] });
+}
+
+/// What is particular to one harness, or to a few.
+pub trait Contract {
+    /// What the operator sees and grants. The host refuses any program, variable or method not named here.
+    fn describe() -> Vec<Harness>;
+
+    /// The command, environment and files of one worker.
+    fn plan(launch: &Launch) -> Result<Plan, Refusal>;
+
+    /// Opens a session, hands it the profile, and returns what the harness says that it runs.
+    /// Write it top-down, with a `?` after each call: see [`Dialogue`].
+    fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause>;
+
+    /// By default, a harness is available when all its required programs were found.
+    fn assess(harness: &Harness, found: &[Found]) -> Availability {
+        harness.availability(found)
+    }
+
+    /// By default, an update that reports another model or effort ends the run.
+    fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {
+        Report::read(update).check(launch)
+    }
+
+    /// By default, the last message is the reply unless the provider or the harness reported a failure.
+    fn judge(_launch: &Launch, turn: Turn) -> Outcome {
+        turn.outcome()
+    }
+
+    /// Only for a contract with template harnesses.
+    fn define(definition: &Definition) -> Result<Harness, Refusal> {
+        Err(Refusal::unsupported(format!(
+            "`{}` is not a contract for custom harnesses",
+            definition.contract
+        )))
+    }
+}
+
+impl<C: Contract> bindings::exports::beehive::contract::contract::Guest for C {
+    fn describe() -> Vec<Harness> {
+        <C as Contract>::describe()
+    }
+
+    fn define(definition: Definition) -> Result<Harness, Refusal> {
+        <C as Contract>::define(&definition)
+    }
+
+    fn assess(harness: String, programs: Vec<Found>) -> Availability {
+        match <C as Contract>::describe().iter().find(|known| known.id == harness) {
+            Some(harness) => <C as Contract>::assess(harness, &programs),
+            None => Availability::new(
+                State::Incompatible,
+                format!("this contract knows no harness `{harness}`"),
+            ),
+        }
+    }
+
+    fn plan_launch(launch: Launch) -> Result<Plan, Refusal> {
+        C::plan(&launch)
+    }
+
+    fn next_step(launch: Launch, opening: Opening, so_far: Vec<Exchange>) -> Result<Step, Refusal> {
+        match C::open(&launch, &mut Dialogue::new(&launch, opening, so_far)) {
+            Ok(evidence) => Ok(Step::Ready(evidence)),
+            Err(Pause::Call(call)) => Ok(Step::Call(call)),
+            Err(Pause::Refuse(refusal)) => Err(refusal),
+        }
+    }
+
+    fn watch(launch: Launch, update: String) -> Result<(), Refusal> {
+        <C as Contract>::watch(&launch, &parse(&update))
+    }
+
+    fn judge(launch: Launch, turn: EndedTurn) -> Outcome {
+        <C as Contract>::judge(&launch, turn.into())
+    }
+}
+
+/// Makes a [`Contract`] this component's export. On other targets it exports
+/// nothing, so that the crate still builds and tests natively.
+#[macro_export]
+macro_rules! export {
+    ($contract:ident) => {
+        #[cfg(target_arch = "wasm32")]
+        $crate::bindings::export!($contract with_types_in $crate::bindings);
+        const _: fn() -> Vec<$crate::Harness> = <$contract as $crate::Contract>::describe;
+    };
+}
+
+/// Text that is not JSON reads as `null`, in which every field is absent.
+fn parse(text: &str) -> Json {
+    serde_json::from_str(text).unwrap_or_default()
+}
+
+fn strings(items: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
+    items.into_iter().map(Into::into).collect()
+}

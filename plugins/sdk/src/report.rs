@@ -1,0 +1,85 @@
+use crate::{Cause, Json, Launch, Refusal};
+
+/// What a harness says of a session, wherever ACP lets it say so: in the answer
+/// to `session/new`, `session/load` or `session/set_config_option`, or in an update.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub mode: Option<String>,
+}
+
+impl Report {
+    /// A config option outranks the older `models` and `modes` fields.
+    pub fn read(json: &Json) -> Self {
+        let option = |category: &str| {
+            let option = json["configOptions"]
+                .as_array()?
+                .iter()
+                .find(|option| option["category"] == category)?;
+            option["currentValue"].as_str()
+        };
+        let field = |group: &str, name: &str| json[group][name].as_str().or(json[name].as_str());
+        Self {
+            model: option("model").or(field("models", "currentModelId")).map(Into::into),
+            effort: option("thought_level").map(Into::into),
+            mode: option("mode").or(field("modes", "currentModeId")).map(Into::into),
+        }
+    }
+
+    /// For a harness that spells a model as `provider/model`. The same id under
+    /// another provider, or under none, is another model.
+    pub fn under(self, prefix: &str) -> Self {
+        let strip = |model: String| match model.strip_prefix(prefix) {
+            Some(id) => id.into(),
+            None => format!("{model} (not under {prefix})"),
+        };
+        Self { model: self.model.map(strip), ..self }
+    }
+
+    /// Refuses a model, or an effort where one was chosen, that is not the launch's. Silence passes.
+    pub fn check(&self, launch: &Launch) -> Result<(), Refusal> {
+        let differs = |cause, what, reported: &Option<String>, chosen: Option<&String>| match (
+            reported, chosen,
+        ) {
+            (Some(reported), Some(chosen)) if reported != chosen => Err(Refusal::new(
+                cause,
+                format!("the harness reports the {what} {reported}, not {chosen}"),
+            )),
+            _ => Ok(()),
+        };
+        differs(Cause::WrongModel, "model", &self.model, Some(&launch.model))?;
+        differs(Cause::WrongEffort, "effort", &self.effort, launch.effort.as_ref())
+    }
+
+    /// For a harness that always names its model, and its effort wherever it applies one: silence is refused.
+    pub fn complete(self, launch: &Launch) -> Result<Self, Refusal> {
+        self.check(launch)?;
+        match (&self.model, &self.effort, &launch.effort) {
+            (None, ..) => Err(Refusal::new(
+                Cause::WrongModel,
+                format!("the harness does not report {}", launch.model),
+            )),
+            (_, None, Some(effort)) => Err(Refusal::new(
+                Cause::WrongEffort,
+                format!("the harness has no effort {effort} for {}", launch.model),
+            )),
+            _ => Ok(self),
+        }
+    }
+
+    /// Refuses a permission mode other than these. Silence passes.
+    pub fn check_mode(&self, allowed: &[&str]) -> Result<(), Refusal> {
+        match &self.mode {
+            Some(mode) if !allowed.contains(&mode.as_str()) => {
+                let detail = format!(
+                    "the harness is in the permission mode {mode}, not {}",
+                    allowed.join(" or ")
+                );
+                Err(Refusal::unsupported(detail)
+                    .hint("Restart the agent: `beehive agent restart NAME`."))
+            }
+            _ => Ok(()),
+        }
+    }
+}
