@@ -1,6 +1,7 @@
 //! Runs the built binary as a user would, in a folder of its own.
 
 mod computer;
+pub mod real;
 
 pub use computer::{BEEHIVE, Computer, Ran};
 

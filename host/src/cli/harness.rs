@@ -1,14 +1,176 @@
 //! `beehive harness`.
 
+use std::path::PathBuf;
+
+use super::Terminal;
+use super::terminal::{fields, table};
+use crate::client::Client;
+use crate::client::harness::{ProgramReport, Report, read_definition};
+use crate::discovery::{Progress, State};
+use crate::model::text::list;
+use crate::model::{Name, Result};
+use crate::store::Layout;
+
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Look for every harness, and show its state, version, path and fix
+    List,
+    /// Show what one harness would start, and what it can do
+    Inspect { name: Name },
+    /// Install a harness's pinned npm packages into Beehive's own folder
+    Install {
+        name: Name,
+        /// Install them again even if they are there
+        #[arg(long)]
+        force: bool,
+    },
+    /// Add a custom harness from a JSON file that only you can read
+    Add {
+        file: PathBuf,
+        /// Replace the custom harness of the same id
+        #[arg(long)]
+        replace: bool,
+    },
+    /// Remove a custom harness, or what `install` installed
+    Remove { name: Name },
+}
 
 impl Args {
-    pub async fn run(
-        self,
-        _: crate::store::Layout,
-        _: &super::Terminal,
-    ) -> crate::model::Result<()> {
-        Err(crate::model::Error::system("this command is not built yet"))
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        match self.command {
+            Command::List => {
+                let spinner = terminal.progress("looking for harnesses");
+                let found = Client::browse(layout)?.harnesses().await;
+                spinner.finish_and_clear();
+                let (mut reports, skipped) = found?;
+                reports.sort_by_key(|report| {
+                    (report.state != State::Available, report.permissions.is_empty())
+                });
+                terminal.show(&reports, || overview(&reports))?;
+                skipped
+                    .iter()
+                    .for_each(|skipped| terminal.note(format!("note: {}", skipped.error)));
+                Ok(())
+            }
+            Command::Inspect { name } => {
+                let report = Client::browse(layout)?.harness(&name).await?;
+                terminal.show(&report, || details(&report))
+            }
+            Command::Install { name, force } => {
+                let client = Client::open(layout)?;
+                let spinner = terminal.progress("checking Node");
+                let show = |progress: Progress| match progress {
+                    Progress::Step(step) => spinner.suspend(|| terminal.note(step)),
+                    Progress::Fetched(count) => {
+                        spinner.set_message(format!("npm: {count} requests done"))
+                    }
+                };
+                let outcome = client.install_harness(&name, force, &show).await;
+                spinner.finish_and_clear();
+                let (report, installed) = outcome?;
+                let named =
+                    format!("`{}` {}", report.id, report.version.as_deref().unwrap_or_default());
+                let named = named.trim_end();
+                terminal.show(&report, || {
+                    if installed {
+                        format!("Installed {named}")
+                    } else {
+                        format!("{named} is installed already")
+                    }
+                })?;
+                remark(terminal, &report);
+                Ok(())
+            }
+            Command::Add { file, replace } => {
+                let (client, definition) = (Client::open(layout)?, read_definition(&file)?);
+                let report = match replace {
+                    true => client.replace_definition(definition).await?,
+                    false => client.add_definition(definition).await?,
+                };
+                terminal.show(&report, || format!("Saved the harness `{}`", report.id))?;
+                remark(terminal, &report);
+                Ok(())
+            }
+            Command::Remove { name } => {
+                Client::open(layout)?.remove_harness(&name).await?;
+                terminal
+                    .show(&serde_json::json!({ "removed": name }), || format!("Removed `{name}`"))
+            }
+        }
     }
+}
+
+/// Tells, beside a result, what the operator should know about its harness.
+pub(super) fn remark(terminal: &Terminal, report: &Report) {
+    report.notes.iter().for_each(|note| terminal.note(format!("note: {note}")));
+    if let Some(fix) = &report.fix {
+        terminal.note(format!(
+            "note: `{}` is {}: {}\nnext: {fix}",
+            report.id, report.state, report.detail
+        ));
+    }
+}
+
+fn overview(reports: &[Report]) -> String {
+    let row = |report: &Report| {
+        let paths = report.programs.iter().map(|program| program.path.display().to_string());
+        let lines = paths.chain(
+            report.fix.iter().flat_map(|fix| [report.detail.clone(), format!("fix: {fix}")]),
+        );
+        let lines = lines
+            .chain(report.notes.iter().map(|note| format!("note: {note}")))
+            .filter(|line| !line.is_empty());
+        let version = report.version.clone().unwrap_or("-".into());
+        [report.id.clone(), report.state.to_string(), version, lines.collect::<Vec<_>>().join("\n")]
+    };
+    table(["HARNESS", "STATE", "VERSION", "PATH, OR FIX"], reports.iter().map(row))
+}
+
+fn details(report: &Report) -> String {
+    let program = |program: &ProgramReport| {
+        let interpreter =
+            program.interpreter.iter().map(|path| format!("\n  runs on {}", path.display()));
+        let reported = program.reported.iter().map(|reported| format!("\n  reports {reported}"));
+        (
+            "program",
+            format!(
+                "{}: {}{}",
+                program.name,
+                program.path.display(),
+                String::from_iter(interpreter.chain(reported))
+            ),
+        )
+    };
+    let packages: Vec<_> =
+        report.packages.iter().map(|(name, version)| format!("{name}@{version}")).collect();
+    let state = [
+        ("harness", format!("{} ({})", report.id, report.label)),
+        ("state", report.state.to_string()),
+        ("detail", report.detail.clone()),
+        ("version", report.version.clone().unwrap_or_default()),
+    ];
+    let abilities = [
+        ("plugin", report.plugin.to_string()),
+        ("contract", report.contract.clone().unwrap_or_default()),
+        (
+            "dialects",
+            report.dialects.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+        ),
+        ("own sign-in", if report.own_login { "yes" } else { "" }.into()),
+        ("efforts", report.efforts.join(", ")),
+        ("permissions", list(&report.permissions)),
+        ("packages", packages.join("\n")),
+        ("install hint", report.install_hint.clone()),
+        ("instructions", report.install_url.clone()),
+        ("note", report.notes.join("\n")),
+        ("fix", report.fix.clone().unwrap_or_default()),
+    ];
+    let pairs = state.into_iter().chain(report.programs.iter().map(program)).chain(abilities);
+    fields(pairs.filter(|(_, value)| !value.is_empty()))
 }

@@ -1,14 +1,132 @@
 //! `beehive runtime`.
 
+use serde::Serialize;
+
+use super::Terminal;
+use crate::client::Client;
+use crate::model::effort::Effort;
+use crate::model::runtime::Runtime;
+use crate::model::text::list;
+use crate::model::{Digest, ModelId, Name, Result};
+use crate::store::Layout;
+
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Save a choice of harness, provider, model and effort. It never changes
+    Add {
+        name: Name,
+        #[command(flatten)]
+        choice: Choice,
+        /// How hard the model thinks [default: the harness's own]
+        #[arg(long, ignore_case = true)]
+        effort: Option<Effort>,
+    },
+    /// Show the runtimes
+    List,
+    /// Start no new run with a runtime. Its name stays taken
+    Retire { name: Name },
+    /// Show the efforts that a harness and a model both take
+    Efforts(Choice),
+}
+
+#[derive(clap::Args)]
+struct Choice {
+    /// One of `beehive harness list`
+    #[arg(long)]
+    harness: Name,
+    /// One of `beehive provider list` [default: the harness's own sign-in]
+    #[arg(long)]
+    provider: Option<Name>,
+    /// The exact id, as the provider spells it
+    #[arg(long)]
+    model: ModelId,
+}
+
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    runtime: Runtime,
+    fingerprint: Digest,
+}
+
+impl From<Runtime> for Shown {
+    fn from(runtime: Runtime) -> Self {
+        Self { fingerprint: runtime.fingerprint(), runtime }
+    }
+}
 
 impl Args {
-    pub async fn run(
-        self,
-        _: crate::store::Layout,
-        _: &super::Terminal,
-    ) -> crate::model::Result<()> {
-        Err(crate::model::Error::system("this command is not built yet"))
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        match self.command {
+            Command::Add { name, choice: Choice { harness, provider, model }, effort } => {
+                let client = Client::open(layout)?;
+                let runtime = Runtime {
+                    name: name.clone(),
+                    harness,
+                    provider,
+                    model,
+                    effort,
+                    retired: false,
+                };
+                let harness = client.add_runtime(runtime).await?;
+                let shown = Shown::from(client.store.require::<Runtime>(&name)?);
+                terminal.show(&shown, || {
+                    format!("Added the runtime `{name}` ({})", shown.fingerprint.short())
+                })?;
+                super::harness::remark(terminal, &harness);
+                Ok(())
+            }
+            Command::List => {
+                let runtimes: Vec<Shown> = Client::browse(layout)?
+                    .store
+                    .list::<Runtime>()?
+                    .into_iter()
+                    .map(Into::into)
+                    .collect();
+                let header =
+                    ["NAME", "HARNESS", "PROVIDER", "MODEL", "EFFORT", "FINGERPRINT", "STATE"];
+                terminal.table(
+                    &runtimes,
+                    "No runtimes. Add one with `beehive runtime add`.",
+                    header,
+                    row,
+                )
+            }
+            Command::Retire { name } => {
+                let shown = Shown::from(Client::open(layout)?.retire_runtime(&name)?);
+                terminal
+                    .show(&shown, || format!("Retired the runtime `{name}`: it starts no new run"))
+            }
+            Command::Efforts(Choice { harness, provider, model }) => {
+                let efforts =
+                    Client::browse(layout)?.efforts(&harness, provider.as_ref(), &model).await?;
+                // "none" is an effort.
+                terminal.show(&efforts, || {
+                    if efforts.is_empty() {
+                        "No effort can be chosen.".into()
+                    } else {
+                        list(&efforts)
+                    }
+                })
+            }
+        }
     }
+}
+
+fn row(Shown { runtime, fingerprint }: &Shown) -> [String; 7] {
+    [
+        runtime.name.to_string(),
+        runtime.harness.to_string(),
+        runtime.provider.as_ref().map_or("-".into(), Name::to_string),
+        runtime.model.to_string(),
+        runtime.effort.map_or("-".into(), |effort| effort.to_string()),
+        fingerprint.short().into(),
+        if runtime.retired { "retired" } else { "active" }.into(),
+    ]
 }

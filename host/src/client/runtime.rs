@@ -1,1 +1,57 @@
-//! Adding and retiring runtimes.
+//! Runtimes, which are checked when they are saved and never change.
+
+use super::Client;
+use super::harness::Report;
+use crate::contract::Offer;
+use crate::discovery;
+use crate::model::effort::Effort;
+use crate::model::provider::{Dialect, Provider};
+use crate::model::runtime::Runtime;
+use crate::model::{ErrorKind, ModelId, Name, Result};
+
+impl Client {
+    /// Refuses an impossible pairing or effort. The harness may be installed later: the report says if it must be.
+    pub async fn add_runtime(&self, runtime: Runtime) -> Result<Report> {
+        let offer = self.contracts().await?.offer(&runtime.harness).await?;
+        self.check_pairing(&runtime, &offer)?;
+        let provider =
+            self.provider_named(runtime.provider.as_ref())?.map(|provider| provider.name);
+        let runtime = Runtime { harness: offer.harness.id.parse()?, provider, ..runtime };
+        self.store.insert(&runtime).map_err(|error| match error.kind {
+            ErrorKind::Conflict => error.with_hint("choose another name, since a runtime never changes; `beehive runtime list` shows those taken"),
+            _ => error,
+        })?;
+        self.survey(&offer).await
+    }
+
+    /// Its runs go on, and it starts no new one.
+    pub fn retire_runtime(&self, name: &Name) -> Result<Runtime> {
+        self.store.update(name, |runtime: &mut Runtime| {
+            runtime.retired = true;
+            Ok(())
+        })
+    }
+
+    /// The efforts that a runtime of these may have, lowest first.
+    pub async fn efforts(
+        &self,
+        harness: &Name,
+        provider: Option<&Name>,
+        model: &ModelId,
+    ) -> Result<Vec<Effort>> {
+        let offer = self.contracts().await?.offer(harness).await?;
+        Ok(discovery::efforts(&offer.harness, self.provider_named(provider)?.as_ref(), model))
+    }
+
+    pub(super) fn check_pairing(&self, runtime: &Runtime, offer: &Offer) -> Result<Vec<Dialect>> {
+        discovery::pairing(
+            runtime,
+            &offer.harness,
+            self.provider_named(runtime.provider.as_ref())?.as_ref(),
+        )
+    }
+
+    fn provider_named(&self, name: Option<&Name>) -> Result<Option<Provider>> {
+        name.map(|name| self.store.require(name)).transpose()
+    }
+}

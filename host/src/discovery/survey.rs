@@ -1,0 +1,212 @@
+//! The state of one harness on this computer, and the fix.
+
+use serde::Serialize;
+
+use super::installation::{Executable, Installation, Program};
+use super::managed::Lease;
+use super::reach::Reach;
+use super::search::Leads;
+use super::{Discovery, distinct, install};
+use crate::contract::{self, Command, Harness, Offer};
+use crate::model::{Error, ErrorKind, Result};
+
+/// The one program of a custom harness.
+const DEFINED: &str = "main";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Available,
+    /// Installed, but no contract can start it.
+    DiagnosticOnly,
+    Missing,
+    Incompatible,
+}
+
+crate::model::display_as_value!(State);
+
+#[derive(Clone, Debug)]
+pub struct Survey {
+    pub state: State,
+    pub detail: String,
+    /// None when it is available.
+    pub fix: Option<String>,
+    /// What was passed over, and why.
+    pub notes: Vec<String>,
+    /// As much as was found.
+    pub installation: Installation,
+}
+
+impl Survey {
+    pub fn is_managed(&self) -> bool {
+        self.installation.lease.is_some()
+    }
+
+    pub(super) fn available(self, offer: &Offer) -> Result<Installation> {
+        let Some(hint) = self.fix else { return Ok(self.installation) };
+        let kind =
+            if self.state == State::Missing { ErrorKind::NotFound } else { ErrorKind::Refused };
+        let message =
+            format!("the harness `{}` is {}: {}", offer.harness.id, self.state, self.detail);
+        Err(Error { kind, message, hint })
+    }
+}
+
+impl Discovery<'_> {
+    pub(super) async fn examine(
+        &self,
+        offer: &Offer,
+        managed: Option<Lease>,
+        leads: &Leads,
+    ) -> Survey {
+        let mut notes = Vec::new();
+        if managed.as_ref().is_some_and(|lease| !install::is_current(&offer.harness, lease)) {
+            let id = &offer.harness.id;
+            notes.push(format!("the install differs from what the contract pins; run `beehive harness install {id}`"));
+        }
+        let mut installation = Installation { lease: managed, ..Installation::default() };
+        let judged = self.gather(offer, &mut installation, leads, &mut notes).await;
+        if let Some(earlier) = self.memory(offer) {
+            installation.keep_digests(&earlier.installation);
+        }
+        let (state, detail, fix) = match judged {
+            Ok((State::Available, detail)) => (State::Available, detail, None),
+            Ok((state, detail)) => (state, detail, Some(fix(offer, state))),
+            Err(Error { kind: ErrorKind::NotFound, message, hint }) => {
+                (State::Missing, message, Some(hint))
+            }
+            Err(Error { message, hint, .. }) => (State::Incompatible, message, Some(hint)),
+        };
+        Survey { state, detail, fix, notes: distinct(notes), installation }
+    }
+
+    /// Fills `installation` in, and gives the contract's verdict on it. An error is the host's own verdict.
+    async fn gather(
+        &self,
+        offer: &Offer,
+        installation: &mut Installation,
+        leads: &Leads,
+        notes: &mut Vec<String>,
+    ) -> Result<(State, String)> {
+        let mut absent = None;
+        for wanted in &offer.harness.programs {
+            let Some(file) = self.find(offer, wanted, installation.lease.as_ref(), leads).await
+            else {
+                absent = absent.or(wanted.required.then_some(&wanted.name));
+                continue;
+            };
+            match self.add(offer, wanted, file, installation, leads, notes).await {
+                Err(error) if !wanted.required => {
+                    installation.programs.pop();
+                    notes.push(format!("`{}` is not used: {}", wanted.name, error.message));
+                }
+                added => added?,
+            }
+        }
+        installation.folders = self.folders(offer, installation);
+        let verdict = offer.assess(&installation.found()).await?;
+        installation.version = verdict.version;
+        Ok(match (verdict.state, absent, &offer.definition) {
+            (_, Some(_), Some(definition)) => (
+                State::Missing,
+                format!("{} is not an executable file", definition.executable.display()),
+            ),
+            (contract::State::Missing, ..) => (State::Missing, verdict.detail),
+            (contract::State::Incompatible, ..) => (State::Incompatible, verdict.detail),
+            (_, Some(name), _) => (State::Missing, format!("`{name}` was not found")),
+            (contract::State::Available, ..) if offer.harness.can_start() => {
+                (State::Available, verdict.detail)
+            }
+            _ => (State::DiagnosticOnly, verdict.detail),
+        })
+    }
+
+    async fn find(
+        &self,
+        offer: &Offer,
+        wanted: &contract::Program,
+        managed: Option<&Lease>,
+        leads: &Leads,
+    ) -> Option<Executable> {
+        if let Some(definition) = offer.definition.as_ref().filter(|_| wanted.name == DEFINED) {
+            return Executable::at(&definition.executable);
+        }
+        if let Some(file) = managed.and_then(|lease| install::file(wanted, lease)) {
+            return Some(file);
+        }
+        let names: Vec<_> =
+            [&wanted.name].into_iter().chain(&wanted.aliases).map(String::as_str).collect();
+        self.search.first(&self.prober, leads, &names).await
+    }
+
+    /// Appends the program, even when its interpreter or its probe then fails.
+    async fn add(
+        &self,
+        offer: &Offer,
+        wanted: &contract::Program,
+        file: Executable,
+        installation: &mut Installation,
+        leads: &Leads,
+        notes: &mut Vec<String>,
+    ) -> Result<()> {
+        let (path, position) = (file.entry.clone(), installation.programs.len());
+        let interpreter = self.interpreter(&file, !wanted.npm.is_empty(), leads, notes).await;
+        installation.programs.push(Program {
+            name: wanted.name.clone(),
+            file,
+            interpreter: None,
+            probe_output: None,
+        });
+        installation.programs[position].interpreter = interpreter?;
+        if let Some(args) = wanted.probe.clone() {
+            installation.folders = self.folders(offer, installation);
+            let output = self
+                .prober
+                .probe(installation, &Command { program: wanted.name.clone(), args }, &path)
+                .await;
+            let output =
+                output.map_err(|error| error.with_hint(fix(offer, State::Incompatible)))?;
+            installation.programs[position].probe_output = Some(output);
+        }
+        Ok(())
+    }
+
+    fn folders(&self, offer: &Offer, installation: &Installation) -> Vec<std::path::PathBuf> {
+        let home = dirs::home_dir().and_then(|home| home.canonicalize().ok());
+        let reach = Reach { home, state: self.layout.root().into() };
+        let programs = installation.programs.iter();
+        let executed = programs
+            .map(|program| program.interpreter.as_ref().map_or(&program.file, |one| &one.file));
+        let paths = executed
+            .map(|file| file.entry.as_path())
+            .chain(installation.files().map(|file| file.path.as_path()));
+        let entries = installation.files().map(|file| file.entry.clone());
+        let arguments = offer.definition.iter().flat_map(|definition| &definition.args);
+        let arguments = arguments.flat_map(|argument| reach.of_argument(argument));
+        distinct(paths.flat_map(|path| reach.of_program(path)).chain(arguments).chain(entries))
+    }
+}
+
+fn fix(offer: &Offer, state: State) -> String {
+    let id = &offer.harness.id;
+    match state {
+        State::DiagnosticOnly => {
+            "define it with a contract that can start it, and run `beehive harness add FILE`".into()
+        }
+        _ if install::packages(&offer.harness).is_ok() => {
+            format!("run `beehive harness install {id}`")
+        }
+        _ => by_hand(&offer.harness),
+    }
+}
+
+/// The contract's own words on installing. They are shown, and never run.
+pub(super) fn by_hand(harness: &Harness) -> String {
+    let words = [harness.install_hint.trim_end_matches('.'), &harness.install_url]
+        .into_iter()
+        .filter(|part| !part.is_empty());
+    match words.collect::<Vec<_>>().join("; ") {
+        words if words.is_empty() => "install or update it, then run `beehive harness list`".into(),
+        words => format!("install or update it ({words}), then run `beehive harness list`"),
+    }
+}
