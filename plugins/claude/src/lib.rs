@@ -8,9 +8,14 @@ const PACKAGE: &str = "@agentclientprotocol/claude-agent-acp";
 /// The one mode that leaves each decision to the host. New models start in `auto`, where a model decides.
 const MODE: &str = "default";
 
-/// Each is set to the model. Without the second it is reported by an alias; without the third, subagents pick their own.
-const MODEL_VARIABLES: [&str; 3] =
-    ["ANTHROPIC_MODEL", "ANTHROPIC_CUSTOM_MODEL_OPTION", "CLAUDE_CODE_SUBAGENT_MODEL"];
+/// Each is set to the model.
+const MODEL_VARIABLES: [&str; 4] = [
+    "ANTHROPIC_MODEL",
+    // Otherwise it is reported by an alias.
+    "ANTHROPIC_CUSTOM_MODEL_OPTION",
+    "ANTHROPIC_SMALL_FAST_MODEL",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+];
 
 const SWITCHES: [(&str, &str); 6] = [
     ("CLAUDE_CODE_SUBAGENT_MODEL_FORCE", "1"),
@@ -64,12 +69,20 @@ impl Contract for Claude {
         dialogue.expect_system_prompt()?;
         // Settings files can change the model and the URL, and run hooks. Without
         // them Claude reads no CLAUDE.md either, so that goes with the profile.
+        let mut options = json!({ "settingSources": [], "strictMcpConfig": true });
+        // Or each fetch is first cleared with Anthropic's own host.
+        options["settings"] = json!({ "skipWebFetchPreflight": true });
+        if launch.permissions != Permissions::Allow {
+            // The mode alone lets it read the workspace unasked.
+            options["settings"]["permissions"] = json!({ "ask": ["*"] });
+        }
         let mut fields = system_prompt(&launch.profile_and_instructions());
-        fields["_meta"] = json!({ "claudeCode": { "options": { "settingSources": [], "strictMcpConfig": true } } });
+        fields["_meta"] = json!({ "claudeCode": { "options": options } });
         let mut session = dialogue.open(fields)?;
-        // A session with no title asks the model for one.
-        dialogue
-            .call("session/set_title", json!({ "sessionId": session.id, "title": "Beehive" }))?;
+        dialogue.set_title(&session)?;
+        if dialogue.is_load() {
+            dialogue.set_option(&mut session, "model", &launch.model, Cause::WrongModel)?;
+        }
         if let Some(effort) = &launch.effort {
             dialogue.set_option(&mut session, "effort", effort, Cause::WrongEffort)?;
         }

@@ -4,11 +4,23 @@
 use beehive_sdk::*;
 
 const SET_PROMPT: &str = "_goose/unstable/session/system-prompt/set";
+const SET_FOLDER: &str = "_goose/unstable/session/working-dir/update";
 
-const SWITCHES: [(&str, &str); 2] = [
+const SWITCHES: [(&str, &str); 4] = [
     // With no desktop session, a look at the keyring is a panic.
     ("GOOSE_DISABLE_KEYRING", "1"),
     ("GOOSE_DISABLE_SESSION_NAMING", "true"),
+    ("GOOSE_TELEMETRY_OFF", "1"),
+    // Its three retries cannot be turned off, only hurried.
+    ("GOOSE_PROVIDER_SKIP_BACKOFF", "true"),
+];
+
+/// How the errors begin that Goose sends as a message, in a turn that ends well.
+const ERRORS: [&str; 4] = [
+    "Ran into this error",
+    "Network error:",
+    "The model returned an empty response. Please resend",
+    "Unable to continue: Context limit",
 ];
 
 pub fn describe(harness: Harness) -> Harness {
@@ -22,7 +34,7 @@ pub fn describe(harness: Harness) -> Harness {
             "OPENAI_API_KEY",
         ])
         .variables(SWITCHES.map(|(name, _)| name))
-        .methods([SET_PROMPT, "session/set_config_option"])
+        .methods([SET_PROMPT, SET_FOLDER, "session/set_config_option"])
         .dialects([Dialect::AnthropicMessages, Dialect::OpenaiResponses, Dialect::OpenaiChat])
         .efforts(["low", "medium", "high", "max"])
 }
@@ -51,7 +63,19 @@ pub fn plan(launch: &Launch, plan: Plan) -> Result<Plan, Refusal> {
 
 pub fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause> {
     dialogue.expect_agent("goose")?;
-    let session = dialogue.open(json!({}))?;
+    // Goose starts the servers of `.agents/plugins` in the folder where a session
+    // opens, and no setting stops it. So the session opens at home, and then moves.
+    let mut session = dialogue.open(json!({ "cwd": launch.home }))?;
+    dialogue
+        .call(SET_FOLDER, json!({ "sessionId": session.id, "workingDir": launch.workspace }))?;
+    if dialogue.is_load() {
+        // A loaded session comes back as it was saved.
+        dialogue.set_option(&mut session, "model", &launch.model, Cause::WrongModel)?;
+        dialogue.set_option(&mut session, "mode", mode(launch), Cause::Unsupported)?;
+        if let Some(effort) = &launch.effort {
+            dialogue.set_option(&mut session, "thinking_effort", effort, Cause::WrongEffort)?;
+        }
+    }
     session.report.check_mode(&[mode(launch)])?;
     let report = session.report.complete(launch)?;
     // A loaded session has lost it, so it is sent each time.
@@ -69,7 +93,7 @@ pub fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {
 }
 
 pub fn judge(turn: Turn) -> Outcome {
-    turn.failing_on(&["Ran into this error:"]).outcome()
+    turn.failing_on(&ERRORS).outcome()
 }
 
 fn mode(launch: &Launch) -> &'static str {

@@ -131,6 +131,12 @@ impl<'a> Dialogue<'a> {
         Ok(())
     }
 
+    /// Names the session, which keeps some harnesses from asking a model for a name.
+    pub fn set_title(&mut self, session: &Session) -> Result<(), Pause> {
+        self.call("session/set_title", json!({ "sessionId": session.id, "title": "Beehive" }))
+            .map(drop)
+    }
+
     /// The result of a call. An error refuses the session.
     pub fn call(&mut self, method: &str, params: Json) -> Result<Json, Pause> {
         self.call_or(Cause::Unsupported, method, params)

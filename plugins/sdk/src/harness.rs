@@ -25,7 +25,7 @@ impl Harness {
         }
     }
 
-    /// The first program is the one whose version is the harness's.
+    /// The harness's version is that of its first probed program.
     pub fn program(mut self, program: Program) -> Self {
         self.programs.push(program);
         self
@@ -76,7 +76,7 @@ impl Harness {
             |program: &Program| find(program)?.probe_output.as_deref().and_then(version_in);
         let verdict = |state, detail| Availability {
             state,
-            version: self.programs.first().and_then(version).map(Into::into),
+            version: self.programs.iter().find_map(version).map(Into::into),
             detail,
         };
         let missing =

@@ -1,6 +1,6 @@
 //! Telling an answer from a failure, and one kind of failure from another.
 
-use crate::{EndedTurn, Json, Outcome, parse};
+use crate::{EndedTurn, Json, Outcome, json, parse};
 
 /// ACP's `auth_required`.
 const AUTH_REQUIRED: i64 = -32000;
@@ -78,23 +78,35 @@ impl Turn {
             .unwrap_or_default()
     }
 
-    /// Drops the harness's own notices: the leading lines of each message that `is_notice` picks.
-    pub fn without_notices(mut self, is_notice: impl Fn(&str) -> bool) -> Self {
+    /// Drops the harness's own notices from the start of each message. Each is given by its
+    /// opening and runs to the end of its line, or in full if it ends in a full stop.
+    pub fn without_notices(mut self, notices: &[&str]) -> Self {
         for message in &mut self.messages {
-            let notices = message
-                .split_inclusive('\n')
-                .take_while(|line| line.trim().is_empty() || is_notice(line));
-            message.drain(..notices.map(str::len).sum::<usize>());
+            let mut rest = message.trim_start();
+            while let Some(notice) = notices.iter().find(|notice| rest.starts_with(**notice)) {
+                rest = &rest[notice.len()..];
+                if !notice.ends_with('.') {
+                    rest = rest.split_once('\n').map_or("", |(_, after)| after);
+                }
+                rest = rest.trim_start();
+            }
+            *message = rest.into();
         }
         self
     }
 
-    /// For a harness that passes errors off as answers: a last message with one of these openings is an error.
-    pub fn failing_on(mut self, openings: &[&str]) -> Self {
-        if self.answer.is_ok() && openings.iter().any(|opening| self.text().starts_with(opening)) {
-            self.answer = Err(crate::json!({ "code": INTERNAL_ERROR, "message": self.text() }));
+    /// For a harness that passes errors off as answers: a last message with one of these openings is one.
+    pub fn failing_on(self, openings: &[&str]) -> Self {
+        let text = self.text().to_owned();
+        if self.answer.is_ok() && openings.iter().any(|opening| text.starts_with(opening)) {
+            return self.failed_with(&text);
         }
         self
+    }
+
+    /// The same turn, had the harness answered with this error. Its words decide its kind.
+    pub fn failed_with(self, words: &str) -> Self {
+        Self { answer: Err(json!({ "code": INTERNAL_ERROR, "message": words })), ..self }
     }
 
     /// The provider's status outranks what the harness made of it.

@@ -1,0 +1,71 @@
+//! Codex's `config.toml`.
+
+use beehive_sdk::*;
+
+use crate::TOKEN;
+
+const FEATURES_OFF: [&str; 13] = [
+    // These call other models.
+    "multi_agent",
+    "guardian_approval",
+    "image_generation",
+    "memories",
+    // These call other hosts, or bring an account's connectors.
+    "apps",
+    "plugins",
+    "remote_plugin",
+    "tool_suggest",
+    "api_key_model_discovery",
+    // These start programs that a workspace names.
+    "hooks",
+    "skill_mcp_dependency_install",
+    // Writes the environment, token included, to disk.
+    "shell_snapshot",
+    "unbounded_connection_retries",
+];
+
+pub fn toml(launch: &Launch) -> String {
+    let mut config = json!({
+        "model": launch.model,
+        "model_reasoning_effort": launch.effort,
+        "web_search": "disabled",
+        "check_for_update_on_startup": false,
+        "analytics": { "enabled": false },
+        "feedback": { "enabled": false },
+        "cli_auth_credentials_store": "file",
+        "shell_environment_policy": { "exclude": [TOKEN] },
+        "projects": { &launch.workspace: { "trust_level": "untrusted" } },
+        "default_permissions": "nothing",
+        "permissions": { "nothing": { "filesystem": {} } },
+    });
+    for feature in FEATURES_OFF {
+        config["features"][feature] = false.into();
+    }
+    // A refused request ends Codex's turn with no reply, so under `deny` it gets to make none.
+    if launch.permissions == Permissions::Deny {
+        config["approval_policy"] = "never".into();
+        config["features"]["shell_tool"] = false.into();
+    }
+    if let Some(gateway) = launch.gateway() {
+        config["model_provider"] = "beehive".into();
+        config["model_providers"]["beehive"] = json!({
+            "name": "Beehive",
+            "base_url": gateway.v1(),
+            "env_key": TOKEN,
+            "wire_api": "responses",
+            "request_max_retries": 0,
+            "stream_max_retries": 0,
+        });
+    }
+    entries(&config).join("\n") + "\n"
+}
+
+/// JSON's strings, numbers and lists of them are TOML as they stand. A null is left out.
+fn entries(table: &Json) -> Vec<String> {
+    let set = table.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    set.map(|(key, value)| match value {
+        Json::Object(_) => format!("{} = {{ {} }}", json!(key), entries(value).join(", ")),
+        _ => format!("{} = {value}", json!(key)),
+    })
+    .collect()
+}

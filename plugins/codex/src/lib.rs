@@ -1,0 +1,107 @@
+//! Codex, through `codex-acp` and the Codex that it bundles.
+
+mod config;
+
+use beehive_sdk::*;
+
+const ADAPTER: &str = "codex-acp";
+const PACKAGE: &str = "@agentclientprotocol/codex-acp";
+const TOKEN: &str = "BEEHIVE_GATEWAY_TOKEN";
+
+/// Codex cannot be told to ask about every command, only about those that leave its
+/// sandbox. So under `ask` that sandbox holds nothing, and the model is told why.
+const HOW_TO_ASK: &str = "\n\nNo command can run inside the sandbox. Set `sandbox_permissions` to \
+    `require_escalated` on every command, even one that only reads; the user is then asked.";
+
+/// How the errors begin that the adapter sends as a message, in a turn that ends well.
+const ERRORS: [&str; 9] = [
+    "exceeded retry limit",
+    "unexpected status",
+    "stream disconnected before completion",
+    "Connection failed:",
+    "Error while reading the server response",
+    "We're currently experiencing high demand",
+    "Selected model is at capacity",
+    "Codex ran out of room",
+    "Your access token could not be refreshed",
+];
+const NOTICES: [&str; 4] =
+    ["Warning: Model metadata", "Warning: Heads up", "Config warning:", "*Context compacted"];
+
+struct Codex;
+export!(Codex);
+
+impl Contract for Codex {
+    fn describe() -> Vec<Harness> {
+        let adapter =
+            Program::new(ADAPTER).probe(["--version"]).npm(PACKAGE, "2.14.1", "dist/index.js");
+        let codex = Harness::new("codex", "Codex")
+            .program(adapter)
+            .variables(["CODEX_HOME", "INITIAL_AGENT_MODE", TOKEN])
+            .methods(["session/set_title", "session/set_config_option"])
+            .instruction_files(["AGENTS.md", "AGENTS.override.md"])
+            .dialects([Dialect::OpenaiResponses])
+            .efforts(["none", "minimal", "low", "medium", "high", "xhigh", "max"])
+            .login(ADAPTER, ["cli", "login", "--device-auth"])
+            .install(
+                "Run `beehive harness install codex`.",
+                "https://github.com/agentclientprotocol/codex-acp",
+            );
+        vec![codex]
+    }
+
+    fn plan(launch: &Launch) -> Result<Plan, Refusal> {
+        Ok(Plan::run(ADAPTER)
+            .set("CODEX_HOME", launch.in_home(".codex"))
+            // A mode that is set over ACP does not outlast a load.
+            .set("INITIAL_AGENT_MODE", mode(launch))
+            .set_some(TOKEN, launch.gateway().map(|_| Value::GatewayToken))
+            .file(".codex/config.toml", config::toml(launch))
+            // Where "don't ask again" is kept.
+            .file(".codex/rules/default.rules", ""))
+    }
+
+    fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause> {
+        dialogue.expect_agent(PACKAGE)?;
+        dialogue.expect_system_prompt()?;
+        // Codex reads no AGENTS.md in a workspace whose settings it does not trust.
+        let mut prompt = launch.profile_and_instructions();
+        if launch.permissions == Permissions::Ask {
+            prompt += HOW_TO_ASK;
+        }
+        let mut session = dialogue.open(system_prompt(&prompt))?;
+        // A session with no title sends its first prompt to another model for one.
+        dialogue.set_title(&session)?;
+        if dialogue.is_load() {
+            dialogue.set_option(&mut session, "model", &launch.model, Cause::WrongModel)?;
+            if let Some(effort) = &launch.effort {
+                dialogue.set_option(
+                    &mut session,
+                    "reasoning_effort",
+                    effort,
+                    Cause::WrongEffort,
+                )?;
+            }
+        }
+        session.report.check_mode(&[mode(launch)])?;
+        dialogue.ready(&session.id, session.report.complete(launch)?)
+    }
+
+    fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {
+        let report = Report::read(update);
+        report.check_mode(&[mode(launch)])?;
+        report.check(launch)
+    }
+
+    fn judge(_launch: &Launch, turn: Turn) -> Outcome {
+        turn.without_notices(&NOTICES).failing_on(&ERRORS).outcome()
+    }
+}
+
+/// Neither mode needs Codex's own sandbox to work, so both hold inside the host's.
+fn mode(launch: &Launch) -> &'static str {
+    match launch.permissions {
+        Permissions::Allow => "agent-full-access",
+        Permissions::Ask | Permissions::Deny => "permission-profile:nothing",
+    }
+}

@@ -1,0 +1,38 @@
+// Loaded by Pi from the agent's home. It adds what the ACP adapters leave out.
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+
+/** What differs from worker to worker, and so cannot be in a file of the shared home. */
+interface Worker {
+  asks: boolean;
+  failureMark: string;
+  tools: { name: string; command: string; args: string[]; env: Record<string, string> }[];
+}
+
+export default function beehive(pi: ExtensionAPI): void {
+  const worker: Worker = JSON.parse(process.env.BEEHIVE_PI_WORKER ?? "");
+  // It keeps the adapter from looking for updates. The agent's own commands may use npm.
+  delete process.env.npm_config_offline;
+
+  for (const { name, ...server } of worker.tools) {
+    pi.registerMcpServer(name, { ...server, exposure: "direct" });
+  }
+
+  // The adapter turns each `confirm` into a permission request.
+  pi.on("tool_call", async ({ toolName, input }, { ui }) => {
+    if (worker.asks && !(await ui.confirm(`${toolName} ${JSON.stringify(input)}`, ""))) {
+      return { block: true, reason: "The user did not allow this." };
+    }
+    return undefined;
+  });
+
+  // The adapter ends a failed turn like any other, and drops the error.
+  let failure: string | undefined;
+  pi.on("message_end", ({ message }) => {
+    if (message.role === "assistant") {
+      failure = message.stopReason === "error" ? (message.errorMessage ?? "") : undefined;
+    }
+  });
+  pi.on("agent_before_settle", (_event, { ui }) => {
+    if (failure !== undefined) ui.notify(worker.failureMark + failure, "error");
+  });
+}

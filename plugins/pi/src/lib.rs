@@ -1,0 +1,131 @@
+//! Pi, through the published `pi-acp` or Buzz's fork of it, `buzz-pi-acp`.
+//!
+//! Both ignore `mcpServers`, never ask for permission and drop errors, so Pi
+//! gets an extension that does all three.
+
+mod config;
+
+use beehive_sdk::*;
+
+const CLI: &str = "pi";
+const TOKEN: &str = "BEEHIVE_GATEWAY_TOKEN";
+/// Pi's own folder, in the agent's home.
+const FOLDER: &str = ".pi/agent";
+/// The extension puts this before an error. Its control character keeps a model from writing it.
+const FAILURE_MARK: &str = "\u{1e}Pi failed: ";
+
+const NOTICES: [&str; 3] = [
+    "New version available: v",
+    "Context nearing limit, running automatic compaction...",
+    "Automatic compaction finished; context was summarized to continue the session.",
+];
+
+struct Pi;
+export!(Pi);
+
+impl Contract for Pi {
+    fn describe() -> Vec<Harness> {
+        let published = Harness::new("pi", "Pi")
+            .program(Program::new("pi-acp").npm("pi-acp", "0.0.34", "dist/index.js"))
+            .install("Run `beehive harness install pi`.", "https://github.com/svkozak/pi-acp");
+        let fork = Harness::new("buzz-pi", "Pi (Buzz's adapter)")
+            .program(Program::new("buzz-pi-acp"))
+            .install(
+                "Install `buzz-pi-acp` from its repository, and Pi from npm; or use the harness `pi`.",
+                "https://github.com/salman1993/buzz-pi-acp",
+            );
+        let cli = Program::new(CLI).probe(["--version"]).npm(
+            "@earendil-works/pi-coding-agent",
+            "1.11.0",
+            "dist/bundle/cli.js",
+        );
+        let complete = |harness: Harness| {
+            let adapter = adapter(&harness.id);
+            harness
+                .program(cli.clone())
+                .variables([
+                    "PI_ACP_PI_COMMAND",
+                    "PI_CODING_AGENT_DIR",
+                    "PI_CODING_AGENT_SESSION_DIR",
+                ])
+                .variables(["PI_OFFLINE", "npm_config_offline", "BEEHIVE_PI_WORKER", TOKEN])
+                .methods(["session/set_config_option"])
+                .dialects([
+                    Dialect::AnthropicMessages,
+                    Dialect::OpenaiResponses,
+                    Dialect::OpenaiChat,
+                ])
+                .efforts(["none", "minimal", "low", "medium", "high", "xhigh", "max"])
+                .login(adapter, ["--terminal-login"])
+        };
+        vec![complete(published), complete(fork)]
+    }
+
+    fn plan(launch: &Launch) -> Result<Plan, Refusal> {
+        let cli = launch.path_of(CLI).ok_or_else(|| Refusal::unsupported("`pi` was not found"))?;
+        let file = |name: &str| format!("{FOLDER}/{name}");
+        let appended = if is_fork(launch) { "" } else { &launch.profile };
+        Ok(Plan::run(adapter(&launch.harness))
+            .set("PI_ACP_PI_COMMAND", cli)
+            .set("PI_CODING_AGENT_DIR", launch.in_home(FOLDER))
+            // The one setting that Pi takes even from a workspace that it does not trust.
+            .set("PI_CODING_AGENT_SESSION_DIR", launch.in_home(&file("sessions")))
+            .set_all([("PI_OFFLINE", "1"), ("npm_config_offline", "true")])
+            .set("BEEHIVE_PI_WORKER", config::worker(launch).to_string())
+            .set_some(TOKEN, launch.gateway().map(|_| Value::GatewayToken))
+            .file(&file("models.json"), config::models(launch)?)
+            .file(&file("settings.json"), config::settings(launch))
+            .file(&file("trust.json"), "{}")
+            .file(&file("APPEND_SYSTEM.md"), appended)
+            .file(&file("extensions/beehive.ts"), include_str!("extension.ts")))
+    }
+
+    fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause> {
+        dialogue.expect_agent(adapter(&launch.harness))?;
+        let mut fields = json!({ "mcpServers": [] });
+        if is_fork(launch) {
+            if dialogue.is_load() {
+                let detail = "`buzz-pi-acp` cannot give a loaded session its profile anew";
+                return Err(Refusal::unsupported(detail).into());
+            }
+            // It refuses a blank one.
+            if !launch.profile.trim().is_empty() {
+                fields["_meta"] = json!({ "systemPrompt": launch.profile });
+            }
+        }
+        let mut session = dialogue.open(fields)?;
+        // Pi starts on another model when it does not know ours, and a loaded session on its last.
+        dialogue.set_option(&mut session, "model", &config::model(launch), Cause::WrongModel)?;
+        if let Some(level) = config::level(launch) {
+            dialogue.set_option(&mut session, "thought_level", level, Cause::WrongEffort)?;
+        }
+        dialogue.ready(&session.id, in_our_words(launch, session.report).complete(launch)?)
+    }
+
+    fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {
+        in_our_words(launch, Report::read(update)).check(launch)
+    }
+
+    fn judge(_launch: &Launch, turn: Turn) -> Outcome {
+        match turn.messages.concat().rsplit_once(FAILURE_MARK) {
+            Some((_, error)) => turn.failed_with(error).outcome(),
+            None => turn.without_notices(&NOTICES).outcome(),
+        }
+    }
+}
+
+/// The adapter's program, which is also the name that it gives itself.
+fn adapter(harness: &str) -> &'static str {
+    if harness == "buzz-pi" { "buzz-pi-acp" } else { "pi-acp" }
+}
+
+fn is_fork(launch: &Launch) -> bool {
+    launch.harness == "buzz-pi"
+}
+
+/// Pi's modes are its thinking levels, and it calls the lowest `off`.
+fn in_our_words(launch: &Launch, report: Report) -> Report {
+    let level = report.effort.or(report.mode);
+    let effort = level.map(|level| if level == "off" { "none".into() } else { level });
+    Report { model: report.model, effort, mode: None }.under(config::prefix(launch))
+}
