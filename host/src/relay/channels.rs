@@ -1,0 +1,132 @@
+//! Buzz's channels and DMs (NIP-29). The relay itself signs the records of both.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use nostr::{Event, Filter, Kind, Tag};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Link;
+use crate::model::message::{draft, keys, kind, tag, values};
+use crate::model::{Error, Key, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Channel {
+    pub id: Uuid,
+    /// As its creator typed it, and not unique.
+    pub name: String,
+    pub dm: bool,
+    /// Only members can read or post.
+    pub private: bool,
+    pub members: Vec<Key>,
+}
+
+/// The channels that `member` is in and the link's key can see, by name, without archived ones.
+pub async fn of(link: &Link, member: Key) -> Result<Vec<Channel>> {
+    let rosters =
+        by_channel(link.query_all(records(kind::CHANNEL_MEMBERS).pubkey(member.0)).await?);
+    let ids: Vec<_> = rosters.keys().collect();
+    let mut found = Vec::new();
+    for ids in ids.chunks(Link::PAGE) {
+        found.extend(
+            link.query(records(kind::CHANNEL).identifiers(ids.iter().map(|id| id.to_string())))
+                .await?,
+        );
+    }
+    let read = |(id, record): (Uuid, Event)| {
+        let channel = Channel {
+            id,
+            name: values(&record, "name").next().unwrap_or_default().into(),
+            dm: values(&record, "t").any(|kind| kind == "dm"),
+            private: record.tags.iter().any(|tag| tag.as_slice() == ["private"]),
+            members: keys(rosters.get(&id)?).collect(),
+        };
+        values(&record, "archived").all(|archived| archived != "true").then_some(channel)
+    };
+    let mut channels: Vec<_> = by_channel(found).into_iter().filter_map(read).collect();
+    channels.sort_by_cached_key(|channel| channel.name.to_lowercase());
+    Ok(channels)
+}
+
+/// The notices that `me` was added to a channel or removed from one. The relay can lose them.
+pub fn changes(me: Key) -> Filter {
+    Filter::new().kinds([kind::ADDED, kind::REMOVED].map(Kind::from)).pubkey(me.0)
+}
+
+/// A channel that everyone in the workspace can read and post to.
+pub async fn create(link: &Link, name: &str) -> Result<Uuid> {
+    create_as(link, name, "open").await
+}
+
+pub async fn create_private(link: &Link, name: &str) -> Result<Uuid> {
+    create_as(link, name, "private").await
+}
+
+async fn create_as(link: &Link, name: &str, visibility: &str) -> Result<Uuid> {
+    let id = Uuid::new_v4();
+    let tags = [
+        tag("h", [id]),
+        tag("name", [name]),
+        tag("visibility", [visibility]),
+        tag("channel_type", ["stream"]),
+    ];
+    order(link, kind::CREATE_CHANNEL, tags).await.map(|_| id)
+}
+
+pub async fn add(link: &Link, channel: Uuid, agent: Key) -> Result<()> {
+    let tags = [tag("h", [channel]), Tag::public_key(agent.0), tag("role", ["bot"])];
+    order(link, kind::ADD_TO_CHANNEL, tags).await.map(drop)
+}
+
+pub async fn remove(link: &Link, channel: Uuid, agent: Key) -> Result<()> {
+    order(link, kind::REMOVE_FROM_CHANNEL, [tag("h", [channel]), Tag::public_key(agent.0)]).await?;
+    // Buzz's notices differ only by their second. Were the agent added again
+    // within the second of its last adding, it would not be told.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    Ok(())
+}
+
+/// The DM between the link's key and `peer`, which is made if there is none.
+pub async fn open_dm(link: &Link, peer: Key) -> Result<Uuid> {
+    #[derive(Deserialize)]
+    struct Opened {
+        channel_id: Uuid,
+    }
+    let open = || order(link, kind::OPEN_DM, [Tag::public_key(peer.0)]);
+    let mut answer = open().await?;
+    // The relay names the channel only the first time that it sees an order, and that answer can be lost.
+    if answer.starts_with("duplicate:") {
+        answer = open().await?;
+    }
+    let opened =
+        answer.strip_prefix("response:").and_then(|json| serde_json::from_str::<Opened>(json).ok());
+    let unnamed = || {
+        Error::unavailable("the relay did not name the DM that it opened", "run the command again")
+    };
+    opened.map(|opened| opened.channel_id).ok_or_else(unnamed)
+}
+
+/// Lets `key` into a members-only relay. The link's key must be its admin.
+pub async fn admit(link: &Link, key: Key) -> Result<()> {
+    order(link, kind::ADMIT, [Tag::public_key(key.0), tag("role", ["member"])]).await.map(drop)
+}
+
+/// The nonce keeps the relay from taking a repeated order for a resent one.
+async fn order(link: &Link, kind: u16, tags: impl IntoIterator<Item = Tag>) -> Result<String> {
+    let draft =
+        draft(kind, "").tags(tags).tag(tag("nonce", [rand::random::<u64>()])).allow_self_tagging();
+    Ok(link.publish(&link.sign(draft)?).await?)
+}
+
+fn records(kind: u16) -> Filter {
+    Filter::new().kind(kind.into())
+}
+
+/// Of records that come oldest first, the newest for each channel.
+fn by_channel(records: Vec<Event>) -> BTreeMap<Uuid, Event> {
+    records
+        .into_iter()
+        .filter_map(|record| Some((record.tags.identifier()?.parse().ok()?, record)))
+        .collect()
+}

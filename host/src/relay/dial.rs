@@ -1,0 +1,193 @@
+//! Opens one socket to the relay and signs in on it (NIP-42).
+
+use std::fmt::Display;
+use std::sync::{Arc, OnceLock};
+
+use futures_util::{SinkExt, StreamExt};
+use nostr::{ClientMessage, Event, EventBuilder, JsonUtil, Keys, Kind, RelayMessage};
+use rustls::ClientConfig;
+use rustls_platform_verifier::ConfigVerifierExt;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::{self, Message};
+use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream};
+
+use super::describe::clock_offset;
+use super::{AUTH_WINDOW, Deadlines, UNMETERED_HEADER};
+use crate::model::message::tag;
+use crate::model::text::line;
+use crate::model::{Attestation, Context, Error, Key, RelayUrl, Result};
+
+/// The bytes in one frame from the relay. Later Buzz relays take events of 512 KiB.
+const RECEIVE_LIMIT: usize = 1 << 20;
+
+pub type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+
+/// Who connects, and where to.
+pub struct Caller {
+    pub url: RelayUrl,
+    pub keys: Keys,
+    pub attestation: Option<Attestation>,
+    pub deadlines: Deadlines,
+}
+
+pub struct Connection {
+    pub socket: Socket,
+    /// The relay may have rate limits.
+    pub metered: bool,
+}
+
+impl Caller {
+    /// A socket on which the relay has accepted this key.
+    pub async fn dial(&self) -> Result<Connection> {
+        let limit = self.deadlines.answer;
+        let late = |step| move |_| self.unavailable(format_args!("{step} within {limit:?}"));
+        // The default buffers take 256 KiB, and a host has a thousand sockets.
+        let config = WebSocketConfig::default().read_buffer_size(2048).write_buffer_size(0);
+        let config =
+            config.max_message_size(Some(RECEIVE_LIMIT)).max_frame_size(Some(RECEIVE_LIMIT));
+        let connector = tls(&self.url)?.map_or(Connector::Plain, Connector::Rustls);
+        let url = self.url.url().as_str();
+        let opening = tokio_tungstenite::connect_async_tls_with_config(
+            url,
+            Some(config),
+            true,
+            Some(connector),
+        );
+        let opened = timeout(limit, opening).await.map_err(late("did not answer"))?;
+        let (mut socket, response) = opened.map_err(|cause| self.unreachable(&cause))?;
+        let signing_in = self.sign_in(&mut socket, clock_offset(response.headers()));
+        timeout(limit, signing_in).await.map_err(late("did not ask for and check this key"))??;
+        Ok(Connection { socket, metered: !response.headers().contains_key(UNMETERED_HEADER) })
+    }
+
+    async fn sign_in(&self, socket: &mut Socket, clock_offset: Option<i64>) -> Result<()> {
+        let mut proofs = Vec::new();
+        loop {
+            let Some(text) = self.text(socket.next().await)? else { continue };
+            match RelayMessage::from_json(text.as_str()) {
+                Ok(RelayMessage::Auth { challenge }) => {
+                    let proof = self.proof(&challenge)?;
+                    proofs.push(proof.id);
+                    self.send(socket, Message::text(ClientMessage::auth(proof).as_json())).await?;
+                }
+                Ok(RelayMessage::Ok { event_id, status, message })
+                    if proofs.contains(&event_id) =>
+                {
+                    return if status {
+                        Ok(())
+                    } else {
+                        Err(self.turned_away(&message, clock_offset))
+                    };
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn proof(&self, challenge: &str) -> Result<Event> {
+        let tags = [tag("relay", [&self.url]), tag("challenge", [challenge])];
+        self.sign(EventBuilder::new(Kind::Authentication, "").tags(tags))
+    }
+
+    pub fn sign(&self, draft: EventBuilder) -> Result<Event> {
+        let attested = draft.tag_maybe(self.attestation.as_ref().map(Attestation::tag));
+        attested.sign_with_keys(&self.keys).context("cannot sign")
+    }
+
+    pub async fn send(&self, socket: &mut Socket, message: Message) -> Result<()> {
+        let sent = timeout(self.deadlines.answer, socket.send(message)).await;
+        sent.map_err(|_| self.unavailable("stopped reading"))?.map_err(|cause| self.lost(&cause))
+    }
+
+    /// The text of what the socket gave, if it has any, or why the socket ended.
+    pub fn text(
+        &self,
+        read: Option<tungstenite::Result<Message>>,
+    ) -> Result<Option<tungstenite::Utf8Bytes>> {
+        match read {
+            Some(Ok(Message::Text(text))) => Ok(Some(text)),
+            Some(Ok(Message::Close(_))) | None => Err(self.unavailable("closed the connection")),
+            Some(Ok(_)) => Ok(None),
+            Some(Err(cause)) => Err(self.lost(&cause)),
+        }
+    }
+
+    /// `what` reads like "closed the connection".
+    pub fn unavailable(&self, what: impl Display) -> Error {
+        unavailable(&self.url, what)
+    }
+
+    fn lost(&self, cause: &tungstenite::Error) -> Error {
+        self.unavailable(format_args!("dropped the connection: {cause}"))
+    }
+
+    fn unreachable(&self, cause: &tungstenite::Error) -> Error {
+        let error = self.unavailable(format_args!("cannot be reached: {cause}"));
+        let tungstenite::Error::Io(cause) = cause else { return error };
+        match cause.get_ref().and_then(|cause| cause.downcast_ref()) {
+            Some(rustls::Error::InvalidCertificate(_)) => error.with_hint(
+                "check the URL; for a private authority, set SSL_CERT_FILE to its certificate",
+            ),
+            _ => error,
+        }
+    }
+
+    /// Buzz gives one reason for a wrong clock and a wrong URL, so the clock is judged here.
+    fn turned_away(&self, reason: &str, clock_offset: Option<i64>) -> Error {
+        let (url, key, reason) = (&self.url, Key::of(&self.keys), line(reason, 200));
+        if reason.starts_with("restricted:") || reason.starts_with("blocked:") {
+            let admit = format!("add {key} as a member of the workspace");
+            let hint = match &self.attestation {
+                None => format!("ask the relay's admin to {admit}"),
+                Some(Attestation { owner, .. }) => format!(
+                    "ask the relay's admin to make its owner {owner} a member and set BUZZ_ALLOW_NIP_OA_AUTH=true, \
+                     or to {admit}"
+                ),
+            };
+            return Error::refused(
+                format!("the relay at {url} does not admit {key} ({reason})"),
+                hint,
+            );
+        }
+        match clock_offset {
+            Some(offset) if offset.unsigned_abs() >= AUTH_WINDOW => Error::refused(
+                format!(
+                    "this computer's clock is {} s {} the relay's, which allows {AUTH_WINDOW} s",
+                    offset.unsigned_abs(),
+                    if offset > 0 { "behind" } else { "ahead of" }
+                ),
+                "set the clock (on Linux, run `timedatectl set-ntp true`)",
+            ),
+            _ if reason.starts_with("error:") || reason.starts_with("rate-limited:") => {
+                self.unavailable(format_args!("could not check this key ({reason})"))
+            }
+            _ => Error::refused(
+                format!("the relay at {url} refused the sign-in ({reason})"),
+                "check with its admin that this is exactly the relay's own URL, then run `beehive doctor`",
+            ),
+        }
+    }
+}
+
+pub fn unavailable(url: &RelayUrl, what: impl Display) -> Error {
+    let message = format!("the relay at {url} {}", line(&what.to_string(), 300));
+    Error::unavailable(message, "check that it is running, then run `beehive doctor`")
+}
+
+/// The settings of every `wss://` link: the system's authorities are read once.
+pub fn tls(url: &RelayUrl) -> Result<Option<Arc<ClientConfig>>> {
+    static SHARED: OnceLock<Arc<ClientConfig>> = OnceLock::new();
+    if url.url().scheme() == "ws" {
+        return Ok(None);
+    }
+    if let Some(config) = SHARED.get() {
+        return Ok(Some(config.clone()));
+    }
+    let config = ClientConfig::with_platform_verifier().map_err(|cause| {
+        let hint = "install the system's CA certificates, or set SSL_CERT_FILE to a PEM file";
+        Error::unavailable(format!("cannot check the certificate of {url}: {cause}"), hint)
+    })?;
+    Ok(Some(SHARED.get_or_init(|| Arc::new(config)).clone()))
+}

@@ -1,0 +1,145 @@
+//! The one task behind a link: it connects, carries frames, and connects again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use nostr::{ClientMessage, JsonUtil, RelayMessage};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_tungstenite::tungstenite::Message;
+
+use super::dial::{Caller, Socket};
+use super::requests::{Command, Requests};
+use super::{Fence, LinkState};
+use crate::model::{ErrorKind, Result};
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+/// Shorter than a request waits for a connection, so that it always sees an attempt.
+const SLOWEST_RETRY: Duration = Duration::from_secs(10);
+/// A refusal lasts until a person acts.
+const SLOWEST_RETRY_WHEN_REFUSED: Duration = Duration::from_secs(30);
+/// A connection that lasted this long was a success, and the next try is quick again.
+const SETTLED: Duration = Duration::from_secs(2);
+
+struct Driver {
+    caller: Arc<Caller>,
+    commands: mpsc::UnboundedReceiver<Command>,
+    requests: Requests,
+    state: watch::Sender<LinkState>,
+}
+
+/// Ends when the last sender of `commands` is dropped, or `fence` says no.
+pub async fn run(
+    caller: Arc<Caller>,
+    fence: Option<Fence>,
+    commands: mpsc::UnboundedReceiver<Command>,
+    state: watch::Sender<LinkState>,
+) {
+    let requests =
+        Requests::new(fence, caller.attestation.is_some(), caller.deadlines.answer, Instant::now());
+    let mut driver = Driver { caller: caller.clone(), commands, requests, state };
+    let mut delay = FIRST_RETRY;
+    // Boxed, so that an idle link does not hold the handshake's memory.
+    while let Some(attempt) = driver.offline(Box::pin(caller.dial())).await {
+        let error = match attempt {
+            Err(error) => error,
+            Ok(mut connection) => {
+                let began = Instant::now();
+                driver.requests.connected(connection.metered, began);
+                let Err(error) = driver.converse(&mut connection.socket).await else {
+                    return hang_up(&mut connection.socket).await;
+                };
+                if began.elapsed() >= SETTLED {
+                    delay = FIRST_RETRY;
+                }
+                error
+            }
+        };
+        delay = delay.min(if error.kind == ErrorKind::Refused {
+            SLOWEST_RETRY_WHEN_REFUSED
+        } else {
+            SLOWEST_RETRY
+        });
+        if !matches!(&*driver.state.borrow(), LinkState::Down(known) if *known == error) {
+            tracing::warn!(key = %caller.keys.public_key(), "{error}");
+            driver.state.send_replace(LinkState::Down(error));
+        }
+        if driver.requests.fenced_off() {
+            return;
+        }
+        if driver.offline(sleep(delay.mul_f64(rand::random_range(0.5..1.0)))).await.is_none() {
+            return;
+        }
+        delay *= 2;
+    }
+}
+
+impl Driver {
+    /// Takes commands until `task` is done. None: the link was dropped.
+    async fn offline<T>(&mut self, task: impl Future<Output = T>) -> Option<T> {
+        tokio::pin!(task);
+        self.requests.forget_abandoned();
+        loop {
+            tokio::select! {
+                done = &mut task => return Some(done),
+                command = self.commands.recv() => self.requests.obey(command?, Instant::now()),
+            }
+        }
+    }
+
+    /// Carries frames until the connection fails, or the link is dropped.
+    async fn converse(&mut self, socket: &mut Socket) -> Result<()> {
+        let caller = self.caller.clone();
+        let (mut quiet_until, mut pinged) = (Instant::now() + caller.deadlines.silence, false);
+        loop {
+            if self.requests.past_fence() && *self.state.borrow() != LinkState::Connected {
+                self.state.send_replace(LinkState::Connected);
+            }
+            while let Some(frame) = self.requests.next_frame(Instant::now()) {
+                caller.send(socket, Message::text(frame)).await?;
+            }
+            let wake = self.requests.wake().map_or(quiet_until, |wake| wake.min(quiet_until));
+            tokio::select! {
+                // What has arrived counts before any deadline, however late this task runs.
+                biased;
+                command = self.commands.recv() => match command {
+                    Some(command) => self.requests.obey(command, Instant::now()),
+                    None => return Ok(()),
+                },
+                read = socket.next() => {
+                    (quiet_until, pinged) = (Instant::now() + caller.deadlines.silence, false);
+                    match caller.text(read)?.and_then(|text| RelayMessage::from_json(text.as_str()).ok()) {
+                        Some(RelayMessage::Auth { challenge }) => {
+                            let proof = ClientMessage::auth(caller.proof(&challenge)?);
+                            caller.send(socket, Message::text(proof.as_json())).await?;
+                        }
+                        Some(message) => self.requests.hear(message, Instant::now(), &caller)?,
+                        None => {}
+                    }
+                }
+                () = sleep_until(wake) => {
+                    let (now, limit) = (Instant::now(), caller.deadlines.answer);
+                    if self.requests.overdue(now) {
+                        return Err(caller.unavailable(format_args!("left a request unanswered for {limit:?}")));
+                    } else if now >= quiet_until && pinged {
+                        return Err(caller.unavailable(format_args!("left a ping unanswered for {limit:?}")));
+                    } else if now >= quiet_until {
+                        caller.send(socket, Message::Ping(Default::default())).await?;
+                        (quiet_until, pinged) = (now + limit, true);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Closing with frames unread would reset the socket, and the relay could lose the last ones sent.
+async fn hang_up(socket: &mut Socket) {
+    let closing = async {
+        if socket.close(None).await.is_ok() {
+            while let Some(Ok(_)) = socket.next().await {}
+        }
+    };
+    let _ = timeout(SETTLED, closing).await;
+}

@@ -1,0 +1,300 @@
+//! Every client's sign-in and subscriptions. One thread takes all frames in
+//! order, so no event falls between a subscription's history and its live part.
+
+use std::collections::{BTreeSet, HashMap};
+
+use axum::extract::ws::Utf8Bytes;
+use nostr::{Alphabet, ClientMessage, Event, EventId, Filter, JsonUtil, Kind, SingleLetterTag};
+use serde_json::json;
+use tokio::sync::mpsc;
+use uuid::Uuid;
+
+use super::archive::{Archive, Filed};
+use super::rules::{Change, Effect};
+use super::{Refused, Verdict, require};
+use crate::model::message::{CHANNEL_TAG, kind, values};
+use crate::model::{Attestation, Key, RelayUrl};
+use crate::relay::{AUTH_WINDOW, matches};
+use crate::store::now;
+
+pub const SUBSCRIPTION_LIMIT: usize = 1024;
+pub const FILTER_LIMIT: usize = 10;
+pub const ID_LIMIT: usize = 256;
+
+const RECIPIENT_TAG: SingleLetterTag = SingleLetterTag::lowercase(Alphabet::P);
+/// Only the key that they name may ask for these.
+const PERSONAL: [u16; 3] = [kind::WRAP, kind::ADDED, kind::REMOVED];
+const NOT_SIGNED_IN: &str = "auth-required: not authenticated";
+
+pub enum Input {
+    Opened(u64, mpsc::Sender<String>),
+    Frame(u64, Utf8Bytes),
+    Closed(u64),
+    Stop,
+}
+
+pub struct Hub {
+    archive: Archive,
+    url: RelayUrl,
+    admin: Option<Key>,
+    clients: HashMap<u64, Client>,
+    /// The clients and subscriptions that an event of each topic may match.
+    listeners: BTreeSet<(Topic, u64, String)>,
+}
+
+struct Client {
+    outbox: mpsc::Sender<String>,
+    /// Gone after the one attempt that a connection has.
+    challenge: Option<String>,
+    key: Option<Key>,
+    subscriptions: HashMap<String, (Topic, Vec<Filter>)>,
+}
+
+/// A channel's events reach only subscriptions to that one channel, as in Buzz.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Topic {
+    Channel(Uuid),
+    Recipient(String),
+    Workspace,
+}
+
+impl Hub {
+    pub fn new(archive: Archive, url: RelayUrl, admin: Option<Key>) -> Self {
+        Self { archive, url, admin, clients: HashMap::new(), listeners: BTreeSet::new() }
+    }
+
+    pub fn key(&self) -> Key {
+        Key::of(&self.archive.keys)
+    }
+
+    pub fn serve(mut self, mut inputs: mpsc::Receiver<Input>) {
+        while let Some(input) = inputs.blocking_recv() {
+            match input {
+                Input::Opened(id, outbox) => {
+                    let challenge = hex::encode(rand::random::<[u8; 32]>());
+                    let greeting = json!(["AUTH", challenge]);
+                    let client = Client {
+                        outbox,
+                        challenge: Some(challenge),
+                        key: None,
+                        subscriptions: HashMap::new(),
+                    };
+                    self.clients.insert(id, client);
+                    self.send(id, greeting);
+                }
+                Input::Frame(id, text) => self.frame(id, &text),
+                Input::Closed(id) => self.drop_client(id),
+                Input::Stop => return,
+            }
+        }
+    }
+
+    fn frame(&mut self, id: u64, text: &str) {
+        let Some(key) = self.clients.get(&id).map(|client| client.key) else { return };
+        let key = key.ok_or(Refused::from(NOT_SIGNED_IN));
+        match ClientMessage::from_json(text) {
+            Ok(ClientMessage::Auth(proof)) => {
+                let verdict = self.sign_in(id, &proof).map(|()| String::new());
+                self.answer(id, proof.id, verdict);
+            }
+            Ok(ClientMessage::Event(event)) => {
+                let event_id = event.id;
+                let verdict = key.and_then(|key| self.publish(key, event.into_owned()));
+                self.answer(id, event_id, verdict);
+            }
+            Ok(ClientMessage::Req { subscription_id: name, filters })
+                if filters.len() <= FILTER_LIMIT
+                    && (1..=ID_LIMIT).contains(&name.as_str().len()) =>
+            {
+                let filters = filters.into_iter().map(|filter| filter.into_owned()).collect();
+                match key.and_then(|key| self.subscribe(id, key, name.as_str(), filters)) {
+                    Ok(()) => self.send(id, json!(["EOSE", name])),
+                    Err(Refused(reason)) => self.send(id, json!(["CLOSED", name, reason])),
+                }
+            }
+            Ok(ClientMessage::Close(name)) => self.close(id, name.as_str(), ""),
+            _ => self.send(
+                id,
+                json!(["NOTICE", "invalid message: it is malformed, unknown or over a limit"]),
+            ),
+        }
+    }
+
+    fn sign_in(&mut self, id: u64, proof: &Event) -> Verdict {
+        let client = self.clients.get_mut(&id).ok_or(NOT_SIGNED_IN)?;
+        require(client.key.is_none(), "auth-required: already authenticated")?;
+        let challenge =
+            client.challenge.take().ok_or("auth-required: authentication already failed")?;
+        let spelling = |url: &RelayUrl| url.to_string().replacen("://localhost", "://127.0.0.1", 1);
+        let named = values(proof, "relay").next().and_then(|url| url.parse().ok());
+        let sound = proof.kind == Kind::Authentication
+            && values(proof, "challenge").next() == Some(&challenge)
+            && named.is_some_and(|named| spelling(&named) == spelling(&self.url))
+            && proof.created_at.as_secs().abs_diff(now()) <= AUTH_WINDOW
+            && proof.verify().is_ok();
+        require(sound, "auth-required: verification failed")?;
+
+        let key = Key(proof.pubkey);
+        let owner = Attestation::on(proof).map(|attestation| attestation.owner);
+        let member = |key| Verdict::Ok(self.admin == Some(key) || self.archive.is_admitted(key)?);
+        // A member enters as itself, and Buzz then records no owner for it.
+        if self.admin.is_none() || !member(key)? {
+            let vouched = self.admin.is_none() || owner.map_or(Ok(false), member)?;
+            require(vouched, "restricted: not a relay member")?;
+            owner.map_or(Ok(()), |owner| self.archive.record_owner(key, owner))?;
+        }
+        client.key = Some(key);
+        Ok(())
+    }
+
+    fn publish(&mut self, key: Key, event: Event) -> Verdict<String> {
+        let (answer, effects) = Change::make(&self.archive, self.admin, key, event)?;
+        for effect in effects {
+            match effect {
+                Effect::Deliver(filed) => self.deliver(&filed),
+                Effect::Evict(channel, key) => {
+                    for (id, name) in self.listening(Topic::Channel(channel)) {
+                        if self.clients.get(&id).is_some_and(|client| client.key == Some(key)) {
+                            self.close(id, &name, "restricted: channel access revoked");
+                        }
+                    }
+                }
+            }
+        }
+        Ok(answer)
+    }
+
+    fn deliver(&mut self, filed: &Filed) {
+        let topics: BTreeSet<_> = match filed.channel {
+            Some(channel) => [Topic::Channel(channel)].into(),
+            None => values(&filed.event, "p")
+                .map(|key| Topic::Recipient(key.into()))
+                .chain([Topic::Workspace])
+                .collect(),
+        };
+        let json = filed.event.as_json();
+        for (id, name) in
+            topics.into_iter().flat_map(|topic| self.listening(topic)).collect::<Vec<_>>()
+        {
+            let subscription =
+                self.clients.get(&id).and_then(|client| client.subscriptions.get(&name));
+            if subscription
+                .is_some_and(|(_, filters)| filters.iter().any(|filter| wants(filter, filed)))
+            {
+                self.send(id, format!(r#"["EVENT",{},{json}]"#, json!(name)));
+            }
+        }
+    }
+
+    fn subscribe(&mut self, id: u64, key: Key, name: &str, filters: Vec<Filter>) -> Verdict {
+        self.unsubscribe(id, name);
+        let topic = Topic::of(&filters);
+        if let Topic::Channel(channel) = topic {
+            require(self.archive.can_enter(channel, key)?, "restricted: not a channel member")?;
+        } else {
+            let allowed = filters.iter().all(|filter| asks_only_for_own(filter, key));
+            require(allowed, "restricted: p-gated events require #p matching your pubkey")?;
+        }
+        let client = self.clients.get_mut(&id).ok_or(NOT_SIGNED_IN)?;
+        require(client.subscriptions.len() < SUBSCRIPTION_LIMIT, "error: too many subscriptions")?;
+        let (mut history, mut seen) = (Vec::new(), BTreeSet::new());
+        for filter in &filters {
+            for filed in self.archive.find(filter)? {
+                let visible = filed
+                    .channel
+                    .map_or(Ok(true), |channel| self.archive.can_enter(channel, key))?;
+                if visible && wants(filter, &filed) && seen.insert(filed.event.id) {
+                    history.push(format!(r#"["EVENT",{},{}]"#, json!(name), filed.event.as_json()));
+                }
+            }
+        }
+        // A search has no live part.
+        if filters.iter().all(|filter| filter.search.is_none()) {
+            self.listeners.insert((topic.clone(), id, name.into()));
+            client.subscriptions.insert(name.into(), (topic, filters));
+        }
+        history.into_iter().for_each(|frame| self.send(id, frame));
+        Ok(())
+    }
+
+    fn listening(&self, topic: Topic) -> Vec<(u64, String)> {
+        let all = self
+            .listeners
+            .range((topic.clone(), 0, String::new())..(topic, u64::MAX, String::new()));
+        all.map(|(_, id, name)| (*id, name.clone())).collect()
+    }
+
+    fn unsubscribe(&mut self, id: u64, name: &str) {
+        if let Some((topic, _)) =
+            self.clients.get_mut(&id).and_then(|client| client.subscriptions.remove(name))
+        {
+            self.listeners.remove(&(topic, id, name.into()));
+        }
+    }
+
+    fn close(&mut self, id: u64, name: &str, reason: &str) {
+        self.unsubscribe(id, name);
+        self.send(id, json!(["CLOSED", name, reason]));
+    }
+
+    fn answer(&mut self, id: u64, event: EventId, verdict: Verdict<String>) {
+        let accepted = verdict.is_ok();
+        self.send(
+            id,
+            json!(["OK", event, accepted, verdict.unwrap_or_else(|Refused(reason)| reason)]),
+        );
+    }
+
+    /// A client that cannot keep up loses its connection, never a frame alone.
+    fn send(&mut self, id: u64, frame: impl ToString) {
+        if self
+            .clients
+            .get(&id)
+            .is_some_and(|client| client.outbox.try_send(frame.to_string()).is_err())
+        {
+            self.drop_client(id);
+        }
+    }
+
+    fn drop_client(&mut self, id: u64) {
+        for (name, (topic, _)) in
+            self.clients.remove(&id).into_iter().flat_map(|client| client.subscriptions)
+        {
+            self.listeners.remove(&(topic, id, name));
+        }
+    }
+}
+
+impl Topic {
+    fn of(filters: &[Filter]) -> Self {
+        // The one value that every filter gives the tag.
+        let sole = |tag| {
+            let lists: Option<Vec<_>> =
+                filters.iter().map(|filter| filter.generic_tags.get(&tag)).collect();
+            let all: BTreeSet<_> = lists?.into_iter().flatten().collect();
+            all.first().filter(|_| all.len() == 1).map(|value| value.to_string())
+        };
+        match (sole(CHANNEL_TAG).and_then(|id| id.parse().ok()), sole(RECIPIENT_TAG)) {
+            (Some(channel), _) => Self::Channel(channel),
+            (None, Some(key)) => Self::Recipient(key),
+            (None, None) => Self::Workspace,
+        }
+    }
+}
+
+fn wants(filter: &Filter, filed: &Filed) -> bool {
+    matches(filter, &filed.event, |channels| {
+        filed.channel.is_some_and(|id| channels.contains(&id.to_string()))
+    })
+}
+
+fn asks_only_for_own(filter: &Filter, key: Key) -> bool {
+    let personal = filter
+        .kinds
+        .as_ref()
+        .is_none_or(|kinds| kinds.iter().any(|kind| PERSONAL.contains(&kind.as_u16())));
+    let by_id = filter.ids.as_ref().is_some_and(|ids| !ids.is_empty());
+    !personal
+        || by_id
+        || filter.generic_tags.get(&RECIPIENT_TAG).is_some_and(|keys| keys.iter().eq([&key.hex()]))
+}

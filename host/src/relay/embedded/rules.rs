@@ -1,0 +1,236 @@
+//! Which events Buzz accepts, and what follows from each.
+
+use nostr::{Event, EventId, Kind};
+use uuid::Uuid;
+
+use super::archive::{Archive, Filed};
+use super::{Refused, Verdict, require};
+use crate::model::Key;
+use crate::model::message::{channel_of, keys, kind, marked, values};
+use crate::relay::EVENT_WINDOW;
+use crate::store::now;
+
+const DEPTH_LIMIT: u32 = 100;
+const EMOJI_LIMIT: usize = 64;
+const ADDRESS_LIMIT: usize = 1024;
+/// How far the stamp of an admin's order may be from the relay's clock.
+const ADMIN_WINDOW: u64 = 120;
+
+const NOT_A_MEMBER: &str = "restricted: not a channel member";
+
+/// One event's transaction.
+pub struct Change<'a> {
+    pub archive: &'a Archive,
+    /// The key that signed in.
+    pub actor: Key,
+    pub effects: Vec<Effect>,
+}
+
+/// What clients are told once the change is on disk.
+pub enum Effect {
+    Deliver(Box<Filed>),
+    /// End this key's subscriptions to the channel.
+    Evict(Uuid, Key),
+}
+
+impl<'a> Change<'a> {
+    /// The text of the OK, and the effects. A refused event changes nothing.
+    pub fn make(
+        archive: &'a Archive,
+        admin: Option<Key>,
+        actor: Key,
+        event: Event,
+    ) -> Verdict<(String, Vec<Effect>)> {
+        let own = Key(event.pubkey) == actor || event.kind == Kind::GiftWrap;
+        require(own, "invalid: event pubkey does not match authenticated identity")?;
+        require(
+            event.kind != Kind::Authentication,
+            "invalid: AUTH events cannot be submitted via EVENT",
+        )?;
+        event.verify().map_err(|cause| Refused(format!("invalid: {cause}")))?;
+        let mut change = Self { archive, actor, effects: Vec::new() };
+        if event.kind.is_ephemeral() {
+            let channel = channel_of(&event).filter(|_| event.kind.as_u16() != kind::PRESENCE);
+            change.may_enter(channel)?;
+            return Ok((
+                String::new(),
+                vec![Effect::Deliver(Box::new(Filed { event, channel, depth: 0 }))],
+            ));
+        }
+        let timely = event.created_at.as_secs().abs_diff(now()) <= EVENT_WINDOW;
+        require(timely, "invalid: event timestamp too far from server time")?;
+        let transaction = archive.db.unchecked_transaction()?;
+        let answer = match event.kind.as_u16() {
+            kind::ADMIT | kind::EXPEL => change.administer(admin, &event).map(|()| String::new()),
+            kind::OPEN_DM => change.open_dm(event),
+            _ => change.store(event),
+        }?;
+        transaction.commit()?;
+        Ok((answer, change.effects))
+    }
+
+    fn store(&mut self, event: Event) -> Verdict<String> {
+        let filed = self.place(event)?;
+        if !self.archive.insert(&filed)? {
+            return Ok("duplicate:".into());
+        }
+        match (filed.event.kind.as_u16(), filed.channel) {
+            (kind::CREATE_CHANNEL, Some(channel)) => self.create_channel(channel, &filed.event)?,
+            (kind::ADD_TO_CHANNEL, Some(channel)) => self.add_member(channel, &filed.event)?,
+            (kind::REMOVE_FROM_CHANNEL, Some(channel)) => {
+                self.remove_member(channel, &filed.event)?
+            }
+            (kind::DELETION | kind::DELETE_MESSAGE, _) => {
+                self.archive.run(
+                    "UPDATE events SET deleted = 1 WHERE id = ?",
+                    [target(&filed.event)?.to_hex()],
+                )?;
+            }
+            _ => {}
+        }
+        self.effects.push(Effect::Deliver(Box::new(filed)));
+        Ok(String::new())
+    }
+
+    /// Checks an event by the rules of its kind, and finds its channel.
+    fn place(&self, event: Event) -> Verdict<Filed> {
+        let named = || {
+            let channel =
+                channel_of(&event).ok_or("invalid: channel-scoped events must include an h tag")?;
+            self.may_enter(Some(channel)).map(|()| channel)
+        };
+        let mut depth = 0;
+        let channel = match event.kind.as_u16() {
+            kind::WRAP | kind::AGENT_PROFILE => None,
+            kind::PROFILE => {
+                let json = serde_json::from_str::<serde::de::IgnoredAny>(&event.content).is_ok();
+                require(json, "invalid: kind:0 content must be valid JSON").map(|()| None)?
+            }
+            kind::APP_DATA => {
+                let short = values(&event, "d").all(|address| address.len() <= ADDRESS_LIMIT);
+                require(short, "invalid: d tag too long").map(|()| None)?
+            }
+            kind::MESSAGE | kind::RICH_MESSAGE => {
+                let channel = named()?;
+                depth = self.depth(channel, &event)?;
+                Some(channel)
+            }
+            kind::EDIT => {
+                let channel = named()?;
+                let author =
+                    self.author_in(channel, &event, "invalid: edit target event not found")?;
+                require(author == self.actor, "invalid: must be event author to edit")
+                    .map(|()| Some(channel))?
+            }
+            kind::DELETE_MESSAGE => {
+                let channel = named()?;
+                let author = self.author_in(channel, &event, "invalid: target event not found")?;
+                let allowed = author == self.actor || self.manages(channel)?;
+                require(allowed, "invalid: must be event author or channel owner/admin")
+                    .map(|()| Some(channel))?
+            }
+            kind::DELETION => {
+                let (target, _) =
+                    self.archive.get(target(&event)?)?.ok_or("invalid: target event not found")?;
+                self.may_enter(target.channel)?;
+                require(target.event.pubkey == event.pubkey, "invalid: must be event author")
+                    .map(|()| target.channel)?
+            }
+            kind::REACTION => self.reaction(&event)?,
+            kind::CREATE_CHANNEL => Some(self.new_channel(&event)?),
+            kind::ADD_TO_CHANNEL | kind::REMOVE_FROM_CHANNEL => {
+                let channel = named()?;
+                self.may_change_members(channel, &event).map(|()| Some(channel))?
+            }
+            kind::ADDED | kind::REMOVED => {
+                return Err("invalid: membership notifications are relay-signed only".into());
+            }
+            _ => return Err("restricted: unknown event kind".into()),
+        };
+        Ok(Filed { event, channel, depth })
+    }
+
+    /// A message is threaded only by a `reply` marker, and must then name its parent's root.
+    fn depth(&self, channel: Uuid, event: &Event) -> Verdict<u32> {
+        let Some(parent) = marked(event, "reply") else { return Ok(0) };
+        let root = marked(event, "root").unwrap_or(parent);
+        let parent = self.present(parent, "invalid: reply parent not found")?;
+        require(
+            parent.channel == Some(channel),
+            "invalid: parent event belongs to a different channel",
+        )?;
+        let true_root = marked(&parent.event, "root")
+            .or(marked(&parent.event, "reply"))
+            .unwrap_or(parent.event.id);
+        require(root == true_root, "invalid: root tag does not match thread ancestry")?;
+        require(parent.depth < DEPTH_LIMIT, "invalid: thread depth limit exceeded")
+            .map(|()| parent.depth + 1)
+    }
+
+    /// The channel of a reaction's target.
+    fn reaction(&self, event: &Event) -> Verdict<Option<Uuid>> {
+        let id = values(event, "e").filter_map(|id| EventId::from_hex(id).ok()).last();
+        let id = id.ok_or("invalid: reaction must reference a target event via e tag")?;
+        let channel = self.present(id, "invalid: reaction target event not found")?.channel;
+        self.may_enter(channel)?;
+        require(
+            event.content.chars().count() <= EMOJI_LIMIT,
+            "invalid: reaction emoji exceeds 64 characters",
+        )?;
+        let sql = "SELECT 1 FROM tags CROSS JOIN events ON number = event
+                   WHERE name = 'e' AND value = ? AND tags.kind = 7
+                   AND author = ? AND NOT deleted AND body ->> 'content' = ?";
+        let repeated = self.archive.exists(sql, (id.to_hex(), self.actor.hex(), &event.content))?;
+        require(!repeated, "duplicate: reaction already exists").map(|()| channel)
+    }
+
+    /// Who wrote the event in `channel` that `event` edits or deletes.
+    fn author_in(&self, channel: Uuid, event: &Event, missing: &str) -> Verdict<Key> {
+        let target = self.present(target(event)?, missing)?;
+        require(
+            target.channel == Some(channel),
+            "invalid: target event belongs to a different channel",
+        )?;
+        Ok(Key(target.event.pubkey))
+    }
+
+    fn administer(&self, admin: Option<Key>, order: &Event) -> Verdict {
+        let timely = order.created_at.as_secs().abs_diff(now()) <= ADMIN_WINDOW;
+        require(timely, "invalid: event timestamp out of range")?;
+        let key = keys(order).next().ok_or("invalid: missing or invalid p tag")?;
+        require(
+            admin == Some(self.actor),
+            "invalid: actor not authorized: must be admin or owner",
+        )?;
+        if order.kind.as_u16() == kind::ADMIT {
+            require(values(order, "role").all(|role| role == "member"), "invalid: invalid role")?;
+            return self
+                .archive
+                .run("INSERT OR IGNORE INTO admitted VALUES (?)", [key.hex()])
+                .map(drop);
+        }
+        require(
+            self.archive.run("DELETE FROM admitted WHERE key = ?", [key.hex()])?,
+            "invalid: member not found",
+        )
+    }
+
+    fn may_enter(&self, channel: Option<Uuid>) -> Verdict {
+        require(
+            channel.map_or(Ok(true), |channel| self.archive.can_enter(channel, self.actor))?,
+            NOT_A_MEMBER,
+        )
+    }
+
+    fn present(&self, id: EventId, otherwise: &str) -> Verdict<Filed> {
+        Ok(self.archive.get(id)?.filter(|(_, deleted)| !deleted).ok_or(otherwise)?.0)
+    }
+}
+
+fn target(event: &Event) -> Verdict<EventId> {
+    let mut ids = values(event, "e").map(EventId::from_hex);
+    match (ids.next(), ids.next()) {
+        (Some(Ok(id)), None) => Ok(id),
+        _ => Err("invalid: the event must reference exactly one target".into()),
+    }
+}

@@ -1,0 +1,357 @@
+//! One identity's connection to the relay, as the rest of Beehive uses it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use nostr::{Event, EventBuilder, Filter, JsonUtil, Keys};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{sleep, timeout};
+
+use super::dial::Caller;
+use super::requests::Command;
+use super::work::{Delivery, Page, Work};
+use super::{FRAME_LIMIT, HISTORY_LIMIT, driver, matches};
+use crate::model::{Attestation, Context, Error, Key, RelayUrl, Result};
+
+/// Signs in as one key, and stays connected until its last clone is dropped.
+/// Every event that it hands out is verified and matches its filter.
+#[derive(Clone)]
+pub struct Link(Arc<Shared>);
+
+struct Shared {
+    caller: Arc<Caller>,
+    commands: mpsc::UnboundedSender<Command>,
+    state: watch::Receiver<LinkState>,
+    next_id: AtomicU64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LinkState {
+    /// The first attempt is under way.
+    Connecting,
+    Connected,
+    /// Why the last attempt or connection failed. The link keeps trying, unless a fence closed it.
+    Down(Error),
+}
+
+/// Why an event is not known to be on the relay.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// Its stamp is outside the relay's window. An earlier try may have been stored.
+    TooOld,
+    /// The relay's reason. Sending it again will not help.
+    Rejected(String),
+    /// There was no verdict, so it may have been stored. Send the same event again.
+    Offline(Error),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Heard {
+    Event(Box<Event>),
+    /// New events flow from here on. Before this there may be a gap, which a query fills.
+    Live,
+    /// The relay ended the subscription for good, with this reason.
+    Closed(String),
+}
+
+/// What a link must read, on every connection, before it asks or says anything else.
+#[derive(Clone)]
+pub struct Fence {
+    pub filter: Filter,
+    /// False for any match, stored or live, closes the link for good.
+    pub allows: Arc<dyn Fn(&Event) -> bool + Send + Sync>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Deadlines {
+    /// For the relay's part in signing in, an OK, an EOSE or a pong. Missing it costs the connection.
+    pub answer: Duration,
+    /// The silence after which the link pings. Buzz itself pings every 30 s.
+    pub silence: Duration,
+    /// How long a request waits without a connection.
+    pub offline: Duration,
+    /// How long a request takes in all. It outlasts a spent one-minute quota.
+    pub request: Duration,
+}
+
+impl Default for Deadlines {
+    fn default() -> Self {
+        let [answer, silence, offline, request] = [20, 35, 15, 120].map(Duration::from_secs);
+        Self { answer, silence, offline, request }
+    }
+}
+
+impl Link {
+    /// The stored events that one query or subscription brings. Two at once fit
+    /// the 1,000 frames that Buzz queues for a client before it drops some.
+    pub const PAGE: usize = 400;
+    /// The bytes of content and tags that [`Self::query_all`] gathers.
+    pub const GATHER_LIMIT: usize = 128 << 20;
+    /// The events that wait for a subscription's reader.
+    pub const BACKLOG: usize = 1024;
+
+    pub fn open(url: RelayUrl, keys: Keys, attestation: Option<Attestation>) -> Self {
+        Self::open_with(url, keys, attestation, None, Deadlines::default())
+    }
+
+    /// A link that is connected only once it has read all that `fence` asks for.
+    pub fn open_fenced(
+        url: RelayUrl,
+        keys: Keys,
+        attestation: Option<Attestation>,
+        fence: Fence,
+    ) -> Self {
+        Self::open_with(url, keys, attestation, Some(fence), Deadlines::default())
+    }
+
+    pub fn open_with(
+        url: RelayUrl,
+        keys: Keys,
+        attestation: Option<Attestation>,
+        fence: Option<Fence>,
+        deadlines: Deadlines,
+    ) -> Self {
+        let caller = Arc::new(Caller { url, keys, attestation, deadlines });
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let (report, state) = watch::channel(LinkState::Connecting);
+        let fence = fence.map(|fence| Fence { filter: one_page(fence.filter), ..fence });
+        tokio::spawn(driver::run(caller.clone(), fence, inbox, report));
+        Self(Arc::new(Shared { caller, commands, state, next_id: AtomicU64::new(0) }))
+    }
+
+    /// Whether a fence has closed the link for good.
+    pub fn is_closed(&self) -> bool {
+        self.0.commands.is_closed()
+    }
+
+    pub fn url(&self) -> &RelayUrl {
+        &self.0.caller.url
+    }
+
+    pub fn keys(&self) -> &Keys {
+        &self.0.caller.keys
+    }
+
+    pub fn key(&self) -> Key {
+        Key::of(self.keys())
+    }
+
+    pub fn attestation(&self) -> Option<&Attestation> {
+        self.0.caller.attestation.as_ref()
+    }
+
+    pub fn state(&self) -> watch::Receiver<LinkState> {
+        self.0.state.clone()
+    }
+
+    /// Waits for the first attempt, and fails if the link is down.
+    pub async fn ready(&self) -> Result<()> {
+        let mut state = self.state();
+        match &*state
+            .wait_for(|state| *state != LinkState::Connecting)
+            .await
+            .context("the relay link has ended")?
+        {
+            LinkState::Down(error) => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Signs as this identity, with its attestation.
+    pub fn sign(&self, draft: EventBuilder) -> Result<Event> {
+        self.0.caller.sign(draft)
+    }
+
+    /// Sends `event` until the relay gives a verdict, and returns the text of
+    /// its OK. An event that the relay already has is a success.
+    pub async fn publish(&self, event: &Event) -> Result<String, Refusal> {
+        let frame = frame(event)?;
+        self.ask(|verdict| Work::Publish { event: event.id, frame, verdict })
+            .await
+            .map_err(Refusal::Offline)?
+    }
+
+    /// Sends what can be lost, such as typing, unless the link is down or the rate limit is near.
+    pub fn offer(&self, event: Event) {
+        if let (LinkState::Connected, Ok(frame)) = (&*self.0.state.borrow(), frame(&event)) {
+            self.send(Command::Offer(frame));
+        }
+    }
+
+    /// The newest matching events, at most [`Self::PAGE`], oldest first.
+    pub async fn query(&self, filter: Filter) -> Result<Vec<Event>> {
+        let mut events = self.page(one_page(filter)).await?.events;
+        events.sort_by_key(|event| (event.created_at, event.id));
+        events.dedup_by_key(|event| event.id);
+        Ok(events)
+    }
+
+    /// Every matching event, or the newest `limit`, oldest first. Of events that
+    /// share one second, Buzz gives no way to read more than 1,000.
+    pub async fn query_all(&self, mut filter: Filter) -> Result<Vec<Event>> {
+        let wanted = filter.limit.unwrap_or(usize::MAX);
+        // Buzz applies other tags after the limit, so that a short page would prove nothing.
+        let asked = filter.clone();
+        filter.generic_tags.retain(|name, _| "dehp".contains(name.as_char()));
+        let (mut found, mut bytes) = (BTreeMap::new(), 0);
+        let mut size = Self::PAGE.min(wanted);
+        while found.len() < wanted {
+            let page = self.page(filter.clone().limit(size)).await?;
+            let oldest = page.events.iter().map(|event| event.created_at).min();
+            for event in page.events.into_iter().filter(|event| matches(&asked, event, |_| true)) {
+                let weight = weight(&event);
+                bytes += found.insert((event.created_at, event.id), event).map_or(weight, |_| 0);
+            }
+            if bytes > Self::GATHER_LIMIT {
+                let message =
+                    format!("the relay has over {} MiB of such events", Self::GATHER_LIMIT >> 20);
+                return Err(Error::invalid(message, "ask for a shorter time"));
+            }
+            let Some(oldest) = oldest.filter(|_| page.sent >= size) else { break };
+            // `until` includes its second, since the page may have ended within it.
+            if filter.until != Some(oldest) {
+                (filter.until, size) = (Some(oldest), Self::PAGE);
+            } else if size < HISTORY_LIMIT {
+                size = HISTORY_LIMIT;
+            } else if oldest.is_zero() {
+                break;
+            } else {
+                tracing::warn!(
+                    "over {HISTORY_LIMIT} events are stamped {oldest}; the relay shows no more of them"
+                );
+                (filter.until, size) = (Some(oldest - 1), Self::PAGE);
+            }
+        }
+        let surplus = found.len().saturating_sub(wanted);
+        Ok(found.into_values().skip(surplus).collect())
+    }
+
+    /// The newest stored matches, at most [`Self::PAGE`], then new ones. It begins
+    /// again after a reconnect, and when its reader has fallen [`Self::BACKLOG`]
+    /// behind; each beginning ends in [`Heard::Live`].
+    pub fn subscribe(&self, filter: Filter) -> Subscription {
+        let (reader, deliveries) = mpsc::channel(Self::BACKLOG);
+        let id = self.begin(Work::Subscribe { filter: one_page(filter), reader });
+        Subscription { id, deliveries, commands: self.0.commands.downgrade() }
+    }
+
+    async fn page(&self, filter: Filter) -> Result<Page> {
+        self.ask(|done| Work::Query { filter, page: Page::default(), done }).await?
+    }
+
+    async fn ask<T>(&self, work: impl FnOnce(oneshot::Sender<T>) -> Work) -> Result<T> {
+        let (done, answer) = oneshot::channel();
+        self.begin(work(done));
+        let limit = self.0.caller.deadlines.request;
+        tokio::select! {
+            biased;
+            Ok(answer) = answer => Ok(answer),
+            error = self.stays_down() => Err(error),
+            () = sleep(limit) => Err(self.0.caller.unavailable(format_args!("took no request within {limit:?}"))),
+        }
+    }
+
+    /// Returns once the link has been without a connection for too long.
+    async fn stays_down(&self) -> Error {
+        let (mut state, patience) = (self.state(), self.0.caller.deadlines.offline);
+        while state.wait_for(|state| *state != LinkState::Connected).await.is_ok() {
+            let back =
+                async { state.wait_for(|state| *state == LinkState::Connected).await.is_ok() };
+            if timeout(patience, back).await != Ok(true) {
+                break;
+            }
+        }
+        match &*state.borrow() {
+            LinkState::Down(error) => error.clone(),
+            _ => self.0.caller.unavailable("does not answer"),
+        }
+    }
+
+    fn begin(&self, work: Work) -> u64 {
+        let id = self.0.next_id.fetch_add(1, Ordering::Relaxed);
+        self.send(Command::Begin(id, Box::new(work)));
+        id
+    }
+
+    fn send(&self, command: Command) {
+        // If the task has ended, a waiting caller learns why from the state.
+        let _ = self.0.commands.send(command);
+    }
+}
+
+fn frame(event: &Event) -> Result<String, Refusal> {
+    let frame = format!(r#"["EVENT",{}]"#, event.as_json());
+    if frame.len() > FRAME_LIMIT {
+        return Err(Refusal::Rejected(format!(
+            "invalid: it takes {} bytes, and {FRAME_LIMIT} fit",
+            frame.len()
+        )));
+    }
+    Ok(frame)
+}
+
+fn one_page(filter: Filter) -> Filter {
+    let limit = filter.limit.map_or(Link::PAGE, |limit| limit.min(Link::PAGE));
+    filter.limit(limit)
+}
+
+/// About what an event takes in memory.
+fn weight(event: &Event) -> usize {
+    let tags = event
+        .tags
+        .iter()
+        .flat_map(|tag| tag.as_slice())
+        .map(|value| size_of::<String>() + value.len());
+    size_of::<Event>() + event.content.len() + tags.sum::<usize>()
+}
+
+/// Ends at the relay when it is dropped. It does not keep its link open.
+pub struct Subscription {
+    id: u64,
+    deliveries: mpsc::Receiver<Delivery>,
+    commands: mpsc::WeakUnboundedSender<Command>,
+}
+
+impl Subscription {
+    /// None after [`Heard::Closed`], or once the link is gone. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> Option<Heard> {
+        loop {
+            match self.deliveries.recv().await? {
+                Delivery::Heard(heard) => return Some(heard),
+                Delivery::Overrun => self.send(Command::Resume(self.id)),
+            }
+        }
+    }
+
+    fn send(&self, command: Command) {
+        if let Some(commands) = self.commands.upgrade() {
+            let _ = commands.send(command);
+        }
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.send(Command::End(self.id));
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::TooOld => Error::refused(
+                "the relay refused an event stamped too far from its own time",
+                "run `beehive doctor` to check this computer's clock",
+            ),
+            Refusal::Rejected(why) => Error::refused(
+                format!("the relay refused: {why}"),
+                "run `beehive channel list` to see what it allows",
+            ),
+            Refusal::Offline(error) => error,
+        }
+    }
+}
