@@ -1,0 +1,68 @@
+//! The OS keyring. Nothing here shows a prompt, since a service has nobody to answer one.
+
+#[cfg_attr(target_os = "macos", path = "keychain.rs")]
+#[cfg_attr(target_os = "linux", path = "secret_service.rs")]
+mod platform;
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use secrecy::zeroize::Zeroizing;
+use secrecy::{ExposeSecret, SecretString};
+use uuid::Uuid;
+
+use super::{SecretId, damaged};
+use crate::model::{Error, Result};
+
+const SERVICE: &str = "beehive";
+const DEADLINE: Duration = Duration::from_secs(20);
+
+/// The entries of one state folder.
+#[derive(Clone)]
+pub struct Keyring(Uuid);
+
+impl Keyring {
+    pub fn new(folder: Uuid) -> Self {
+        Self(folder)
+    }
+
+    pub async fn probe() -> Result<()> {
+        bounded(platform::probe()).await
+    }
+
+    pub async fn read(&self, id: SecretId) -> Result<Option<SecretString>> {
+        let Some(bytes) = bounded(platform::read(&self.account(id))).await?.map(Zeroizing::new)
+        else {
+            return Ok(None);
+        };
+        Ok(Some(str::from_utf8(&bytes).map_err(|_| damaged(id))?.into()))
+    }
+
+    pub async fn write(&self, id: SecretId, secret: &SecretString) -> Result<()> {
+        bounded(platform::write(&self.account(id), secret.expose_secret().as_bytes())).await
+    }
+
+    pub async fn remove(&self, id: SecretId) -> Result<()> {
+        bounded(platform::remove(&self.account(id))).await
+    }
+
+    fn account(&self, id: SecretId) -> String {
+        format!("{}/{id}", self.0)
+    }
+}
+
+async fn bounded<T>(call: impl Future<Output = Result<T, platform::Failure>>) -> Result<T> {
+    let silent = |_| absent(format!("it gave no answer in {} s", DEADLINE.as_secs()));
+    tokio::time::timeout(DEADLINE, call).await.map_err(silent)?.map_err(platform::explain)
+}
+
+fn locked(unlock: &str) -> Error {
+    Error::locked("the keyring is locked", format!("unlock it, as with `{unlock}`"))
+}
+
+fn absent(cause: impl Display) -> Error {
+    Error::unavailable(
+        format!("there is no keyring to use: {cause}"),
+        "run this in your desktop session, or set up a headless host with `beehive init --secrets file`",
+    )
+}
