@@ -1,1 +1,130 @@
-//! Providers and their credentials.
+//! Model services and their credentials.
+
+use uuid::Uuid;
+
+use super::Client;
+use crate::model::provider::{Provider, ProviderKind};
+use crate::model::runtime::Runtime;
+use crate::model::{Error, Name, Result, text};
+use crate::provider::{Account, Credential, Listing};
+use crate::vault::SecretId;
+
+/// A provider whose credential is stored.
+#[derive(Debug, serde::Serialize)]
+pub struct Saved {
+    #[serde(flatten)]
+    pub provider: Provider,
+    /// Why the credential is unproven, if the service gave no verdict on it.
+    pub unchecked: Option<String>,
+}
+
+impl Client {
+    /// Fails as adding would, before anyone is asked for a key.
+    pub async fn can_add_provider(&self, name: &Name) -> Result<()> {
+        if let Some(taken) = self.store.get::<Provider>(name)? {
+            return Err(Error::conflict(
+                format!("the provider `{}` exists already", taken.name),
+                format!("choose another name, or run `beehive provider set-key {}`", taken.name),
+            ));
+        }
+        self.vault()?.health().await
+    }
+
+    /// A credential that the service rejects stores nothing.
+    pub async fn add_provider(&self, provider: Provider, credential: Credential) -> Result<Saved> {
+        self.save(provider, credential, |provider| self.store.insert(provider)).await
+    }
+
+    /// Running agents use it from their next request on.
+    pub async fn set_credential(&self, name: &Name, credential: Credential) -> Result<Saved> {
+        let old: Provider = self.store.require(name)?;
+        let switch = |new: &Provider| {
+            let unchanged =
+                |stored: &mut Provider| match std::mem::replace(stored, new.clone()) == old {
+                    true => Ok(()),
+                    false => Err(Error::conflict(
+                        format!("the provider `{name}` changed meanwhile"),
+                        "run the command again",
+                    )),
+                };
+            self.store.update(name, unchanged).map(drop)
+        };
+        let saved = self
+            .save(Provider { credential: Uuid::new_v4(), ..old.clone() }, credential, switch)
+            .await?;
+        self.forget_credential(&old).await.map_err(|error| {
+            error.within("the new credential is in use, but the old one is still stored")
+        })?;
+        Ok(saved)
+    }
+
+    /// Refuses while a runtime that is not retired names it.
+    pub async fn remove_provider(&self, name: &Name) -> Result<Provider> {
+        let provider: Provider = self.store.require(name)?;
+        let runtimes = self.store.list::<Runtime>()?;
+        let users: Vec<_> = runtimes
+            .iter()
+            .filter(|runtime| !runtime.retired && runtime.provider.as_ref() == Some(name))
+            .collect();
+        if let Some(first) = users.first() {
+            return Err(Error::conflict(
+                format!(
+                    "the provider `{name}` is in use by: {}",
+                    text::list(users.iter().map(|runtime| &runtime.name))
+                ),
+                format!("run `beehive runtime retire {}` first", first.name),
+            ));
+        }
+        // The secret goes first: a record without one can be seen, and removed again.
+        self.forget_credential(&provider).await?;
+        self.store.remove::<Provider>(name).map(|()| provider)
+    }
+
+    pub async fn provider_models(&self, name: &Name) -> Result<Listing> {
+        self.account(name)?.models().await
+    }
+
+    /// Proves the stored credential without spending tokens. The text says why the service gave no verdict.
+    pub async fn check_provider(&self, name: &Name) -> Result<Option<String>> {
+        Ok(self.account(name)?.check().await?.err().map(|error| error.message))
+    }
+
+    fn account(&self, name: &Name) -> Result<Account> {
+        Account::open(self.store.require(name)?, self.vault()?)
+    }
+
+    async fn save(
+        &self,
+        provider: Provider,
+        credential: Credential,
+        commit: impl FnOnce(&Provider) -> Result<()>,
+    ) -> Result<Saved> {
+        let local = matches!(provider.kind, ProviderKind::OpenaiCompatible | ProviderKind::Mesh)
+            || provider.url.scheme() == "http";
+        if credential.is_empty() && !local {
+            return Err(Error::invalid(
+                "the key is empty",
+                "run the command again, and give the key at the prompt or on standard input",
+            ));
+        }
+        let trial = Account::trial(provider.clone(), credential.clone())?;
+        let verdict = trial.check().await.map_err(|error| {
+            error.with_hint("nothing was stored; run the command again with a working credential")
+        })?;
+        // The check may have renewed it.
+        let credential = trial.credential().await.unwrap_or(credential);
+        self.vault()?
+            .add(SecretId::Provider(provider.credential), &credential.encode(), async || {
+                commit(&provider)
+            })
+            .await?;
+        Ok(Saved { provider, unchecked: verdict.err().map(|error| error.message) })
+    }
+
+    async fn forget_credential(&self, provider: &Provider) -> Result<()> {
+        let (vault, id) = (self.vault()?, SecretId::Provider(provider.credential));
+        // A renewal that is under way would write the secret back.
+        let _alone = vault.lock(id).await?;
+        vault.remove(id).await
+    }
+}

@@ -1,0 +1,242 @@
+//! A provider on loopback with no model behind it. It speaks all three dialects under
+//! any prefix, records what it is asked, and answers as it is told.
+
+mod request;
+mod wire;
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
+
+use axum::body::{Body, Bytes};
+use axum::extract::DefaultBodyLimit;
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, UPGRADE};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use axum::{Json, Router};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+pub use self::request::Request;
+use self::wire::Content;
+use crate::model::provider::{Dialect, Tokens};
+use crate::model::{Context, Result};
+
+/// The text of the default answer.
+pub const REPLY: &str = "The loopback provider answers.";
+/// What each answer says that it used.
+pub const USAGE: Tokens = Tokens { input: 10, cached: 4, output: 3 };
+
+/// It stops listening when it is dropped.
+pub struct Loopback {
+    url: String,
+    state: watch::Sender<State>,
+    _stop: DropGuard,
+}
+
+#[derive(Clone, Debug)]
+pub enum Answer {
+    Text(String),
+    /// An error status, with a `Retry-After` header if there are seconds.
+    Fail {
+        status: u16,
+        retry_after: Option<u64>,
+    },
+    /// Starts a stream, then stalls until the peer leaves or [`Loopback::release`] is called.
+    Hang,
+    /// An error event inside a stream that began with 200.
+    StreamError,
+    /// A stream that ends after its first event.
+    CutShort,
+    /// A call of the harness's shell tool with this command.
+    Shell(String),
+    /// A call of the tool whose name contains `name`.
+    Tool {
+        name: String,
+        arguments: Value,
+    },
+}
+
+struct State {
+    key: String,
+    models: Vec<String>,
+    always: Answer,
+    once: VecDeque<Answer>,
+    requests: Vec<Request>,
+    releases: usize,
+    hung_up: usize,
+}
+
+impl Loopback {
+    /// Any other key gets 401. An empty `key` admits everyone.
+    pub async fn start(key: &str) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+            .await
+            .context("cannot listen on loopback")?;
+        let url = format!("http://{}", listener.local_addr().context("cannot listen on loopback")?);
+        let state = watch::Sender::new(State {
+            key: key.into(),
+            models: Vec::new(),
+            always: Answer::Text(REPLY.into()),
+            once: VecDeque::new(),
+            requests: Vec::new(),
+            releases: 0,
+            hung_up: 0,
+        });
+        let stop = CancellationToken::new();
+        let loopback = Self { url, state, _stop: stop.clone().drop_guard() };
+        let listener =
+            axum::serve::ListenerExt::tap_io(listener, |stream| _ = stream.set_nodelay(true));
+        let server =
+            axum::serve(listener, loopback.router()).with_graceful_shutdown(stop.cancelled_owned());
+        tokio::spawn(server.into_future());
+        Ok(loopback)
+    }
+
+    /// An origin with no final slash.
+    pub fn url(&self) -> String {
+        self.url.clone()
+    }
+
+    /// The same provider, to serve behind other routes or checks.
+    pub fn router(&self) -> Router {
+        let state = self.state.clone();
+        let handler = move |method, uri, headers, body| serve(state, method, uri, headers, body);
+        Router::new().fallback(handler).layer(DefaultBodyLimit::max(128 << 20))
+    }
+
+    pub fn expect_key(&self, key: &str) {
+        self.state.send_modify(|state| state.key = key.into());
+    }
+
+    pub fn list_models(&self, models: &[&str]) {
+        self.state.send_modify(|state| {
+            state.models = models.iter().map(|model| model.to_string()).collect()
+        });
+    }
+
+    /// The answer whenever none is queued.
+    pub fn always(&self, answer: Answer) {
+        self.state.send_modify(|state| state.always = answer);
+    }
+
+    /// Queues an answer for one request. A tool call waits for a request that offers its tool.
+    pub fn once(&self, answer: Answer) {
+        self.state.send_modify(|state| state.once.push_back(answer));
+    }
+
+    /// Lets every hanging answer finish with [`REPLY`].
+    pub fn release(&self) {
+        self.state.send_modify(|state| state.releases += 1);
+    }
+
+    /// The model requests so far. Listings and token counts are not among them.
+    pub fn requests(&self) -> Vec<Request> {
+        self.state.borrow().requests.clone()
+    }
+
+    /// Waits for the model request with this index, counted from 0.
+    pub async fn request(&self, index: usize) -> Request {
+        until(&self.state, |state| state.requests.len() > index).await;
+        self.state.borrow().requests[index].clone()
+    }
+
+    /// Waits until peers have left `count` hanging answers in all.
+    pub async fn hung_up(&self, count: usize) {
+        until(&self.state, |state| state.hung_up >= count).await;
+    }
+}
+
+async fn until(state: &watch::Sender<State>, holds: impl Fn(&State) -> bool) {
+    // The channel cannot close while its sender is borrowed.
+    let _ = state.subscribe().wait_for(holds).await;
+}
+
+async fn serve(
+    state: watch::Sender<State>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let key_matched = request::has_key(&headers, &state.borrow().key);
+    let dialect = Dialect::ALL.into_iter().find(|dialect| uri.path().ends_with(dialect.path()));
+    let Some(dialect) = dialect.filter(|_| method == Method::POST) else {
+        return match uri.path().rsplit('/').next() {
+            _ if headers.contains_key(UPGRADE) => fail(426, None),
+            _ if !key_matched => fail(401, None),
+            Some("models") => Json(wire::models(&state.borrow().models)).into_response(),
+            Some("count_tokens") => Json(json!({ "input_tokens": USAGE.input })).into_response(),
+            Some("key") => Json(json!({ "data": {} })).into_response(),
+            _ => fail(404, None),
+        };
+    };
+    let request = Request::new(dialect, &uri, headers, &body, key_matched);
+    let (mut answer, mut releases, mut serial) =
+        (Answer::Fail { status: 401, retry_after: None }, 0, 0);
+    state.send_modify(|state| {
+        if key_matched {
+            let next = state.once.pop_front_if(|answer| request.content(answer).is_some());
+            answer = next.unwrap_or_else(|| state.always.clone());
+        }
+        (releases, serial) = (state.releases, state.requests.len());
+        state.requests.push(request.clone());
+    });
+    let content = request.content(&answer).unwrap_or(Content::Text(REPLY.into()));
+    let streamed = request.body["stream"] == true;
+    let mut parts = match streamed {
+        true => wire::events(&request, serial, &content),
+        false => vec![String::new(), wire::whole(&request, serial, &content).to_string()],
+    };
+    let rest = parts.split_off(1);
+    let hangs = matches!(answer, Answer::Hang);
+    let rest = match answer {
+        Answer::Fail { status, retry_after } => return fail(status, retry_after),
+        Answer::StreamError if streamed => vec![wire::error_event(dialect)],
+        Answer::StreamError => return fail(500, None),
+        Answer::CutShort => Vec::new(),
+        _ => rest,
+    };
+    let mut hanging = Hanging(hangs.then(|| state.clone()));
+    let rest = stream::once(async move {
+        if hangs {
+            until(&state, |state| state.releases > releases).await;
+        }
+        hanging.finish();
+        stream::iter(rest)
+    });
+    let body =
+        Body::from_stream(stream::iter(parts).chain(rest.flatten()).map(Ok::<_, Infallible>));
+    ([(CONTENT_TYPE, if streamed { "text/event-stream" } else { "application/json" })], body)
+        .into_response()
+}
+
+/// Counts a hang-up when it is dropped unfinished.
+struct Hanging(Option<watch::Sender<State>>);
+
+impl Hanging {
+    fn finish(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Hanging {
+    fn drop(&mut self) {
+        if let Some(state) = &self.0 {
+            state.send_modify(|state| state.hung_up += 1);
+        }
+    }
+}
+
+fn fail(status: u16, retry_after: Option<u64>) -> Response {
+    let headers = AppendHeaders(retry_after.map(|seconds| (RETRY_AFTER, seconds)));
+    (
+        StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY),
+        headers,
+        Json(wire::error(status)),
+    )
+        .into_response()
+}

@@ -1,0 +1,136 @@
+//! What the loopback provider saw of a model request.
+
+use axum::http::{HeaderMap, Uri};
+use serde_json::{Value, json};
+
+use super::wire::Content;
+use super::{Answer, REPLY};
+use crate::model::provider::Dialect;
+
+const SHELL_TOOLS: [&str; 5] =
+    ["bash", "shell", "exec_command", "shell_command", "run_shell_command"];
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub dialect: Dialect,
+    /// With the query.
+    pub path: String,
+    pub headers: HeaderMap,
+    pub key_matched: bool,
+    /// Empty if the request names none.
+    pub model: String,
+    pub effort: Option<String>,
+    /// The system prompt, instructions and developer messages.
+    pub system: String,
+    /// The names of the tools on offer.
+    pub tools: Vec<String>,
+    /// The text of each tool result in the conversation, oldest first.
+    pub tool_results: Vec<String>,
+    pub body: Value,
+}
+
+impl Request {
+    pub(super) fn new(
+        dialect: Dialect,
+        uri: &Uri,
+        headers: HeaderMap,
+        body: &[u8],
+        key_matched: bool,
+    ) -> Self {
+        let body: Value = serde_json::from_slice(body).unwrap_or_default();
+        let efforts = ["/output_config/effort", "/reasoning/effort", "/reasoning_effort"];
+        let instructing =
+            turns(&body).filter(|turn| turn["role"] == "system" || turn["role"] == "developer");
+        let system = [&body["system"], &body["instructions"]].into_iter().chain(instructing);
+        let parts = turns(&body).flat_map(|turn| items(&turn["content"]).chain([turn]));
+        let is_result = |part: &&Value| {
+            let kind = part["type"].as_str().unwrap_or_default();
+            part["role"] == "tool" || kind == "tool_result" || kind.ends_with("_call_output")
+        };
+        Self {
+            dialect,
+            path: uri.to_string(),
+            headers,
+            key_matched,
+            model: body["model"].as_str().unwrap_or_default().into(),
+            effort: efforts
+                .iter()
+                .find_map(|place| body.pointer(place)?.as_str())
+                .map(String::from),
+            system: text(system),
+            tools: tools(&body).map(|(name, ..)| name.into()).collect(),
+            tool_results: parts.filter(is_result).map(|result| text([result])).collect(),
+            body,
+        }
+    }
+
+    /// None if `answer` calls a tool that is not on offer.
+    pub(super) fn content(&self, answer: &Answer) -> Option<Content> {
+        let call = |name: &str, namespace: Option<&str>, arguments: &Value| Content::Call {
+            name: name.into(),
+            namespace: namespace.map(String::from),
+            arguments: arguments.clone(),
+        };
+        match answer {
+            Answer::Tool { name: part, arguments } => tools(&self.body)
+                .find(|(name, ..)| name.contains(part))
+                .map(|(name, _, space)| call(name, space, arguments)),
+            Answer::Shell(command) => {
+                let is_shell = |name: &str| {
+                    SHELL_TOOLS.contains(&name.to_lowercase().rsplit("__").next().unwrap_or(name))
+                };
+                let (name, tool, namespace) =
+                    tools(&self.body).find(|(name, ..)| is_shell(name))?;
+                let fields = &tool.get("input_schema").unwrap_or(&tool["parameters"])["properties"];
+                let field = if fields["cmd"].is_null() { "command" } else { "cmd" };
+                let command = if fields[field]["type"] == "array" {
+                    json!(["sh", "-c", command])
+                } else {
+                    json!(command)
+                };
+                let mut arguments = json!({ field: command });
+                if !fields["description"].is_null() {
+                    arguments["description"] = "Run a command".into();
+                }
+                Some(call(name, namespace, &arguments))
+            }
+            Answer::Text(text) => Some(Content::Text(text.clone())),
+            _ => Some(Content::Text(REPLY.into())),
+        }
+    }
+}
+
+pub(super) fn has_key(headers: &HeaderMap, key: &str) -> bool {
+    let is = |name, value: &str| headers.get(name).is_some_and(|sent| sent == value);
+    key.is_empty() || is("x-api-key", key) || is("authorization", &format!("Bearer {key}"))
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn turns(body: &Value) -> impl Iterator<Item = &Value> {
+    items(&body["messages"]).chain(items(&body["input"]))
+}
+
+/// The name, definition and namespace of each tool. Responses can carry tools in its input too.
+fn tools(body: &Value) -> impl Iterator<Item = (&str, &Value, Option<&str>)> {
+    let offered = [body].into_iter().chain(turns(body)).flat_map(|holder| items(&holder["tools"]));
+    let each = offered.flat_map(|tool| match tool["tools"].as_array() {
+        Some(members) => members.iter().map(|member| (member, tool["name"].as_str())).collect(),
+        None => vec![(tool.get("function").unwrap_or(tool), None)],
+    });
+    each.filter_map(|(tool, namespace)| {
+        Some((tool["name"].as_str().or(tool["type"].as_str())?, tool, namespace))
+    })
+}
+
+fn text<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
+    let texts = values.into_iter().map(|value| match value {
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => text(parts.iter().collect::<Vec<_>>()),
+        Value::Object(_) => text(vec![&value["text"], &value["content"], &value["output"]]),
+        _ => String::new(),
+    });
+    texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,197 @@
+//! Answers in each dialect.
+
+use serde_json::{Value, json};
+
+use super::{Request, USAGE};
+use crate::model::provider::Dialect::{self, *};
+use crate::store::now;
+
+pub enum Content {
+    Text(String),
+    Call { name: String, namespace: Option<String>, arguments: Value },
+}
+
+/// The answer to a request that is not streamed. `serial` makes its ids unique.
+pub fn whole(request: &Request, serial: usize, content: &Content) -> Value {
+    let (model, call_id) = (&request.model, format!("call_{serial}"));
+    let (input, cached, output) = (USAGE.input, USAGE.cached, USAGE.output);
+    match request.dialect {
+        AnthropicMessages => {
+            let (block, stop) = match content {
+                Content::Text(text) => (json!({ "type": "text", "text": text }), "end_turn"),
+                Content::Call { name, arguments, .. } => (
+                    json!({ "type": "tool_use", "id": call_id, "name": name, "input": arguments }),
+                    "tool_use",
+                ),
+            };
+            json!({
+                "id": format!("msg_{serial}"), "type": "message", "role": "assistant", "model": model,
+                "content": [block], "stop_reason": stop, "stop_sequence": null,
+                "usage": { "input_tokens": input - cached, "cache_read_input_tokens": cached, "output_tokens": output },
+            })
+        }
+        OpenaiResponses => {
+            let mut item = match content {
+                Content::Text(text) => json!({
+                    "type": "message", "role": "assistant",
+                    "content": [{ "type": "output_text", "text": text, "annotations": [] }],
+                }),
+                Content::Call { name, arguments, .. } => json!({
+                    "type": "function_call", "call_id": call_id, "name": name, "arguments": arguments.to_string(),
+                }),
+            };
+            if let Content::Call { namespace: Some(namespace), .. } = content {
+                item["namespace"] = json!(namespace);
+            }
+            json!({
+                "id": format!("resp_{serial}"), "object": "response", "created_at": now(), "model": model,
+                "status": "completed",
+                "output": [with(&item, json!({ "id": format!("item_{serial}"), "status": "completed" }))],
+                "usage": {
+                    "input_tokens": input, "input_tokens_details": { "cached_tokens": cached },
+                    "output_tokens": output, "total_tokens": USAGE.total(),
+                },
+            })
+        }
+        OpenaiChat => {
+            let (message, finish) = match content {
+                Content::Text(text) => (json!({ "role": "assistant", "content": text }), "stop"),
+                Content::Call { name, arguments, .. } => {
+                    let function = json!({ "name": name, "arguments": arguments.to_string() });
+                    let call = json!({ "index": 0, "id": call_id, "type": "function", "function": function });
+                    (json!({ "role": "assistant", "tool_calls": [call] }), "tool_calls")
+                }
+            };
+            json!({
+                "id": format!("chatcmpl-{serial}"), "object": "chat.completion", "created": now(), "model": model,
+                "choices": [{ "index": 0, "message": message, "finish_reason": finish }],
+                "usage": {
+                    "prompt_tokens": input, "prompt_tokens_details": { "cached_tokens": cached },
+                    "completion_tokens": output, "total_tokens": USAGE.total(),
+                },
+            })
+        }
+    }
+}
+
+/// The same answer as server-sent events.
+pub fn events(request: &Request, serial: usize, content: &Content) -> Vec<String> {
+    let whole = whole(request, serial, content);
+    let events = match request.dialect {
+        AnthropicMessages => message_events(&whole, content),
+        OpenaiResponses => response_events(&whole, content),
+        OpenaiChat => chat_events(&whole, request.body["stream_options"]["include_usage"] == true),
+    };
+    events
+        .iter()
+        .map(event)
+        .chain((request.dialect == OpenaiChat).then(|| "data: [DONE]\n\n".into()))
+        .collect()
+}
+
+fn message_events(whole: &Value, content: &Content) -> Vec<Value> {
+    let (empty, delta) = match content {
+        Content::Text(text) => {
+            (json!({ "text": "" }), json!({ "type": "text_delta", "text": text }))
+        }
+        Content::Call { arguments, .. } => (
+            json!({ "input": {} }),
+            json!({ "type": "input_json_delta", "partial_json": arguments.to_string() }),
+        ),
+    };
+    let usage = with(&whole["usage"], json!({ "output_tokens": 1 }));
+    vec![
+        json!({ "type": "message_start", "message": with(whole, json!({ "content": [], "stop_reason": null, "usage": usage })) }),
+        json!({ "type": "content_block_start", "index": 0, "content_block": with(&whole["content"][0], empty) }),
+        json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
+        json!({ "type": "content_block_stop", "index": 0 }),
+        json!({
+            "type": "message_delta", "usage": { "output_tokens": USAGE.output },
+            "delta": { "stop_reason": whole["stop_reason"], "stop_sequence": null },
+        }),
+        json!({ "type": "message_stop" }),
+    ]
+}
+
+fn response_events(whole: &Value, content: &Content) -> Vec<Value> {
+    let item = &whole["output"][0];
+    let begun = with(whole, json!({ "status": "in_progress", "output": [], "usage": null }));
+    let mut events = vec![json!({ "type": "response.created", "response": begun })];
+    let steps = match content {
+        Content::Text(text) => vec![
+            json!({ "type": "response.output_item.added", "item": with(item, json!({ "content": [] })) }),
+            json!({ "type": "response.content_part.added", "part": with(&item["content"][0], json!({ "text": "" })) }),
+            json!({ "type": "response.output_text.delta", "delta": text }),
+            json!({ "type": "response.output_text.done", "text": text }),
+        ],
+        Content::Call { .. } => vec![
+            json!({ "type": "response.output_item.added", "item": with(item, json!({ "arguments": "" })) }),
+            json!({ "type": "response.function_call_arguments.delta", "delta": item["arguments"] }),
+            json!({ "type": "response.function_call_arguments.done", "arguments": item["arguments"] }),
+        ],
+    };
+    let place = json!({ "output_index": 0, "content_index": 0, "item_id": item["id"] });
+    events.extend(steps.into_iter().map(|step| with(&place, step)));
+    events.push(json!({ "type": "response.output_item.done", "output_index": 0, "item": item }));
+    events.push(json!({ "type": "response.completed", "response": whole }));
+    events
+        .iter()
+        .enumerate()
+        .map(|(number, event)| with(event, json!({ "sequence_number": number })))
+        .collect()
+}
+
+/// As at OpenAI, usage comes only when it is asked for, in a last chunk with no choices.
+fn chat_events(whole: &Value, with_usage: bool) -> Vec<Value> {
+    let chunk = with(whole, json!({ "object": "chat.completion.chunk", "choices": [] }));
+    let step = |delta: &Value, finish: &Value| {
+        with(
+            &chunk,
+            json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": finish }], "usage": null }),
+        )
+    };
+    let choice = &whole["choices"][0];
+    let steps = [
+        step(&json!({ "role": "assistant" }), &Value::Null),
+        step(&choice["message"], &Value::Null),
+        step(&json!({}), &choice["finish_reason"]),
+    ];
+    steps.into_iter().chain(with_usage.then_some(chunk)).collect()
+}
+
+pub fn error(status: u16) -> Value {
+    let kind = match status {
+        401 => "authentication_error",
+        404 => "not_found_error",
+        429 => "rate_limit_error",
+        529 => "overloaded_error",
+        _ => "api_error",
+    };
+    json!({ "type": "error", "error": { "type": kind, "code": kind, "message": format!("loopback failure {status}") } })
+}
+
+pub fn error_event(dialect: Dialect) -> String {
+    let error = &error(500)["error"];
+    event(&match dialect {
+        AnthropicMessages => json!({ "type": "error", "error": error }),
+        OpenaiResponses => {
+            json!({ "type": "response.failed", "response": { "status": "failed", "error": error } })
+        }
+        OpenaiChat => json!({ "error": error }),
+    })
+}
+
+pub fn models(ids: &[String]) -> Value {
+    json!({ "object": "list", "data": ids.iter().map(|id| json!({ "id": id, "object": "model" })).collect::<Vec<_>>() })
+}
+
+fn event(data: &Value) -> String {
+    let name = data["type"].as_str().map(|name| format!("event: {name}\n")).unwrap_or_default();
+    format!("{name}data: {data}\n\n")
+}
+
+/// `object` with the fields of `changes` set.
+fn with(object: &Value, changes: Value) -> Value {
+    let fields = [object, &changes].into_iter().filter_map(Value::as_object).flatten();
+    fields.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
