@@ -17,10 +17,14 @@ const MODEL_VARIABLES: [&str; 4] = [
     "CLAUDE_CODE_SUBAGENT_MODEL",
 ];
 
-const SWITCHES: [(&str, &str); 6] = [
+const SWITCHES: [(&str, &str); 9] = [
     ("CLAUDE_CODE_SUBAGENT_MODEL_FORCE", "1"),
     // Otherwise an older model is reported while its successor is called.
     ("CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP", "1"),
+    ("CLAUDE_CODE_NO_MODEL_FALLBACK", "1"),
+    ("CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK", "1"),
+    // A scheduled prompt would run outside any turn.
+    ("CLAUDE_CODE_DISABLE_CRON", "1"),
     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
     ("CLAUDE_CODE_MAX_RETRIES", "0"),
     // An account's mail and drive connectors come with its sign-in, whatever the home.
@@ -88,7 +92,7 @@ impl Contract for Claude {
         }
         dialogue.set_option(&mut session, "mode", MODE, Cause::Unsupported)?;
         session.report.check_mode(&[MODE])?;
-        dialogue.ready(&session.id, session.report.complete(launch)?)
+        dialogue.ready(&session.id, session.report.naming_model(launch)?)
     }
 
     fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {
@@ -96,4 +100,27 @@ impl Contract for Claude {
         report.check_mode(&[MODE, "plan"])?;
         report.check(launch)
     }
+
+    fn judge(launch: &Launch, turn: Turn) -> Outcome {
+        // With no gateway, this list of the models that were billed is the only sight of the wire.
+        let usage =
+            turn.answer.as_ref().ok().map(|result| &result["_meta"]["quota"]["model_usage"]);
+        let billed = usage.and_then(Json::as_array).into_iter().flatten();
+        match billed
+            .filter_map(|entry| entry["model"].as_str())
+            .find(|id| !is_same(id, &launch.model))
+        {
+            Some(other) if launch.gateway().is_none() => {
+                Outcome::Failed(format!("Claude answered with {other}, not {}", launch.model))
+            }
+            _ => turn.outcome(),
+        }
+    }
+}
+
+/// A billed id may add the model's date, or its context size in brackets.
+fn is_same(billed: &str, model: &str) -> bool {
+    billed
+        .strip_prefix(model)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with("-20") || rest.starts_with('['))
 }

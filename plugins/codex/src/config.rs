@@ -1,10 +1,10 @@
-//! Codex's `config.toml`.
+//! Codex's settings.
 
 use beehive_sdk::*;
 
 use crate::TOKEN;
 
-const FEATURES_OFF: [&str; 13] = [
+const FEATURES_OFF: [&str; 14] = [
     // These call other models.
     "multi_agent",
     "guardian_approval",
@@ -21,6 +21,8 @@ const FEATURES_OFF: [&str; 13] = [
     "skill_mcp_dependency_install",
     // Writes the environment, token included, to disk.
     "shell_snapshot",
+    // These keep a turn going.
+    "goals",
     "unbounded_connection_retries",
 ];
 
@@ -28,6 +30,8 @@ pub fn toml(launch: &Launch) -> String {
     let mut config = json!({
         "model": launch.model,
         "model_reasoning_effort": launch.effort,
+        // Newer models get subagents whatever the feature says.
+        "agents": { "enabled": false },
         "web_search": "disabled",
         "check_for_update_on_startup": false,
         "analytics": { "enabled": false },
@@ -58,6 +62,23 @@ pub fn toml(launch: &Launch) -> String {
         });
     }
     entries(&config).join("\n") + "\n"
+}
+
+/// The settings that differ from worker to worker, and so cannot be in the shared home.
+/// A server given over ACP would have its tools behind a search, and some run unasked.
+pub fn tool_servers(launch: &Launch) -> Json {
+    let approval = if launch.permissions == Permissions::Allow { "approve" } else { "prompt" };
+    let servers = launch.tools.iter().map(|ToolServer { name, command, args, env }| {
+        let server = json!({
+            "command": command,
+            "args": args,
+            "env": env.iter().cloned().collect::<Json>(),
+            "default_tools_approval_mode": approval,
+            "omit_tools_from": ["deferred"],
+        });
+        (name.clone(), server)
+    });
+    json!({ "mcp_servers": servers.collect::<Json>() })
 }
 
 /// JSON's strings, numbers and lists of them are TOML as they stand. A null is left out.

@@ -13,14 +13,18 @@ const TOKEN: &str = "BEEHIVE_GATEWAY_TOKEN";
 const HOW_TO_ASK: &str = "\n\nNo command can run inside the sandbox. Set `sandbox_permissions` to \
     `require_escalated` on every command, even one that only reads; the user is then asked.";
 
+/// Codex cancels its own turn when a request is refused.
+const REFUSED: &str = "I stopped here, as my request was not allowed.";
+
 /// How the errors begin that the adapter sends as a message, in a turn that ends well.
-const ERRORS: [&str; 9] = [
+const ERRORS: [&str; 10] = [
+    "{\"error\":",
     "exceeded retry limit",
     "unexpected status",
     "stream disconnected before completion",
     "Connection failed:",
     "Error while reading the server response",
-    "We're currently experiencing high demand",
+    "We’re currently experiencing high demand",
     "Selected model is at capacity",
     "Codex ran out of room",
     "Your access token could not be refreshed",
@@ -37,7 +41,7 @@ impl Contract for Codex {
             Program::new(ADAPTER).probe(["--version"]).npm(PACKAGE, "2.14.1", "dist/index.js");
         let codex = Harness::new("codex", "Codex")
             .program(adapter)
-            .variables(["CODEX_HOME", "INITIAL_AGENT_MODE", TOKEN])
+            .variables(["CODEX_HOME", "CODEX_CONFIG", "INITIAL_AGENT_MODE", TOKEN])
             .methods(["session/set_title", "session/set_config_option"])
             .instruction_files(["AGENTS.md", "AGENTS.override.md"])
             .dialects([Dialect::OpenaiResponses])
@@ -53,6 +57,7 @@ impl Contract for Codex {
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {
         Ok(Plan::run(ADAPTER)
             .set("CODEX_HOME", launch.in_home(".codex"))
+            .set("CODEX_CONFIG", config::tool_servers(launch).to_string())
             // A mode that is set over ACP does not outlast a load.
             .set("INITIAL_AGENT_MODE", mode(launch))
             .set_some(TOKEN, launch.gateway().map(|_| Value::GatewayToken))
@@ -69,12 +74,14 @@ impl Contract for Codex {
         if launch.permissions == Permissions::Ask {
             prompt += HOW_TO_ASK;
         }
-        let mut session = dialogue.open(system_prompt(&prompt))?;
+        let mut fields = system_prompt(&prompt);
+        fields["mcpServers"] = json!([]);
+        let mut session = dialogue.open(fields)?;
         // A session with no title sends its first prompt to another model for one.
         dialogue.set_title(&session)?;
         if dialogue.is_load() {
             dialogue.set_option(&mut session, "model", &launch.model, Cause::WrongModel)?;
-            if let Some(effort) = &launch.effort {
+            if let (Some(effort), Some(_)) = (&launch.effort, &session.report.effort) {
                 dialogue.set_option(
                     &mut session,
                     "reasoning_effort",
@@ -84,7 +91,8 @@ impl Contract for Codex {
             }
         }
         session.report.check_mode(&[mode(launch)])?;
-        dialogue.ready(&session.id, session.report.complete(launch)?)
+        // For a model outside its catalog, Codex sends the effort but has no option to report it by.
+        dialogue.ready(&session.id, session.report.naming_model(launch)?)
     }
 
     fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {
@@ -93,8 +101,19 @@ impl Contract for Codex {
         report.check(launch)
     }
 
-    fn judge(_launch: &Launch, turn: Turn) -> Outcome {
-        turn.without_notices(&NOTICES).failing_on(&ERRORS).outcome()
+    fn judge(launch: &Launch, turn: Turn) -> Outcome {
+        let turn = turn.without_notices(&NOTICES);
+        let Ok(result) = &turn.answer else { return turn.outcome() };
+        if result["stopReason"] == "cancelled" && launch.permissions == Permissions::Ask {
+            return Outcome::Reply(format!("{}\n\n{REFUSED}", turn.text()).trim_start().into());
+        }
+        // No model was heard from, so whatever was said is the adapter's.
+        if result["_meta"]["quota"].get("token_count") == Some(&Json::Null)
+            && turn.provider_status != Some(200)
+        {
+            return turn.failing_on(&[""]).outcome();
+        }
+        turn.failing_on(&ERRORS).outcome()
     }
 }
 

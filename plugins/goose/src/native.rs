@@ -15,6 +15,9 @@ const SWITCHES: [(&str, &str); 4] = [
     ("GOOSE_PROVIDER_SKIP_BACKOFF", "true"),
 ];
 
+/// These pick other models, run prompts outside any turn, or turn on further extensions.
+const EXTENSIONS_OFF: [&str; 4] = ["summon", "apps", "scheduler", "extensionmanager"];
+
 /// How the errors begin that Goose sends as a message, in a turn that ends well.
 const ERRORS: [&str; 4] = [
     "Ran into this error",
@@ -36,23 +39,31 @@ pub fn describe(harness: Harness) -> Harness {
         .variables(SWITCHES.map(|(name, _)| name))
         .methods([SET_PROMPT, SET_FOLDER, "session/set_config_option"])
         .dialects([Dialect::AnthropicMessages, Dialect::OpenaiResponses, Dialect::OpenaiChat])
-        .efforts(["low", "medium", "high", "max"])
+        .efforts(["none", "low", "medium", "high", "xhigh", "max"])
 }
 
 pub fn plan(launch: &Launch, plan: Plan) -> Result<Plan, Refusal> {
     let gateway = launch.require_gateway()?;
+    let off = |name: &str| {
+        (name.to_owned(), json!({ "enabled": false, "type": "platform", "name": name }))
+    };
+    let extensions: Json = EXTENSIONS_OFF.into_iter().map(off).collect();
     let plan = plan
         .set("GOOSE_MODEL", &launch.model)
-        .set_some("GOOSE_THINKING_EFFORT", launch.effort.as_ref())
+        .set_some("GOOSE_THINKING_EFFORT", level(launch)?)
         .set("GOOSE_MODE", mode(launch))
-        .set_all(SWITCHES);
+        .set_all(SWITCHES)
+        .file(".config/goose/config.yaml", json!({ "extensions": extensions }))
+        // Where "always allow" is kept.
+        .file(".config/goose/permission.yaml", "{}");
     let path = match gateway.dialect()? {
         Dialect::AnthropicMessages => {
             let plan = plan.set("GOOSE_PROVIDER", "anthropic").set("ANTHROPIC_HOST", &gateway.url);
             return Ok(plan.set("ANTHROPIC_API_KEY", Value::GatewayToken));
         }
         Dialect::OpenaiResponses => "v1/responses",
-        Dialect::OpenaiChat => "v1/chat/completions",
+        // Spelt as the default, the path gives way to `v1/responses` for OpenAI's newer models.
+        Dialect::OpenaiChat => "./v1/chat/completions",
     };
     let plan = plan
         .set("GOOSE_PROVIDER", "openai")
@@ -72,12 +83,11 @@ pub fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause>
         // A loaded session comes back as it was saved.
         dialogue.set_option(&mut session, "model", &launch.model, Cause::WrongModel)?;
         dialogue.set_option(&mut session, "mode", mode(launch), Cause::Unsupported)?;
-        if let Some(effort) = &launch.effort {
-            dialogue.set_option(&mut session, "thinking_effort", effort, Cause::WrongEffort)?;
+        if let Some(level) = level(launch)? {
+            dialogue.set_option(&mut session, "thinking_effort", level, Cause::WrongEffort)?;
         }
     }
-    session.report.check_mode(&[mode(launch)])?;
-    let report = session.report.complete(launch)?;
+    let report = in_our_words(launch, session.report)?.naming_model(launch)?;
     // A loaded session has lost it, so it is sent each time.
     if !launch.profile.is_empty() {
         let params = json!({ "sessionId": session.id, "mode": "append", "key": "beehive", "text": launch.profile });
@@ -87,9 +97,7 @@ pub fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause>
 }
 
 pub fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {
-    let report = Report::read(update);
-    report.check_mode(&[mode(launch)])?;
-    report.check(launch)
+    in_our_words(launch, Report::read(update))?.check(launch)
 }
 
 pub fn judge(turn: Turn) -> Outcome {
@@ -98,4 +106,24 @@ pub fn judge(turn: Turn) -> Outcome {
 
 fn mode(launch: &Launch) -> &'static str {
     if launch.permissions == Permissions::Allow { "auto" } else { "approve" }
+}
+
+/// The effort as Goose spells it. Its `max` is sent as `max` to Anthropic, and as `xhigh` to OpenAI.
+fn level(launch: &Launch) -> Result<Option<&str>, Refusal> {
+    let is_anthropic = launch.require_gateway()?.dialect()? == Dialect::AnthropicMessages;
+    match (launch.effort.as_deref(), is_anthropic) {
+        (Some("none"), _) => Ok(Some("off")),
+        (Some("xhigh"), false) => Ok(Some("max")),
+        (Some(effort @ "xhigh"), true) | (Some(effort @ "max"), false) => {
+            let detail = format!("Goose cannot send the effort {effort} for {}", launch.model);
+            Err(Refusal::new(Cause::WrongEffort, detail))
+        }
+        (effort, _) => Ok(effort),
+    }
+}
+
+fn in_our_words(launch: &Launch, report: Report) -> Result<Report, Refusal> {
+    report.check_mode(&[mode(launch)])?;
+    let is_ours = report.effort.as_deref() == level(launch)?;
+    Ok(if is_ours { Report { effort: launch.effort.clone(), ..report } } else { report })
 }

@@ -83,15 +83,9 @@ impl Contract for Pi {
     fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause> {
         dialogue.expect_agent(adapter(&launch.harness))?;
         let mut fields = json!({ "mcpServers": [] });
-        if is_fork(launch) {
-            if dialogue.is_load() {
-                let detail = "`buzz-pi-acp` cannot give a loaded session its profile anew";
-                return Err(Refusal::unsupported(detail).into());
-            }
-            // It refuses a blank one.
-            if !launch.profile.trim().is_empty() {
-                fields["_meta"] = json!({ "systemPrompt": launch.profile });
-            }
+        // The fork refuses a blank one.
+        if is_fork(launch) && !launch.profile.trim().is_empty() {
+            fields["_meta"] = json!({ "systemPrompt": launch.profile });
         }
         let mut session = dialogue.open(fields)?;
         // Pi starts on another model when it does not know ours, and a loaded session on its last.
@@ -99,7 +93,7 @@ impl Contract for Pi {
         if let Some(level) = config::level(launch) {
             dialogue.set_option(&mut session, "thought_level", level, Cause::WrongEffort)?;
         }
-        dialogue.ready(&session.id, in_our_words(launch, session.report).complete(launch)?)
+        dialogue.ready(&session.id, in_our_words(launch, session.report).naming_model(launch)?)
     }
 
     fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {

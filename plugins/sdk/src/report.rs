@@ -52,20 +52,13 @@ impl Report {
         differs(Cause::WrongEffort, "effort", &self.effort, launch.effort.as_ref())
     }
 
-    /// For a harness that always names its model, and its effort wherever it applies one: silence is refused.
-    pub fn complete(self, launch: &Launch) -> Result<Self, Refusal> {
-        self.check(launch)?;
-        match (&self.model, &self.effort, &launch.effort) {
-            (None, ..) => Err(Refusal::new(
-                Cause::WrongModel,
-                format!("the harness does not report {}", launch.model),
-            )),
-            (_, None, Some(effort)) => Err(Refusal::new(
-                Cause::WrongEffort,
-                format!("the harness has no effort {effort} for {}", launch.model),
-            )),
-            _ => Ok(self),
+    /// For a harness that always names its model: silence is refused.
+    pub fn naming_model(self, launch: &Launch) -> Result<Self, Refusal> {
+        if self.model.is_none() {
+            let detail = format!("the harness does not report the model {}", launch.model);
+            return Err(Refusal::new(Cause::WrongModel, detail));
         }
+        Ok(self)
     }
 
     /// Refuses a permission mode other than these. Silence passes.

@@ -164,10 +164,10 @@ pub(crate) fn asks_for_sign_in(error: &Json) -> bool {
 pub(crate) fn error_words(error: &Json) -> String {
     let (message, data) =
         (error["message"].as_str().unwrap_or("an error with no message"), &error["data"]);
-    match data.as_str().or(data["message"].as_str()).or(data["details"].as_str()) {
-        Some(cause) => format!("{message}: {cause}"),
-        None if data.is_null() => message.into(),
-        None => format!("{message} {data}"),
+    let causes = [data, &data["message"], &data["details"], &data["errorKind"]];
+    match causes.into_iter().find_map(Json::as_str) {
+        Some(cause) if !message.contains(cause) => format!("{message} ({cause})"),
+        _ => message.into(),
     }
 }
 
@@ -182,6 +182,7 @@ fn reset_in(words: &str) -> Option<String> {
     let start = ["resets", "will reset", "try again at", "try again in"]
         .iter()
         .find_map(|cue| lower.find(cue))?;
-    let line = words[start..].split(['\n', '{', '"']).next()?;
+    let line = words[start..].split(['\n', '"']).next()?;
+    let line = line.strip_suffix(" (rate_limit)").unwrap_or(line);
     Some(line.split(". ").next()?.trim_end_matches(['.', ' ']).into())
 }
