@@ -2,7 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::{Computer, repository};
+use beehive::contract::Registry;
+use beehive::discovery::Installation;
+use beehive::keeper::Launcher;
+use beehive::model::Result;
+
+use super::{BEEHIVE, Computer, repository};
 
 impl Computer {
     /// After `init`, with every pinned harness installed.
@@ -19,6 +24,17 @@ impl Computer {
         std::os::unix::fs::symlink(installed("managed"), self.layout().harnesses()).unwrap();
         self.env.push(("BEEHIVE_SEARCH_PATH", tools().into()));
     }
+}
+
+/// What a service would launch that has none of the computer's variables. Let
+/// a command find the harness first, or this process's own PATH is searched.
+pub async fn locate(computer: &Computer, harness: &str) -> Result<Installation> {
+    let (layout, store) = (computer.layout(), computer.store());
+    let offer = Registry::load(&layout, &store).await?.offer(&harness.parse()?).await?;
+    let launcher = Launcher::new(BEEHIVE.into()).hiding(&layout);
+    let locate =
+        async move { beehive::discovery::locate(&layout, &store, &launcher, &offer).await };
+    tokio::spawn(locate).await.unwrap()
 }
 
 /// A folder with only `node` and `npm`.

@@ -38,7 +38,7 @@ pub fn pairing(
             return Err(Error::refused(message, "run `beehive runtime add` without `--provider`"));
         }
         Some(provider) => {
-            let served = provider.dialects.clone();
+            let served = crate::provider::dialects(provider, model);
             let shared: Vec<_> =
                 spoken.iter().copied().filter(|dialect| served.contains(dialect)).collect();
             if shared.is_empty() {
