@@ -33,14 +33,12 @@ impl Contract for BuzzAgent {
     }
 
     fn assess(harness: &Harness, found: &[Found]) -> Availability {
-        let availability = harness.availability(found);
-        if availability.state == State::Available && found.iter().all(|it| it.program != TOOLS) {
-            return Availability::new(
-                State::Available,
-                "it has no shell, as `buzz-dev-mcp` was not found",
-            );
-        }
-        availability
+        let has_shell = found.iter().any(|found| found.program == TOOLS);
+        harness.availability(found).noting(if has_shell {
+            ""
+        } else {
+            "it has no shell, as `buzz-dev-mcp` was not found"
+        })
     }
 
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {

@@ -50,10 +50,14 @@ impl Contract for Claude {
             .efforts(["low", "medium", "high", "xhigh", "max"])
             .login(ADAPTER, ["--cli", "auth", "login", "--claudeai"])
             .install(
-                "Run `beehive harness install claude`.",
+                "Install `@agentclientprotocol/claude-agent-acp` from npm.",
                 "https://github.com/agentclientprotocol/claude-agent-acp",
             );
         vec![claude]
+    }
+
+    fn assess(harness: &Harness, found: &[Found]) -> Availability {
+        harness.availability(found).noting("it runs the Claude Code that the adapter bundles")
     }
 
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {

@@ -6,15 +6,14 @@ use beehive_sdk::*;
 
 const ADAPTER: &str = "codex-acp";
 const PACKAGE: &str = "@agentclientprotocol/codex-acp";
+/// The adapter's own Codex, pinned. Not named `codex`, so that the operator's is never looked for.
+const CLI: &str = "bundled-codex";
 const TOKEN: &str = "BEEHIVE_GATEWAY_TOKEN";
 
 /// Codex cannot be told to ask about every command, only about those that leave its
 /// sandbox. So under `ask` that sandbox holds nothing, and the model is told why.
 const HOW_TO_ASK: &str = "\n\nNo command can run inside the sandbox. Set `sandbox_permissions` to \
     `require_escalated` on every command, even one that only reads; the user is then asked.";
-
-/// Codex cancels its own turn when a request is refused.
-const REFUSED: &str = "I stopped here, as my request was not allowed.";
 
 /// How the errors begin that the adapter sends as a message, in a turn that ends well.
 const ERRORS: [&str; 10] = [
@@ -39,24 +38,37 @@ impl Contract for Codex {
     fn describe() -> Vec<Harness> {
         let adapter =
             Program::new(ADAPTER).probe(["--version"]).npm(PACKAGE, "2.14.1", "dist/index.js");
+        let cli =
+            Program::new(CLI).probe(["--version"]).npm("@openai/codex", "0.177.4", "bin/codex.js");
         let codex = Harness::new("codex", "Codex")
             .program(adapter)
-            .variables(["CODEX_HOME", "CODEX_CONFIG", "INITIAL_AGENT_MODE", TOKEN])
+            .program(cli.optional())
+            .variables(["CODEX_HOME", "CODEX_PATH", "CODEX_CONFIG", "INITIAL_AGENT_MODE", TOKEN])
             .methods(["session/set_title", "session/set_config_option"])
             .instruction_files(["AGENTS.md", "AGENTS.override.md"])
             .dialects([Dialect::OpenaiResponses])
             .efforts(["none", "minimal", "low", "medium", "high", "xhigh", "max"])
             .login(ADAPTER, ["cli", "login", "--device-auth"])
             .install(
-                "Run `beehive harness install codex`.",
+                "Install `@agentclientprotocol/codex-acp` from npm.",
                 "https://github.com/agentclientprotocol/codex-acp",
             );
         vec![codex]
     }
 
+    fn assess(harness: &Harness, found: &[Found]) -> Availability {
+        let is_pinned = found.iter().any(|found| found.program == CLI);
+        harness.availability(found).noting(if is_pinned {
+            ""
+        } else {
+            "it runs the Codex that the adapter bundles"
+        })
+    }
+
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {
         Ok(Plan::run(ADAPTER)
             .set("CODEX_HOME", launch.in_home(".codex"))
+            .set_some("CODEX_PATH", launch.path_of(CLI))
             .set("CODEX_CONFIG", config::tool_servers(launch).to_string())
             // A mode that is set over ACP does not outlast a load.
             .set("INITIAL_AGENT_MODE", mode(launch))
@@ -101,19 +113,16 @@ impl Contract for Codex {
         report.check(launch)
     }
 
-    fn judge(launch: &Launch, turn: Turn) -> Outcome {
-        let turn = turn.without_notices(&NOTICES);
-        let Ok(result) = &turn.answer else { return turn.outcome() };
-        if result["stopReason"] == "cancelled" && launch.permissions == Permissions::Ask {
-            return Outcome::Reply(format!("{}\n\n{REFUSED}", turn.text()).trim_start().into());
-        }
-        // No model was heard from, so whatever was said is the adapter's.
-        if result["_meta"]["quota"].get("token_count") == Some(&Json::Null)
-            && turn.provider_status != Some(200)
-        {
-            return turn.failing_on(&[""]).outcome();
-        }
-        turn.failing_on(&ERRORS).outcome()
+    fn judge(_launch: &Launch, turn: Turn) -> Outcome {
+        // When no tokens were counted no model was heard, so whatever was said is the adapter's.
+        // Behind the gateway, that may be just a provider that counts none.
+        let is_unheard = turn.provider_status.is_none()
+            && turn.answer.as_ref().is_ok_and(|result| {
+                result.pointer("/_meta/quota/token_count") == Some(&Json::Null)
+            });
+        turn.without_notices(&NOTICES)
+            .failing_on(if is_unheard { &[""] } else { &ERRORS })
+            .outcome()
     }
 }
 

@@ -116,8 +116,7 @@ pub fn plan(launch: &Launch, definition: &Definition, mut plan: Plan) -> Result<
         None if in_args(definition, EFFORT) => {
             let refusal =
                 Refusal::new(Cause::WrongEffort, "the harness's arguments need an effort");
-            return Err(refusal
-                .hint("Add a runtime with one: `beehive runtime add NAME --effort EFFORT …`."));
+            return Err(refusal.hint("run `beehive runtime add` with `--effort`"));
         }
         None => plan.env.retain(|(name, _)| {
             !definition.variables.iter().any(|it| it.name == *name && has(it, EFFORT))

@@ -53,9 +53,9 @@ impl Contract for Custom {
             if is_among(name, &SYSTEM) || (is_vendors && !is_filled_in) {
                 let hint = match template {
                     Template::Acp if is_vendors => {
-                        "Give it a value with a placeholder, or remove it from `env`."
+                        "give it a value with a placeholder, or remove it from `env`"
                     }
-                    _ => "Remove it from `env`.",
+                    _ => "remove it from `env`",
                 };
                 return Err(
                     Refusal::unsupported(format!("the variable {name} is reserved")).hint(hint)
@@ -125,7 +125,7 @@ impl Template {
         let known = TEMPLATES.iter().find(|(_, id, _)| *id == definition.contract);
         known.map(|(template, ..)| *template).ok_or_else(|| {
             Refusal::unsupported(format!("there is no contract `{}`", definition.contract))
-                .hint("Set `contract` to diagnostic, goose-native or acp.")
+                .hint("set `contract` to diagnostic, goose-native or acp")
         })
     }
 
@@ -143,7 +143,7 @@ const NEVER_STARTED: &str = "a `diagnostic` harness is listed, but never started
 
 fn never_started() -> Refusal {
     Refusal::unsupported(NEVER_STARTED)
-        .hint("Set its `contract` to acp, and run `beehive harness add FILE` again.")
+        .hint("set its `contract` to acp, and run `beehive harness add FILE --replace`")
 }
 
 fn definition(launch: &Launch) -> Result<&Definition, Refusal> {
@@ -152,7 +152,7 @@ fn definition(launch: &Launch) -> Result<&Definition, Refusal> {
             "`{}` is a contract for custom harnesses, not a harness",
             launch.harness
         ))
-        .hint("Name it in a definition, and run `beehive harness add FILE`.")
+        .hint("name it in a definition, and run `beehive harness add FILE`")
     })
 }
 

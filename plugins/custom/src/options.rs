@@ -13,8 +13,8 @@ impl Options {
             Some(key) => {
                 let detail = format!("the contract `{}` has no key `{key}`", definition.contract);
                 Err(Refusal::unsupported(detail).hint(match known {
-                    [] => "Remove the key.".into(),
-                    _ => format!("Remove the key. The contract's own are {}.", known.join(", ")),
+                    [] => "remove the key".into(),
+                    _ => format!("remove the key, or write one of {}", known.join(", ")),
                 }))
             }
             None => Ok(Self(options)),
@@ -66,6 +66,5 @@ fn malformed(key: &str, expected: &str) -> Refusal {
 }
 
 pub fn faulty(detail: impl Into<String>) -> Refusal {
-    Refusal::unsupported(detail)
-        .hint("Correct the definition, and run `beehive harness add FILE` again.")
+    Refusal::unsupported(detail).hint("correct the file, and run `beehive harness add FILE` again")
 }

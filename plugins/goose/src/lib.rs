@@ -25,7 +25,7 @@ impl Contract for Goose {
         );
         let goose = native::describe(Harness::new("goose", "Goose"))
             .program(program)
-            .install("Run `beehive harness install goose`.", "https://github.com/aaif-goose/goose");
+            .install("Install Goose's CLI.", "https://github.com/aaif-goose/goose");
         vec![goose]
     }
 

@@ -27,7 +27,10 @@ impl Contract for Pi {
     fn describe() -> Vec<Harness> {
         let published = Harness::new("pi", "Pi")
             .program(Program::new("pi-acp").npm("pi-acp", "0.0.34", "dist/index.js"))
-            .install("Run `beehive harness install pi`.", "https://github.com/svkozak/pi-acp");
+            .install(
+                "Install `@earendil-works/pi-coding-agent` and `pi-acp` from npm.",
+                "https://github.com/svkozak/pi-acp",
+            );
         let fork = Harness::new("buzz-pi", "Pi (Buzz's adapter)")
             .program(Program::new("buzz-pi-acp"))
             .install(

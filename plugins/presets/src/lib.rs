@@ -151,5 +151,5 @@ fn no_contract(launch: &Launch) -> Refusal {
         "`{}` is a preset, which has no contract to run it",
         launch.harness
     ))
-    .hint("Install a plugin for it, or define it as an `acp` harness: `beehive harness add FILE`.")
+    .hint("install a plugin for it, or define it with `beehive harness add FILE`")
 }

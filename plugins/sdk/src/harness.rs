@@ -149,6 +149,11 @@ impl Availability {
     pub fn new(state: State, detail: impl Into<String>) -> Self {
         Self { state, version: None, detail: detail.into() }
     }
+
+    /// Gives an available harness this detail. Any other keeps its reason.
+    pub fn noting(self, detail: &str) -> Self {
+        if self.state == State::Available { Self { detail: detail.into(), ..self } } else { self }
+    }
 }
 
 /// The first word that starts with `x.y.z` or `vx.y.z`.

@@ -14,9 +14,8 @@ impl Launch {
     /// For a harness that has no sign-in of its own.
     pub fn require_gateway(&self) -> Result<&Gateway, Refusal> {
         self.gateway().ok_or_else(|| {
-            Refusal::unsupported(format!("`{}` has no sign-in of its own", self.harness)).hint(
-                "Give the runtime a provider: `beehive runtime add NAME --provider PROVIDER …`.",
-            )
+            Refusal::unsupported(format!("`{}` has no sign-in of its own", self.harness))
+                .hint("run `beehive runtime add` with `--provider`")
         })
     }
 

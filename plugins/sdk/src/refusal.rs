@@ -5,15 +5,11 @@ impl Refusal {
     pub fn new(cause: Cause, detail: impl Into<String>) -> Self {
         let hint = match cause {
             Cause::Unsupported | Cause::WrongHarness | Cause::ProfileRejected => {
-                "Check the harness's path and version with `beehive harness list`."
+                "check its path and version with `beehive harness list`"
             }
-            Cause::WrongModel => "Add a runtime with the model's exact id: `beehive runtime add`.",
-            Cause::WrongEffort => {
-                "Add a runtime with another effort, or with none: `beehive runtime add`."
-            }
-            Cause::NeedsSignIn => {
-                "Sign the harness in, or give the runtime a provider: `beehive runtime add`."
-            }
+            Cause::WrongModel => "run `beehive runtime add` with the model's exact id",
+            Cause::WrongEffort => "run `beehive runtime add` with another effort, or without one",
+            Cause::NeedsSignIn => "run `beehive agent login AGENT` on its host",
         };
         Self { cause, detail: detail.into(), hint: hint.into() }
     }
@@ -22,7 +18,7 @@ impl Refusal {
         Self::new(Cause::Unsupported, detail)
     }
 
-    /// What to do next.
+    /// What to do next. It is shown after the detail and a semicolon.
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: hint.into(), ..self }
     }

@@ -69,8 +69,7 @@ impl Report {
                     "the harness is in the permission mode {mode}, not {}",
                     allowed.join(" or ")
                 );
-                Err(Refusal::unsupported(detail)
-                    .hint("Restart the agent: `beehive agent restart NAME`."))
+                Err(Refusal::unsupported(detail).hint("run `beehive agent start AGENT`"))
             }
             _ => Ok(()),
         }

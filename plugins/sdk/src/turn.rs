@@ -186,3 +186,29 @@ fn reset_in(words: &str) -> Option<String> {
     let line = line.strip_suffix(" (rate_limit)").unwrap_or(line);
     Some(line.split(". ").next()?.trim_end_matches(['.', ' ']).into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_keeps_the_words_on_its_reset() {
+        for (words, reset) in [
+            ("You've hit your limit · resets 6:40pm (UTC)", Some("resets 6:40pm (UTC)")),
+            ("You've hit your usage limit. Try again at 9:05 PM.", Some("Try again at 9:05 PM")),
+            ("Rate limit: please try again in 1.5s. Visit the docs.", Some("try again in 1.5s")),
+            ("İ: 429 Too Many Requests", None),
+        ] {
+            let turn = Turn {
+                messages: vec![],
+                used_tools: false,
+                answer: Ok(Json::Null),
+                provider_status: None,
+            };
+            assert_eq!(
+                turn.failed_with(words).outcome(),
+                Outcome::OutOfQuota(reset.map(Into::into))
+            );
+        }
+    }
+}
