@@ -1,31 +1,28 @@
 //! Linux: a subreaper, a mark that children inherit, and the sandbox.
 
 mod cgroup;
+mod marked;
 mod namespaces;
 mod privileges;
 mod rules;
 mod view;
 
-use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use nix::fcntl::{OFlag, openat};
-use nix::libc;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{Signal, kill};
-use nix::sys::stat::Mode;
 use nix::unistd::Pid;
 
 pub use cgroup::Cgroup;
+pub use marked::signal_marked;
 
 use self::view::View;
+use super::Confinement;
 use super::confinement::Support;
 use super::wire::Orders;
-use super::{Confinement, Mark};
 use crate::model::{Context, Result};
 
 pub const ADOPTS_ORPHANS: bool = true;
@@ -87,58 +84,19 @@ pub fn prepare(orders: &Orders, command: &mut Command) -> Result<()> {
             namespaces::show_only(&view)?;
         }
         let mut rules = Some(rules::build(&view, orders.namespaces)?);
+        let filter = privileges::filter(orders.namespaces).context("cannot build the sandbox")?;
         let confine = move || {
             rules
                 .take()
                 .map(landlock::RulesetCreated::restrict_self)
                 .transpose()
                 .map_err(std::io::Error::other)?;
-            privileges::renounce()
+            privileges::renounce(&filter)
         };
         // SAFETY: the keeper has one thread, so its child may do anything before exec.
         unsafe { command.pre_exec(confine) };
     }
     prctl::set_child_subreaper(true).context("cannot adopt orphans")
-}
-
-/// Signals the marked processes other than this one, and returns those that had not ended.
-#[allow(unsafe_code)]
-pub fn signal_marked(mark: Mark, signal: Signal) -> std::io::Result<Vec<Pid>> {
-    let visit = |entry: std::fs::DirEntry| {
-        let pid = Some(Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
-            .filter(|pid| *pid != Pid::this())?;
-        // The open folder stands for this very process, even if its number is used again.
-        let process = File::open(entry.path()).ok()?;
-        let read = |name| {
-            let file = File::from(openat(&process, name, OFlag::O_CLOEXEC, Mode::empty()).ok()?);
-            let mut bytes = Vec::with_capacity(4096);
-            std::io::Read::read_to_end(&mut &file, &mut bytes).ok()?;
-            Some(String::from_utf8_lossy(&bytes).into_owned())
-        };
-        let hard = read("limits")?
-            .split_once("Max file locks")?
-            .1
-            .split_whitespace()
-            .nth(1)?
-            .parse()
-            .ok()?;
-        if !mark.covers(hard) {
-            return None;
-        }
-        // SAFETY: the descriptor is open, and the call accepts a null `siginfo`.
-        unsafe {
-            libc::syscall(
-                libc::SYS_pidfd_send_signal,
-                process.as_raw_fd(),
-                signal as i32,
-                0usize,
-                0,
-            )
-        };
-        let status = read("status")?;
-        (!status.contains("\nState:\tZ") || !status.contains("\nThreads:\t1\n")).then_some(pid)
-    };
-    Ok(std::fs::read_dir("/proc")?.flatten().filter_map(visit).collect())
 }
 
 /// No child's number can be used again before the keeper has reaped it.

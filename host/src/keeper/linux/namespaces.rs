@@ -144,11 +144,9 @@ fn plan(view: &View) -> Vec<(PathBuf, Place<'_>)> {
     let mut ways: Vec<_> = ways.filter(|way| way.parent() == Some(Path::new("/tmp"))).collect();
     ways.sort();
     ways.dedup();
-    places.extend(
-        ways.into_iter()
-            .filter(|way| !under(Access::Read, way))
-            .map(|way| (way.into(), Place::Empty)),
-    );
+    if view.grants.iter().all(|grant| grant.path != Path::new("/tmp")) {
+        places.extend(ways.into_iter().map(|way| (way.into(), Place::Empty)));
+    }
     // Of two grants for one path, the one to write in comes last and so lies on top.
     places.extend(view.grants.iter().rev().map(|grant| (grant.path.clone(), Place::Bind(grant))));
     let null = view.grants.iter().find(|grant| grant.path == Path::new("/dev/null"));
