@@ -9,6 +9,7 @@ pub mod plugin;
 pub mod provider;
 pub mod runtime;
 pub mod setup;
+pub mod unit;
 pub mod usage;
 
 use crate::model::Result;
