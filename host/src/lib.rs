@@ -3,9 +3,15 @@
 //! This library exists for the `beehive` binary and its tests, and is not a
 //! stable interface. `docs/architecture.md` maps the modules.
 
+// The futures of a command nest from the CLI down to the keyring.
+#![recursion_limit = "256"]
+
+pub mod acp;
+pub mod chat;
 pub mod cli;
 pub mod client;
 pub mod contract;
+pub mod control;
 pub mod discovery;
 pub mod gateway;
 pub mod keeper;
@@ -13,5 +19,7 @@ pub mod kit;
 pub mod model;
 pub mod provider;
 pub mod relay;
+pub mod run;
+pub mod service;
 pub mod store;
 pub mod vault;

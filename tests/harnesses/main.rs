@@ -4,6 +4,7 @@
 mod containment;
 mod contracts;
 mod discovery;
+mod mentions;
 mod plugins;
 mod providers;
 #[path = "../support/mod.rs"]

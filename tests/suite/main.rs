@@ -4,9 +4,12 @@
 mod catalog;
 mod containment;
 mod contracts;
+mod journey;
+mod mentions;
 mod plugins;
 mod providers;
 mod relay;
 mod service;
+mod steering;
 #[path = "../support/mod.rs"]
 pub mod support;

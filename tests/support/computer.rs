@@ -2,11 +2,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use beehive::contract::Registry;
+use beehive::store::files::private_folder;
 use beehive::store::{Layout, Store};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use tokio::sync::OnceCell;
 
 use super::PATIENCE;
 
@@ -29,6 +32,7 @@ impl Computer {
             ("HOME", home.into()),
             ("BEEHIVE_HOME", folder.path().join("state").into()),
             ("PATH", "/usr/bin:/bin".into()),
+            ("BEEHIVE_SEARCH_PATH", "/usr/bin:/bin".into()),
         ];
         Self { folder, env }
     }
@@ -36,8 +40,27 @@ impl Computer {
     /// After `init`, with an embedded relay, a new owner and the file store.
     pub async fn new() -> Self {
         let computer = Self::blank();
-        computer.ok(&["init", "--secrets", "file"]).await;
+        computer.init(&[]).await;
         computer
+    }
+
+    /// `init` with the file store and these flags, and with the contracts compiled already.
+    pub async fn init(&self, flags: &[&str]) -> Value {
+        static WARM: OnceCell<Layout> = OnceCell::const_new();
+        let warm = WARM.get_or_init(|| async {
+            let warm = Layout::at(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("warm")).unwrap();
+            private_folder(&warm.cache()).unwrap();
+            Registry::load(&warm, &Store::in_memory().unwrap()).await.unwrap().offers().await;
+            warm
+        });
+        let settings = self.json(&[&["init", "--secrets", "file"], flags].concat()).await;
+        let cache = self.layout().cache();
+        private_folder(&cache).unwrap();
+        for entry in warm.await.cache().read_dir().unwrap().flatten() {
+            // Another test process may be replacing it.
+            let _ = std::fs::copy(entry.path(), cache.join(entry.file_name()));
+        }
+        settings
     }
 
     /// A path in this computer's folder, beside `user` (its HOME) and `state`.

@@ -1,13 +1,22 @@
 //! Runs the built binary as a user would, in a folder of its own.
 
+mod agents;
 mod computer;
+mod member;
+pub mod processes;
 pub mod real;
 
 pub use computer::{BEEHIVE, Computer, Ran};
+pub use member::Member;
 
 /// Ends a test that would otherwise hang. No test measures time with it.
 pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(180);
 
 pub fn repository() -> &'static std::path::Path {
     std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Waits for an event, and fails in place of hanging.
+pub async fn soon<T>(what: &str, event: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, event).await.unwrap_or_else(|_| panic!("never happened: {what}"))
 }

@@ -1,16 +1,23 @@
 //! The command line. Each file parses one noun's arguments, calls the client
 //! and prints the result.
 
+mod agent;
+mod ask;
 mod backup;
 mod channel;
+mod demo;
 mod doctor;
 mod harness;
+mod host;
 mod plugin;
+mod profile;
 mod provider;
 mod relay;
 mod runtime;
+mod service;
+mod settings;
 mod setup;
-pub mod terminal;
+mod terminal;
 mod usage;
 
 use std::process::ExitCode;
@@ -18,6 +25,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::terminal::Terminal;
+use crate::acp::practice;
 use crate::keeper;
 use crate::model::{Context, Result};
 use crate::store::Layout;
@@ -35,14 +43,48 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Try Beehive in a temporary folder, with no account or network
+    Demo(demo::Args),
     /// Make this computer a host
     Init(setup::Init),
+    /// Store the owner's key on this computer
+    Login(setup::Login),
+    /// Remove the owner's key from this computer
+    Logout(setup::Logout),
+    /// Print the owner's secret key, or the owner's copy of an agent's
+    ExportKey(setup::ExportKey),
+    /// The process that runs this host's agents
+    #[command(subcommand)]
+    Service(service::Command),
     /// Model services and their credentials
     Provider(provider::Args),
     /// The agent programs that Beehive can run
     Harness(harness::Args),
     /// Choices of harness, provider, model and effort
     Runtime(runtime::Args),
+    /// Folders that agents may work in
+    #[command(subcommand)]
+    Workspace(settings::Workspaces),
+    /// Add, steer and inspect agents, on any host
+    #[command(subcommand)]
+    Agent(agent::Command),
+    /// Mention an agent as its owner, and print the answer
+    Ask(ask::Args),
+    /// Versioned instructions for agents
+    #[command(subcommand)]
+    Profile(profile::Command),
+    /// An agent's named selections
+    #[command(subcommand)]
+    Config(agent::config::Command),
+    /// The owner's hosts
+    #[command(subcommand)]
+    Host(host::Hosts),
+    /// The owner's commands, and how each ended
+    #[command(subcommand)]
+    Operation(host::Operations),
+    /// This host's caps and deadlines
+    #[command(subcommand)]
+    Limit(settings::Limits),
     /// Channels, and the agents in them
     Channel(channel::Args),
     /// Install and write contracts for more harnesses
@@ -59,13 +101,19 @@ enum Command {
     Relay(relay::Args),
     #[command(hide = true)]
     Keeper,
+    #[command(hide = true)]
+    PracticeAgent,
 }
 
 pub fn main() -> ExitCode {
     let Cli { json, command } = Cli::parse();
-    // A keeper forks and enters namespaces, which needs a process with one thread.
-    if matches!(command, Command::Keeper) {
-        return keeper::main();
+    match command {
+        // A keeper forks and enters namespaces, which needs a process with one thread.
+        Command::Keeper => return keeper::main(),
+        Command::PracticeAgent => {
+            return practice::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        }
+        _ => {}
     }
     let terminal = Terminal { json };
     let outcome = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
@@ -81,6 +129,19 @@ async fn run(command: Command, terminal: &Terminal) -> Result<()> {
     let layout = Layout::from_environment()?;
     match command {
         Command::Init(args) => args.run(layout, terminal).await,
+        Command::Demo(args) => args.run(layout, terminal).await,
+        Command::Login(args) => args.run(layout, terminal).await,
+        Command::Logout(args) => args.run(layout, terminal).await,
+        Command::ExportKey(args) => args.run(layout, terminal).await,
+        Command::Service(args) => args.run(layout, terminal).await,
+        Command::Agent(args) => args.run(layout, terminal).await,
+        Command::Ask(args) => args.run(layout, terminal).await,
+        Command::Profile(args) => args.run(layout, terminal).await,
+        Command::Config(args) => args.run(layout, terminal).await,
+        Command::Host(args) => args.run(layout, terminal).await,
+        Command::Operation(args) => args.run(layout, terminal).await,
+        Command::Workspace(args) => args.run(layout, terminal),
+        Command::Limit(args) => args.run(layout, terminal),
         Command::Provider(args) => args.run(layout, terminal).await,
         Command::Harness(args) => args.run(layout, terminal).await,
         Command::Runtime(args) => args.run(layout, terminal).await,
@@ -91,6 +152,8 @@ async fn run(command: Command, terminal: &Terminal) -> Result<()> {
         Command::Backup(args) => args.run(layout, terminal).await,
         Command::Restore(args) => args.run(layout, terminal).await,
         Command::Relay(args) => args.run(layout, terminal).await,
-        Command::Keeper => unreachable!("handled before the runtime starts"),
+        Command::Keeper | Command::PracticeAgent => {
+            unreachable!("handled before the runtime starts")
+        }
     }
 }

@@ -1,10 +1,17 @@
-//! `beehive init`.
+//! `beehive init`, `login`, `logout` and `export-key`.
+
+use secrecy::ExposeSecret;
+use serde_json::json;
 
 use super::Terminal;
+use super::host::pairing_command;
+use super::terminal::fields;
 use crate::client::Client;
 use crate::client::setup::Setup;
-use crate::model::{Name, RelayUrl, Result, Secrets};
+use crate::model::{ErrorKind, Name, RelayUrl, Result, Secrets};
+use crate::service::host_of;
 use crate::store::Layout;
+use crate::vault::Vault;
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -17,20 +24,131 @@ pub struct Init {
     /// The owner's public key, as npub or hex [default: a new key, kept here]
     #[arg(long, value_name = "KEY")]
     owner: Option<String>,
+    #[command(flatten)]
+    secrets: SecretStore,
+}
+
+#[derive(clap::Args)]
+pub struct Login {
+    /// The relay, on a computer that is not set up yet
+    #[arg(long, value_name = "URL")]
+    relay: Option<RelayUrl>,
+    #[command(flatten)]
+    secrets: SecretStore,
+}
+
+#[derive(clap::Args)]
+pub struct Logout {
+    /// Agree, even if this is the key's only copy
+    #[arg(long)]
+    yes: bool,
+}
+
+#[derive(clap::Args)]
+pub struct ExportKey {
+    /// An agent whose key `agent add` made [default: the owner]
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct SecretStore {
     /// Where secrets are kept [default: keyring]
     #[arg(long, ignore_case = true)]
     secrets: Option<Secrets>,
+}
+
+impl SecretStore {
+    /// The file store is offered where there is no keyring, and never taken unasked.
+    async fn choose(self, layout: &Layout, terminal: &Terminal) -> Result<Secrets> {
+        if self.secrets.is_some() || layout.database().exists() {
+            return Ok(self.secrets.unwrap_or(Secrets::Keyring));
+        }
+        match Vault::probe_keyring().await {
+            Err(error) if error.kind == ErrorKind::Unavailable => {
+                let question =
+                    format!("{}. Keep secrets in owner-only files instead?", error.message);
+                terminal.confirm(&question, "--secrets file").map(|()| Secrets::File)
+            }
+            probed => probed.map(|()| Secrets::Keyring),
+        }
+    }
 }
 
 impl Init {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         // Parsed here because clap would repeat a secret key given by mistake.
         let owner = self.owner.as_deref().map(str::parse).transpose()?;
-        let secrets = self.secrets.unwrap_or(Secrets::Keyring);
+        let secrets = self.secrets.choose(&layout, terminal).await?;
         let client =
             Client::init(layout, Setup { name: self.name, relay: self.relay, owner, secrets })
                 .await?;
+        let (settings, is_owner) = (client.store.settings()?, client.is_logged_in().await?);
+        let host = host_of(&settings)?;
+        let pairing = (!is_owner).then(|| pairing_command(&host, &settings.relay));
+        let next = match &pairing {
+            Some(command) => format!(
+                "Next: run `beehive service start` here, and this on the owner's computer:\n\n  {command}"
+            ),
+            None => "Next: run `beehive provider add NAME --kind KIND`, or `beehive harness list`."
+                .into(),
+        };
+        let relay =
+            format!("{}{}", settings.relay, if settings.embedded { " (embedded)" } else { "" });
+        let text = fields([
+            ("host", format!("{} {}", host.name, host.key)),
+            ("owner", settings.owner.to_string()),
+            ("relay", relay),
+            ("secrets", settings.secrets.to_string()),
+            ("state folder", client.layout.root().display().to_string()),
+        ]);
+        let value = json!({
+            "name": host.name, "key": host.key, "owner": settings.owner, "relay": settings.relay,
+            "embedded": settings.embedded, "secrets": settings.secrets, "pairing": pairing,
+        });
+        terminal.show(&value, || format!("{text}\n{next}"))
+    }
+}
+
+impl Login {
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        let secrets = self.secrets.choose(&layout, terminal).await?;
+        let client =
+            Client::login(layout, &terminal.secret("The owner's secret key")?, self.relay, secrets)
+                .await?;
         let settings = client.store.settings()?;
-        terminal.show(&settings, || format!("Set up {}", client.layout.root().display()))
+        let value = json!({ "owner": settings.owner, "relay": settings.relay });
+        terminal.show(&value, || {
+            format!(
+                "Logged in as {} on {}. Next: run `beehive agent list`.",
+                settings.owner, settings.relay
+            )
+        })
+    }
+}
+
+impl Logout {
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        let client = Client::open(layout)?;
+        if !self.yes && client.has_only_copy_of_owner_key().await? {
+            let question = "This may be the only copy of the owner's key (`beehive export-key` prints it). Delete it?";
+            terminal.confirm(question, "--yes")?;
+        }
+        client.logout().await?;
+        terminal.show(&json!({ "logged_in": false }), || {
+            "The owner's key is no longer on this computer. Agents run on.".into()
+        })
+    }
+}
+
+impl ExportKey {
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        let client = Client::open(layout)?;
+        let nsec = match self.agent {
+            Some(agent) => client.export_agent_key(&client.find_agent(&agent).await?).await?,
+            None => client.export_owner_key().await?,
+        };
+        terminal.note("Whoever has this secret key can act under its name.");
+        terminal.show(&json!({ "nsec": nsec.expose_secret() }), || nsec.expose_secret().into())
     }
 }

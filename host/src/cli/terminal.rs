@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 
 use crate::model::text::plain;
@@ -86,8 +86,17 @@ impl Terminal {
         Ok((read > 0).then(|| line.trim().into()))
     }
 
-    /// A trimmed secret from a hidden prompt, or all of standard input. It may be empty.
+    /// A key or token, as [`hidden`](Self::hidden) reads it. It may be empty.
     pub fn secret(&self, what: &str) -> Result<SecretString> {
+        let secret = self.hidden(what)?;
+        if !secret.expose_secret().chars().all(|c| c.is_ascii_graphic()) {
+            return Err(malformed(what, "has a space, a line break or a character outside ASCII"));
+        }
+        Ok(secret)
+    }
+
+    /// Trimmed text from a hidden prompt, or all of standard input.
+    pub fn hidden(&self, what: &str) -> Result<SecretString> {
         let mut bytes = Vec::new();
         if self.is_interactive() {
             bytes = rpassword::prompt_password(format!("{what} (hidden): "))
@@ -99,19 +108,15 @@ impl Terminal {
                 .read_to_end(&mut bytes)
                 .context("cannot read standard input")?;
         }
-        let invalid =
-            |why| Error::invalid(format!("{what}: {why}"), "give the value alone, on one line");
         if bytes.len() > SECRET_LIMIT {
-            return Err(invalid(format!("it is over {SECRET_LIMIT} bytes")));
+            return Err(malformed(what, &format!("is over {SECRET_LIMIT} bytes")));
         }
-        let text = decode_text(&bytes).ok_or_else(|| invalid("it is not text".into()))?;
-        if !text.trim().chars().all(|c| c.is_ascii_graphic()) {
-            return Err(invalid(
-                "it has a space, a line break or a character outside ASCII".into(),
-            ));
-        }
-        Ok(text.trim().into())
+        Ok(decode_text(&bytes).ok_or_else(|| malformed(what, "is not text"))?.trim().into())
     }
+}
+
+fn malformed(what: &str, how: &str) -> Error {
+    Error::invalid(format!("{what}: it {how}"), "give the value alone, on one line")
 }
 
 /// Aligned columns with no borders.

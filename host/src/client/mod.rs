@@ -1,18 +1,36 @@
 //! Everything that an operator or owner can do, for any face to present.
 //! Nothing here prints or prompts.
 
+pub mod agents;
+pub mod ask;
 pub mod backup;
 pub mod channel;
+mod courier;
+pub mod demo;
 pub mod doctor;
 pub mod harness;
+pub mod hosts;
+pub mod identity;
+pub mod operations;
+mod owner;
+pub mod placement;
 pub mod plugin;
+pub mod profile;
 pub mod provider;
 pub mod runtime;
+mod service;
+pub mod settings;
 pub mod setup;
+pub mod steering;
 pub mod unit;
 pub mod usage;
 
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
 use crate::model::Result;
+use crate::relay::Link;
 use crate::store::{Layout, Store};
 use crate::vault::Vault;
 
@@ -20,15 +38,21 @@ use crate::vault::Vault;
 pub struct Client {
     pub layout: Layout,
     pub store: Store,
+    /// The owner's, opened when it is first needed.
+    link: Arc<OnceCell<Link>>,
 }
 
 impl Client {
+    pub fn new(layout: Layout, store: Store) -> Self {
+        Self { layout, store, link: Arc::default() }
+    }
+
     /// For a state folder that has been set up.
     pub fn open(layout: Layout) -> Result<Self> {
         if !layout.database().exists() {
             return Err(Layout::not_set_up());
         }
-        Ok(Self { store: Store::open(&layout.database())?, layout })
+        Store::open(&layout.database()).map(|store| Self::new(layout, store))
     }
 
     /// For commands that only look: before set-up they see an empty catalog.
@@ -36,7 +60,7 @@ impl Client {
         if layout.database().exists() {
             Self::open(layout)
         } else {
-            Ok(Self { store: Store::in_memory()?, layout })
+            Ok(Self::new(layout, Store::in_memory()?))
         }
     }
 

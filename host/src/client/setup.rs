@@ -1,4 +1,4 @@
-//! Setting up a state folder.
+//! Setting up a state folder, as a host or for an owner.
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
@@ -24,43 +24,63 @@ pub struct Setup {
 }
 
 impl Client {
-    /// Makes this computer a host.
+    /// Makes this computer a host. Where the owner has logged in, it is that owner's.
     pub async fn init(layout: Layout, setup: Setup) -> Result<Self> {
+        let (host, name) = (Keys::generate(), setup.name.clone().map_or_else(computer_name, Ok)?);
+        let identity = |owner: Option<&Keys>| {
+            let attestation = owner.map(|owner| Attestation::new(owner, Key::of(&host)));
+            Some(HostIdentity { name, key: Key::of(&host), attestation })
+        };
         if layout.database().exists() {
-            return Err(Error::conflict(
-                format!("{} is set up already", layout.root().display()),
-                "run `beehive service status`, or set BEEHIVE_HOME to another folder",
-            ));
+            let client = Self::open(layout)?;
+            let known = client.store.settings()?;
+            let differs = setup.owner.is_some_and(|owner| owner != known.owner)
+                || setup.relay.is_some_and(|relay| relay != known.relay);
+            if known.host.is_some() || differs {
+                return Err(Error::conflict(
+                    format!("{} is set up already", client.layout.root().display()),
+                    "run `beehive service status`, or set BEEHIVE_HOME to another folder",
+                ));
+            }
+            let settings =
+                Settings { host: identity(client.owner_keys().await.ok().as_ref()), ..known };
+            client.vault()?.add_keys(&host, async || client.store.save_settings(&settings)).await?;
+            return Ok(client);
         }
-        let (host, new_owner) = (Keys::generate(), Keys::generate());
-        let owner = setup.owner.unwrap_or(Key::of(&new_owner));
-        let made_owner = setup.owner.is_none().then_some(new_owner);
+        let new_owner = Keys::generate();
+        let made_owner = setup.owner.is_none().then_some(&new_owner);
         let settings = Settings {
             id: Uuid::new_v4(),
             secrets: setup.secrets,
-            owner,
+            owner: setup.owner.unwrap_or(Key::of(&new_owner)),
             embedded: setup.relay.is_none(),
             relay: setup.relay.map_or_else(embedded_relay, Ok)?,
-            host: Some(HostIdentity {
-                name: setup.name.map_or_else(computer_name, Ok)?,
-                key: Key::of(&host),
-                attestation: made_owner
-                    .as_ref()
-                    .map(|owner| Attestation::new(owner, Key::of(&host))),
-            }),
+            host: identity(made_owner),
         };
+        Self::create(layout, &settings, &host, made_owner).await
+    }
+
+    /// The database comes last, so a folder is set up only with its keys in place.
+    pub(super) async fn create(
+        layout: Layout,
+        settings: &Settings,
+        keys: &Keys,
+        more: Option<&Keys>,
+    ) -> Result<Self> {
+        if settings.secrets == Secrets::Keyring {
+            Vault::probe_keyring().await?;
+        }
         files::private_folder(layout.root())?;
         std::fs::set_permissions(layout.root(), PermissionsExt::from_mode(0o700))
             .context("cannot make the state folder private")?;
-        let vault = Vault::open(&layout, &settings);
-        let create = async || Store::create(&layout.database(), &settings);
-        let store = match &made_owner {
-            None => vault.add_keys(&host, create).await?,
-            Some(owner) => {
-                vault.add_keys(owner, async || vault.add_keys(&host, create).await).await?
-            }
+        let layout = Layout::at(layout.root())?;
+        let vault = Vault::open(&layout, settings);
+        let create = async || Store::create(&layout.database(), settings);
+        let store = match more {
+            None => vault.add_keys(keys, create).await?,
+            Some(more) => vault.add_keys(more, async || vault.add_keys(keys, create).await).await?,
         };
-        Ok(Self { layout, store })
+        Ok(Self::new(layout, store))
     }
 }
 

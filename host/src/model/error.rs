@@ -59,6 +59,16 @@ impl Error {
         Self { message: format!("{doing}: {}", self.message), ..self }
     }
 
+    /// Fills in the AGENT of a hint that was written without knowing it.
+    pub fn about(self, agent: impl Display) -> Self {
+        Self { hint: self.hint.replace(" AGENT", &format!(" {agent}")), ..self }
+    }
+
+    /// The hint as a paragraph to end a notice with.
+    pub fn next(&self) -> String {
+        format!("\n\nNext: {}.", self.hint)
+    }
+
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: hint.into(), ..self }
     }

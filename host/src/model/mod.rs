@@ -1,16 +1,29 @@
 //! Types and state machines. Nothing here does I/O or reads a clock.
 
+pub mod assignment;
+pub mod command;
 pub mod definition;
+pub mod directory;
 pub mod effort;
 mod error;
+pub mod hearing;
 mod key;
+pub mod limits;
 pub mod message;
 mod name;
 pub mod plugin;
+pub mod post;
+pub mod prompt;
 pub mod provider;
+pub mod queue;
 pub mod runtime;
+pub mod selection;
 mod settings;
+pub mod signed;
+pub mod slot;
+pub mod status;
 pub mod text;
+pub mod wire;
 mod workspace;
 
 pub use error::{Context, Error, ErrorKind, Result};

@@ -28,6 +28,37 @@ pub fn quoted(text: &str) -> String {
     format!("`{}`", line(text, 80))
 }
 
+/// The longest start of `text` that takes at most `limit` bytes inside a JSON string.
+pub fn prefix_escaped_within(text: &str, limit: usize) -> &str {
+    let mut size = 0;
+    let over = text.char_indices().find(|(_, c)| {
+        size += match c {
+            '"' | '\\' | '\n' | '\r' | '\t' => 2,
+            ..' ' => 6,
+            _ => c.len_utf8(),
+        };
+        size > limit
+    });
+    over.map_or(text, |(at, _)| &text[..at])
+}
+
+/// `text` as a Markdown code block that it cannot end.
+pub fn fenced(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{}\n{fence}", plain(text))
+}
+
+/// Such as "5 min ago".
+pub fn ago(then: super::Seconds, now: super::Seconds) -> String {
+    match now.saturating_sub(then) {
+        seconds @ ..120 => format!("{seconds} s ago"),
+        seconds @ ..7200 => format!("{} min ago", seconds / 60),
+        seconds @ ..172_800 => format!("{} h ago", seconds / 3600),
+        seconds => format!("{} days ago", seconds / 86_400),
+    }
+}
+
 /// The items, separated by commas, or "none".
 pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();

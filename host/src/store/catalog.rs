@@ -16,6 +16,13 @@ impl Store {
         )
     }
 
+    /// Tells the service that something changed which the catalog does not hold.
+    pub fn touch_catalog(&self) -> Result<()> {
+        self.write(|db| {
+            run(db, "UPDATE catalog_revision SET revision = revision + 1", []).map(drop)
+        })
+    }
+
     pub fn get<E: Entry>(&self, name: &Name) -> Result<Option<E>> {
         self.read(|db| get(db, name))
     }

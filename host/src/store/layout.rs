@@ -54,11 +54,13 @@ impl Layout {
         /// The workspaces of agents that were given none.
         workspaces => "workspaces",
         homes => "homes",
-        logs => "logs",
+        /// What a detached service writes. Agents' logs are in the database.
+        service_log => "logs/service.log",
         /// Sockets and locks, which mean nothing once their holder has ended.
         run => "run",
-        /// A folder for each worker and probe, emptied when the service starts.
         temporary => "tmp",
+        /// Each worker's TMPDIR. Emptied when the service starts.
+        worker_folders => "tmp/w",
     }
 
     /// The HOME of an agent's harness.

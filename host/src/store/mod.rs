@@ -4,8 +4,11 @@
 //! order their writes. Nothing stored here is a secret.
 
 mod catalog;
+mod chat;
 pub mod files;
+mod history;
 mod layout;
+mod slots;
 mod usage;
 
 use std::path::Path;
@@ -15,7 +18,10 @@ use std::time::{Duration, SystemTime};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior};
 use serde::{Serialize, de::DeserializeOwned};
 
+pub use chat::{Conversation, Request, Session};
+pub use history::Intent;
 pub use layout::Layout;
+pub use slots::Outgoing;
 
 use crate::model::{Context, Error, Result, Seconds, Settings};
 
@@ -64,9 +70,8 @@ impl Store {
                 "install the newer Beehive again",
             ));
         }
-        connection.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
-        )?;
+        connection.execute_batch("PRAGMA journal_mode = WAL")?;
+        connection.set_prepared_statement_cache_capacity(64);
         let store = Self(Arc::new(Mutex::new(connection)));
         if found < MIGRATIONS.len() {
             store.write(|db| {
@@ -85,7 +90,21 @@ impl Store {
 
     /// Runs `change` as one transaction, which is on disk when this returns.
     fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.transact("FULL", change)
+    }
+
+    /// Survives a crash. Power loss can undo it, until the next [`write`](Self::write).
+    fn write_lazily<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.transact("NORMAL", change)
+    }
+
+    fn transact<T>(
+        &self,
+        synchronous: &str,
+        change: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
         let mut connection = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        connection.pragma_update(None, "synchronous", synchronous)?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let value = change(&transaction)?;
         transaction.commit()?;
@@ -138,6 +157,11 @@ impl Store {
 /// The wall clock.
 pub fn now() -> Seconds {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+/// The wall clock, as SQLite takes it.
+fn clock() -> i64 {
+    now() as i64
 }
 
 fn version(db: &Connection) -> Result<usize> {

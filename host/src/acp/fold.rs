@@ -1,0 +1,145 @@
+//! Folds a turn's updates into what it said and did.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+/// Bytes of text that are kept of one turn; the oldest messages give way.
+pub const ANSWER_LIMIT: usize = 1 << 20;
+/// Tool calls that may be open at once.
+const OPEN_LIMIT: usize = 256;
+
+#[derive(Default)]
+pub struct Fold {
+    /// Split at each tool call and each change of `messageId`.
+    pub messages: Vec<String>,
+    pub used_tools: bool,
+    /// One message went over [`ANSWER_LIMIT`].
+    pub overflowed: bool,
+    size: usize,
+    /// The id of the message that is still growing.
+    growing: Option<Value>,
+    /// The title and input of each open tool call.
+    open: BTreeMap<String, (Value, Value)>,
+}
+
+/// Whether an update is streamed content, which a contract's `watch` does not see.
+pub fn is_content(update: &Value) -> bool {
+    let kind = update["sessionUpdate"].as_str().unwrap_or_default();
+    kind.ends_with("_chunk") || kind.starts_with("tool_call")
+}
+
+impl Fold {
+    pub fn add(&mut self, update: &Value) {
+        match update["sessionUpdate"].as_str() {
+            Some("agent_message_chunk") => self.say(update),
+            Some("tool_call") => self.begin_tool(update),
+            Some("tool_call_update") => self.update_tool(update),
+            _ => {}
+        }
+    }
+
+    pub fn begin_tool(&mut self, call: &Value) {
+        (self.used_tools, self.growing) = (true, None);
+        if self.open.len() < OPEN_LIMIT {
+            self.open.entry(call["toolCallId"].to_string()).or_default();
+        }
+        self.update_tool(call);
+    }
+
+    pub fn end_tool(&mut self, call: &Value) {
+        self.open.remove(&call["toolCallId"].to_string());
+    }
+
+    pub fn is_using_a_tool(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// An open call's title and input, from all that was said about it.
+    pub fn describe(&self, call: &Value) -> (String, String) {
+        let (title, input) =
+            self.open.get(&call["toolCallId"].to_string()).cloned().unwrap_or_default();
+        let field = |(name, value): (&String, &Value)| match value.as_str() {
+            Some(text) => format!("{name}: {}", text.replace('\n', "\n  ")),
+            None => format!("{name}: {value}"),
+        };
+        let input = match input {
+            Value::Object(fields) => fields.iter().map(field).collect::<Vec<_>>().join("\n"),
+            Value::Null => String::new(),
+            other => other.to_string(),
+        };
+        (title.as_str().unwrap_or("a tool").into(), input)
+    }
+
+    fn update_tool(&mut self, call: &Value) {
+        if matches!(call["status"].as_str(), Some("completed" | "failed")) {
+            return self.end_tool(call);
+        }
+        let Some((title, input)) = self.open.get_mut(&call["toolCallId"].to_string()) else {
+            return;
+        };
+        let edits = Some(&call["content"]).filter(|_| input.is_null());
+        let new_input = Some(&call["rawInput"]).filter(|input| !input.is_null()).or(edits);
+        for (known, new) in [(title, Some(&call["title"])), (input, new_input)] {
+            new.filter(|new| !new.is_null()).inspect(|new| *known = (*new).clone());
+        }
+    }
+
+    fn say(&mut self, update: &Value) {
+        let Some(text) = update["content"]["text"].as_str().filter(|text| !text.is_empty()) else {
+            return;
+        };
+        if self.growing.as_ref() != Some(&update["messageId"]) {
+            self.growing = Some(update["messageId"].clone());
+            self.messages.push(String::new());
+            self.overflowed = false;
+        }
+        while self.size + text.len() > ANSWER_LIMIT && self.messages.len() > 1 {
+            self.size -= self.messages.remove(0).len();
+        }
+        self.overflowed |= self.size + text.len() > ANSWER_LIMIT;
+        if let Some(message) = self.messages.last_mut().filter(|_| !self.overflowed) {
+            message.push_str(text);
+            self.size += text.len();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn chunk(text: &str, id: Option<&str>) -> Value {
+        json!({ "sessionUpdate": "agent_message_chunk", "content": { "text": text }, "messageId": id })
+    }
+
+    #[test]
+    fn tools_and_ids_part_the_messages() {
+        let mut fold = Fold::default();
+        let call = json!({ "sessionUpdate": "tool_call", "toolCallId": "t", "title": "Shell", "rawInput": {} });
+        let input = json!({ "sessionUpdate": "tool_call_update", "toolCallId": "t", "rawInput": { "command": "a\nb" } });
+        [chunk("Let me ", None), chunk("look.", None), call.clone(), input]
+            .iter()
+            .for_each(|update| fold.add(update));
+        assert_eq!(fold.describe(&call), ("Shell".into(), "command: a\n  b".into()));
+        let done = json!({ "sessionUpdate": "tool_call_update", "toolCallId": "t", "status": "completed" });
+        [done, chunk("One", None), chunk("Two", Some("m"))]
+            .iter()
+            .for_each(|update| fold.add(update));
+        assert_eq!(fold.messages, ["Let me look.", "One", "Two"]);
+        assert!(fold.used_tools && !fold.is_using_a_tool());
+    }
+
+    #[test]
+    fn commentary_gives_way_and_an_endless_answer_is_flagged() {
+        let (mut fold, half) = (Fold::default(), "a".repeat(ANSWER_LIMIT / 2));
+        [chunk(&half, Some("1")), chunk(&half, Some("2")), chunk(&half, Some("2"))]
+            .iter()
+            .for_each(|u| fold.add(u));
+        assert_eq!((fold.messages.len(), fold.overflowed), (1, false));
+        fold.add(&chunk("a", Some("2")));
+        assert_eq!((fold.messages[0].len(), fold.overflowed), (ANSWER_LIMIT, true));
+    }
+}

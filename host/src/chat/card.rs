@@ -1,0 +1,93 @@
+//! What Buzz clients read to list, name and mention an agent.
+
+use nostr::{Event, Filter, Kind};
+use serde_json::{Map, Value, json};
+
+use crate::model::command::Card;
+use crate::model::directory::superseding;
+use crate::model::message::{draft, kind};
+use crate::model::selection::Audience;
+use crate::model::slot::Slot;
+use crate::model::{Attestation, Digest, Key, Result};
+use crate::relay::Link;
+use crate::relay::channels::Channel;
+use crate::store::{Store, now};
+
+/// Publishes the agent's attested kind 0 and, given its channels, its kind 10100,
+/// unless this host has published the same before.
+pub async fn publish(
+    store: &Store,
+    link: &Link,
+    slot: &Slot,
+    channels: Option<&[Channel]>,
+) -> Result<()> {
+    let Card { display_name, about, picture } = &slot.card;
+    let profile = json!({ "display_name": display_name, "about": about, "picture": picture });
+    amend(
+        store,
+        link,
+        kind::PROFILE,
+        profile,
+        json!({ "name": slot.name, "display_name": slot.name }),
+    )
+    .await?;
+    let Some(channels) = channels else { return Ok(()) };
+    let open = || channels.iter().filter(|channel| !channel.private && !channel.dm);
+    let (respond_to, listed) =
+        match &slot.run.as_ref().map_or(slot.selection(), |run| &run.selection).audience {
+            Audience::Owner => ("owner-only", vec![]),
+            Audience::Listed(people) => {
+                ("allowlist", people.iter().take(200).map(Key::hex).collect())
+            }
+            Audience::Anyone => ("anyone", vec![]),
+        };
+    let listing = json!({
+        "name": display_name.clone().unwrap_or(slot.name.to_string()),
+        "agent_type": "agent",
+        "channels": open().take(200).map(|channel| &channel.name).collect::<Vec<_>>(),
+        "channel_ids": channels.iter().filter(|channel| !channel.dm).take(200).map(|channel| channel.id).collect::<Vec<_>>(),
+        "respond_to": respond_to,
+        "respond_to_allowlist": listed,
+    });
+    amend(store, link, kind::AGENT_PROFILE, listing, json!({ "channel_add_policy": "owner_only" }))
+        .await
+}
+
+/// Sets `fields` in the published object, and `defaults` where it has none. A
+/// key that came from elsewhere keeps the rest of its profile.
+async fn amend(
+    store: &Store,
+    link: &Link,
+    kind: u16,
+    fields: Value,
+    defaults: Value,
+) -> Result<()> {
+    let (fact, wanted) = (
+        format!("agent/{}/published/{kind}", link.key()),
+        Digest::of(format!("{} {fields}", link.url())),
+    );
+    if store.fact(&fact)?.as_ref() == Some(&wanted) {
+        return Ok(());
+    }
+    let old = link
+        .query(Filter::new().kind(Kind::from(kind)).author(link.key().0))
+        .await?
+        .into_iter()
+        .next();
+    let published: Map<_, _> =
+        old.as_ref().and_then(|old| serde_json::from_str(&old.content).ok()).unwrap_or_default();
+    let given = |value: Value| {
+        value.as_object().cloned().into_iter().flatten().filter(|(_, value)| !value.is_null())
+    };
+    let merged: Map<_, _> = given(defaults).chain(published.clone()).chain(given(fields)).collect();
+    let is_attested = |old: &Event| {
+        Attestation::on(old)
+            .is_some_and(|found| Some(found.owner) == link.attestation().map(|own| own.owner))
+    };
+    if merged != published || !old.as_ref().is_some_and(is_attested) {
+        let event =
+            superseding(draft(kind, &Value::Object(merged).to_string()), old.as_ref(), now());
+        link.publish(&link.sign(event)?).await?;
+    }
+    store.set_fact(&fact, &wanted)
+}

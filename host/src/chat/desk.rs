@@ -1,0 +1,289 @@
+//! Drives one agent's queue: feeds it events, stores its changes, carries out its effects.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::OptionFuture;
+use futures_util::stream::{BoxStream, SelectAll};
+use nostr::EventId;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use super::ears::{Ears, Sound};
+use super::feedback::Feedback;
+use super::people::People;
+use super::sending::{Pen, send};
+use super::turn::Errand;
+use super::{Chat, Health};
+use crate::model::assignment::Cursor;
+use crate::model::limits::Limit;
+use crate::model::message::Thread;
+use crate::model::post::{Draft, Purpose};
+use crate::model::queue::{Change, Effect, Ending, Input, Outcome, Queue};
+use crate::model::status::State;
+use crate::model::text::fenced;
+use crate::model::{Context, Error, Result, Seconds};
+use crate::relay::channels::Channel;
+use crate::relay::{Link, LinkState};
+use crate::run::{Pool, Signal};
+use crate::store::{Request, now};
+
+/// How long a stopping agent tries to send what it has. The rest goes out at its next Start.
+const FAREWELL: Duration = Duration::from_millis(800);
+
+pub struct Desk {
+    pub chat: Arc<Chat>,
+    pub pool: Option<Arc<Pool>>,
+    pub people: People,
+    pub channels: HashMap<Uuid, Channel>,
+    pub turns: HashMap<Thread, Running>,
+    pub feedback: Feedback,
+    pub warning: Option<String>,
+    pub queue: Queue<Pen>,
+    link: Link,
+    /// Each ends in an input for the queue.
+    running: JoinSet<Input>,
+    sending: JoinSet<Input>,
+    signals: SelectAll<BoxStream<'static, (Thread, Signal)>>,
+    /// None until the first round, then whether the last one failed.
+    hearing: Option<Result<()>>,
+}
+
+pub struct Running {
+    pub cancel: CancellationToken,
+    pub question: Option<Question>,
+}
+
+/// An approval that waits for the owner.
+pub struct Question {
+    pub posts: Vec<EventId>,
+    pub asked: Seconds,
+    pub decision: oneshot::Sender<bool>,
+}
+
+impl Desk {
+    pub fn open(chat: Arc<Chat>, link: Link, pool: Option<Arc<Pool>>) -> Result<Self> {
+        let (mentions, posts) = chat.site.store.queue(chat.agent)?;
+        Ok(Self {
+            queue: Queue::recover(Pen(link.clone()), mentions, posts),
+            feedback: Feedback::new(link.clone()),
+            people: People::default(),
+            channels: HashMap::new(),
+            turns: HashMap::new(),
+            warning: None,
+            running: JoinSet::new(),
+            sending: JoinSet::new(),
+            signals: SelectAll::new(),
+            hearing: None,
+            chat,
+            link,
+            pool,
+        })
+    }
+
+    pub async fn serve(mut self, stop: &CancellationToken) -> Result<()> {
+        let (site, agent) = (self.chat.site.clone(), self.chat.agent);
+        let cursor =
+            site.store.cursor(agent)?.unwrap_or(Cursor::starting(now())).owing(self.queue.owed());
+        let (sounds, mut heard) = mpsc::channel(16);
+        let ears = Ears {
+            chat: self.chat.clone(),
+            link: self.link.clone(),
+            people: self.people.clone(),
+            sounds,
+            again: Arc::default(),
+        };
+        let _ears = AbortOnDropHandle::new(tokio::spawn(ears.listen(cursor)));
+        let (mut link, mut catalog) = (self.link.state(), site.catalog.changes());
+        while self.pool.is_some() || !self.queue.is_drained() {
+            let can_answer = self.report(&link.borrow_and_update().clone());
+            let waits_for_owner = |turn: &Running| {
+                turn.question.as_ref().is_some_and(|question| !question.decision.is_closed())
+            };
+            let typing: Vec<_> = self
+                .turns
+                .iter()
+                .filter(|(_, turn)| !waits_for_owner(turn))
+                .map(|(thread, _)| *thread)
+                .collect();
+            // The wall clock may jump, as when a laptop wakes, so a long pause is looked at again.
+            let pause = self
+                .queue
+                .wake_at()
+                .map(|at| Instant::now() + Duration::from_secs(at.saturating_sub(now()).min(60)));
+            let wake = self.feedback.show(can_answer, &typing).into_iter().chain(pause).min();
+            tokio::select! {
+                () = stop.cancelled() => return self.close().await,
+                Some(sound) = heard.recv() => self.listen(sound)?,
+                Some(ended) = self.running.join_next() => self.step(ended.context("a turn failed")?)?,
+                Some(sent) = self.sending.join_next() => self.step(sent.context("a post failed")?)?,
+                Some((thread, signal)) = self.signals.next() => self.signal(thread, signal)?,
+                Ok(()) = link.changed() => {}
+                Ok(()) = catalog.changed() => self.step(Input::Cleared)?,
+                Some(()) = OptionFuture::from(wake.map(sleep_until)) => self.step(Input::Tick)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn step(&mut self, input: Input) -> Result<()> {
+        self.advance(input, None).map(drop)
+    }
+
+    /// Feeds the queue, with the message that it heard if it did. Returns the ids of the posts that it made.
+    pub fn advance(&mut self, input: Input, heard: Option<&Request>) -> Result<Vec<EventId>> {
+        if let Input::Ended(thread, _) = &input {
+            self.turns.remove(thread);
+        }
+        let limits = self.chat.site.limits();
+        self.queue.width = if self.pool.is_some() { limits.count(Limit::Turns) } else { 0 };
+        self.queue.first_hold = limits.get(Limit::Hold);
+        let step = self.queue.step(input, now());
+        if !step.changes.is_empty() {
+            self.chat.site.store.commit_queue(self.chat.agent, heard, &step.changes)?;
+        }
+        for effect in step.effects {
+            match effect {
+                Effect::Turn(thread, batch) => self.begin_turn(thread, batch),
+                Effect::Send(number, event) => {
+                    drop(self.sending.spawn(send(self.link.clone(), number, event)))
+                }
+            }
+        }
+        let mut posted = Vec::new();
+        for change in step.changes {
+            match change {
+                Change::Post(post) => posted.push(post.event.id),
+                Change::Settled(id, outcome) => {
+                    self.feedback.settled(id);
+                    let id = &id.to_hex()[..8];
+                    match outcome {
+                        Outcome::Posted(purpose) => self.chat.log(format!(
+                            "the relay accepted the signed reply to {id} ({purpose})"
+                        )),
+                        Outcome::Undeliverable(why) => {
+                            self.chat.log(format!("the relay refused the reply to {id}: {why}"))
+                        }
+                        Outcome::Obeyed(_) | Outcome::Ignored(_) => {}
+                    }
+                }
+                Change::Mention(_) | Change::Unpost(_) => {}
+            }
+        }
+        Ok(posted)
+    }
+
+    fn listen(&mut self, sound: Sound) -> Result<()> {
+        match sound {
+            Sound::Channels(joined) => {
+                self.channels = joined.into_iter().map(|channel| (channel.id, channel)).collect()
+            }
+            Sound::Live(event) => self.hear(vec![*event], None)?,
+            Sound::Stored { events, from } => self.hear(events, Some(from))?,
+            Sound::Round(cursor) => {
+                self.chat.site.store.advance_cursor(self.chat.agent, cursor)?;
+                self.hearing = Some(Ok(()));
+                self.step(Input::CaughtUp)?;
+            }
+            Sound::Deaf(error) => self.hearing = Some(Err(error)),
+        }
+        Ok(())
+    }
+
+    fn begin_turn(&mut self, thread: Thread, batch: Vec<EventId>) {
+        let Some(pool) = self.pool.clone() else { return };
+        let (cancel, (signals, mut received)) = (CancellationToken::new(), mpsc::channel(1));
+        self.signals.push(
+            futures_util::stream::poll_fn(move |context| received.poll_recv(context))
+                .map(move |signal| (thread, signal))
+                .boxed(),
+        );
+        self.turns.insert(thread, Running { cancel: cancel.clone(), question: None });
+        let (chat, link, people) = (self.chat.clone(), self.link.clone(), self.people.clone());
+        let channel = self.channels.get(&thread.channel).cloned();
+        let errand = Errand { chat, link, pool, people, channel, thread, cancel, signals };
+        self.running.spawn(async move { Input::Ended(thread, errand.run(&batch).await) });
+    }
+
+    fn signal(&mut self, thread: Thread, signal: Signal) -> Result<()> {
+        match signal {
+            Signal::Tools(stored) => {
+                self.step(Input::UsedTools(thread))?;
+                let _ = stored.send(());
+            }
+            Signal::Notice(text) => {
+                self.step(Input::Say(Draft::new(thread, Purpose::Info, text)))?
+            }
+            Signal::Approval { title, input, decision } => {
+                let text = format!(
+                    "May I use this tool? Only my owner decides: reply `approve` or `deny` within {} s.\n\n{}",
+                    self.chat.site.limits().get(Limit::Approval),
+                    fenced(format!("{title}\n{input}").trim()),
+                );
+                let mentions = vec![self.chat.site.settings.owner];
+                let posts = self.advance(
+                    Input::Say(Draft { mentions, ..Draft::new(thread, Purpose::Approval, text) }),
+                    None,
+                )?;
+                if let Some(turn) = self.turns.get_mut(&thread) {
+                    turn.question = Some(Question { posts, asked: now(), decision });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Updates the status, and says whether the agent can really answer.
+    fn report(&self, link: &LinkState) -> bool {
+        let (state, reason): (_, Option<&Error>) = match (link, &self.hearing, self.queue.hold()) {
+            (LinkState::Down(error), ..) | (_, Some(Err(error)), _) => {
+                (State::Offline, Some(error))
+            }
+            (_, None, _) => (State::Starting, None),
+            (.., Some(hold)) => (State::Held, Some(&hold.error)),
+            _ => (State::Running, None),
+        };
+        let alone = (state == State::Running && self.channels.is_empty())
+            .then(|| format!("it is in no channel: run `beehive ask {0} TEXT` or `beehive channel add CHANNEL {0}`", self.chat.name));
+        let health = Health {
+            state,
+            reason: reason.cloned(),
+            waiting: self.queue.unsettled(),
+            warning: self.warning.clone().or(alone),
+        };
+        let before = self.chat.health.borrow().clone();
+        if before.state != state && self.pool.is_some() {
+            self.chat.log(reason.map_or(state.to_string(), |reason| format!("{state}: {reason}")));
+        }
+        if before != health {
+            self.chat.health.send_replace(health);
+        }
+        state == State::Running && self.pool.is_some()
+    }
+
+    async fn close(mut self) -> Result<()> {
+        self.pool = None;
+        self.running.abort_all();
+        while let Some(ended) = self.running.join_next().await {
+            ended.map_or(Ok(()), |ended| self.step(ended))?;
+        }
+        for thread in self.turns.keys().copied().collect::<Vec<_>>() {
+            self.step(Input::Ended(thread, Ending::Stopped))?;
+        }
+        let is_connected = *self.link.state().borrow() == LinkState::Connected;
+        let farewell = async {
+            while let Some(Ok(sent)) = self.sending.join_next().await {
+                self.step(sent)?;
+            }
+            self.feedback.leave().await;
+            Ok(())
+        };
+        if is_connected { timeout(FAREWELL, farewell).await.unwrap_or(Ok(())) } else { Ok(()) }
+    }
+}

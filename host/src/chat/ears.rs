@@ -1,0 +1,154 @@
+//! Brings an agent every message of its channels at least once.
+//!
+//! Subscriptions are only the fast path. What counts is the round: a query of
+//! each channel from the cursor, after every reconnection and every few minutes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nostr::{Event, Filter, Kind};
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use super::people::People;
+use super::{Chat, card};
+use crate::model::assignment::Cursor;
+use crate::model::limits::Limit;
+use crate::model::message::{self, kind};
+use crate::model::{Error, ErrorKind, Key, Result, Seconds};
+use crate::relay::channels::{self, Channel};
+use crate::relay::{Heard, Link};
+use crate::store::now;
+
+const RETRY: Duration = Duration::from_secs(5);
+
+pub enum Sound {
+    Channels(Vec<Channel>),
+    Live(Box<Event>),
+    /// One channel's stored events. Those before `from` matter only for what they settle.
+    Stored {
+        events: Vec<Event>,
+        from: Seconds,
+    },
+    /// A round is complete: all that the relay had by this cursor has been passed on.
+    Round(Cursor),
+    Deaf(Error),
+}
+
+#[derive(Clone)]
+pub struct Ears {
+    pub chat: Arc<Chat>,
+    pub link: Link,
+    pub people: People,
+    pub sounds: mpsc::Sender<Sound>,
+    pub again: Arc<Notify>,
+}
+
+impl Ears {
+    pub async fn listen(self, mut cursor: Cursor) {
+        let _memberships = self.follow(channels::changes(self.chat.agent), false);
+        let (mut followed, mut is_first) = (HashMap::new(), true);
+        self.again.notified().await;
+        loop {
+            let pause = match self.round(cursor, is_first, &mut followed).await {
+                Ok(next) => {
+                    (cursor, is_first) = (next, false);
+                    self.chat
+                        .site
+                        .limits()
+                        .time(Limit::Recheck)
+                        .mul_f64(rand::random_range(0.8..1.0))
+                }
+                Err(error) => {
+                    let _ = self.sounds.send(Sound::Deaf(error)).await;
+                    RETRY
+                }
+            };
+            let _ = timeout(pause, self.again.notified()).await;
+        }
+    }
+
+    async fn round(
+        &self,
+        cursor: Cursor,
+        is_first: bool,
+        followed: &mut HashMap<Uuid, AbortOnDropHandle<()>>,
+    ) -> Result<Cursor> {
+        let (began, agent) = (now(), self.chat.agent);
+        let joined = channels::of(&self.link, agent).await?;
+        self.people.meet(&self.link, [agent, self.chat.site.settings.owner]).await?;
+        let _ = self.sounds.send(Sound::Channels(joined.clone())).await;
+        followed.retain(|id, task| {
+            !task.is_finished() && joined.iter().any(|channel| channel.id == *id)
+        });
+        let from = cursor.window(began);
+        // An answer can bear an earlier time than the mention that it settles.
+        let since = if is_first { from.saturating_sub(Cursor::DRIFT) } else { from };
+        for channel in &joined {
+            followed
+                .entry(channel.id)
+                .or_insert_with(|| self.follow(message::in_channel(channel.id), true));
+            let filter = message::in_channel(channel.id).since(since.into());
+            let mut events = match self.link.query_all(filter.clone()).await {
+                // The agent was removed from it a moment ago.
+                Err(error) if error.kind == ErrorKind::Refused => continue,
+                events => events?,
+            };
+            if is_first {
+                let silences = Filter { kinds: None, ..filter }
+                    .kind(Kind::from(kind::REACTION))
+                    .author(agent.0);
+                events.extend(self.link.query_all(silences).await?);
+            }
+            self.meet_askers(&events).await?;
+            let _ = self.sounds.send(Sound::Stored { events, from }).await;
+        }
+        if let Some(slot) = self.chat.site.store.slot(agent)?
+            && let Err(error) =
+                card::publish(&self.chat.site.store, &self.link, &slot, Some(&joined)).await
+            && is_first
+        {
+            self.chat.log(format!("cannot publish the agent's profile: {error}"));
+        }
+        let cursor = Cursor { heard: began, owed: None, ..cursor };
+        let _ = self.sounds.send(Sound::Round(cursor)).await;
+        Ok(cursor)
+    }
+
+    /// Passes on live messages, or for other events asks for a round.
+    fn follow(&self, filter: Filter, are_messages: bool) -> AbortOnDropHandle<()> {
+        let ears = self.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            loop {
+                let mut subscription = ears.link.subscribe(filter.clone().limit(0));
+                while let Some(heard) = subscription.next().await {
+                    match heard {
+                        Heard::Event(event)
+                            if are_messages && ears.meet_askers([&*event]).await.is_ok() =>
+                        {
+                            let _ = ears.sounds.send(Sound::Live(event)).await;
+                        }
+                        Heard::Closed(_) => break,
+                        Heard::Event(_) | Heard::Live => ears.again.notify_one(),
+                    }
+                }
+                if are_messages {
+                    return;
+                }
+                ears.again.notify_one();
+                sleep(ears.chat.site.limits().time(Limit::Recheck)).await;
+            }
+        }))
+    }
+
+    /// A message need not carry its author's attestation, so the profile is read too.
+    async fn meet_askers(&self, events: impl IntoIterator<Item = &Event>) -> Result<()> {
+        let asks = |event: &&Event| message::keys(event).any(|key| key == self.chat.agent);
+        let askers: Vec<_> =
+            events.into_iter().filter(asks).map(|event| Key(event.pubkey)).collect();
+        self.people.meet(&self.link, askers).await
+    }
+}

@@ -1,0 +1,115 @@
+//! An agent's presence in Buzz: it hears mentions, runs their turns and posts the answers.
+
+pub mod card;
+mod desk;
+mod ears;
+mod feedback;
+mod hearing;
+mod people;
+mod sending;
+mod turn;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use self::desk::Desk;
+use crate::model::assignment::Assignment;
+use crate::model::slot::{Input, Slot};
+use crate::model::status::State;
+use crate::model::{Attestation, Error, Key, Name, Result};
+use crate::relay::{Fence, Link};
+use crate::run::{Pool, Site};
+
+/// The wait after the database or the secret store has failed.
+const RECOVERY: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Health {
+    pub state: State,
+    pub reason: Option<Error>,
+    pub waiting: usize,
+    pub warning: Option<String>,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        Self { state: State::Starting, reason: None, waiting: 0, warning: None }
+    }
+}
+
+/// An agent under one assignment.
+pub struct Chat {
+    site: Arc<Site>,
+    agent: Key,
+    name: Name,
+    attestation: Attestation,
+    rank: Option<(u64, uuid::Uuid)>,
+    /// Where a newer assignment, drift and `!shutdown` are reported.
+    slot: mpsc::UnboundedSender<Input>,
+    health: watch::Sender<Health>,
+}
+
+impl Chat {
+    pub fn new(site: Arc<Site>, slot: &Slot, inputs: mpsc::UnboundedSender<Input>) -> Arc<Self> {
+        Arc::new(Self {
+            site,
+            agent: slot.agent,
+            name: slot.name.clone(),
+            attestation: slot.attestation.clone(),
+            rank: slot.assignment.as_ref().map(|assignment| assignment.deed.rank()),
+            slot: inputs,
+            health: watch::Sender::default(),
+        })
+    }
+
+    pub fn health(&self) -> watch::Receiver<Health> {
+        self.health.subscribe()
+    }
+
+    /// Answers with `pool` until `stop`. With no pool it returns once all that
+    /// is stored has been sent. A failure is treated as a crash: it starts again from the disk.
+    pub async fn serve(self: Arc<Self>, pool: Option<Arc<Pool>>, stop: CancellationToken) {
+        loop {
+            let Some(link) = stop.run_until_cancelled(self.connect()).await else { return };
+            let served =
+                async { Desk::open(self.clone(), link?, pool.clone())?.serve(&stop).await };
+            let Err(error) = served.await else { return };
+            let reason = Some(error.clone());
+            if self
+                .health
+                .send_replace(Health { state: State::Held, reason, ..Health::default() })
+                .reason
+                != Some(error.clone())
+            {
+                self.log(format!("held: {error}"));
+            }
+            stop.run_until_cancelled(tokio::time::sleep(RECOVERY)).await;
+        }
+    }
+
+    /// The agent's link. On every connection it reads the assignment before it
+    /// says anything, and it closes for good when a newer one appears.
+    pub async fn connect(&self) -> Result<Link> {
+        let keys = self.site.vault.keys(self.agent).await?;
+        let (owner, rank, slot) = (self.site.settings.owner, self.rank, self.slot.clone());
+        let allows = move |record: &nostr::Event| {
+            let newer =
+                Assignment::read(record, owner).filter(|found| Some(found.deed.rank()) > rank);
+            newer.map(|newer| drop(slot.send(Input::Assigned(newer)))).is_none()
+        };
+        let fence = Fence { filter: Assignment::of_agent(self.agent), allows: Arc::new(allows) };
+        Ok(Link::open_fenced(
+            self.site.settings.relay.clone(),
+            keys,
+            Some(self.attestation.clone()),
+            fence,
+        ))
+    }
+
+    fn log(&self, text: impl AsRef<str>) {
+        self.site.log(self.agent, text);
+    }
+}

@@ -1,0 +1,103 @@
+//! The flags that make up a selection.
+
+use std::path::PathBuf;
+
+use crate::client::Client;
+use crate::client::steering::Changes;
+use crate::model::selection::{Audience, PROFILE_LIMIT};
+use crate::model::{Error, Name, Permissions, Result};
+use crate::store::files::read_text;
+
+#[derive(clap::Args)]
+pub struct Choices {
+    /// One of the host's runtimes
+    #[arg(long, value_name = "NAME")]
+    runtime: Option<Name>,
+    /// One of the host's workspaces [default: a folder of its own]
+    #[arg(long, value_name = "NAME")]
+    workspace: Option<Name>,
+    /// Go back to a folder of its own
+    #[arg(long, conflicts_with = "workspace")]
+    own_workspace: bool,
+    /// A file of instructions; an empty one removes them
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
+    /// A published profile, as NAME or NAME@REVISION
+    #[arg(long, value_name = "NAME", conflicts_with = "profile")]
+    use_profile: Option<String>,
+    /// What happens to tool calls [default: allow where the sandbox fully holds, else ask]
+    #[arg(long, ignore_case = true)]
+    permissions: Option<Permissions>,
+    /// Its budget for a UTC day; 0 for none [default: 200,000,000]
+    #[arg(long, value_name = "N", value_parser = tokens)]
+    daily_tokens: Option<u64>,
+    /// Who may ask it: `owner`, `anyone`, or keys separated by commas [default: owner]
+    #[arg(long, value_name = "WHO")]
+    respond_to: Option<String>,
+}
+
+impl Choices {
+    pub async fn changes(self, client: &Client) -> Result<Changes> {
+        let profile = match (self.profile, self.use_profile) {
+            (Some(file), _) => Some(read_text(&file, PROFILE_LIMIT)?),
+            (_, Some(published)) => Some(client.profile(&published).await?.text),
+            _ => None,
+        };
+        let audience = self.respond_to.map(|who| match who.trim().to_ascii_lowercase().as_str() {
+            "owner" | "owner-only" => Ok(Audience::Owner),
+            "anyone" => Ok(Audience::Anyone),
+            keys => {
+                let keys = keys
+                    .split([',', ' ', '\n'])
+                    .filter(|key| !key.is_empty())
+                    .map(str::parse)
+                    .collect::<Result<_>>();
+                keys.map(Audience::Listed).map_err(|error| {
+                    error.within("--respond-to is not `owner`, `anyone` or a list of keys")
+                })
+            }
+        });
+        Ok(Changes {
+            runtime: self.runtime,
+            workspace: if self.own_workspace { Some(None) } else { self.workspace.map(Some) },
+            profile,
+            permissions: self.permissions,
+            daily_tokens: self.daily_tokens,
+            audience: audience.transpose()?,
+        })
+    }
+}
+
+/// Digits, in groups of three or not, or with `k` or `M`.
+fn tokens(text: &str) -> Result<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    let suffixed = |(suffix, factor)| Some((text.strip_suffix(suffix)?, factor));
+    let (digits, factor) =
+        [('k', 1000), ('m', 1_000_000)].into_iter().find_map(suffixed).unwrap_or((&text, 1));
+    let groups: Vec<_> = digits.split([',', '_']).collect();
+    let count = groups[1..]
+        .iter()
+        .all(|group| group.len() == 3)
+        .then(|| groups.concat().parse::<u64>().ok())
+        .flatten();
+    let count = count.and_then(|count| count.checked_mul(factor)).filter(|count| *count <= 1 << 50);
+    count.ok_or_else(|| {
+        Error::invalid(
+            "that is not a whole number of tokens",
+            "write it like 500000, 500,000 or 500k",
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn budgets_read_as_people_type_them() {
+        for text in ["2000000", "2,000,000", " 2_000k", "2M"] {
+            assert_eq!(super::tokens(text), Ok(2_000_000), "{text}");
+        }
+        for text in ["1,5M", "1.5M", "", "-1", "99999999999999999999"] {
+            assert!(super::tokens(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! `beehive agent`.
+
+mod choices;
+pub mod config;
+mod views;
+
+use serde_json::json;
+
+use self::choices::Choices;
+use super::Terminal;
+use crate::client::Client;
+use crate::client::agents::Agent;
+use crate::client::identity::Published;
+use crate::model::command::Card;
+use crate::model::status::{Detail, State};
+use crate::model::text::list;
+use crate::model::{Name, Result};
+use crate::store::Layout;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Give a new agent a key and a place on a host
+    #[command(mut_arg("runtime", |runtime| runtime.required(true)))]
+    Add {
+        name: Name,
+        /// The host [default: this computer, or the only one]
+        #[arg(long)]
+        host: Option<String>,
+        /// A key that is registered on that host, in place of a new one
+        #[arg(long, value_name = "NPUB")]
+        key: Option<String>,
+        #[command(flatten)]
+        choices: Choices,
+    },
+    /// Prove its selection, and let it answer
+    Start(Which),
+    /// End its processes, until the next start
+    Stop(Which),
+    /// Prove its next selection, then put that in place of the run
+    Restart(Which),
+    /// Change its next run
+    Save {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        choices: Choices,
+    },
+    /// Every agent on every host
+    List {
+        /// Only this host's
+        #[arg(long)]
+        host: Option<String>,
+    },
+    /// Its state, and its run beside the next one
+    Show(Which),
+    /// What its host has done for it
+    Logs {
+        #[command(flatten)]
+        which: Which,
+        /// Keep printing new lines
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Recent messages for it, and what became of each
+    Why(Which),
+    /// Publish its name, description or picture
+    Describe {
+        #[command(flatten)]
+        which: Which,
+        /// The name that Buzz shows
+        #[arg(long, value_name = "TEXT")]
+        display_name: Option<String>,
+        /// Its description
+        #[arg(long, value_name = "TEXT")]
+        about: Option<String>,
+        /// Its picture, on HTTPS
+        #[arg(long, value_name = "URL")]
+        picture: Option<String>,
+    },
+    /// Hand it to another host; workspace files do not move
+    Move {
+        #[command(flatten)]
+        which: Which,
+        /// The target
+        #[arg(long, value_name = "HOST")]
+        to: String,
+        #[command(flatten)]
+        choices: Choices,
+    },
+    /// Take it from a lost host, which stays silent if it returns
+    #[command(mut_arg("runtime", |runtime| runtime.required(true)))]
+    Reassign {
+        name: String,
+        /// Its new host
+        #[arg(long, value_name = "HOST")]
+        to: String,
+        #[command(flatten)]
+        choices: Choices,
+    },
+    /// Stop it, and delete its slot and home; its workspace stays
+    Remove {
+        #[command(flatten)]
+        which: Which,
+        /// Do not ask on a terminal
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Store an existing secret key on this host, with no slot
+    Register,
+    /// Remove an agent's key from this host; its assignment stays
+    Unregister {
+        /// An agent's name, or a registered key
+        name: String,
+    },
+    /// The keys that are registered on this host
+    Keys,
+    /// Run its harness's own sign-in, in its home on this host
+    Login { name: String },
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// The agent's name or key
+    name: String,
+    /// Its host [default: the one that holds it]
+    #[arg(long)]
+    host: Option<String>,
+}
+
+impl Which {
+    async fn find(&self, client: &Client) -> Result<Agent> {
+        client.agent(&self.name, self.host.as_deref()).await
+    }
+}
+
+impl Command {
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        let client = &Client::open(layout)?;
+        let report = |agent: &Agent, detail: &Detail, next: &str| {
+            terminal.show(&views::value(agent, detail), || {
+                format!("{}\n{next}", views::headline(agent, detail))
+            })
+        };
+        match self {
+            Self::Add { name, host, key, choices } => {
+                let (key, changes) =
+                    (key.as_deref().map(str::parse).transpose()?, choices.changes(client).await?);
+                let (agent, detail) = client
+                    .add_agent(client.host(host.as_deref()).await?, name, key, changes)
+                    .await?;
+                let next = format!("Next: run `beehive agent start {}`.", agent.name);
+                terminal.show(&views::value(&agent, &detail), || {
+                    format!("{}\n{next}", views::detail(&agent, &detail))
+                })
+            }
+            Self::Start(ref which) | Self::Restart(ref which) => {
+                let agent = which.find(client).await?;
+                let progress = terminal.progress(format!("Proving {}'s selection", agent.name));
+                let started = if matches!(self, Self::Start(_)) {
+                    client.start(&agent).await
+                } else {
+                    client.restart(&agent).await
+                };
+                progress.finish_and_clear();
+                let detail = started?;
+                match detail
+                    .summary
+                    .reason
+                    .clone()
+                    .filter(|_| detail.summary.state == State::Offline)
+                {
+                    Some(reason) => Err(reason.within(format_args!(
+                        "{} is started and keeps trying, but is offline",
+                        agent.name
+                    ))),
+                    None => report(
+                        &agent,
+                        &detail,
+                        &format!("Next: run `beehive ask {} TEXT`.", agent.name),
+                    ),
+                }
+            }
+            Self::Stop(which) => {
+                let agent = which.find(client).await?;
+                report(&agent, &client.stop(&agent).await?, "")
+            }
+            Self::Save { which, choices } => {
+                let (changes, agent) = (choices.changes(client).await?, which.find(client).await?);
+                let detail = client.save_selection(&agent, changes).await?;
+                let verb = if detail.running.is_some() { "restart" } else { "start" };
+                report(
+                    &agent,
+                    &detail,
+                    &format!(
+                        "Saved for its next run. Next: run `beehive agent {verb} {}`.",
+                        agent.name
+                    ),
+                )
+            }
+            Self::List { host } => views::list(client, host.as_deref(), terminal).await,
+            Self::Show(which) => {
+                let agent = which.find(client).await?;
+                let detail = client.detail(&agent).await.map_err(|error| {
+                    error.within(format_args!("the state of {} is unknown", agent.name))
+                })?;
+                terminal.show(&views::value(&agent, &detail), || views::detail(&agent, &detail))
+            }
+            Self::Logs { which, follow } => {
+                views::logs(client, &which.find(client).await?, follow, terminal).await
+            }
+            Self::Why(which) => views::why(client, &which.find(client).await?, terminal).await,
+            Self::Describe { which, display_name, about, picture } => {
+                let agent = which.find(client).await?;
+                report(
+                    &agent,
+                    &client.describe(&agent, Card { display_name, about, picture }).await?,
+                    "Published its profile.",
+                )
+            }
+            Self::Move { which, to, choices } => {
+                let (changes, agent) = (choices.changes(client).await?, which.find(client).await?);
+                let progress = terminal.progress(format!("Moving {}", agent.name));
+                let moved = async {
+                    client.move_agent(&agent, client.host(Some(&to)).await?, changes).await
+                }
+                .await;
+                progress.finish_and_clear();
+                let (moved, detail) = moved?;
+                report(
+                    &moved,
+                    &detail,
+                    &format!("Workspace files do not move: they stay on `{}`.", agent.host.name),
+                )
+            }
+            Self::Reassign { name, to, choices } => {
+                let (changes, agent) =
+                    (choices.changes(client).await?, client.find_agent(&name).await?);
+                let (agent, detail) =
+                    client.reassign(&agent, client.host(Some(&to)).await?, changes).await?;
+                report(
+                    &agent,
+                    &detail,
+                    &format!(
+                        "It has only the selection given here. Next: run `beehive agent start {}`.",
+                        agent.name
+                    ),
+                )
+            }
+            Self::Remove { which, yes } => {
+                let agent = which.find(client).await?;
+                if !yes && terminal.is_interactive() {
+                    terminal.confirm(
+                        &format!("Remove {} from `{}`?", agent.name, agent.host.name),
+                        "--yes",
+                    )?;
+                }
+                client.remove_agent(&agent).await?;
+                terminal.show(&agent, || {
+                    format!(
+                        "Removed {} from `{}`. Its workspace stays.",
+                        agent.name, agent.host.name
+                    )
+                })
+            }
+            Self::Register => {
+                let registration =
+                    client.register(&terminal.secret("The agent's secret key")?).await?;
+                let profile = match &registration.profile {
+                    Published::Found { name, about } => {
+                        format!("Its verified profile: {name}. {about}")
+                    }
+                    Published::None => "The relay has no profile of it.".into(),
+                    Published::Unreachable(error) => format!(
+                        "Its profile is unknown, since the relay is unreachable: {}.",
+                        error.message
+                    ),
+                };
+                let warning = "Stop any other program that runs this key, such as Buzz Desktop, or both will answer.";
+                let (key, next) =
+                    (registration.key, "Next: run `beehive agent add NAME --runtime R --key");
+                terminal.show(&registration, || {
+                    format!("Registered {key}.\n{profile}\n{warning}\n{next} {key}`.")
+                })
+            }
+            Self::Unregister { name } => {
+                let key = client.unregister(&name).await?;
+                terminal.show(&json!({ "removed": key }), || {
+                    format!("Removed the key of {key}. `beehive agent register` brings it back.")
+                })
+            }
+            Self::Keys => {
+                let keys = client.store.registered()?;
+                terminal.show(&keys, || list(&keys).replace(", ", "\n"))
+            }
+            Self::Login { name } => {
+                let agent = client.find_agent(&name).await?;
+                client.sign_in(&agent).await?;
+                terminal.show(&agent, || format!("{} is signed in.", agent.name))
+            }
+        }
+    }
+}

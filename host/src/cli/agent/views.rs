@@ -1,0 +1,199 @@
+//! Agents as text.
+
+use indicatif::HumanCount;
+use serde_json::{Value, json};
+
+use crate::cli::terminal::{Terminal, fields, table};
+use crate::client::Client;
+use crate::client::agents::{Agent, Row};
+use crate::model::post::Purpose;
+use crate::model::queue::{Outcome, Stage};
+use crate::model::runtime::Runtime;
+use crate::model::selection::{Audience, Selection};
+use crate::model::status::{Detail, LogLine, State, Summary};
+use crate::model::text::{ago, line};
+use crate::model::{Permissions, Result};
+use crate::store::now;
+
+pub fn value(agent: &Agent, detail: &Detail) -> Value {
+    let mut value = json!(detail);
+    value["host"] = json!(agent.host.name);
+    value["model_proof"] = json!(detail.proof.as_ref().map(|proof| if proof.enforced {
+        "enforced"
+    } else {
+        "reported"
+    }));
+    value["assignment"] = json!(detail.assignment.as_ref().map(|assignment| &*assignment.deed));
+    value
+}
+
+pub fn headline(agent: &Agent, detail: &Detail) -> String {
+    format!("{} is {} on `{}`.", agent.name, state(&detail.summary), agent.host.name)
+}
+
+pub fn detail(agent: &Agent, detail: &Detail) -> String {
+    let summary = &detail.summary;
+    let mut pairs = vec![
+        ("agent", format!("{} {}", agent.name, agent.key)),
+        ("host", agent.host.name.to_string()),
+        ("state", state(summary)),
+    ];
+    pairs.extend(summary.reason.as_ref().map(|reason| ("reason", reason.to_string())));
+    pairs.extend(detail.running.as_ref().map(|run| {
+        let proof = match &detail.proof {
+            Some(proof) if proof.enforced => {
+                format!("model enforced by the gateway, harness {}", proof.version)
+            }
+            Some(proof) if proof.reported_model.is_some() => {
+                format!("model reported, harness {}", proof.version)
+            }
+            _ => "the model is proven at the next turn".into(),
+        };
+        (
+            "run",
+            format!(
+                "started {}, {}, {proof}",
+                ago(run.started, now()),
+                if run.sandboxed { "sandboxed" } else { "no sandbox" }
+            ),
+        )
+    }));
+    pairs.extend([
+        ("waiting", summary.waiting.to_string()),
+        ("tokens today", HumanCount(detail.tokens_today).to_string()),
+    ]);
+    pairs.extend(detail.warnings.iter().map(|warning| ("warning", warning.clone())));
+    let running = detail
+        .running
+        .as_ref()
+        .map(|run| column(&run.selection, Some(&run.runtime), run.permissions));
+    let next = column(
+        &detail.next,
+        detail.next_runtime.as_ref(),
+        detail.next.permissions.unwrap_or(detail.default_permissions),
+    );
+    let rows = next.into_iter().enumerate().map(|(index, (label, next))| {
+        [
+            label.into(),
+            running.as_ref().map_or("-".into(), |running| running[index].1.clone()),
+            next,
+        ]
+    });
+    format!(
+        "{}\n{}\n",
+        fields(pairs),
+        table(["", "RUNNING", &format!("NEXT ({})", detail.configuration)], rows)
+    )
+}
+
+fn column(
+    selection: &Selection,
+    runtime: Option<&Runtime>,
+    permissions: Permissions,
+) -> [(&'static str, String); 10] {
+    fn or(value: Option<impl ToString>, otherwise: &str) -> String {
+        value.map_or(otherwise.into(), |value| value.to_string())
+    }
+    let audience = match &selection.audience {
+        Audience::Owner => "the owner".into(),
+        Audience::Listed(people) => format!("the owner and {} more", people.len()),
+        Audience::Anyone => "anyone".into(),
+    };
+    [
+        ("runtime", selection.runtime.to_string()),
+        ("harness", or(runtime.map(|runtime| &runtime.harness), "?")),
+        ("provider", or(runtime.map(|runtime| or(runtime.provider.as_ref(), "none")), "?")),
+        ("model", or(runtime.map(|runtime| &runtime.model), "?")),
+        ("effort", or(runtime.and_then(|runtime| runtime.effort), "inherit")),
+        ("workspace", or(selection.workspace.as_ref(), "its own")),
+        ("profile", or(selection.profile.as_ref().map(|digest| digest.short()), "none")),
+        ("permissions", permissions.to_string()),
+        ("daily tokens", or(selection.daily_tokens.map(HumanCount), "no budget")),
+        ("responds to", audience),
+    ]
+}
+
+fn state(summary: &Summary) -> String {
+    match (summary.state, summary.workers) {
+        (State::Running, 0) => "running (asleep)".into(),
+        (state, _) => state.to_string(),
+    }
+}
+
+pub async fn list(client: &Client, host: Option<&str>, terminal: &Terminal) -> Result<()> {
+    let (rows, gap) = client.agents(host).await?;
+    gap.inspect(|error| terminal.note(format!("Only this computer's agents are listed: {error}")));
+    let (empty, header) = (
+        "No agents. Run `beehive agent add NAME --runtime R`.",
+        ["NAME", "HOST", "STATE", "RUNTIME", "WAITING", "KEY", "REASON"],
+    );
+    terminal.table(&rows, empty, header, |Row { summary, host }| {
+        let runtime = summary.runtime.as_ref().map(ToString::to_string).unwrap_or_default();
+        let reason =
+            summary.reason.as_ref().map(|reason| line(&reason.message, 100)).unwrap_or_default();
+        [
+            summary.name.to_string(),
+            host.to_string(),
+            state(summary),
+            runtime,
+            summary.waiting.to_string(),
+            summary.key.short(),
+            reason,
+        ]
+    })
+}
+
+pub async fn logs(client: &Client, agent: &Agent, follow: bool, terminal: &Terminal) -> Result<()> {
+    let stamped = |LogLine { at, text, .. }: &LogLine| {
+        let time = jiff::Timestamp::from_second(*at as i64)
+            .unwrap_or_default()
+            .to_zoned_datetime(jiff::tz::TimeZone::system());
+        format!("{} {}\n", time.strftime("%F %T"), text.replace('\n', "\n    "))
+    };
+    let mut after = None;
+    loop {
+        let lines = client.log(agent, after).await?;
+        if !lines.is_empty() || !follow {
+            terminal.show(&lines, || lines.iter().map(stamped).collect())?;
+        }
+        if !follow {
+            return Ok(());
+        }
+        after = lines.last().map(|line| line.number).or(after).or(Some(0));
+    }
+}
+
+pub async fn why(client: &Client, agent: &Agent, terminal: &Terminal) -> Result<()> {
+    let (heard, summary) = (client.why(agent).await?, client.detail(agent).await?.summary);
+    let waits = match (&summary.reason, summary.state) {
+        (Some(reason), state) => {
+            format!("waiting, since the agent is {state}: {}", line(&reason.message, 200))
+        }
+        (None, State::Running) => "waiting for its turn".into(),
+        (None, state) => format!("waiting, since the agent is {state}"),
+    };
+    if summary.state != State::Running {
+        let reason =
+            summary.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        terminal.note(format!("{} is {}{reason}", agent.name, summary.state));
+    }
+    let empty = "It has heard nothing that was meant for it. It hears only its channels (`beehive channel list`), and only once started.";
+    terminal.table(&heard, empty, ["WHEN", "FROM", "MESSAGE", "OUTCOME"], |heard| {
+        let outcome = match (&heard.outcome, heard.stage) {
+            (Some(Outcome::Posted(Purpose::Answer)), _) => "answered".into(),
+            (Some(Outcome::Posted(Purpose::Silence)), _) => "the agent chose silence".into(),
+            (Some(Outcome::Posted(purpose)), _) => {
+                format!("{purpose}: see the notice in its thread")
+            }
+            (Some(Outcome::Undeliverable(why)), _) => {
+                format!("the relay refused the reply: {}", line(why, 200))
+            }
+            (Some(Outcome::Obeyed(what)), _) => format!("obeyed: {what}"),
+            (Some(Outcome::Ignored(why)), _) => format!("ignored: {why}"),
+            (None, Some(Stage::Running | Stage::UsingTools)) => "its turn is running".into(),
+            (None, Some(Stage::Posting)) => "its reply waits for the relay".into(),
+            (None, _) => waits.clone(),
+        };
+        [ago(heard.at, now()), heard.author.short(), line(&heard.excerpt, 40), outcome]
+    })
+}

@@ -1,0 +1,138 @@
+//! `beehive ask`.
+
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+
+use super::Terminal;
+use crate::client::Client;
+use crate::client::agents::Agent;
+use crate::client::ask::{Dialogue, Reply};
+use crate::model::post::Purpose;
+use crate::model::{Error, Result};
+use crate::store::Layout;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agent's name or key
+    name: String,
+    text: String,
+    /// A channel that the agent is in [default: your DM with it]
+    #[arg(long)]
+    channel: Option<String>,
+    /// How long to wait for the answer
+    #[arg(long, value_name = "SECONDS", default_value_t = 900, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    timeout: u64,
+}
+
+impl Args {
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        Dialogue::check(&self.text)?;
+        let client = Client::open(layout)?;
+        let agent = client.find_agent(&self.name).await?;
+        let mut dialogue = client.dialogue(&agent, self.channel.as_deref()).await?;
+        if agent.host.is_local
+            && client.store.slot(agent.key)?.is_some_and(|slot| slot.run.is_none())
+        {
+            terminal.note(format!(
+                "{0} is stopped, so it answers only after `beehive agent start {0}`.",
+                agent.name
+            ));
+        }
+        dialogue.say(&self.text).await?;
+        let mut keyboard = Keyboard::default();
+        let answered = tokio::time::timeout(
+            Duration::from_secs(self.timeout),
+            answer(&mut dialogue, &agent, &mut keyboard, terminal),
+        );
+        let late = |_| {
+            Error::unavailable(
+                format!("no answer came within {} s; the mention stays", self.timeout),
+                why(&agent),
+            )
+        };
+        let reply = answered.await.map_err(late)??;
+        terminal.show(&reply, || reply.text.clone())
+    }
+}
+
+/// Lines of standard input, read on a thread of their own from the first need on.
+#[derive(Default)]
+pub struct Keyboard(Option<mpsc::Receiver<String>>);
+
+impl Keyboard {
+    /// Cancel-safe. None at the end of input.
+    pub async fn line(&mut self) -> Option<String> {
+        let start = || {
+            let (lines, typed) = mpsc::channel(1);
+            std::thread::spawn(move || {
+                std::io::stdin()
+                    .lines()
+                    .map_while(Result::ok)
+                    .try_for_each(|line| lines.blocking_send(line))
+            });
+            typed
+        };
+        self.0.get_or_insert_with(start).recv().await
+    }
+
+    /// What was typed before a question is no answer to it.
+    fn discard(&mut self) {
+        while self.0.as_mut().is_some_and(|typed| typed.try_recv().is_ok()) {}
+    }
+}
+
+/// Waits for the answer to the latest message, and puts approvals to the user meanwhile.
+pub async fn answer(
+    dialogue: &mut Dialogue,
+    agent: &Agent,
+    keyboard: &mut Keyboard,
+    terminal: &Terminal,
+) -> Result<Reply> {
+    let mut question: Option<Reply> = None;
+    loop {
+        let reply = tokio::select! {
+            reply = dialogue.next() => reply?,
+            Some(line) = keyboard.line(), if question.is_some() => {
+                let approves = matches!(line.trim().to_lowercase().as_str(), "y" | "yes" | "approve");
+                if let Some(question) = question.take() {
+                    dialogue.decide(&question, approves).await?;
+                }
+                continue;
+            }
+        };
+        match reply.purpose {
+            Purpose::Approval => {
+                terminal.note(&reply.text);
+                if terminal.is_interactive() {
+                    keyboard.discard();
+                    terminal.note("Approve? [y/N]");
+                    question = Some(reply);
+                }
+            }
+            Purpose::Answer if reply.settles => return Ok(reply),
+            Purpose::Silence | Purpose::Info if reply.settles => {
+                (reply.purpose == Purpose::Silence)
+                    .then(|| terminal.note(format!("{} chose not to answer.", agent.name)));
+                return Ok(reply);
+            }
+            Purpose::Answer | Purpose::Silence | Purpose::Info => terminal.note(&reply.text),
+            Purpose::Failure | Purpose::Interrupted | Purpose::Cancelled | Purpose::Hold => {
+                let (what, next) = reply.text.split_once("\n\nNext: ").unwrap_or((&reply.text, ""));
+                let (next, rest) = next
+                    .split_once("\n\n")
+                    .map_or((next, String::new()), |(next, rest)| (next, format!("\n\n{rest}")));
+                let hint =
+                    if next.is_empty() { why(agent) } else { next.trim_end_matches('.').into() };
+                return Err(Error::unavailable(
+                    format!("{} posted a notice ({}): {what}{rest}", agent.name, reply.purpose),
+                    hint,
+                ));
+            }
+        }
+    }
+}
+
+fn why(agent: &Agent) -> String {
+    format!("run `beehive agent why {}`", agent.name)
+}

@@ -1,0 +1,142 @@
+//! `beehive demo`.
+
+use super::Terminal;
+use super::ask::{Keyboard, answer};
+use super::service::interruption;
+use crate::client::agents::Agent;
+use crate::client::ask::Dialogue;
+use crate::client::demo::Demo;
+use crate::model::provider::{Dialect, Provider, ProviderKind};
+use crate::model::{ModelId, Name, Result};
+use crate::provider::Credential;
+use crate::store::Layout;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Say this, print the answer and end [default: an open chat]
+    #[arg(long, value_name = "TEXT")]
+    say: Option<String>,
+    /// A real harness in place of the practice agent; it asks for the provider's key
+    #[arg(long, requires = "model")]
+    harness: Option<Name>,
+    /// That harness's model
+    #[arg(long, requires = "harness")]
+    model: Option<ModelId>,
+    /// The provider's kind [default: the maker of the harness's first dialect]
+    #[arg(long, requires = "harness", ignore_case = true)]
+    kind: Option<ProviderKind>,
+    /// The provider's URL [default: its kind's]
+    #[arg(long, requires = "harness")]
+    url: Option<String>,
+}
+
+impl Args {
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        self.say.as_deref().map(Dialogue::check).transpose()?;
+        let interrupted = interruption()?;
+        let demo = Demo::begin(&layout).await?;
+        let shown = tokio::select! {
+            shown = self.show(&demo, terminal) => shown,
+            () = interrupted => Ok(()),
+        };
+        demo.end().await;
+        terminal.note("· ended, with no process or file left");
+        shown
+    }
+
+    async fn show(&self, demo: &Demo, terminal: &Terminal) -> Result<()> {
+        let client = &demo.client;
+        terminal.note(format!(
+            "· a host and its relay are up, at {}, in a temporary folder",
+            client.store.settings()?.relay
+        ));
+        let agent = match self.harness.clone().zip(self.model.clone()) {
+            Some((harness, model)) => {
+                demo.add_agent(
+                    harness.clone(),
+                    Some(self.provide(demo, &harness, terminal).await?),
+                    model,
+                )
+                .await?
+            }
+            None => {
+                let (harness, model) = demo.define_practice().await?;
+                demo.add_agent(harness, None, model).await?
+            }
+        };
+        let mut steps = Steps { demo, agent: &agent, after: 0, terminal };
+        let mut dialogue = client.dialogue(&agent, None).await?;
+        steps.during(client.start(&agent)).await?;
+        let mut keyboard = Keyboard::default();
+        if let Some(text) = &self.say {
+            dialogue.say(text).await?;
+            let reply =
+                steps.during(answer(&mut dialogue, &agent, &mut keyboard, terminal)).await?;
+            return terminal.show(&reply, || reply.text.clone());
+        }
+        terminal.note(format!("\nWrite to {}, and end with Ctrl-D.", agent.name));
+        while let Some(line) = keyboard.line().await {
+            let replied = async {
+                dialogue.say(&line).await?;
+                steps.during(answer(&mut dialogue, &agent, &mut keyboard, terminal)).await
+            };
+            if !line.trim().is_empty() {
+                match replied.await {
+                    Ok(reply) => {
+                        terminal.show(&reply, || format!("{}: {}", agent.name, reply.text))?
+                    }
+                    Err(error) => drop(terminal.fail(&error)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Installs the harness if need be, and adds a provider for it.
+    async fn provide(&self, demo: &Demo, harness: &Name, terminal: &Terminal) -> Result<Name> {
+        let client = &demo.client;
+        let report = client.harness(harness).await?;
+        let usual = if report.dialects.first() == Some(&Dialect::AnthropicMessages) {
+            ProviderKind::Anthropic
+        } else {
+            ProviderKind::Openai
+        };
+        let kind = self.kind.unwrap_or(usual);
+        let provider =
+            Provider::new(kind.to_string().parse()?, kind, kind.base(self.url.as_deref())?, vec![]);
+        let key = terminal.secret(&format!("The {kind} key"))?;
+        let saved = client.add_provider(provider, Credential::key(key)).await?;
+        if report.fix.is_some() {
+            terminal.note(format!("· installing {}", report.label));
+            client.install_harness(harness, false, &|_| ()).await?;
+        }
+        Ok(saved.provider.name)
+    }
+}
+
+/// The agent's log, shown as it is written.
+struct Steps<'a> {
+    demo: &'a Demo,
+    agent: &'a Agent,
+    after: u64,
+    terminal: &'a Terminal,
+}
+
+impl Steps<'_> {
+    async fn during<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let (client, mut work) = (&self.demo.client, std::pin::pin!(work));
+        loop {
+            let done = tokio::select! {
+                done = &mut work => Some(done),
+                news = client.log(self.agent, Some(self.after)) => news.map(|_| None)?,
+            };
+            for line in client.store.log_lines(self.agent.key, Some(self.after))? {
+                self.terminal.note(format!("· {}", line.text));
+                self.after = line.number;
+            }
+            if let Some(done) = done {
+                return done;
+            }
+        }
+    }
+}

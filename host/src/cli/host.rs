@@ -1,0 +1,160 @@
+//! `beehive host` and `beehive operation`.
+
+use serde_json::json;
+
+use super::Terminal;
+use crate::client::Client;
+use crate::client::hosts::{HostReport, Pairing};
+use crate::model::text::{ago, list};
+use crate::model::{HostIdentity, Name, RelayUrl, Result};
+use crate::service::host_of;
+use crate::store::{Layout, now};
+
+#[derive(clap::Subcommand)]
+pub enum Hosts {
+    /// Every host, and what it offers
+    List,
+    /// On the owner's computer: pair a host, with the command that its `init` printed
+    Add {
+        name: Name,
+        /// The host's public key
+        key: String,
+        /// The host's relay, which must be this computer's
+        #[arg(long, value_name = "URL")]
+        relay: Option<RelayUrl>,
+    },
+    /// Stop listing a host that has no agents
+    Remove { name: String },
+    /// On a host: print its pairing command again
+    Pairing,
+    /// On a host: take the attestation that `host add` printed
+    Attest { attestation: String },
+}
+
+impl Hosts {
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        let client = Client::open(layout)?;
+        match self {
+            Self::List => {
+                let header = ["HOST", "KEY", "STATE", "AGENTS", "RUNTIMES", "WORKSPACES"];
+                terminal.table(
+                    &client.host_reports().await?,
+                    "No hosts. Run `beehive init --owner KEY --relay URL` on one.",
+                    header,
+                    |report| {
+                        let [agents, runtimes, workspaces] =
+                            report.inventory.as_ref().map_or_else(Default::default, |offers| {
+                                [
+                                    offers.agents.to_string(),
+                                    list(offers.runtimes.iter().map(|runtime| &runtime.name)),
+                                    list(&offers.workspaces),
+                                ]
+                            });
+                        [
+                            report.host.name.to_string(),
+                            report.host.key.short(),
+                            state(report),
+                            agents,
+                            runtimes,
+                            workspaces,
+                        ]
+                    },
+                )
+            }
+            Self::Add { name, key, relay } => {
+                let pairing = client.pair(name, key.parse()?, relay).await?;
+                let Pairing { report: HostReport { host, inventory, .. }, attestation } = &pairing;
+                terminal.show(&pairing, || match (inventory, attestation) {
+                    (Some(_), _) => format!("Paired `{0}`, which answered with that key. Next: run `beehive agent add NAME --host {0} --runtime R`.", host.name),
+                    (None, None) => format!("Listed `{}`, which has not answered yet. Next: run `beehive service start` on it, then `beehive host list` here.", host.name),
+                    (None, Some(attestation)) => format!(
+                        "Listed `{}`, but the relay admits only members. Either ask its admin to admit {}, or run this on the host:\n\n  beehive host attest {attestation}",
+                        host.name, host.key,
+                    ),
+                })
+            }
+            Self::Remove { name } => {
+                let host = client.unpair(&name).await?;
+                terminal.show(&host, || format!("`{}` is no longer listed.", host.name))
+            }
+            Self::Pairing => {
+                let settings = client.store.settings()?;
+                let command = pairing_command(&host_of(&settings)?, &settings.relay);
+                terminal.show(&json!({ "pairing": command }), || command.clone())
+            }
+            Self::Attest { attestation } => {
+                client.attest(&attestation)?;
+                // A service that the relay shuts out has nothing in flight to lose.
+                let status = Client::service_status(&client.layout).await?;
+                if status
+                    .is_some_and(|status| status.connection != crate::relay::LinkState::Connected)
+                {
+                    Client::stop_service(&client.layout).await?;
+                    client.ensure_service().await?;
+                }
+                terminal.show(&json!({ "attested": true }), || "The host now shows the owner's attestation. Next: run `beehive service start`.".into())
+            }
+        }
+    }
+}
+
+pub fn pairing_command(host: &HostIdentity, relay: &RelayUrl) -> String {
+    let relay = relay.to_string();
+    let is_plain = relay.chars().all(|c| c.is_ascii_alphanumeric() || ":/.-_".contains(c));
+    let relay = if is_plain { relay } else { format!("'{}'", relay.replace('\'', "%27")) };
+    format!("beehive host add {} {} --relay {relay}", host.name, host.key)
+}
+
+fn state(report: &HostReport) -> String {
+    match (&report.inventory, report.last_seen) {
+        (Some(_), _) if report.host.is_local => "online (this computer)".into(),
+        (Some(_), _) => "online".into(),
+        (None, Some(at)) => format!("unknown, last seen {}", ago(at, now())),
+        (None, None) => "unknown, never seen".into(),
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum Operations {
+    /// The commands given from this computer, with the receipts that have come since
+    List,
+    /// Send a command again; a host carries each out only once
+    Retry {
+        /// The start of its id
+        id: String,
+    },
+}
+
+impl Operations {
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        let client = Client::open(layout)?;
+        match self {
+            Self::List => {
+                let header = ["ID", "WHEN", "COMMAND", "AGENT", "HOST", "STATE"];
+                terminal.table(
+                    &client.operations().await?,
+                    "No operations yet.",
+                    header,
+                    |operation| {
+                        let why = operation.error.as_ref().map(|error| {
+                            format!(": {}", crate::model::text::line(&error.message, 100))
+                        });
+                        let (id, state) = (
+                            operation.id.to_string()[..8].into(),
+                            format!("{}{}", operation.state, why.unwrap_or_default()),
+                        );
+                        [
+                            id,
+                            ago(operation.at, now()),
+                            operation.verb.into(),
+                            operation.agent.to_string(),
+                            operation.host.to_string(),
+                            state,
+                        ]
+                    },
+                )
+            }
+            Self::Retry { id } => terminal.show(&client.retry(&id).await?, || "Done.".into()),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! `beehive profile`.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::Terminal;
+use crate::client::Client;
+use crate::client::profile::Revision;
+use crate::model::selection::PROFILE_LIMIT;
+use crate::model::text::{ago, line};
+use crate::model::{Context, Error, ErrorKind, Name, Result};
+use crate::store::files::read_text;
+use crate::store::{Layout, now};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Publish a file as the next revision; it applies nothing
+    Publish { name: Name, file: PathBuf },
+    /// Write the next revision in $VISUAL or $EDITOR
+    Edit { name: Name },
+    /// The latest revision of each
+    List,
+    /// Every revision of one
+    History { name: String },
+    /// Print NAME or NAME@REVISION
+    Show { name: String },
+    /// What changed in a revision, or between two
+    Diff { name: String, other: Option<String> },
+}
+
+impl Command {
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        let client = Client::open(layout)?;
+        let table = |revisions: &[Revision]| {
+            let empty = "No profiles. Run `beehive profile publish NAME FILE`.";
+            terminal.table(
+                revisions,
+                empty,
+                ["REVISION", "DIGEST", "PUBLISHED", "BEGINS"],
+                |revision| {
+                    [
+                        label(revision),
+                        revision.digest.short().into(),
+                        ago(revision.at, now()),
+                        line(&revision.text, 50),
+                    ]
+                },
+            )
+        };
+        let published = |revision: Revision| {
+            let (label, digest) = (label(&revision), revision.digest.short());
+            terminal.show(&revision, || format!("Published {label} ({digest}). To apply it, run `beehive agent save NAME --use-profile {label}`."))
+        };
+        match self {
+            Self::Publish { name, file } => {
+                published(client.publish_profile(name, &read_text(&file, PROFILE_LIMIT)?).await?)
+            }
+            Self::Edit { name } => published(edit(&client, name).await?),
+            Self::List => {
+                let all = client.profiles().await?;
+                table(
+                    &all.chunk_by(|a, b| a.name == b.name)
+                        .filter_map(|history| history.last().cloned())
+                        .collect::<Vec<_>>(),
+                )
+            }
+            Self::History { name } => table(&client.profile_history(&name).await?),
+            Self::Show { name } => client
+                .profile(&name)
+                .await
+                .and_then(|revision| terminal.show(&revision, || revision.text.clone())),
+            Self::Diff { name, other } => {
+                let mut history = client.profile_history(&name).await?;
+                if let Some(other) = other {
+                    history.push(client.profile(&other).await?);
+                }
+                let mut side = || {
+                    history.pop().map_or(("nothing".into(), String::new()), |revision| {
+                        (label(&revision), revision.text + "\n")
+                    })
+                };
+                let ((to, new), (from, old)) = (side(), side());
+                let diff = similar::TextDiff::from_lines(&old, &new)
+                    .unified_diff()
+                    .header(&from, &to)
+                    .to_string();
+                terminal.show(&json!({ "from": from, "to": to, "diff": diff }), || diff.clone())
+            }
+        }
+    }
+}
+
+fn label(revision: &Revision) -> String {
+    format!("{}@{}", revision.name, revision.number)
+}
+
+async fn edit(client: &Client, name: Name) -> Result<Revision> {
+    let text = match client.profile(name.as_str()).await {
+        Err(error) if error.kind == ErrorKind::NotFound => String::new(),
+        latest => latest?.text + "\n",
+    };
+    let mut draft = tempfile::NamedTempFile::with_suffix(".md").context("cannot make a draft")?;
+    std::fs::write(&draft, text).context("cannot write the draft")?;
+    // As with git, the variable is a command, which may have arguments.
+    let mut editor = tokio::process::Command::new("/bin/sh");
+    let status = editor
+        .args(["-c", r#"eval "${VISUAL:-${EDITOR:-vi}}" '"$1"'"#, "sh"])
+        .arg(draft.path())
+        .status()
+        .await;
+    if !status.context("cannot run the editor")?.success() {
+        return Err(Error::refused(
+            "the editor failed, so nothing was published",
+            "set EDITOR, or run `beehive profile publish NAME FILE`",
+        ));
+    }
+    let published = async {
+        client.publish_profile(name.clone(), &read_text(draft.path(), PROFILE_LIMIT)?).await
+    }
+    .await;
+    published.map_err(|error| {
+        draft.disable_cleanup(true);
+        error.with_hint(format!(
+            "the draft is kept: run `beehive profile publish {name} {}`",
+            draft.path().display()
+        ))
+    })
+}

@@ -1,0 +1,187 @@
+//! `beehive service`.
+
+use std::io::Write;
+
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Terminal;
+use super::terminal::fields;
+use crate::client::Client;
+use crate::client::unit::Scope;
+use crate::keeper::Launcher;
+use crate::model::text::ago;
+use crate::model::{Context, Error, Result};
+use crate::relay::LinkState;
+use crate::service::{Service, Status};
+use crate::store::{Layout, now};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run in the foreground, as a service manager wants it
+    Run {
+        /// Leave the terminal's session, and report the start on standard output
+        #[arg(long, hide = true)]
+        detached: bool,
+    },
+    /// Start in the background, and return when it is ready
+    Start,
+    /// Stop, and return when no process is left; agents resume at the next start
+    Stop,
+    /// Show the running service, or fail
+    Status,
+    /// Have systemd or launchd keep it running
+    Install {
+        /// For the whole system, in place of this user
+        #[arg(long)]
+        system: bool,
+        /// Only print the unit
+        #[arg(long)]
+        print: bool,
+        /// Stop it, and remove the unit
+        #[arg(long, conflicts_with = "print")]
+        remove: bool,
+    },
+}
+
+impl Command {
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        match self {
+            Self::Run { detached } => serve(layout, detached).await,
+            Self::Start => {
+                let started = Client::open(layout.clone())?.ensure_service().await?;
+                terminal.note(if started {
+                    "Started the service."
+                } else {
+                    "The service was running already."
+                });
+                show(&layout, terminal).await
+            }
+            Self::Stop => {
+                let was_running = Client::stop_service(&layout).await?;
+                let text = if was_running {
+                    "Stopped the service."
+                } else {
+                    "The service was not running."
+                };
+                terminal.show(&json!({ "state": "stopped", "was_running": was_running }), || {
+                    text.into()
+                })
+            }
+            Self::Status => show(&layout, terminal).await,
+            Self::Install { system, print, remove } => {
+                let (client, scope) =
+                    (Client::open(layout)?, if system { Scope::System } else { Scope::User });
+                if print {
+                    let unit = client.service_unit(scope)?;
+                    terminal.show(&unit, || unit.text.clone())
+                } else if remove {
+                    let path = client.uninstall_service(scope).await?;
+                    terminal.show(&json!({ "removed": path }), || {
+                        format!("Removed {}.", path.display())
+                    })
+                } else {
+                    // A detached service holds the lock that the manager's needs.
+                    let was_running = Client::stop_service(&client.layout).await?;
+                    let installed = client.install_service(scope).await;
+                    if was_running && installed.is_err() {
+                        client.ensure_service().await?;
+                    }
+                    let installed = installed?;
+                    terminal.show(&installed, || {
+                        format!(
+                            "Installed and started {}.\n{}",
+                            installed.path.display(),
+                            installed.notes.join("\n")
+                        )
+                    })
+                }
+            }
+        }
+    }
+}
+
+/// Resolves at SIGINT, SIGTERM or SIGHUP.
+pub fn interruption() -> Result<impl Future<Output = ()> + use<>> {
+    let listen = |kind| signal(kind).context("cannot listen for signals");
+    let mut signals = [
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::terminate())?,
+        listen(SignalKind::hangup())?,
+    ];
+    Ok(async move {
+        drop(
+            futures_util::future::select_all(
+                signals.iter_mut().map(|signal| Box::pin(signal.recv())),
+            )
+            .await,
+        )
+    })
+}
+
+async fn serve(layout: Layout, detached: bool) -> Result<()> {
+    if detached {
+        nix::unistd::setsid().context("cannot detach")?;
+    }
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+    let interrupted = interruption()?;
+    let starting = async {
+        Service::start(layout.clone(), Client::open(layout)?.store, Launcher::current()).await
+    };
+    let started = starting.await;
+    if detached {
+        // Whoever started it may have gone.
+        let _ = writeln!(std::io::stdout(), "{}", json!(started.as_ref().map(drop)));
+    }
+    let service = started?;
+    tracing::info!("the service is ready");
+    service.run(interrupted).await;
+    tracing::info!("the service has stopped");
+    Ok(())
+}
+
+async fn show(layout: &Layout, terminal: &Terminal) -> Result<()> {
+    let stopped = || match layout.database().exists() {
+        true => Error::not_found("the service is stopped", "run `beehive service start`"),
+        false => Layout::not_set_up(),
+    };
+    let status = Client::service_status(layout).await?.ok_or_else(stopped)?;
+    let mut value = json!(status);
+    value["state"] = "running".into();
+    terminal.show(&value, || describe(&status))
+}
+
+fn describe(status: &Status) -> String {
+    let connection = match &status.connection {
+        LinkState::Connecting => "connecting".into(),
+        LinkState::Connected => "connected".into(),
+        LinkState::Down(error) => format!("not connected: {error}"),
+    };
+    let name = status.relay_name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    let why = status.catalog_error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+    fields([
+        (
+            "service",
+            format!(
+                "running, version {}, process {}, started {}",
+                status.version,
+                status.pid,
+                ago(status.started, now())
+            ),
+        ),
+        ("host", format!("{} {}", status.name, status.key)),
+        ("relay", format!("{}{name}, {connection}", status.relay)),
+        (
+            "catalog",
+            format!(
+                "revision {} saved, {} loaded{why}",
+                status.saved_revision, status.loaded_revision
+            ),
+        ),
+        ("agents", status.agents.to_string()),
+    ])
+}

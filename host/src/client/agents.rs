@@ -1,0 +1,194 @@
+//! Finding agents, and looking at them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use nostr::Filter;
+use serde::Serialize;
+
+use super::Client;
+use super::hosts::Host;
+use crate::model::assignment::Assignment;
+use crate::model::status::{Detail, Heard, Listing, LogLine, Query, State, Summary};
+use crate::model::text::quoted;
+use crate::model::{Error, Key, Name, Result};
+
+/// How long an agent of this computer waits for the relay to say whether it has moved.
+const GLANCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Agent {
+    pub name: Name,
+    pub key: Key,
+    pub host: Host,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Row {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub host: Name,
+}
+
+impl Client {
+    /// By name or key, on the host that holds it.
+    pub async fn find_agent(&self, wanted: &str) -> Result<Agent> {
+        let local = match (wanted.parse::<Key>(), wanted.parse::<Name>()) {
+            (Ok(key), _) => self.store.slot(key)?,
+            (_, name) => self.store.slot_named(&name?)?,
+        };
+        if let Some(slot) = local {
+            // A stopped slot does not watch the relay, so it may not know that it was superseded.
+            let known = tokio::time::timeout(GLANCE, self.assignment(slot.agent))
+                .await
+                .ok()
+                .and_then(Result::ok)
+                .flatten();
+            let latest = known
+                .into_iter()
+                .chain(slot.assignment)
+                .max_by_key(|assignment| assignment.deed.rank());
+            match latest.and_then(|latest| latest.deed.host).filter(|host| *host != slot.host) {
+                Some(host) if self.is_logged_in().await? => {
+                    return Ok(Agent {
+                        name: slot.name,
+                        key: slot.agent,
+                        host: self.host_with(host).await?,
+                    });
+                }
+                _ => {
+                    return Ok(Agent { name: slot.name, key: slot.agent, host: self.local_host()? });
+                }
+            }
+        }
+        if self.local_host().is_ok() && !self.is_logged_in().await? {
+            return Err(missing(wanted));
+        }
+        let mut found = self.assignments().await?;
+        found.retain(|found| is_meant(wanted, &found.deed.name, found.deed.agent));
+        match found.as_slice() {
+            [Assignment { deed, .. }] if let Some(host) = deed.host => Ok(Agent {
+                name: deed.name.clone(),
+                key: deed.agent,
+                host: self.host_with(host).await?,
+            }),
+            [] => Err(missing(wanted)),
+            _ => Err(Error::invalid(
+                format!("several agents are called {}", quoted(wanted)),
+                "run `beehive agent list`, and give its key",
+            )),
+        }
+    }
+
+    /// On the named host, where it may be a standby; else as [`find_agent`](Self::find_agent) does.
+    pub async fn agent(&self, wanted: &str, host: Option<&str>) -> Result<Agent> {
+        let Some(host) = host else { return self.find_agent(wanted).await };
+        let host = self.host(Some(host)).await?;
+        let listing: Listing = self.query(&host, Query::Agents { after: None }).await?;
+        let found =
+            listing.agents.into_iter().find(|agent| is_meant(wanted, &agent.name, agent.key));
+        found
+            .map(|Summary { name, key, .. }| Agent { name, key, host })
+            .ok_or_else(|| missing(wanted))
+    }
+
+    /// The agents of one host or of all, and why the list may be incomplete.
+    pub async fn agents(&self, host: Option<&str>) -> Result<(Vec<Row>, Option<Error>)> {
+        let (hosts, gap) = match (host, self.local_host()) {
+            (Some(_), _) => (vec![self.host(host).await?], None),
+            (None, Ok(local)) => self
+                .hosts()
+                .await
+                .map_or_else(|error| (vec![local], Some(error)), |hosts| (hosts, None)),
+            (None, Err(_)) => (self.hosts().await?, None),
+        };
+        let mut rows = Vec::new();
+        for (host, listing) in
+            hosts.iter().zip(join_all(hosts.iter().map(|host| self.listing(host, None))).await)
+        {
+            rows.extend(
+                listing?.agents.into_iter().map(|summary| Row { summary, host: host.name.clone() }),
+            );
+        }
+        rows.sort_by_key(|row| (row.summary.name.clone(), row.summary.state == State::Standby));
+        Ok((rows, gap))
+    }
+
+    /// With `after`, it waits for a change. The agents of a silent host are `Unknown`, never stopped.
+    pub async fn listing(&self, host: &Host, after: Option<u64>) -> Result<Listing> {
+        let silence = match self.query(host, Query::Agents { after }).await {
+            Err(error) if !host.is_local => error,
+            listing => return listing,
+        };
+        let unknown = |Assignment { deed, .. }| {
+            let (name, reason) = (deed.name.clone(), Some(silence.clone()));
+            Summary {
+                name,
+                key: deed.agent,
+                state: State::Unknown,
+                runtime: None,
+                reason,
+                workers: 0,
+                waiting: 0,
+            }
+        };
+        let assigned = self
+            .assignments()
+            .await?
+            .into_iter()
+            .filter(|assignment| assignment.deed.host == Some(host.key));
+        Ok(Listing { version: 0, partial: false, agents: assigned.map(unknown).collect() })
+    }
+
+    pub async fn detail(&self, agent: &Agent) -> Result<Detail> {
+        let detail: Option<Detail> = self.query(&agent.host, Query::Agent(agent.key)).await?;
+        let hint = format!("run `beehive agent reassign {} --to HOST --runtime R`", agent.name);
+        detail.ok_or_else(|| {
+            Error::not_found(
+                format!("the host `{}` no longer has {}", agent.host.name, agent.name),
+                hint,
+            )
+        })
+    }
+
+    /// The last lines, or with `after` the next ones, which may be none after a while.
+    pub async fn log(&self, agent: &Agent, after: Option<u64>) -> Result<Vec<LogLine>> {
+        self.query(&agent.host, Query::Log { agent: agent.key, after }).await
+    }
+
+    pub async fn why(&self, agent: &Agent) -> Result<Vec<Heard>> {
+        self.query(&agent.host, Query::Why(agent.key)).await
+    }
+
+    /// The highest on the relay, which for a removed agent names no host.
+    pub(super) async fn assignment(&self, agent: Key) -> Result<Option<Assignment>> {
+        Ok(self.highest(Assignment::of_agent(agent)).await?.pop())
+    }
+
+    /// Of every agent that has a host.
+    pub(super) async fn assignments(&self) -> Result<Vec<Assignment>> {
+        let mut all = self.highest(Assignment::of_owner(self.store.settings()?.owner)).await?;
+        all.retain(|assignment| assignment.deed.host.is_some());
+        Ok(all)
+    }
+
+    async fn highest(&self, filter: Filter) -> Result<Vec<Assignment>> {
+        let link = self.owner_link().await?;
+        let records = link.query_all(filter).await?;
+        let mut all: Vec<_> =
+            records.iter().filter_map(|record| Assignment::read(record, link.key())).collect();
+        all.sort_by_key(|assignment| assignment.deed.rank());
+        let highest: BTreeMap<_, _> =
+            all.into_iter().map(|assignment| (assignment.deed.agent, assignment)).collect();
+        Ok(highest.into_values().collect())
+    }
+}
+
+fn is_meant(wanted: &str, name: &Name, key: Key) -> bool {
+    wanted.parse().as_ref() == Ok(name) || wanted.parse() == Ok(key)
+}
+
+fn missing(wanted: &str) -> Error {
+    Error::not_found(format!("there is no agent {}", quoted(wanted)), "run `beehive agent list`")
+}

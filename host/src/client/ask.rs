@@ -1,0 +1,191 @@
+//! The owner's side of a conversation with an agent.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+
+use nostr::{Event, EventId, Filter, Kind};
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::Client;
+use super::agents::Agent;
+use crate::model::message::{self, Message, Thread, kind, tag};
+use crate::model::post::{PART_LIMIT, Purpose, part_of, settled_by};
+use crate::model::text::{prefix_escaped_within, quoted};
+use crate::model::{Error, Key, Result, Seconds};
+use crate::relay::{Heard, Link, Subscription, channels};
+use crate::store::now;
+
+/// One thread with one agent.
+pub struct Dialogue {
+    link: Link,
+    agent: Key,
+    channel: Uuid,
+    root: Option<EventId>,
+    /// The owner's messages in it.
+    asked: Vec<EventId>,
+    filter: Filter,
+    subscription: Subscription,
+    unread: VecDeque<Event>,
+    read: HashSet<EventId>,
+    parts: BTreeMap<usize, String>,
+}
+
+/// A whole post of the agent's.
+#[derive(Clone, Debug, Serialize)]
+pub struct Reply {
+    pub purpose: Purpose,
+    pub text: String,
+    /// Of its last part, which is signed by the agent and verified.
+    pub id: EventId,
+    pub author: Key,
+    pub at: Seconds,
+    pub thread: Thread,
+    /// It ends the owner's latest message.
+    pub settles: bool,
+}
+
+impl Client {
+    /// A new thread in a channel of the agent's, or in the owner's DM with it.
+    pub async fn dialogue(&self, agent: &Agent, channel: Option<&str>) -> Result<Dialogue> {
+        let link = self.owner_link().await?;
+        let channel = match channel {
+            None => channels::open_dm(&link, agent.key).await?,
+            Some(wanted) => {
+                let mut found = channels::of(&link, agent.key).await?;
+                let name = wanted.trim().trim_start_matches('#').to_lowercase();
+                found.retain(|channel| {
+                    name.parse() == Ok(channel.id)
+                        || (!channel.dm && channel.name.to_lowercase() == name)
+                });
+                match found.as_slice() {
+                    [channel] => channel.id,
+                    [] => {
+                        let hint = format!("run `beehive channel add CHANNEL {}`", agent.name);
+                        return Err(Error::not_found(
+                            format!("{} is in no channel {}", agent.name, quoted(wanted)),
+                            hint,
+                        ));
+                    }
+                    _ => {
+                        return Err(Error::invalid(
+                            format!("several channels are called {}", quoted(wanted)),
+                            "run `beehive channel list`, and give its id",
+                        ));
+                    }
+                }
+            }
+        };
+        let filter =
+            message::in_channel(channel).kind(Kind::from(kind::REACTION)).author(agent.key.0);
+        Ok(Dialogue {
+            subscription: link.subscribe(filter.clone().limit(0)),
+            filter: filter.since(now().saturating_sub(crate::relay::EVENT_WINDOW).into()),
+            link,
+            agent: agent.key,
+            channel,
+            root: None,
+            asked: vec![],
+            unread: VecDeque::new(),
+            read: HashSet::new(),
+            parts: BTreeMap::new(),
+        })
+    }
+}
+
+impl Dialogue {
+    pub fn check(text: &str) -> Result<()> {
+        if text.trim().is_empty() || prefix_escaped_within(text, PART_LIMIT).len() < text.len() {
+            let message = format!("a message is from 1 to {PART_LIMIT} bytes");
+            return Err(Error::invalid(
+                message,
+                "put a long text into a file of the workspace, and name the file",
+            ));
+        }
+        Ok(())
+    }
+
+    pub async fn say(&mut self, text: &str) -> Result<()> {
+        self.post(text, None).await.map(|id| self.asked.push(id))
+    }
+
+    /// Answers one request for approval, and no other.
+    pub async fn decide(&mut self, question: &Reply, approves: bool) -> Result<()> {
+        self.post(if approves { "approve" } else { "deny" }, Some(question.id)).await.map(drop)
+    }
+
+    /// The agent's next post in the thread. Cancel-safe.
+    pub async fn next(&mut self) -> Result<Reply> {
+        loop {
+            while let Some(event) = self.unread.pop_front() {
+                if let Some(reply) = self.read(&event) {
+                    return Ok(reply);
+                }
+            }
+            match self.subscription.next().await {
+                Some(Heard::Event(event)) => self.unread.push_back(*event),
+                // A failed query means a lost connection, which brings another `Live`.
+                Some(Heard::Live) => self
+                    .unread
+                    .extend(self.link.query_all(self.filter.clone()).await.unwrap_or_default()),
+                Some(Heard::Closed(_)) | None => {
+                    return Err(Error::refused(
+                        "the relay closed the channel",
+                        "run `beehive channel list`",
+                    ));
+                }
+            }
+        }
+    }
+
+    async fn post(&mut self, text: &str, parent: Option<EventId>) -> Result<EventId> {
+        Self::check(text)?;
+        let (channel, mentions) = (self.channel, [self.agent]);
+        let draft = match (self.root, parent) {
+            (Some(root), Some(parent)) => {
+                let marks = [(root, "root"), (parent, "reply")]
+                    .map(|(id, mark)| tag("e", [&id.to_hex(), "", mark]));
+                message::post(channel, text, &mentions).tags(marks)
+            }
+            (Some(root), None) => message::reply(Thread { channel, root }, text, &mentions),
+            (None, _) => message::post(channel, text, &mentions),
+        };
+        // Without it, the same words within a second would be one event.
+        let event = self.link.sign(draft.tag(tag("nonce", [Uuid::new_v4()])))?;
+        self.link.publish(&event).await?;
+        self.root.get_or_insert(event.id);
+        Ok(event.id)
+    }
+
+    fn read(&mut self, event: &Event) -> Option<Reply> {
+        let (thread, settled) =
+            (Thread { channel: self.channel, root: self.root? }, settled_by(event));
+        let in_thread = Message::read(event).is_some_and(|message| message.thread() == thread);
+        if !(in_thread || self.asked.iter().any(|id| settled.contains(id)))
+            || !self.read.insert(event.id)
+        {
+            return None;
+        }
+        let (number, count) = part_of(event);
+        self.parts.insert(number, event.content.clone());
+        if self.parts.len() < count {
+            return None;
+        }
+        // An agent that another program drives writes no tags, and what it says is its answer.
+        let purpose = Purpose::of_event(event);
+        let settles = purpose.is_none() || self.asked.last().is_some_and(|id| settled.contains(id));
+        let (purpose, text) = (
+            purpose.unwrap_or(Purpose::Answer),
+            std::mem::take(&mut self.parts).into_values().collect(),
+        );
+        let text = if purpose == Purpose::Silence { String::new() } else { text };
+        Some(Reply {
+            purpose,
+            text,
+            id: event.id,
+            author: self.agent,
+            at: event.created_at.as_secs(),
+            thread,
+            settles,
+        })
+    }
+}

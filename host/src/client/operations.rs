@@ -1,0 +1,148 @@
+//! The owner's commands, recorded before they are sent, so that none is ever in doubt for good.
+
+use nostr::Keys;
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::Client;
+use super::agents::Agent;
+use crate::control::mail;
+use crate::model::assignment::Cursor;
+use crate::model::command::{Action, Command, Done, Receipt};
+use crate::model::signed::Signed;
+use crate::model::text::quoted;
+use crate::model::wire::{Binder, Letter};
+use crate::model::{Error, Name, Result, Seconds};
+use crate::relay::wrap;
+use crate::store::{Intent, now};
+
+/// Operations that are listed.
+const LISTED: u32 = 100;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Operation {
+    pub id: Uuid,
+    pub at: Seconds,
+    pub verb: &'static str,
+    pub agent: Name,
+    pub host: Name,
+    pub state: Progress,
+    pub error: Option<Error>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Progress {
+    /// No receipt yet, and the host may still take the command.
+    Pending,
+    Done,
+    Failed,
+    /// No receipt, and the command has expired. Only the host can say whether it ran.
+    Unknown,
+}
+
+crate::model::display_as_value!(Progress);
+
+impl Client {
+    pub(super) async fn operate(
+        &self,
+        agent: &Agent,
+        revision: u64,
+        action: Action,
+    ) -> Result<Done> {
+        let command = sign(&self.owner_keys().await?, agent, revision, action);
+        let intent = Intent {
+            at: now(),
+            agent: agent.name.clone(),
+            host: agent.host.name.clone(),
+            command,
+            receipt: None,
+        };
+        self.store.put_intent(&intent)?;
+        self.pursue(&agent.host, intent).await
+    }
+
+    /// The latest operations, oldest first, with whatever receipts have come meanwhile.
+    pub async fn operations(&self) -> Result<Vec<Operation>> {
+        // With the relay away, they stay as they were.
+        let _ = self.reconcile().await;
+        let describe = |Intent { at, agent, host, command, receipt }| {
+            let (state, error) = match receipt.map(|receipt: Receipt| receipt.result) {
+                Some(Ok(_)) => (Progress::Done, None),
+                Some(Err(error)) => (Progress::Failed, Some(error)),
+                None if command.expires < now() => (Progress::Unknown, None),
+                None => (Progress::Pending, None),
+            };
+            Operation { id: command.id, at, verb: command.action.verb(), agent, host, state, error }
+        };
+        Ok(self.store.intents(LISTED)?.into_iter().map(describe).collect())
+    }
+
+    /// Sends the same command again: the host carries it out, or repeats its receipt.
+    pub async fn retry(&self, id: &str) -> Result<Done> {
+        let prefix = id.trim().to_ascii_lowercase();
+        let mut found = self.store.intents(LISTED)?;
+        found.retain(|intent| intent.command.id.to_string().starts_with(&prefix));
+        let missing = |_| {
+            Error::not_found(
+                format!("{} is not the id of one operation", quoted(id)),
+                "run `beehive operation list`",
+            )
+        };
+        let [intent] = <[Intent; 1]>::try_from(found).map_err(missing)?;
+        self.pursue(&self.host_with(intent.command.host).await?, intent).await
+    }
+
+    async fn pursue(&self, host: &super::hosts::Host, intent: Intent) -> Result<Done> {
+        let id = intent.command.id.to_string();
+        let receipt = self.deliver(host, &intent.command).await.map_err(|error| {
+            let hint = [error.hint.clone(), format!("run `beehive operation retry {}`", &id[..8])];
+            let hint = hint
+                .into_iter()
+                .filter(|part| !part.is_empty())
+                .collect::<Vec<_>>()
+                .join("; then ");
+            error.within("the outcome is unknown").with_hint(hint)
+        })?;
+        let name = intent.agent.clone();
+        self.store.put_intent(&Intent { receipt: Some(receipt.clone()), ..intent })?;
+        receipt.result.map_err(|error| error.about(name))
+    }
+
+    async fn reconcile(&self) -> Result<()> {
+        let mut open = self.store.intents(LISTED)?;
+        open.retain(|intent| intent.receipt.is_none());
+        for intent in open.extract_if(.., |intent| {
+            self.local_host().is_ok_and(|local| local.key == intent.command.host)
+        }) {
+            self.store.put_intent(&Intent {
+                receipt: self.store.receipt(intent.command.id)?,
+                ..intent
+            })?;
+        }
+        let Some(since) = open.iter().map(|intent| intent.at.saturating_sub(Cursor::DRIFT)).min()
+        else {
+            return Ok(());
+        };
+        let link = self.owner_link().await?;
+        for event in link.query_all(wrap::inbox(link.key(), since)).await? {
+            if let Ok((sender, Some(Letter::Receipt(receipt)))) =
+                mail::open(&link, &mut Binder::default(), link.key(), &event)
+                && let Some(intent) = open.iter().find(|intent| {
+                    intent.command.id == receipt.operation && intent.command.host == sender
+                })
+            {
+                self.store.put_intent(&Intent { receipt: Some(*receipt), ..intent.clone() })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn sign(owner: &Keys, agent: &Agent, revision: u64, action: Action) -> Signed<Command> {
+    let (id, expires) = (Uuid::new_v4(), now() + Command::LIFETIME);
+    Signed::new(
+        Command { id, host: agent.host.key, agent: agent.key, revision, expires, action },
+        owner,
+    )
+}

@@ -1,0 +1,96 @@
+//! Commands for an agent where it is.
+
+use super::Client;
+use super::agents::Agent;
+use crate::model::command::{Action, Card, Configure};
+use crate::model::selection::{Audience, Selection};
+use crate::model::status::Detail;
+use crate::model::{Digest, ErrorKind, Name, Permissions, Result};
+
+/// Changes to a selection. What is `None` stays.
+#[derive(Clone, Default)]
+pub struct Changes {
+    pub runtime: Option<Name>,
+    pub workspace: Option<Option<Name>>,
+    /// The text; an empty one is no profile.
+    pub profile: Option<String>,
+    pub permissions: Option<Permissions>,
+    /// 0 is no budget.
+    pub daily_tokens: Option<u64>,
+    pub audience: Option<Audience>,
+}
+
+impl Changes {
+    /// The changed selection, and the text of its profile if that is new.
+    pub(super) fn apply(self, old: Selection) -> (Selection, Option<String>) {
+        let text =
+            self.profile.map(|text| Some(text.trim().to_owned()).filter(|text| !text.is_empty()));
+        let selection = Selection {
+            runtime: self.runtime.unwrap_or(old.runtime),
+            workspace: self.workspace.unwrap_or(old.workspace),
+            profile: text.as_ref().map_or(old.profile, |text| text.as_ref().map(Digest::of)),
+            permissions: self.permissions.or(old.permissions),
+            daily_tokens: self
+                .daily_tokens
+                .map_or(old.daily_tokens, |tokens| (tokens > 0).then_some(tokens)),
+            audience: self.audience.unwrap_or(old.audience),
+        };
+        (selection, text.flatten())
+    }
+}
+
+impl Client {
+    pub async fn start(&self, agent: &Agent) -> Result<Detail> {
+        self.steer(agent, |_| Action::Start).await
+    }
+
+    /// The old run goes on unless the new selection is proven.
+    pub async fn restart(&self, agent: &Agent) -> Result<Detail> {
+        self.steer(agent, |_| Action::Restart).await
+    }
+
+    /// The owner means a Stop whatever changed meanwhile, so a conflict is tried again.
+    pub async fn stop(&self, agent: &Agent) -> Result<Detail> {
+        let mut tries = 3;
+        loop {
+            tries -= 1;
+            match self.steer(agent, |_| Action::Stop).await {
+                Err(error) if error.kind == ErrorKind::Conflict && tries > 0 => {}
+                stopped => return stopped,
+            }
+        }
+    }
+
+    /// Changes only the next run.
+    pub async fn save_selection(&self, agent: &Agent, changes: Changes) -> Result<Detail> {
+        self.steer(agent, |detail| {
+            let (selection, profile) = changes.apply(detail.next);
+            Action::Save { selection, profile }
+        })
+        .await
+    }
+
+    pub async fn configure(&self, agent: &Agent, change: Configure) -> Result<Detail> {
+        self.steer(agent, |_| Action::Configure(change)).await
+    }
+
+    pub async fn describe(&self, agent: &Agent, changes: Card) -> Result<Detail> {
+        changes.check()?;
+        self.steer(agent, |Detail { card, .. }| {
+            Action::Describe(Card {
+                display_name: changes.display_name.or(card.display_name),
+                about: changes.about.or(card.about),
+                picture: changes.picture.or(card.picture),
+            })
+        })
+        .await
+    }
+
+    /// Acts on the slot as it is now, and returns it as it is afterwards.
+    async fn steer(&self, agent: &Agent, action: impl FnOnce(Detail) -> Action) -> Result<Detail> {
+        self.owner_keys().await?;
+        let detail = self.detail(agent).await?;
+        self.operate(agent, detail.revision, action(detail)).await?;
+        self.detail(agent).await
+    }
+}

@@ -1,0 +1,81 @@
+//! What a command must find on this host before its slot may change.
+
+use nostr::Keys;
+use secrecy::{ExposeSecret, SecretString};
+
+use super::Control;
+use crate::model::command::{Action, Placement};
+use crate::model::directory::unseal;
+use crate::model::selection::PROFILE_LIMIT;
+use crate::model::slot::Slot;
+use crate::model::{Digest, Error, ErrorKind, Key, Result};
+
+/// What is to be stored along with the slot.
+#[derive(Default)]
+pub struct Luggage<'a> {
+    pub profile: Option<&'a str>,
+    pub keys: Option<Keys>,
+}
+
+impl Control {
+    /// Checks `slot`, as `action` has left it, against the catalog and the vault. It changes nothing.
+    pub(super) async fn admit<'a>(&self, action: &'a Action, slot: &Slot) -> Result<Luggage<'a>> {
+        let (profile, placement) = match action {
+            Action::Place(placement) => (&placement.profile, Some(placement)),
+            Action::Save { profile, .. } => (profile, None),
+            _ => return Ok(Luggage::default()),
+        };
+        let selection = slot.selection();
+        self.site.catalog.latest().await.resolve(slot.agent, &slot.name, selection).await?;
+        let is_whole = match (&selection.profile, profile) {
+            (Some(digest), Some(text)) => {
+                text.len() <= PROFILE_LIMIT && Digest::of(text) == *digest
+            }
+            (Some(digest), None) => self.site.store.profile(digest)?.is_some(),
+            (None, text) => text.is_none(),
+        };
+        if !is_whole {
+            let message = format!("the profile is missing, damaged or over {PROFILE_LIMIT} bytes");
+            return Err(Error::invalid(message, "run the command again with `--profile FILE`"));
+        }
+        let keys = match placement {
+            Some(placement) => self.new_keys(slot.agent, placement).await?,
+            None => None,
+        };
+        Ok(Luggage { profile: profile.as_deref(), keys })
+    }
+
+    /// The agent's keys, unless the vault has them already.
+    async fn new_keys(&self, agent: Key, placement: &Placement) -> Result<Option<Keys>> {
+        let owner = self.site.settings.owner;
+        let malformed = |what| {
+            Error::invalid(format!("the {what} is not this agent's"), "run the command again")
+        };
+        if placement.attestation.owner != owner
+            || !placement.attestation.holds_for(agent)
+            || !placement.deed.is_by(owner)
+        {
+            return Err(malformed("attestation or deed"));
+        }
+        if agent == self.host.key {
+            return Err(malformed("host's key"));
+        }
+        match (self.site.vault.keys(agent).await, &placement.sealed_key) {
+            (Err(error), Some(sealed)) if error.kind == ErrorKind::NotFound => {
+                let secret = unseal(self.link.keys(), owner, sealed).ok().map(SecretString::from);
+                let keys = secret.and_then(|secret| Keys::parse(secret.expose_secret()).ok());
+                keys.filter(|keys| Key::of(keys) == agent)
+                    .map(Some)
+                    .ok_or_else(|| malformed("sealed key"))
+            }
+            (Err(error), None) if error.kind == ErrorKind::NotFound => Err(Error::not_found(
+                format!(
+                    "the host `{}` does not have the key of {agent}, and a registered key is never sent",
+                    self.host.name
+                ),
+                "run `beehive agent register` on that host",
+            )),
+            (found, _) => found.map(|_| None),
+        }
+    }
+}

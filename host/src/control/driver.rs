@@ -1,0 +1,357 @@
+//! Drives one slot's state machine. Its steps never overlap, and slow work runs
+//! beside it, so that a Stop is always heard.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use super::{Control, Route};
+use crate::chat::{Chat, Health};
+use crate::model::assignment::Cursor;
+use crate::model::command::{Action, Command, Receipt};
+use crate::model::slot::{Effect, Input, Slot, Step, refusal};
+use crate::model::status::{Detail, State, Summary};
+use crate::model::{Error, ErrorKind, Key, Result};
+use crate::run::{Pool, Vitals, default_permissions};
+use crate::store::{Store, now};
+
+/// The wait before a step that could not be stored is tried again.
+const RETRY: Duration = Duration::from_secs(1);
+
+pub enum Call {
+    Command(Box<Command>, Route, oneshot::Sender<Result<()>>),
+    /// A receipt from another host, which may be the source of a Move.
+    Peer(Key, Box<Receipt>),
+    Inspect(oneshot::Sender<Result<Option<Detail>>>),
+}
+
+pub struct Driver {
+    pub control: Arc<Control>,
+    pub agent: Key,
+    pub slot: Option<Slot>,
+    pub inputs: mpsc::UnboundedSender<Input>,
+    pub live: Option<Live>,
+    /// The run that is being proven, or that is proven and waits for its turn.
+    pub candidate: Option<Arc<Pool>>,
+    pub work: Option<AbortOnDropHandle<()>>,
+    /// The latest commands from the socket, whose receipts need no wrap.
+    local: Vec<Uuid>,
+}
+
+/// A run that is up.
+pub struct Live {
+    pool: Arc<Pool>,
+    pub health: watch::Receiver<Health>,
+    vitals: watch::Receiver<Vitals>,
+    stop: CancellationToken,
+    chat: JoinHandle<()>,
+}
+
+impl Driver {
+    pub fn spawn(
+        control: Arc<Control>,
+        agent: Key,
+        slot: Option<Slot>,
+    ) -> mpsc::UnboundedSender<Call> {
+        let ((caller, calls), (inputs, received)) =
+            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let driver = Self {
+            control: control.clone(),
+            agent,
+            slot,
+            inputs,
+            live: None,
+            candidate: None,
+            work: None,
+            local: vec![],
+        };
+        driver.show();
+        control.tracker.spawn(driver.run(calls, received));
+        caller
+    }
+
+    async fn run(
+        mut self,
+        mut calls: mpsc::UnboundedReceiver<Call>,
+        mut inputs: mpsc::UnboundedReceiver<Input>,
+    ) {
+        let closing = self.control.closing.clone();
+        // The rare steps are boxed, since a host has a thousand of these tasks.
+        Box::pin(self.step(Input::Recovered)).await;
+        loop {
+            self.show();
+            tokio::select! {
+                biased;
+                () = closing.cancelled() => break,
+                Some(input) = inputs.recv() => Box::pin(self.step(input)).await,
+                Some(call) = calls.recv() => Box::pin(self.answer(call)).await,
+                Some(drift) = async { self.live.as_mut()?.changed().await } => drift.into_iter().for_each(|input| drop(self.inputs.send(input))),
+            }
+        }
+        self.slot = None;
+        Box::pin(self.carry_out(vec![Effect::Converge, Effect::Work])).await;
+    }
+
+    async fn answer(&mut self, call: Call) {
+        match call {
+            Call::Command(command, route, done) => {
+                drop(done.send(self.obey(*command, route).await))
+            }
+            Call::Inspect(detail) => drop(detail.send(self.detail().await)),
+            Call::Peer(sender, receipt) => {
+                let awaited = self.slot.as_ref().and_then(|slot| slot.task.as_ref());
+                let is_source = awaited.is_some_and(|task| matches!(&task.step, Step::Awaiting { leave, .. } if leave.host == sender));
+                let input = match receipt.result {
+                    Ok(done) => done
+                        .grant
+                        .filter(|grant| grant.holds(self.control.site.settings.owner))
+                        .map(Input::Assigned),
+                    // The source could not record the command, and may yet carry it out.
+                    Err(error) if error.kind == ErrorKind::System => None,
+                    Err(error) => {
+                        is_source.then_some(Input::Kept { leave: receipt.operation, error })
+                    }
+                };
+                if let Some(input) = input {
+                    self.step(input).await;
+                }
+            }
+        }
+    }
+
+    /// Fails only if not even a refusal could be recorded.
+    async fn obey(&mut self, command: Command, route: Route) -> Result<()> {
+        let under_way = self
+            .slot
+            .as_ref()
+            .and_then(|slot| slot.task.as_ref())
+            .is_some_and(|task| task.operation == command.id);
+        self.local.retain(|id| *id != command.id);
+        if route == Route::Socket {
+            self.local.push(command.id);
+            self.local.drain(..self.local.len().saturating_sub(8));
+        }
+        if under_way || self.control.site.store.receipt(command.id)?.is_some() {
+            return Ok(());
+        }
+        let effects = match self.attempt(&command).await {
+            Ok(effects) => effects,
+            Err(error) => {
+                let effects = vec![refusal(&command, error)];
+                self.commit(None, &effects)?;
+                effects
+            }
+        };
+        self.carry_out(effects).await;
+        Ok(())
+    }
+
+    async fn attempt(&mut self, command: &Command) -> Result<Vec<Effect>> {
+        let control = self.control.clone();
+        let mut slot = match (&self.slot, &command.action) {
+            (Some(slot), _) => slot.clone(),
+            (None, Action::Place(placement)) if placement.deed.agent == self.agent => {
+                Slot::vacant(control.host.key, placement)
+            }
+            _ => {
+                return Err(Error::not_found(
+                    format!("the host `{}` has no such agent", control.host.name),
+                    "run `beehive agent list`",
+                ));
+            }
+        };
+        let (before, effects) =
+            (slot.revision, slot.step(Input::Command(Box::new(command.clone()), now())));
+        if slot.revision == before {
+            self.commit(None, &effects)?;
+            return Ok(effects);
+        }
+        let luggage = control.admit(&command.action, &slot).await?;
+        luggage.profile.map(|text| control.site.store.put_profile(text)).transpose()?;
+        match &luggage.keys {
+            Some(keys) => {
+                control
+                    .site
+                    .vault
+                    .add_keys(keys, || async { self.commit(Some(&slot), &effects) })
+                    .await?
+            }
+            None => self.commit(Some(&slot), &effects)?,
+        }
+        self.slot = Some(slot);
+        control
+            .site
+            .log(self.agent, format!("the owner's signed command: {}", command.action.verb()));
+        Ok(effects)
+    }
+
+    async fn step(&mut self, input: Input) {
+        let Some(mut slot) = self.slot.clone() else { return };
+        let effects = slot.step(input.clone());
+        if Some(&slot) != self.slot.as_ref()
+            && let Err(error) = self.commit(Some(&slot), &effects)
+        {
+            tracing::error!("cannot store the slot of {}: {error}", slot.name);
+            let inputs = self.inputs.clone();
+            self.control.spawn(async move {
+                tokio::time::sleep(RETRY).await;
+                let _ = inputs.send(input);
+            });
+            return;
+        }
+        self.slot = Some(slot);
+        self.carry_out(effects).await;
+    }
+
+    fn commit(&self, slot: Option<&Slot>, effects: &[Effect]) -> Result<()> {
+        let site = &self.control.site;
+        site.store.commit_step(slot, effects, |operation| {
+            (!self.local.contains(&operation)).then_some(site.settings.owner)
+        })
+    }
+
+    async fn carry_out(&mut self, effects: Vec<Effect>) {
+        let mut has_receipts = false;
+        for effect in effects {
+            match effect {
+                Effect::Converge => self.converge().await,
+                Effect::Work => self.begin_work().await,
+                Effect::Erase => self.erase().await,
+                Effect::Receipt(receipt, _) => {
+                    has_receipts = true;
+                    if let (Err(error), Some(_)) = (receipt.result, &self.slot) {
+                        self.control.site.log(self.agent, format!("a command failed: {error}"));
+                    }
+                }
+                Effect::Inherit(_) => {}
+            }
+        }
+        self.show();
+        if has_receipts {
+            self.control.receipts.send_replace(());
+        }
+    }
+
+    async fn converge(&mut self) {
+        let (site, agent) = (self.control.site.clone(), self.agent);
+        let wanted = self.slot.as_ref().and_then(|slot| Some((slot, slot.run.as_ref()?)));
+        if let Some(live) =
+            self.live.take_if(|live| wanted.is_none_or(|(_, run)| run.id != live.pool.run.id))
+        {
+            live.stop.cancel();
+            let _ = live.chat.await;
+            live.pool.close().await;
+            site.log(agent, "stopped, with no process left");
+        }
+        let Some((slot, run)) = wanted.filter(|_| self.live.is_none()) else { return };
+        let begin = |cursor: Option<Cursor>| {
+            cursor.map_or_else(
+                || site.store.begin_cursor(agent, Cursor::starting(run.started)),
+                |_| Ok(()),
+            )
+        };
+        if let Err(error) = site.store.cursor(agent).and_then(begin) {
+            tracing::error!("cannot store the cursor of {}: {error}", slot.name);
+        }
+        let proven = self.candidate.take_if(|pool| pool.run.id == run.id);
+        let pool = proven.unwrap_or_else(|| Pool::new(site.clone(), agent, run.clone(), None));
+        let (chat, stop) = (Chat::new(site, slot, self.inputs.clone()), CancellationToken::new());
+        let (health, vitals) = (chat.health(), pool.vitals());
+        let chat = tokio::spawn(chat.serve(Some(pool.clone()), stop.clone()));
+        self.live = Some(Live { pool, health, vitals, stop, chat });
+    }
+
+    /// The default workspace stays, since it holds the owner's work.
+    async fn erase(&mut self) {
+        let (site, agent) = (&self.control.site, self.agent);
+        self.slot = None;
+        let _ = tokio::fs::remove_dir_all(site.layout.home(agent)).await;
+        if site.store.registered().is_ok_and(|keys| !keys.contains(&agent))
+            && let Err(error) = site.vault.remove_keys(agent).await
+        {
+            tracing::error!("cannot remove the key of {agent}: {error}");
+        }
+    }
+
+    fn show(&self) {
+        self.control.board.set(self.agent, self.slot.as_ref().map(|slot| self.summary(slot)));
+    }
+
+    fn summary(&self, slot: &Slot) -> Summary {
+        let health = self.live.as_ref().map(|live| live.health.borrow().clone());
+        let state = match (slot.task.as_ref().map(|task| &task.step), &health) {
+            (Some(step), _) if step.is_move() => State::Moving,
+            (_, Some(health)) => health.state,
+            (Some(Step::Proving | Step::Announcing { run: Some(_) }), _) => State::Starting,
+            _ if slot.run.is_some() => State::Starting,
+            _ if slot.is_holder() => State::Stopped,
+            _ => State::Standby,
+        };
+        let health = health.unwrap_or_default();
+        Summary {
+            name: slot.name.clone(),
+            key: slot.agent,
+            state,
+            runtime: Some(
+                slot.run.as_ref().map_or(slot.selection(), |run| &run.selection).runtime.clone(),
+            ),
+            reason: health.reason.or(slot.ended.clone()).map(|reason| reason.about(&slot.name)),
+            workers: self.live.as_ref().map_or(0, |live| live.vitals.borrow().workers),
+            waiting: health.waiting,
+        }
+    }
+
+    async fn detail(&self) -> Result<Option<Detail>> {
+        let (site, Some(slot)) = (&self.control.site, &self.slot) else { return Ok(None) };
+        let catalog = site.catalog.latest().await;
+        let proof = self.live.as_ref().and_then(|live| live.vitals.borrow().proof.clone());
+        let chosen =
+            slot.run.as_ref().and_then(|run| run.runtime.effort).map(|effort| effort.to_string());
+        let mismatch = chosen.zip(proof.as_ref().filter(|proof| proof.enforced)).and_then(
+            |(chosen, proof)| {
+                let seen = proof.effort_seen.as_deref().unwrap_or("no effort");
+                (seen != chosen)
+                    .then(|| format!("the effort is {chosen}, but the gateway saw {seen}"))
+            },
+        );
+        let warning = self.live.as_ref().and_then(|live| live.health.borrow().warning.clone());
+        Ok(Some(Detail {
+            summary: self.summary(slot),
+            revision: slot.revision,
+            assignment: slot.assignment.clone(),
+            card: slot.card.clone(),
+            running: slot.run.clone(),
+            proof,
+            next: slot.selection().clone(),
+            next_runtime: catalog
+                .runtimes
+                .iter()
+                .find(|runtime| runtime.name == slot.selection().runtime)
+                .cloned(),
+            default_permissions: default_permissions(),
+            configuration: slot.configurations.selected.clone(),
+            other_configurations: slot.configurations.others.clone(),
+            tokens_today: site.store.tokens_used(self.agent, Store::day_of(now()))?,
+            warnings: mismatch.into_iter().chain(warning).collect(),
+        }))
+    }
+}
+
+impl Live {
+    /// Resolves when the status may have changed, with the run's end if an idle worker drifted.
+    async fn changed(&mut self) -> Option<Option<Input>> {
+        tokio::select! {
+            Ok(()) = self.health.changed() => Some(None),
+            Ok(()) = self.vitals.changed() => {
+                let drift = self.vitals.borrow().drift.clone();
+                Some(drift.map(|error| Input::Ended(self.pool.run.id, Some(error.within("the run has ended")))))
+            }
+            else => None,
+        }
+    }
+}

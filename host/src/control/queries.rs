@@ -1,0 +1,58 @@
+//! Answers to queries.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use super::Control;
+use super::driver::Call;
+use crate::model::status::{Inventory, LogLine, Query, WATCH_SECONDS};
+use crate::model::{Context, Key, Result};
+
+impl Control {
+    pub async fn answer(&self, query: Query) -> Result<Value> {
+        let store = &self.site.store;
+        match query {
+            Query::Agents { after } => value(self.board.listing(after).await),
+            Query::Agent(agent) => {
+                let (asked, detail) = oneshot::channel();
+                self.tell(agent, Call::Inspect(asked));
+                value(detail.await.unwrap_or(Ok(None))?)
+            }
+            Query::Inventory => value(self.inventory().await),
+            Query::Log { agent, after } => value(self.log(agent, after).await?),
+            Query::Why(agent) => value(store.why(agent)?),
+            Query::Profile(digest) => value(store.profile(&digest)?),
+        }
+    }
+
+    pub async fn inventory(&self) -> Inventory {
+        let catalog = self.site.catalog.latest().await;
+        Inventory {
+            name: self.host.name.clone(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            agents: self.board.count(),
+            runtimes: catalog.runtimes.iter().filter(|runtime| !runtime.retired).cloned().collect(),
+            workspaces: catalog.workspaces.iter().map(|workspace| workspace.name.clone()).collect(),
+        }
+    }
+
+    async fn log(&self, agent: Key, after: Option<u64>) -> Result<Vec<LogLine>> {
+        let mut logged = self.site.logged.subscribe();
+        let news = async {
+            loop {
+                let lines = self.site.store.log_lines(agent, after)?;
+                if after.is_none() || !lines.is_empty() || logged.changed().await.is_err() {
+                    return Ok(lines);
+                }
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(WATCH_SECONDS), news).await.unwrap_or(Ok(vec![]))
+    }
+}
+
+fn value(answer: impl Serialize) -> Result<Value> {
+    serde_json::to_value(answer).context("cannot encode the answer")
+}

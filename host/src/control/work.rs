@@ -1,0 +1,179 @@
+//! The slow work behind each step of a slot's task. It ends in an input for the slot.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, ready};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::driver::Driver;
+use super::{Control, mail};
+use crate::chat::{Chat, card};
+use crate::model::assignment::{Assignment, Release};
+use crate::model::command::Command;
+use crate::model::directory::superseding;
+use crate::model::signed::Signed;
+use crate::model::slot::{Input, Slot, Step, Task};
+use crate::model::status::State;
+use crate::model::wire::Letter;
+use crate::model::{ErrorKind, Result};
+use crate::run::Pool;
+use crate::store::now;
+
+const RETRY: Duration = Duration::from_secs(2);
+/// The longest wait between two requests to a silent source; wraps are stored, and pile up.
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+
+impl Driver {
+    pub(super) async fn begin_work(&mut self) {
+        if let Some(work) = self.work.take() {
+            work.abort();
+            let _ = work.await;
+        }
+        let task = self.slot.as_ref().and_then(|slot| slot.task.clone());
+        let awaited = match task.as_ref().map(|task| &task.step) {
+            Some(Step::Awaiting { run, .. } | Step::Announcing { run }) => {
+                run.as_ref().map(|run| run.id)
+            }
+            _ => None,
+        };
+        if let Some(pool) = self.candidate.take_if(|pool| Some(pool.run.id) != awaited) {
+            pool.close().await;
+        }
+        let (Some(slot), Some(task)) = (self.slot.clone(), task) else { return };
+        let (work, inputs) = (self.work(slot, task).await, self.inputs.clone());
+        self.work =
+            Some(AbortOnDropHandle::new(tokio::spawn(
+                async move { drop(inputs.send(work.await)) },
+            )));
+    }
+
+    async fn work(
+        &mut self,
+        slot: Slot,
+        Task { operation, step }: Task,
+    ) -> BoxFuture<'static, Input> {
+        let (control, site) = (self.control.clone(), self.control.site.clone());
+        let chat = Chat::new(site.clone(), &slot, self.inputs.clone());
+        let finished = move |result| Input::Finished(operation, result);
+        match step {
+            Step::Proving | Step::Preparing { .. } => {
+                let resolved = site
+                    .catalog
+                    .latest()
+                    .await
+                    .resolve(slot.agent, &slot.name, slot.selection())
+                    .await;
+                let pool = resolved
+                    .map(|(run, offer)| Pool::new(site.clone(), slot.agent, run, Some(offer)));
+                self.candidate = pool.clone().ok();
+                let proving = async move {
+                    site.vault.keys(slot.agent).await?;
+                    let pool = pool?;
+                    pool.prove().await.map(|()| pool.run.clone())
+                };
+                let name = slot.name;
+                proving
+                    .map(move |run| {
+                        Input::Proven(operation, Box::new(run.map_err(|error| error.about(name))))
+                    })
+                    .boxed()
+            }
+            Step::Awaiting { leave, .. } => ask_to_leave(control, leave).boxed(),
+            Step::Leaving { deed, was_running } => async move {
+                let cursor = persist(|| async {
+                    let (mentions, posts) = site.store.queue(slot.agent)?;
+                    if !posts.is_empty() || mentions.iter().any(|mention| mention.is_running()) {
+                        chat.clone().serve(None, CancellationToken::new()).await;
+                    }
+                    let owed =
+                        site.store.queue(slot.agent)?.0.iter().map(|mention| mention.at).min();
+                    Ok(site.store.cursor(slot.agent)?.map(|cursor| cursor.owing(owed)))
+                });
+                Input::Vacated(Signed::new(
+                    Release { deed: deed.id, was_running, cursor: cursor.await },
+                    control.link.keys(),
+                ))
+            }
+            .boxed(),
+            Step::Removing
+                if slot.assignment.as_ref().is_none_or(|known| known.deed.host.is_some()) =>
+            {
+                ready(finished(Ok(()))).boxed()
+            }
+            Step::Announcing { .. } | Step::Removing => async move {
+                let Some(assignment) = slot.assignment else { return finished(Ok(())) };
+                loop {
+                    match announce(&control, &assignment).await {
+                        Err(error) if error.kind == ErrorKind::Unavailable => sleep(RETRY).await,
+                        Ok(Some(newer))
+                            if slot
+                                .task
+                                .as_ref()
+                                .is_some_and(|task| task.step != Step::Removing) =>
+                        {
+                            return Input::Assigned(newer);
+                        }
+                        announced => return finished(announced.map(drop)),
+                    }
+                }
+            }
+            .boxed(),
+            Step::Describing => {
+                async move { card::publish(&site.store, &chat.connect().await?, &slot, None).await }
+                    .map(finished)
+                    .boxed()
+            }
+            Step::Settling => {
+                let health = self.live.as_ref().map(|live| live.health.clone());
+                async move {
+                    if let Some(mut health) = health {
+                        let _ = health.wait_for(|health| health.state != State::Starting).await;
+                    }
+                    finished(Ok(()))
+                }
+                .boxed()
+            }
+        }
+    }
+}
+
+/// Asks until the source's receipt ends this work.
+async fn ask_to_leave(control: Arc<Control>, leave: Signed<Command>) -> Input {
+    let (source, letter, mut pause) = (leave.host, Letter::Command(leave), RETRY);
+    loop {
+        if mail::send(&control.link, source, &letter).await.is_ok() {
+            pause = LONGEST_RETRY.min(pause * 2);
+        }
+        sleep(pause).await;
+    }
+}
+
+/// Puts the assignment on the relay, unless the relay has a newer one, which is then returned.
+async fn announce(control: &Control, assignment: &Assignment) -> Result<Option<Assignment>> {
+    let (link, owner) = (&control.link, control.site.settings.owner);
+    let records = link.query_all(Assignment::of_agent(assignment.deed.agent)).await?;
+    let known = records.iter().filter_map(|record| Assignment::read(record, owner));
+    if let Some(newer) = known
+        .filter(|known| known.deed.rank() > assignment.deed.rank())
+        .max_by_key(|known| known.deed.rank())
+    {
+        return Ok(Some(newer));
+    }
+    let own = records.iter().find(|record| record.pubkey == link.key().0);
+    link.publish(&link.sign(superseding(assignment.record(owner), own, now()))?).await?;
+    Ok(None)
+}
+
+async fn persist<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> T {
+    loop {
+        match attempt().await {
+            Ok(value) => return value,
+            Err(error) => tracing::error!("cannot hand an agent over yet: {error}"),
+        }
+        sleep(RETRY).await;
+    }
+}

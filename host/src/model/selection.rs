@@ -1,0 +1,92 @@
+//! What an agent's next run will be, and what its present run is.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::provider::Provider;
+use super::runtime::Runtime;
+use super::{Digest, Key, Name, Permissions, Seconds, Workspace};
+
+/// Bytes of text in a profile.
+pub const PROFILE_LIMIT: usize = 64 * 1024;
+
+/// The owner's choices, by name, among what the host offers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    pub runtime: Name,
+    /// None: a folder of the agent's own.
+    pub workspace: Option<Name>,
+    pub profile: Option<Digest>,
+    /// None: `allow` where the host's sandbox fully holds, else `ask`.
+    pub permissions: Option<Permissions>,
+    /// None: no budget.
+    pub daily_tokens: Option<u64>,
+    pub audience: Audience,
+}
+
+impl Selection {
+    /// A busy day's work, with cached input counted in full.
+    pub const DAILY_TOKENS: u64 = 200_000_000;
+
+    pub fn new(runtime: Name) -> Self {
+        let daily_tokens = Some(Self::DAILY_TOKENS);
+        Self {
+            runtime,
+            workspace: None,
+            profile: None,
+            permissions: None,
+            daily_tokens,
+            audience: Audience::Owner,
+        }
+    }
+}
+
+/// The people who may address an agent. The owner always may.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Audience {
+    Owner,
+    Listed(BTreeSet<Key>),
+    Anyone,
+}
+
+impl Audience {
+    pub const LIMIT: usize = 1000;
+
+    pub fn includes(&self, person: Key, owner: Key) -> bool {
+        person == owner
+            || match self {
+                Self::Owner => false,
+                Self::Listed(people) => people.contains(&person),
+                Self::Anyone => true,
+            }
+    }
+}
+
+/// A selection with its names resolved. It never changes between Start and Stop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: Uuid,
+    pub started: Seconds,
+    pub selection: Selection,
+    pub runtime: Runtime,
+    pub provider: Option<Provider>,
+    pub workspace: Workspace,
+    pub permissions: Permissions,
+    pub sandboxed: bool,
+}
+
+/// What a run's latest worker was made of, and what it showed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Proof {
+    pub contract: Digest,
+    pub programs: Vec<(String, Digest)>,
+    pub version: String,
+    pub reported_model: Option<String>,
+    /// The gateway saw a turn of this run, and let only the exact model through.
+    pub enforced: bool,
+    /// The effort in the requests that the gateway saw.
+    pub effort_seen: Option<String>,
+}

@@ -1,0 +1,155 @@
+//! The catalog as the service has loaded it.
+
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, watch};
+use uuid::Uuid;
+
+use crate::contract::{Offer, Registry};
+use crate::model::limits::Limits;
+use crate::model::provider::Provider;
+use crate::model::runtime::Runtime;
+use crate::model::selection::{Audience, Run, Selection};
+use crate::model::text::list;
+use crate::model::{Entry, Error, Key, Name, Permissions, Result, Workspace};
+use crate::store::{Layout, Store, now};
+use crate::{discovery, keeper};
+
+pub struct Catalog {
+    pub revision: u64,
+    pub limits: Limits,
+    pub registry: Registry,
+    pub runtimes: Vec<Runtime>,
+    pub workspaces: Vec<Workspace>,
+    providers: Vec<Provider>,
+    layout: Layout,
+}
+
+/// The last catalog that could be read.
+pub struct LiveCatalog {
+    store: Store,
+    current: watch::Sender<Arc<Catalog>>,
+    loading: Mutex<()>,
+}
+
+impl LiveCatalog {
+    pub async fn load(layout: &Layout, store: &Store) -> Result<Self> {
+        let current = watch::Sender::new(Arc::new(Catalog::load(layout, store).await?));
+        Ok(Self { store: store.clone(), current, loading: Mutex::new(()) })
+    }
+
+    pub fn current(&self) -> Arc<Catalog> {
+        self.current.borrow().clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Arc<Catalog>> {
+        self.current.subscribe()
+    }
+
+    /// Adopts the saved catalog if it is newer. On an error the loaded one stays.
+    pub async fn refresh(&self) -> Result<()> {
+        let _alone = self.loading.lock().await;
+        let loaded = self.current();
+        if self.store.catalog_revision()? != loaded.revision {
+            self.current.send_replace(Arc::new(Catalog::load(&loaded.layout, &self.store).await?));
+        }
+        Ok(())
+    }
+
+    /// The saved catalog, or the last good one.
+    pub async fn latest(&self) -> Arc<Catalog> {
+        // The service's own refresh reports a failure.
+        let _ = self.refresh().await;
+        self.current()
+    }
+}
+
+impl Catalog {
+    async fn load(layout: &Layout, store: &Store) -> Result<Self> {
+        // The revision comes first, so a change made meanwhile is loaded again.
+        Ok(Self {
+            revision: store.catalog_revision()?,
+            limits: Limits::new(store.list()?),
+            registry: Registry::load(layout, store).await?,
+            runtimes: store.list()?,
+            workspaces: store.list()?,
+            providers: store.list()?,
+            layout: layout.clone(),
+        })
+    }
+
+    /// The run that `selection` would be on this host, or why it cannot be. Nothing is started.
+    pub async fn resolve(
+        &self,
+        agent: Key,
+        name: &Name,
+        selection: &Selection,
+    ) -> Result<(Run, Offer)> {
+        let runtime = find(&self.runtimes, &selection.runtime)?;
+        if runtime.retired {
+            let hint = format!("run `beehive agent save {name} --runtime OTHER`");
+            return Err(Error::refused(format!("the runtime `{}` is retired", runtime.name), hint));
+        }
+        if matches!(&selection.audience, Audience::Listed(people) if people.len() > Audience::LIMIT)
+        {
+            let message = format!("an allowlist has at most {} keys", Audience::LIMIT);
+            return Err(Error::invalid(
+                message,
+                format!("run `beehive agent save {name} --respond-to anyone`"),
+            ));
+        }
+        let provider =
+            runtime.provider.as_ref().map(|name| find(&self.providers, name)).transpose()?;
+        let workspace = match &selection.workspace {
+            Some(name) => find(&self.workspaces, name)?,
+            None => {
+                let path = self.layout.workspaces().join(format!("{name}-{}", &agent.hex()[..8]));
+                Workspace { name: name.clone(), path, readable: vec![] }
+            }
+        };
+        let offer = self.registry.offer(&runtime.harness).await?;
+        discovery::pairing(&runtime, &offer.harness, provider.as_ref())?;
+        let permissions = selection.permissions.unwrap_or_else(default_permissions);
+        let modes: Vec<Permissions> =
+            offer.harness.permissions.iter().map(|mode| (*mode).into()).collect();
+        if !modes.contains(&permissions) {
+            return Err(Error::refused(
+                format!(
+                    "the harness `{}` cannot run under `--permissions {permissions}`",
+                    runtime.harness
+                ),
+                format!("run the command with one of these as `--permissions`: {}", list(modes)),
+            ));
+        }
+        let (id, selection, sandboxed) =
+            (Uuid::new_v4(), selection.clone(), keeper::confinement().is_on());
+        Ok((
+            Run {
+                id,
+                started: now(),
+                selection,
+                runtime,
+                provider,
+                workspace,
+                permissions,
+                sandboxed,
+            },
+            offer,
+        ))
+    }
+}
+
+/// Tools run unasked only where the sandbox fully holds.
+pub fn default_permissions() -> Permissions {
+    if keeper::confinement().holds_fully() { Permissions::Allow } else { Permissions::Ask }
+}
+
+fn find<E: Entry + Clone>(entries: &[E], name: &Name) -> Result<E> {
+    entries.iter().find(|entry| entry.name() == name).cloned().ok_or_else(|| {
+        let offered = list(entries.iter().take(20).map(Entry::name));
+        Error::not_found(
+            format!("the host has no {} `{name}` (it has: {offered})", E::KIND),
+            format!("run `beehive {} add` on the host", E::KIND),
+        )
+    })
+}

@@ -1,0 +1,126 @@
+//! The host's only reads and writes in folders that a harness can change.
+//!
+//! A harness can plant links there, so every path is resolved by `cap-std`,
+//! which never leaves the folder.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+
+use crate::model::{Context, Error, Result};
+use crate::store::files::decode_text;
+
+/// Bytes in one of a workspace's instruction files.
+const INSTRUCTIONS_LIMIT: usize = 256 * 1024;
+
+/// Puts a plan's files into the home, in place of whatever has their names.
+pub fn furnish(home: &Path, files: &[(String, String)]) -> Result<()> {
+    let home =
+        Dir::open_ambient_dir(home, ambient_authority()).context("cannot open the agent's home")?;
+    for (path, text) in files {
+        replace(&home, Path::new(path), text)
+            .context(format_args!("cannot write {path} in the agent's home"))?;
+    }
+    Ok(())
+}
+
+fn replace(home: &Dir, path: &Path, text: &str) -> io::Result<()> {
+    let mut folder = home.try_clone()?;
+    for name in path.parent().into_iter().flatten() {
+        if folder.symlink_metadata(name).is_ok_and(|found| !found.is_dir()) {
+            folder.remove_file(name)?;
+        }
+        folder.create_dir_all(name)?;
+        folder = folder.open_dir(name)?;
+    }
+    let name = path.file_name().ok_or(io::ErrorKind::InvalidInput)?;
+    if folder.symlink_metadata(name).is_ok_and(|found| found.is_dir()) {
+        folder.remove_dir_all(name)?;
+    }
+    // Another worker may be reading the file just now.
+    let staged = format!(".beehive-{}", uuid::Uuid::new_v4());
+    let mut file =
+        folder.open_with(&staged, OpenOptions::new().write(true).create_new(true).mode(0o600))?;
+    let placed =
+        file.write_all(text.as_bytes()).and_then(|()| folder.rename(&staged, &folder, name));
+    placed.inspect_err(|_| drop(folder.remove_file(&staged)))
+}
+
+/// Name and text of those of `names` that are files of the workspace.
+pub fn instructions(workspace: &Path, names: &[String]) -> Result<Vec<(String, String)>> {
+    let shown = workspace.display();
+    let folder = Dir::open_ambient_dir(workspace, ambient_authority()).ok();
+    let Some(folder) =
+        folder.filter(|_| workspace.canonicalize().is_ok_and(|real| real == workspace))
+    else {
+        let message = format!("the workspace {shown} is gone, or has become a link");
+        return Err(Error::not_found(
+            message,
+            "put it back, or run `beehive workspace add` with another folder",
+        ));
+    };
+    let mut found = Vec::new();
+    for name in names {
+        // Opening a named pipe would otherwise wait for ever.
+        let file = folder
+            .open_with(name, OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK))
+            .ok();
+        let Some(file) = file.filter(|file| file.metadata().is_ok_and(|found| found.is_file()))
+        else {
+            continue;
+        };
+        let mut bytes = Vec::new();
+        file.take(INSTRUCTIONS_LIMIT as u64 + 1)
+            .read_to_end(&mut bytes)
+            .context(format_args!("cannot read {name}"))?;
+        if bytes.len() > INSTRUCTIONS_LIMIT {
+            return Err(Error::invalid(
+                format!("{name} in {shown} is over {INSTRUCTIONS_LIMIT} bytes"),
+                "shorten it",
+            ));
+        }
+        let text = decode_text(&bytes)
+            .unwrap_or_else(|| String::from_utf8_lossy(&bytes).replace('\0', ""));
+        found.push((name.clone(), text));
+    }
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn planted_links_lead_nowhere() {
+        let root = tempfile::tempdir().unwrap();
+        let [inside, outside] =
+            ["inside", "outside"].map(|name| root.path().canonicalize().unwrap().join(name));
+        fs::create_dir_all(inside.join("folder/in-the-way")).unwrap();
+        fs::create_dir(&outside).unwrap();
+        fs::write(outside.join("file"), "secret").unwrap();
+        symlink(&outside, inside.join("dir")).unwrap();
+        symlink("../outside/file", inside.join("file")).unwrap();
+        fs::write(inside.join("real"), "\u{feff}rules\r\n").unwrap();
+        symlink("real", inside.join("alias")).unwrap();
+        nix::unistd::mkfifo(&inside.join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+
+        let names = ["file", "dir/file", "pipe", "alias", "absent"].map(String::from);
+        assert_eq!(instructions(&inside, &names).unwrap(), [("alias".into(), "rules\n".into())]);
+        assert!(instructions(&inside.join("dir"), &names).is_err());
+
+        let files =
+            ["file", "dir/file", "folder"].map(|path| (path.to_owned(), "planned".to_owned()));
+        furnish(&inside, &files).unwrap();
+        assert_eq!(fs::read_to_string(outside.join("file")).unwrap(), "secret");
+        assert!(
+            files
+                .iter()
+                .all(|(path, _)| fs::read_to_string(inside.join(path)).unwrap() == "planned")
+        );
+    }
+}

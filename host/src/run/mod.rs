@@ -1,0 +1,79 @@
+//! Runs: from a selection to proven workers, and their turns.
+
+mod catalog;
+mod folders;
+mod pool;
+mod recipe;
+mod seats;
+mod turn;
+mod verdict;
+mod worker;
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+pub use self::catalog::{Catalog, LiveCatalog, default_permissions};
+pub use self::pool::{Lease, Pool, Vitals};
+pub use self::recipe::Recipe;
+use self::seats::Seats;
+pub use self::turn::{Signal, Turn};
+pub use self::verdict::End;
+pub use self::worker::{Worker, check_evidence};
+use crate::gateway::Gateway;
+use crate::keeper::{Launcher, Mark};
+use crate::model::limits::Limits;
+use crate::model::{Key, Result, Settings};
+use crate::store::{Layout, Store};
+use crate::vault::Vault;
+
+/// What all the runs of one host share.
+pub struct Site {
+    pub layout: Layout,
+    pub store: Store,
+    pub settings: Settings,
+    pub vault: Vault,
+    pub gateway: Gateway,
+    pub launcher: Launcher,
+    pub mark: Mark,
+    pub catalog: LiveCatalog,
+    /// Changes with each line of any agent's log.
+    pub logged: watch::Sender<()>,
+    seats: Seats,
+}
+
+impl Site {
+    pub async fn new(
+        layout: Layout,
+        store: Store,
+        launcher: Launcher,
+        mark: Mark,
+    ) -> Result<Arc<Self>> {
+        let settings = store.settings()?;
+        let vault = Vault::open(&layout, &settings);
+        Ok(Arc::new(Self {
+            gateway: Gateway::start(store.clone(), vault.clone()).await?,
+            catalog: LiveCatalog::load(&layout, &store).await?,
+            launcher: launcher.hiding(&layout),
+            logged: watch::Sender::new(()),
+            seats: Seats::default(),
+            layout,
+            store,
+            settings,
+            vault,
+            mark,
+        }))
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.catalog.current().limits.clone()
+    }
+
+    /// Adds a line to an agent's log, which its owner can read from anywhere.
+    pub fn log(&self, agent: Key, text: impl AsRef<str>) {
+        if let Err(error) = self.store.log(agent, text.as_ref()) {
+            tracing::error!("cannot write the log of {agent}: {error}");
+        }
+        self.logged.send_replace(());
+    }
+}

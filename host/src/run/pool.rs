@@ -1,0 +1,312 @@
+//! A run's workers: launched when a turn needs one, and stopped when idle.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::{OnceCell, watch};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use uuid::Uuid;
+
+use super::recipe::admission;
+use super::verdict::budget_spent;
+use super::{End, Recipe, Site, Turn, Worker};
+use crate::contract::{Evidence, Offer, Opening};
+use crate::model::limits::Limit;
+use crate::model::queue::Hold;
+use crate::model::selection::{Proof, Run};
+use crate::model::{Error, ErrorKind, Key, Result};
+
+/// How a run is doing, for its status.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Vitals {
+    pub workers: usize,
+    pub proof: Option<Proof>,
+    /// An idle worker left the selection.
+    pub drift: Option<Error>,
+}
+
+pub struct Pool {
+    pub run: Run,
+    agent: Key,
+    site: Arc<Site>,
+    /// Fixed by the first worker, so that the run keeps its contract.
+    offer: OnceCell<Offer>,
+    vitals: watch::Sender<Vitals>,
+    idle: Mutex<Idle>,
+    tracker: TaskTracker,
+    closing: CancellationToken,
+}
+
+#[derive(Default)]
+struct Idle {
+    parked: Vec<Parked>,
+    /// The worker that has each session's latest turns. Any other that has it open is behind.
+    holders: HashMap<String, Uuid>,
+}
+
+struct Parked {
+    id: Uuid,
+    sessions: Vec<String>,
+    /// A proven session that no thread has had yet.
+    spare: Option<String>,
+    recall: CancellationToken,
+    task: JoinHandle<Option<Worker>>,
+}
+
+/// A worker with a proven session, for one turn.
+pub struct Lease {
+    pub session: String,
+    pub resumed: bool,
+    /// Why a session that should have been resumed was not.
+    pub lost: Option<Error>,
+    id: Uuid,
+    worker: Worker,
+}
+
+/// Counts a worker for as long as it has processes.
+struct Counted(watch::Sender<Vitals>);
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.send_modify(|vitals| vitals.workers -= 1);
+    }
+}
+
+impl Pool {
+    /// Asleep. Without an `offer`, the first worker takes the catalog's.
+    pub fn new(site: Arc<Site>, agent: Key, run: Run, offer: Option<Offer>) -> Arc<Self> {
+        let (vitals, idle, tracker, closing) = Default::default();
+        Arc::new(Self {
+            run,
+            agent,
+            site,
+            offer: OnceCell::new_with(offer),
+            vitals,
+            idle,
+            tracker,
+            closing,
+        })
+    }
+
+    pub fn vitals(&self) -> watch::Receiver<Vitals> {
+        self.vitals.subscribe()
+    }
+
+    /// Shows that the run can answer, with no prompt and no tokens spent.
+    pub async fn prove(&self) -> Result<()> {
+        if let Some(admission) = admission(self.agent, &self.run) {
+            self.site.gateway.check(&admission).await?;
+        }
+        let lease = self.lease(None).await?;
+        self.park(lease.id, lease.worker, Some(lease.session));
+        Ok(())
+    }
+
+    /// A worker with `session` open and proven, or failing that a new session.
+    pub async fn begin(&self, session: Option<&str>) -> Result<Lease, End> {
+        if let Some(admission) = admission(self.agent, &self.run)
+            && !self.site.gateway.budget_left(&admission).map_err(End::Crashed)?
+        {
+            return Err(End::Held(budget_spent()));
+        }
+        self.lease(session).await.map_err(|error| match error.kind {
+            ErrorKind::Refused => End::Drifted(error),
+            ErrorKind::NeedsSignIn | ErrorKind::Locked => End::Held(Hold { error, until: None }),
+            _ => End::Crashed(error),
+        })
+    }
+
+    pub async fn turn(&self, mut lease: Lease, turn: Turn<'_>) -> End {
+        let end = lease.worker.turn(turn).await;
+        let report = lease
+            .worker
+            .pass
+            .as_ref()
+            .map(|pass| pass.report())
+            .filter(|report| report.requests > 0);
+        self.vitals.send_modify(|vitals| {
+            if let (Some(proof), Some(report)) = (&mut vitals.proof, report) {
+                (proof.enforced, proof.effort_seen) = (true, report.effort);
+            }
+        });
+        match end {
+            End::Reply { .. } => self.park(lease.id, lease.worker, None),
+            _ => lease.worker.stop().await,
+        }
+        end
+    }
+
+    /// Returns when every process is gone. Every lease must have been dropped.
+    pub async fn close(&self) {
+        self.closing.cancel();
+        self.idle().parked.clear();
+        self.tracker.close();
+        self.tracker.wait().await;
+    }
+
+    async fn lease(&self, wanted: Option<&str>) -> Result<Lease> {
+        let (id, mut worker, ready) = match self.recall(wanted).await {
+            Some(recalled) => recalled,
+            None => (Uuid::new_v4(), self.launch().await?, None),
+        };
+        let (mut resumed, mut lost) = (wanted.is_some(), None);
+        let session = match ready {
+            Some(session) => session,
+            None => {
+                let opening = async {
+                    if let Some(session) = wanted.filter(|_| worker.may_load()) {
+                        match worker.open(&Opening::Load(session.into())).await {
+                            Ok(evidence) => return Ok(evidence),
+                            Err(error) if error.kind == ErrorKind::Unavailable => {
+                                return Err(error);
+                            }
+                            Err(error) => lost = Some(error).filter(|_| worker.may_load()),
+                        }
+                    }
+                    resumed = false;
+                    worker.open(&Opening::New).await
+                };
+                let patience = self.site.limits().time(Limit::Startup);
+                let opened = timeout(patience, opening).await;
+                let late = |_| {
+                    worker.trouble(&format!("opened no session within {} s", patience.as_secs()))
+                };
+                match opened.map_err(late).flatten() {
+                    Ok(evidence) => self.record(&worker, evidence),
+                    Err(error) => {
+                        worker.stop().await;
+                        return Err(error);
+                    }
+                }
+            }
+        };
+        self.idle().holders.insert(session.clone(), id);
+        Ok(Lease { session, resumed, lost, id, worker })
+    }
+
+    /// An idle worker that suits `wanted`, with a session if it has one ready.
+    /// If none suits, one is stopped to make way for a new one.
+    async fn recall(&self, wanted: Option<&str>) -> Option<(Uuid, Worker, Option<String>)> {
+        let room = self.site.limits().count(Limit::Sessions);
+        let (parked, ready, suits) = {
+            let mut idle = self.idle();
+            let Idle { parked, holders } = &mut *idle;
+            for gone in parked.extract_if(.., |parked| parked.task.is_finished()) {
+                holders.retain(|_, holder| *holder != gone.id);
+            }
+            let ready = |parked: &Parked| match wanted {
+                Some(session) => {
+                    (holders.get(session) == Some(&parked.id)).then(|| session.to_owned())
+                }
+                None => parked.spare.clone(),
+            };
+            let has_room = |parked: &Parked| {
+                parked.sessions.len() < room
+                    && !parked.sessions.iter().any(|open| Some(open.as_str()) == wanted)
+            };
+            let (best, _) = parked
+                .iter()
+                .enumerate()
+                .max_by_key(|(_, parked)| (ready(parked).is_some(), has_room(parked)))?;
+            let best = parked.remove(best);
+            let (ready, has_room) = (ready(&best), has_room(&best));
+            let suits = ready.is_some() || has_room;
+            (best, ready, suits)
+        };
+        parked.recall.cancel();
+        match parked.task.await.ok().flatten() {
+            Some(worker) if suits => return Some((parked.id, worker, ready)),
+            Some(worker) => worker.stop().await,
+            None => {}
+        }
+        self.idle().holders.retain(|_, holder| *holder != parked.id);
+        None
+    }
+
+    async fn launch(&self) -> Result<Worker> {
+        let (site, harness) = (&self.site, &self.run.runtime.harness);
+        let offer = self
+            .offer
+            .get_or_try_init(async || site.catalog.current().registry.offer(harness).await)
+            .await?;
+        let seat = site.seats.take(&site.catalog).await;
+        let recipe = Recipe::of(site, self.agent, &self.run, offer.clone()).await?;
+        let confined = if recipe.launch.sandboxed { "in the sandbox" } else { "with no sandbox" };
+        let (plugin, digest) = (offer.plugin(), offer.digest().short());
+        let mut worker = Worker::launch(site, recipe, &self.tracker, None).await?;
+        site.log(
+            self.agent,
+            format!(
+                "the contract {plugin} ({digest}) launched {harness} under a keeper, {confined}"
+            ),
+        );
+        self.vitals.send_modify(|vitals| vitals.workers += 1);
+        worker.hold((seat, Counted(self.vitals.clone())));
+        Ok(worker)
+    }
+
+    fn record(&self, worker: &Worker, evidence: Evidence) -> String {
+        let Evidence { session, model, version, .. } = evidence;
+        let reported =
+            model.as_ref().map_or("no model, so the gateway alone enforces it".into(), |model| {
+                format!("the model {model}")
+            });
+        self.site
+            .log(self.agent, format!("a session is proven: version {version} reports {reported}"));
+        self.vitals.send_modify(|vitals| {
+            let (enforced, effort_seen) =
+                vitals.proof.take().map(|old| (old.enforced, old.effort_seen)).unwrap_or_default();
+            let (contract, programs) =
+                (worker.recipe.offer.digest().clone(), worker.recipe.installation.digests());
+            vitals.proof = Some(Proof {
+                contract,
+                programs,
+                version,
+                reported_model: model,
+                enforced,
+                effort_seen,
+            });
+        });
+        session
+    }
+
+    fn park(&self, id: Uuid, mut worker: Worker, spare: Option<String>) {
+        let (site, agent, vitals) = (self.site.clone(), self.agent, self.vitals.clone());
+        let (recall, closing, sessions) =
+            (CancellationToken::new(), self.closing.clone(), worker.sessions.clone());
+        let recalled = recall.clone();
+        let task = self.tracker.spawn(async move {
+            let why = tokio::select! {
+                biased;
+                () = closing.cancelled() => return None,
+                () = site.seats.claimed() => "an idle worker gave way to another agent's".into(),
+                error = worker.idle() => {
+                    let why = format!("an idle worker ended: {}", error.message);
+                    if error.kind == ErrorKind::Refused {
+                        vitals.send_modify(|vitals| vitals.drift = Some(error));
+                    }
+                    why
+                }
+                () = recalled.cancelled() => return Some(worker),
+                () = sleep(site.limits().time(Limit::Idle)) => "an idle worker went to sleep".into(),
+            };
+            worker.stop().await;
+            site.log(agent, why);
+            None
+        });
+        self.idle().parked.push(Parked { id, sessions, spare, recall, task });
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Idle> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.closing.cancel();
+    }
+}

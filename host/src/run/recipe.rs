@@ -1,0 +1,139 @@
+//! From a run to the exact process that a worker is.
+
+use std::path::{Path, PathBuf};
+
+use secrecy::SecretString;
+use tempfile::TempDir;
+
+use super::{Site, folders};
+use crate::contract::{self, Access, Command, Launch, Offer, Plan};
+use crate::discovery::{self, Installation};
+use crate::gateway::Admission;
+use crate::keeper::{self, Sandbox, Spec};
+use crate::model::selection::Run;
+use crate::model::{Context, Error, Key, Result};
+use crate::store::files::private_folder;
+
+/// All that one worker is made from.
+pub struct Recipe {
+    pub offer: Offer,
+    pub installation: Installation,
+    pub launch: Launch,
+    /// None: the harness has its own sign-in.
+    pub admission: Option<Admission>,
+    /// What the operator lets it read besides its programs and its own folders.
+    pub readable: Vec<PathBuf>,
+}
+
+impl Recipe {
+    /// Reads the programs and the workspace's instructions as they are now.
+    pub async fn of(site: &Site, agent: Key, run: &Run, offer: Offer) -> Result<Self> {
+        let Run { runtime, workspace, selection, .. } = run;
+        let sandboxed = keeper::confinement().is_on();
+        let lost_default = selection.permissions.is_none() && !keeper::confinement().holds_fully();
+        if (run.sandboxed && !sandboxed)
+            || (lost_default && run.permissions != super::default_permissions())
+        {
+            let message = "the sandbox that this run began in no longer holds";
+            return Err(Error::refused(
+                message,
+                "run `beehive doctor`, then `beehive agent restart AGENT`",
+            ));
+        }
+        let dialects = discovery::pairing(runtime, &offer.harness, run.provider.as_ref())?;
+        let installation =
+            discovery::locate(&site.layout, &site.store, &site.launcher, &offer).await?;
+        let home = site.layout.home(agent);
+        private_folder(&home)?;
+        if selection.workspace.is_none() {
+            private_folder(&workspace.path)?;
+        }
+        let access = run.provider.as_ref().map_or(Access::OwnLogin, |provider| {
+            let dialects = dialects.into_iter().map(Into::into).collect();
+            Access::Gateway(contract::Gateway {
+                url: site.gateway.url(),
+                dialects,
+                provider_kind: provider.kind.to_string(),
+            })
+        });
+        let lost = || {
+            Error::not_found(
+                "the host has lost the profile",
+                "run `beehive agent save AGENT --profile FILE`",
+            )
+        };
+        let profile =
+            selection.profile.as_ref().map(|digest| site.store.profile(digest)?.ok_or_else(lost));
+        let launch = Launch {
+            harness: offer.harness.id.clone(),
+            definition: offer.wit_definition(),
+            programs: installation.found(),
+            access,
+            model: runtime.model.to_string(),
+            effort: runtime.effort.map(|effort| effort.to_string()),
+            profile: profile.transpose()?.unwrap_or_default(),
+            instructions: folders::instructions(&workspace.path, &offer.harness.instruction_files)?,
+            permissions: run.permissions.into(),
+            sandboxed,
+            home: text_of(&home)?,
+            workspace: text_of(&workspace.path)?,
+            tools: vec![],
+        };
+        Ok(Self {
+            offer,
+            installation,
+            launch,
+            admission: admission(agent, run),
+            readable: workspace.readable.clone(),
+        })
+    }
+
+    /// Writes the plan's files, and describes the process that runs `command`
+    /// under it. The folder is that process's TMPDIR.
+    pub fn spec(
+        &self,
+        site: &Site,
+        plan: &Plan,
+        command: &Command,
+        token: Option<&SecretString>,
+    ) -> Result<(Spec, TempDir)> {
+        let Launch { home, workspace, .. } = &self.launch;
+        let (program, args) = self.installation.command(command)?;
+        let mut env = self.offer.environment(plan, token)?;
+        folders::furnish(Path::new(home), &plan.files)?;
+        private_folder(&site.layout.worker_folders())?;
+        let temporary = TempDir::with_prefix_in("", site.layout.worker_folders())
+            .context("cannot make a temporary folder")?;
+        let base = [
+            ("HOME", home.clone()),
+            ("PATH", self.installation.search_path()),
+            ("TMPDIR", text_of(temporary.path())?),
+            ("LANG", "C.UTF-8".into()),
+            (
+                "SHELL",
+                which::which_in("bash", Some("/bin:/usr/bin"), "/")
+                    .map_or(Ok("/bin/sh".into()), |bash| text_of(&bash))?,
+            ),
+            ("USER", "beehive".into()),
+        ];
+        env.extend(base.map(|(name, value)| (name.into(), value.into())));
+        let sandbox = self.launch.sandboxed.then(|| Sandbox {
+            write: vec![workspace.into(), home.into(), temporary.path().into()],
+            read: [self.installation.folders(), self.readable.clone()].concat(),
+            sockets: vec![],
+        });
+        // Not the workspace, which ACP names: some harnesses run hooks that they find where they start.
+        Ok((Spec { program, args, env, cwd: home.into(), mark: site.mark, sandbox }, temporary))
+    }
+}
+
+pub(super) fn admission(agent: Key, run: &Run) -> Option<Admission> {
+    let (model, daily_tokens) = (run.runtime.model.clone(), run.selection.daily_tokens);
+    run.provider.clone().map(|provider| Admission { agent, provider, model, daily_tokens })
+}
+
+fn text_of(path: &Path) -> Result<String> {
+    let not_text =
+        || Error::invalid(format!("the path {} is not UTF-8", path.display()), "rename the folder");
+    path.to_str().map(Into::into).ok_or_else(not_text)
+}

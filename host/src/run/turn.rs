@@ -1,0 +1,226 @@
+//! One prompt, from sending it to the harness's answer or a deadline.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{End, Worker};
+use crate::acp::{Fold, Incoming, Permission};
+use crate::contract::Permissions;
+use crate::gateway::Fault;
+use crate::model::limits::{Limit, Limits};
+use crate::model::text::line;
+use crate::model::{Error, ErrorKind};
+
+/// Bytes that the owner is shown of a tool's input. A longer request is denied, not cut.
+const APPROVAL_LIMIT: usize = 40_000;
+/// Denials that an answer lists.
+const DENIED_LIMIT: usize = 10;
+/// Times that one turn is taken up again after a short rate limit, and the longest wait for that.
+const RESUMPTIONS: u32 = 5;
+const LONGEST_PAUSE: u64 = 120;
+
+pub struct Turn<'a> {
+    pub session: &'a str,
+    pub prompt: String,
+    pub limits: Limits,
+    pub cancel: &'a CancellationToken,
+    pub signals: &'a mpsc::Sender<Signal>,
+}
+
+/// What a turn needs from the thread while it runs.
+pub enum Signal {
+    /// The first tool call has begun. No tool is allowed until this is acknowledged.
+    Tools(oneshot::Sender<()>),
+    Notice(String),
+    /// A dropped sender denies; a dropped receiver withdraws the question.
+    Approval {
+        title: String,
+        input: String,
+        decision: oneshot::Sender<bool>,
+    },
+}
+
+struct Progress<'a> {
+    turn: Turn<'a>,
+    deadline: Instant,
+    fold: Fold,
+    announced_tools: bool,
+    denied: Vec<String>,
+}
+
+impl Worker {
+    /// After any end but a reply or a hold, the worker should not be used again.
+    pub async fn turn(&mut self, mut turn: Turn<'_>) -> End {
+        let (mut prompt, deadline) =
+            (std::mem::take(&mut turn.prompt), Instant::now() + turn.limits.time(Limit::Turn));
+        let mut progress = Progress {
+            turn,
+            deadline,
+            fold: Fold::default(),
+            announced_tools: false,
+            denied: vec![],
+        };
+        let (mut resumptions, mut nudged) = (0, false);
+        loop {
+            let answer = match self.prompt(&prompt, &mut progress).await {
+                Ok(answer) => answer,
+                Err(end) => return end,
+            };
+            let fault = self.pass.as_ref().and_then(|pass| pass.report().fault);
+            let mut fold = std::mem::take(&mut progress.fold);
+            fold.used_tools = progress.announced_tools;
+            let end = self.judge(fold, answer).await;
+            // Work that is half done is continued in its session, never begun again.
+            prompt = match (end, fault) {
+                (
+                    End::Held(_),
+                    Some(Fault::OutOfQuota { retry_after: Some(pause @ ..=LONGEST_PAUSE) }),
+                ) if progress.announced_tools && resumptions < RESUMPTIONS => {
+                    resumptions += 1;
+                    if timeout(Duration::from_secs(pause), progress.turn.cancel.cancelled())
+                        .await
+                        .is_ok()
+                    {
+                        return End::Cancelled;
+                    }
+                    "The provider's rate limit paused you. Go on from where you were.".into()
+                }
+                (End::Empty | End::Failed(_), None) if !progress.denied.is_empty() && !nudged => {
+                    nudged = true;
+                    "That tool use was denied. Give your final message without it.".into()
+                }
+                (End::Empty, None) if !progress.denied.is_empty() => {
+                    return End::Reply { text: String::new(), denied: progress.denied };
+                }
+                (End::Reply { text, .. }, _) => {
+                    return End::Reply { text, denied: progress.denied };
+                }
+                (end, _) => return end,
+            };
+        }
+    }
+
+    async fn prompt(
+        &mut self,
+        text: &str,
+        progress: &mut Progress<'_>,
+    ) -> Result<Result<Value, Value>, End> {
+        let (session, cancel, limits) =
+            (progress.turn.session, progress.turn.cancel, progress.turn.limits.clone());
+        let mut activity = self.pass.as_ref().map(|pass| {
+            pass.begin_turn();
+            pass.activity()
+        });
+        let id = self.acp.call(
+            "session/prompt",
+            json!({ "sessionId": session, "prompt": [{ "type": "text", "text": text }] }),
+        );
+        let overdue = loop {
+            let silence = Instant::now() + limits.time(Limit::Silence);
+            let incoming = tokio::select! {
+                biased;
+                () = cancel.cancelled() => break None,
+                () = sleep_until(progress.deadline) => break Some((Limit::Turn, "did not finish within")),
+                incoming = self.next() => incoming,
+                Some(Ok(())) = async { Some(activity.as_mut()?.changed().await) } => continue,
+                () = sleep_until(silence), if !progress.fold.is_using_a_tool() => break Some((Limit::Silence, "was silent for")),
+            };
+            match incoming {
+                Ok(Incoming::Answer(answered, answer)) if answered == id => return Ok(answer),
+                Ok(Incoming::Update { session: of, update }) if of == session => {
+                    progress.fold.add(&update);
+                    progress.announce_tools().await;
+                }
+                Ok(Incoming::Permission(permission)) => {
+                    let ours = permission.session() == session;
+                    let verdict =
+                        if ours { self.verdict(&permission, progress).await } else { None };
+                    self.acp.decide(permission, verdict);
+                }
+                Ok(_) => {}
+                Err(error) if error.kind == ErrorKind::Refused => return Err(End::Drifted(error)),
+                Err(error) => return Err(End::Crashed(error)),
+            }
+        };
+        self.abandon(session, id, limits.time(Limit::Cancel)).await;
+        let Some((limit, what)) = overdue else { return Err(End::Cancelled) };
+        let Error { message, .. } = self.trouble(&format!("{what} {} s", limits.get(limit)));
+        let error = Error::unavailable(
+            message,
+            format!("ask again, or run `beehive limit set {limit} SECONDS`"),
+        );
+        Err(End::Overdue {
+            error,
+            so_far: progress.fold.messages.pop().map(|text| self.redact(&text)),
+        })
+    }
+
+    /// Lets the harness wind the turn up, so that it can resume the session later.
+    async fn abandon(&mut self, session: &str, prompt: u64, patience: Duration) {
+        self.acp.cancel(session);
+        let answered = async {
+            loop {
+                match self.next().await {
+                    Ok(Incoming::Permission(permission)) => self.acp.decide(permission, None),
+                    Ok(Incoming::Answer(id, _)) if id == prompt => return,
+                    Ok(_) => {}
+                    Err(_) => return,
+                }
+            }
+        };
+        let _ = timeout(patience, answered).await;
+    }
+
+    /// None when the turn is being cancelled.
+    async fn verdict(&self, permission: &Permission, progress: &mut Progress<'_>) -> Option<bool> {
+        let call = permission.tool_call();
+        progress.fold.begin_tool(call);
+        progress.announce_tools().await;
+        let (title, input) = progress.fold.describe(call);
+        let (title, input) = (self.redact(&title), self.redact(&input));
+        let name = line(&title, 120);
+        let denial = match self.recipe.launch.permissions {
+            Permissions::Allow => return Some(true),
+            Permissions::Deny => name,
+            Permissions::Ask if title.len() + input.len() > APPROVAL_LIMIT => {
+                format!("{name} (too long to show)")
+            }
+            Permissions::Ask => {
+                let (decision, decided) = oneshot::channel();
+                let Turn { signals, limits, cancel, .. } = &progress.turn;
+                signals.send(Signal::Approval { title, input, decision }).await.ok()?;
+                let until = progress.deadline.min(Instant::now() + limits.time(Limit::Approval));
+                tokio::select! {
+                    () = cancel.cancelled() => return None,
+                    () = sleep_until(until) => format!("{name} (not approved in time)"),
+                    decided = decided => match decided {
+                        Ok(true) => return Some(true),
+                        _ => name,
+                    },
+                }
+            }
+        };
+        progress.fold.end_tool(call);
+        if progress.denied.len() < DENIED_LIMIT && !progress.denied.contains(&denial) {
+            progress.denied.push(denial);
+        }
+        Some(false)
+    }
+}
+
+impl Progress<'_> {
+    async fn announce_tools(&mut self) {
+        if self.fold.used_tools && !std::mem::replace(&mut self.announced_tools, true) {
+            let (stored, acknowledged) = oneshot::channel();
+            let _ = self.turn.signals.send(Signal::Tools(stored)).await;
+            if acknowledged.await.is_err() {
+                // The thread could not record it, and is about to drop this turn.
+                std::future::pending().await
+            }
+        }
+    }
+}

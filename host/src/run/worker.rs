@@ -1,0 +1,258 @@
+//! One harness process, and the gate that its sessions pass before any prompt.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use tokio::io::AsyncReadExt;
+use tokio::process::ChildStderr;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
+
+use super::{Recipe, Site};
+use crate::acp::{self, Connection, Incoming, Tap};
+use crate::contract::{Access, Call, Evidence, Exchange, Launch, Opening, Step};
+use crate::gateway::Pass;
+use crate::keeper::Keeper;
+use crate::model::text::{fenced, quoted};
+use crate::model::{Context, Error, Result};
+
+/// Bytes and lines of a harness's standard error that an error shows.
+const STDERR_BYTES: usize = 2000;
+const STDERR_LINES: usize = 10;
+/// How long a harness that has closed its output gets to exit, so that its status is known.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+const LOGS: &str = "run `beehive agent logs AGENT`";
+
+/// Dropping it ends its whole tree, as a task of its tracker.
+pub struct Worker {
+    pub(super) recipe: Recipe,
+    pub(super) acp: Connection,
+    pub(super) pass: Option<Pass>,
+    /// Those that have passed the gate.
+    pub(super) sessions: Vec<String>,
+    initialized: Option<Exchange>,
+    /// An update that the contract has yet to see, kept here to survive a cancelled wait.
+    unwatched: Option<String>,
+    stderr: Arc<Mutex<VecDeque<u8>>>,
+    stderr_reader: JoinHandle<()>,
+    keeper: Arc<Keeper>,
+    /// What is given up only when the tree is gone.
+    held: Vec<Box<dyn Any + Send + Sync>>,
+    tracker: TaskTracker,
+}
+
+impl Worker {
+    pub async fn launch(
+        site: &Site,
+        recipe: Recipe,
+        tracker: &TaskTracker,
+        tap: Option<Tap>,
+    ) -> Result<Self> {
+        let plan = recipe.offer.plan(&recipe.launch).await?;
+        let pass = recipe.admission.clone().map(|admission| site.gateway.admit(admission));
+        let (spec, temporary) =
+            recipe.spec(site, &plan, &plan.command, pass.as_ref().map(Pass::token))?;
+        let (launcher, own_tracker) = (site.launcher.clone(), tracker.clone());
+        // As a task, so that a cancelled launch still ends in a worker that is dropped.
+        let launching = tracker.spawn(async move {
+            let (keeper, pipes) = launcher.spawn(spec).await?;
+            let stderr = Arc::default();
+            Ok(Self {
+                recipe,
+                acp: Connection::new(pipes.stdin, pipes.stdout, tap),
+                pass,
+                sessions: vec![],
+                initialized: None,
+                unwatched: None,
+                stderr_reader: tokio::spawn(keep_tail(pipes.stderr, Arc::clone(&stderr))),
+                stderr,
+                keeper: Arc::new(keeper),
+                held: vec![Box::new(temporary)],
+                tracker: own_tracker,
+            })
+        });
+        launching.await.context("cannot launch the harness")?
+    }
+
+    pub(super) fn hold(&mut self, thing: impl Any + Send + Sync) {
+        self.held.push(Box::new(thing));
+    }
+
+    /// Opens a session as the contract directs, and checks what it proves.
+    pub async fn open(&mut self, opening: &Opening) -> Result<Evidence> {
+        let first = match self.initialized.clone() {
+            Some(exchange) => exchange,
+            None => self.initialize().await?,
+        };
+        let mut so_far = vec![first];
+        loop {
+            match self.recipe.offer.next_step(&self.recipe.launch, opening, &so_far).await? {
+                Step::Call(call) => so_far.push(self.exchange(call).await?),
+                Step::Ready(evidence) => {
+                    check_evidence(&self.recipe.launch, &evidence)?;
+                    self.sessions.push(evidence.session.clone());
+                    return Ok(evidence);
+                }
+            }
+        }
+    }
+
+    /// Whether it has said that it can resume sessions. Before `initialize`, perhaps.
+    pub(super) fn may_load(&self) -> bool {
+        self.initialized
+            .as_ref()
+            .is_none_or(|first| greeting(first)["agentCapabilities"]["loadSession"] == true)
+    }
+
+    /// Returns when no process of its tree is left.
+    pub async fn stop(mut self) {
+        self.pass = None;
+        self.keeper.stop().await;
+    }
+
+    /// Cancel-safe. Fails with a `Refused` error on drift, and an `Unavailable` one when the harness is gone.
+    pub(super) async fn next(&mut self) -> Result<Incoming> {
+        loop {
+            if let Some(update) = &self.unwatched {
+                let watched = self.recipe.offer.watch(&self.recipe.launch, update).await;
+                self.unwatched = None;
+                watched?;
+            }
+            match self.acp.next().await {
+                Ok(Some(Incoming::Update { session, update })) if !acp::is_content(&update) => {
+                    self.unwatched = self.sessions.contains(&session).then(|| update.to_string());
+                }
+                Ok(Some(incoming)) => return Ok(incoming),
+                Ok(None) => {
+                    let exit = timeout(LAST_WORDS, self.keeper.exited()).await;
+                    if !self.stderr_reader.is_finished() {
+                        let _ = timeout(LAST_WORDS, &mut self.stderr_reader).await;
+                    }
+                    return Err(self.trouble(
+                        &exit.map_or("closed its output".into(), |exit| exit.to_string()),
+                    ));
+                }
+                Err(error) => {
+                    return Err(self.trouble(&format!("broke the protocol: {}", error.message)));
+                }
+            }
+        }
+    }
+
+    /// Keeps watch between turns, when nothing may use a tool. Cancel-safe.
+    pub(super) async fn idle(&mut self) -> Error {
+        loop {
+            match self.next().await {
+                Ok(Incoming::Permission(permission)) => self.acp.decide(permission, None),
+                Ok(_) => {}
+                Err(error) => return error,
+            }
+        }
+    }
+
+    /// What the harness did wrong, with the last of its standard error.
+    pub(super) fn trouble(&self, what: &str) -> Error {
+        let tail: Vec<u8> =
+            self.stderr.lock().unwrap_or_else(PoisonError::into_inner).iter().copied().collect();
+        let tail = self.redact(&String::from_utf8_lossy(&tail));
+        let lines: Vec<_> = tail.lines().filter(|line| !line.trim().is_empty()).collect();
+        let mut message = format!("the harness {what}");
+        if !lines.is_empty() {
+            let last = lines[lines.len().saturating_sub(STDERR_LINES)..].join("\n");
+            message += &format!(", after writing:\n{}\n", fenced(&last));
+        }
+        Error::unavailable(message, LOGS)
+    }
+
+    /// A shell command can print the worker's token, and an answer can repeat it.
+    pub(super) fn redact(&self, text: &str) -> String {
+        self.pass.as_ref().map_or_else(
+            || text.into(),
+            |pass| text.replace(pass.token().expose_secret(), "[token]"),
+        )
+    }
+
+    async fn initialize(&mut self) -> Result<Exchange> {
+        let params = Connection::initialize_params().to_string();
+        let first = self.exchange(Call { method: "initialize".into(), params }).await?;
+        let version = &greeting(&first)["protocolVersion"];
+        if first.answer.is_ok() && *version != acp::VERSION {
+            let message = format!(
+                "the harness speaks protocol {}, not {}",
+                quoted(&version.to_string()),
+                acp::VERSION
+            );
+            return Err(Error::refused(message, "run `beehive harness list`"));
+        }
+        Ok(self.initialized.insert(first).clone())
+    }
+
+    async fn exchange(&mut self, call: Call) -> Result<Exchange> {
+        let params =
+            serde_json::from_str(&call.params).context("the contract's parameters are not JSON")?;
+        let id = self.acp.call(&call.method, params);
+        loop {
+            match self.next().await? {
+                Incoming::Answer(answered, answer) if answered == id => {
+                    let text = |value: Value| self.redact(&value.to_string());
+                    return Ok(Exchange { call, answer: answer.map(text).map_err(text) });
+                }
+                Incoming::Permission(permission) => self.acp.decide(permission, None),
+                // A loaded session replays its history.
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let (keeper, held) = (self.keeper.clone(), std::mem::take(&mut self.held));
+        self.stderr_reader.abort();
+        self.tracker.spawn(async move {
+            keeper.stop().await;
+            drop(held);
+        });
+    }
+}
+
+/// The host's own comparison of the evidence with the selection, whatever the contract checked.
+pub fn check_evidence(launch: &Launch, evidence: &Evidence) -> Result<()> {
+    let hint = "run `beehive harness list`, and check the runtime with `beehive runtime list`";
+    let differs = |what: &str, reported: &str, selected: &str| {
+        Err(Error::refused(
+            format!("the harness reports the {what} `{reported}`, not the selected `{selected}`"),
+            hint,
+        ))
+    };
+    match (&evidence.model, &evidence.effort, &launch.effort) {
+        (Some(model), ..) if *model != launch.model => differs("model", model, &launch.model),
+        (None, ..) if launch.access == Access::OwnLogin => Err(Error::refused(
+            "the harness reports no model, so it may run only with a provider",
+            hint,
+        )),
+        (_, Some(reported), Some(selected)) if reported != selected => {
+            differs("effort", reported, selected)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn greeting(first: &Exchange) -> Value {
+    first.answer.as_ref().ok().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}
+
+async fn keep_tail(mut stderr: ChildStderr, tail: Arc<Mutex<VecDeque<u8>>>) {
+    let mut buffer = vec![0; STDERR_BYTES];
+    while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
+        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        tail.extend(&buffer[..read]);
+        let surplus = tail.len().saturating_sub(STDERR_BYTES);
+        tail.drain(..surplus);
+    }
+}

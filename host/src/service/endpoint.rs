@@ -1,0 +1,156 @@
+//! Where a state folder's service is found: a lock that the kernel holds for it,
+//! and a socket beside the lock. No process id is stored or signalled.
+
+use std::fs::{File, Permissions, TryLockError};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::time::{Instant, sleep};
+use tokio_util::task::TaskTracker;
+
+use super::socket::{self, Request, Secret};
+use crate::model::{Context, Error, Result};
+use crate::store::Layout;
+use crate::store::files::{private_folder, write_private};
+
+/// The longest socket path that every system takes.
+const PATH_LIMIT: usize = 100;
+/// How long a service may hold its lock with no socket, as it does for a moment at either end of its life.
+const TRANSITION: Duration = Duration::from_secs(5);
+const GLANCE: Duration = Duration::from_millis(10);
+
+pub struct Endpoint(PathBuf);
+
+/// Being the folder's one service.
+pub struct Tenancy {
+    listener: UnixListener,
+    secret: Secret,
+    _lock: File,
+}
+
+impl Endpoint {
+    pub fn of(layout: &Layout) -> Self {
+        Self(layout.run())
+    }
+
+    pub(super) async fn occupy(&self) -> Result<Tenancy> {
+        private_folder(&self.0)?;
+        std::fs::set_permissions(&self.0, Permissions::from_mode(0o700))
+            .context("cannot make the socket's folder private")?;
+        let lock = File::options()
+            .append(true)
+            .create(true)
+            .open(self.lock())
+            .context("cannot open the service's lock")?;
+        // A command that looks at the lock holds it shared for a moment; a service holds it alone.
+        while lock.try_lock().is_err() {
+            if self.is_held()? {
+                return Err(Error::conflict(
+                    "the service is running already",
+                    "run `beehive service status`",
+                ));
+            }
+            sleep(GLANCE).await;
+        }
+        let secret: Secret = rand::random();
+        let _ = std::fs::remove_file(self.0.join("service.sock"));
+        write_private(&self.0.join("service.secret"), &secret)?;
+        let (path, _shortcut) = self.socket()?;
+        Ok(Tenancy {
+            listener: UnixListener::bind(path).context("cannot open the service's socket")?,
+            secret,
+            _lock: lock,
+        })
+    }
+
+    /// None if the service is stopped. An error of its own, `Unavailable`, means that its state is unknown.
+    pub async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<Option<T>> {
+        let give_up = Instant::now() + TRANSITION;
+        loop {
+            let (path, _shortcut) = self.socket()?;
+            let greeted = match UnixStream::connect(path).await {
+                Ok(stream) => socket::greet(stream, &self.0.join("service.secret")).await?,
+                Err(_) => None,
+            };
+            if let Some(session) = greeted {
+                let answer: Value = session.ask(request).await?;
+                return serde_json::from_value(answer)
+                    .map(Some)
+                    .map_err(|_| socket::unknown("answers in another version's words"));
+            }
+            if !self.is_held()? {
+                return Ok(None);
+            }
+            if Instant::now() > give_up {
+                return Err(socket::unknown("holds its lock, but does not answer"));
+            }
+            sleep(GLANCE).await;
+        }
+    }
+
+    /// Waits until the service that was asked to stop has let go.
+    pub async fn vacated(&self) -> Result<()> {
+        let give_up = Instant::now() + TRANSITION;
+        while self.is_held()? && Instant::now() < give_up {
+            sleep(GLANCE).await;
+        }
+        Ok(())
+    }
+
+    fn is_held(&self) -> Result<bool> {
+        match File::open(self.lock()).map(|lock| lock.try_lock_shared()) {
+            Ok(Ok(())) => Ok(false),
+            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(false),
+            Ok(Err(TryLockError::Error(cause))) | Err(cause) => {
+                Err(cause).context("cannot read the service's lock")
+            }
+        }
+    }
+
+    fn lock(&self) -> PathBuf {
+        self.0.join("service.lock")
+    }
+
+    /// A path to the socket that is short enough, and the link that it may go through.
+    fn socket(&self) -> Result<(PathBuf, Option<TempDir>)> {
+        let path = self.0.join("service.sock");
+        if path.as_os_str().len() <= PATH_LIMIT {
+            return Ok((path, None));
+        }
+        let link = |shortcut: TempDir| {
+            let folder = shortcut.path().join("run");
+            std::os::unix::fs::symlink(&self.0, &folder)
+                .map(|()| (folder.join("service.sock"), Some(shortcut)))
+        };
+        TempDir::new_in(Path::new("/tmp"))
+            .and_then(link)
+            .context("cannot reach the service's socket")
+    }
+}
+
+impl Tenancy {
+    /// Never returns.
+    pub(super) async fn serve<F>(
+        &self,
+        clients: &TaskTracker,
+        handle: impl Fn(Request) -> F + Clone + Send + 'static,
+    ) where
+        F: Future<Output = Result<Value>> + Send + 'static,
+    {
+        loop {
+            match self.listener.accept().await {
+                Ok((stream, _)) => {
+                    drop(clients.spawn(socket::serve(stream, self.secret, handle.clone())))
+                }
+                // Out of descriptors, most likely.
+                Err(_) => sleep(GLANCE).await,
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! The invariants of `docs/architecture.md` that the source shows.
+
+use std::path::{Path, PathBuf};
+
+use crate::support::repository;
+
+/// Top first. A module imports only those after it.
+const MODULES: [&str; 18] = [
+    "cli",
+    "tui",
+    "client",
+    "service",
+    "control",
+    "chat",
+    "kit",
+    "run",
+    "discovery",
+    "gateway",
+    "provider",
+    "contract",
+    "acp",
+    "keeper",
+    "relay",
+    "vault",
+    "store",
+    "model",
+];
+
+/// Each file's module, path and code, without its comments and unit tests.
+fn sources() -> Vec<(String, PathBuf, String)> {
+    fn files(folder: &Path) -> Vec<PathBuf> {
+        let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+        paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+    }
+    let root = repository().join("host/src");
+    let is_code = |path: &PathBuf| {
+        let is_test = path.ends_with("tests.rs") || path.ends_with("simulation.rs");
+        path.extension().is_some_and(|extension| extension == "rs")
+            && path.parent() != Some(&root)
+            && !is_test
+    };
+    let read = |path: PathBuf| {
+        let text = std::fs::read_to_string(&path).unwrap();
+        let code = text
+            .split("#[cfg(test)]\nmod tests {")
+            .next()
+            .unwrap()
+            .lines()
+            .filter(|line| !line.trim_start().starts_with("//"));
+        let module =
+            path.strip_prefix(&root).unwrap().iter().next().unwrap().to_string_lossy().into();
+        (module, path, code.collect::<Vec<_>>().join("\n"))
+    };
+    files(&root).into_iter().filter(is_code).map(read).collect()
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// The top-level modules that `code` names after `crate::`.
+fn imports(code: &str) -> Vec<&str> {
+    let named = code.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
+        Some(group) => group
+            .split(';')
+            .next()
+            .unwrap()
+            .split(',')
+            .filter_map(|path| words(path).next())
+            .collect(),
+        None => words(rest).take(1).collect::<Vec<_>>(),
+    });
+    named.filter(|name| MODULES.contains(name)).collect()
+}
+
+#[test]
+fn imports_point_down() {
+    assert_eq!(
+        imports("use crate::run::Site; use crate::{cli, store::now};"),
+        ["run", "cli", "store"]
+    );
+    let place = |module: &str| {
+        MODULES
+            .iter()
+            .position(|known| *known == module)
+            .unwrap_or_else(|| panic!("{module} has no layer"))
+    };
+    for (module, path, code) in sources() {
+        for import in imports(&code) {
+            assert!(place(import) >= place(&module), "{} imports {import}", path.display());
+        }
+    }
+}
+
+#[test]
+fn the_model_does_no_io_and_reads_no_clock() {
+    for (_, path, code) in sources().into_iter().filter(|(module, ..)| module == "model") {
+        for banned in [
+            "tokio",
+            "std::fs",
+            "TcpStream",
+            "std::process",
+            "std::env",
+            "SystemTime",
+            "Instant",
+            "rusqlite",
+        ] {
+            assert!(!code.contains(banned), "{} uses {banned}", path.display());
+        }
+    }
+}
+
+#[test]
+fn the_host_names_no_harness() {
+    for (_, path, code) in sources() {
+        let code = code
+            .to_lowercase()
+            .replace("buzz-agent", "buzzagent")
+            .replace("buzz_agent", "buzzagent");
+        let named = words(&code).find(|word| {
+            ["claude", "codex", "goose", "pi", "buzzagent", "opencode", "gemini"].contains(word)
+        });
+        assert_eq!(named, None, "in {}", path.display());
+    }
+}

@@ -1,0 +1,188 @@
+//! An ACP program that misbehaves on request.
+//!
+//! It does what the last message of a prompt says, step by step, with steps
+//! separated by `;` (see `Harness::step`). Any other message is answered `re: TEXT`.
+//! `FAKE_REPORT` is the model that it reports; `FAKE_URL`, `FAKE_TOKEN` and
+//! `FAKE_REQUEST` say where and for which model `model` asks. The file `start` in
+//! its home, holding `crash`, `hang` or `no-load`, spoils the start-up.
+#![allow(clippy::unwrap_used)]
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+struct Harness {
+    session: Value,
+    prompt: String,
+    profile: Value,
+    calls: u32,
+}
+
+fn main() {
+    let mut harness =
+        Harness { session: Value::Null, prompt: String::new(), profile: Value::Null, calls: 0 };
+    let start = std::fs::read_to_string(home("start")).unwrap_or_default();
+    if start == "crash" {
+        eprintln!("cannot start today");
+        std::process::exit(3);
+    }
+    println!("a banner, which is no frame");
+    while let Some(request) = receive() {
+        let (id, params) = (&request["id"], &request["params"]);
+        let result = match request["method"].as_str().unwrap_or_default() {
+            _ if id.is_null() => continue,
+            "initialize" => json!({
+                "protocolVersion": 1, "agentInfo": { "name": "fake", "version": "1.0.0" },
+                "agentCapabilities": { "loadSession": true },
+            }),
+            "session/new" | "session/load" if start == "hang" => continue,
+            "session/load" if start == "no-load" => {
+                send(
+                    json!({ "id": id, "error": { "code": -32002, "message": "no such session" } }),
+                );
+                continue;
+            }
+            "session/new" | "session/load" => {
+                harness.calls += 1;
+                harness.profile = params["systemPrompt"]["content"][0]["text"].clone();
+                harness.session = params["sessionId"].clone();
+                if harness.session.is_null() {
+                    harness.session =
+                        format!("{:?}", std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap())
+                            .into();
+                } else {
+                    harness.say("replayed history");
+                }
+                json!({ "sessionId": harness.session, "configOptions": options(&variable("FAKE_REPORT")) })
+            }
+            "session/prompt" => {
+                std::fs::write(home("prompted"), "").unwrap();
+                harness.session = params["sessionId"].clone();
+                harness.prompt = params["prompt"][0]["text"].as_str().unwrap().into();
+                json!({ "stopReason": harness.turn() })
+            }
+            _ => json!({}),
+        };
+        send(json!({ "id": id, "result": result }));
+    }
+}
+
+impl Harness {
+    fn turn(&mut self) -> &'static str {
+        let last = self
+            .prompt
+            .lines()
+            .rev()
+            .map_while(|line| line.strip_prefix("> "))
+            .last()
+            .unwrap_or_default()
+            .to_owned();
+        let steps =
+            last.split(';').map(|step| step.trim().split_once(' ').unwrap_or((step.trim(), "")));
+        steps.into_iter().find_map(|(verb, rest)| self.step(verb, rest)).unwrap_or("end_turn")
+    }
+
+    /// Some stop reason ends the turn early.
+    fn step(&mut self, verb: &str, rest: &str) -> Option<&'static str> {
+        match verb {
+            "say" => self.say(rest),
+            "long" => self.say(&"a line of é\n".repeat(rest.parse().unwrap())),
+            "prompt" => self.say(&self.prompt.clone()),
+            "profile" => self.say(&self.profile.to_string()),
+            "session" => self.say(&self.session.to_string()),
+            "token" => self.say(&variable("FAKE_TOKEN")),
+            "nothing" => {}
+            "model" => self.say(&ask_model()),
+            "tool" => self.update(json!({ "sessionUpdate": "tool_call", "toolCallId": "t", "title": "a tool" })),
+            "done" => self.update(json!({ "sessionUpdate": "tool_call_update", "toolCallId": "t", "status": "completed" })),
+            "drift" => self.update(json!({ "sessionUpdate": "config_option_update", "configOptions": options(rest) })),
+            "permission" => {
+                let kinds = ["allow_always", "allow_once", "reject_once"].map(|kind| json!({ "optionId": kind, "kind": kind }));
+                let call = json!({ "toolCallId": "p", "title": "Shell", "rawInput": { "command": rest } });
+                let params = json!({ "sessionId": self.session, "toolCall": call, "options": kinds });
+                send(json!({ "id": "asking", "method": "session/request_permission", "params": params }));
+                let answer = std::iter::from_fn(receive).find(|frame| frame["id"] == "asking")?;
+                let outcome = &answer["result"]["outcome"];
+                std::fs::write(home("decision"), outcome.to_string()).unwrap();
+                self.say(outcome["optionId"].as_str().unwrap_or("cancelled"));
+            }
+            // The steps after it happen only the first time.
+            "once" if std::fs::File::create_new(home(rest)).is_err() => {
+                self.say("the second try");
+                return Some("end_turn");
+            }
+            "once" => {}
+            "crash" => {
+                eprintln!("something broke");
+                std::process::exit(3);
+            }
+            "wait" => return std::iter::from_fn(receive).find(|frame| frame["method"] == "session/cancel").map(|_| "cancelled"),
+            "hang" => loop {
+                std::thread::park();
+            },
+            _ => {
+                let asks = self.prompt.rsplit("For you to answer:").next().unwrap_or_default();
+                self.say(&format!("re: {}", asks.lines().filter_map(|line| line.strip_prefix("> ")).collect::<Vec<_>>().join(" + ")));
+            }
+        }
+        None
+    }
+
+    fn say(&mut self, text: &str) {
+        self.calls += 1;
+        let content = json!({ "type": "text", "text": text });
+        self.update(json!({ "sessionUpdate": "agent_message_chunk", "content": content, "messageId": self.calls.to_string() }));
+    }
+
+    fn update(&self, update: Value) {
+        send(
+            json!({ "method": "session/update", "params": { "sessionId": self.session, "update": update } }),
+        );
+    }
+}
+
+/// The model's text, or like some real harnesses the error as if it were the answer.
+fn ask_model() -> String {
+    let body = json!({ "model": variable("FAKE_REQUEST"), "messages": [{ "role": "user", "content": "hi" }] }).to_string();
+    let (address, token) = (variable("FAKE_URL").replace("http://", ""), variable("FAKE_TOKEN"));
+    let mut stream = TcpStream::connect(&address).unwrap();
+    let head = format!(
+        "Host: {address}\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json"
+    );
+    write!(
+        stream,
+        "POST /v1/chat/completions HTTP/1.0\r\n{head}\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .unwrap();
+    let mut response = String::new();
+    let _ = stream.read_to_string(&mut response);
+    let answer: Value = response
+        .split_once("\r\n\r\n")
+        .and_then(|(_, body)| serde_json::from_str(body).ok())
+        .unwrap_or_default();
+    answer["choices"][0]["message"]["content"].as_str().unwrap_or("All is well.").into()
+}
+
+fn options(model: &str) -> Value {
+    json!([{ "id": "model", "category": "model", "type": "select", "currentValue": model, "options": [{ "value": model }] }])
+}
+
+fn receive() -> Option<Value> {
+    std::io::stdin().lines().next().map(|line| serde_json::from_str(&line.unwrap()).unwrap())
+}
+
+fn send(mut frame: Value) {
+    frame["jsonrpc"] = "2.0".into();
+    println!("{frame}");
+}
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_default()
+}
+
+fn home(name: &str) -> PathBuf {
+    PathBuf::from(variable("HOME")).join(name)
+}

@@ -1,0 +1,106 @@
+//! A person in the workspace, who sees only what is on the relay.
+
+use beehive::model::message::{self, Message, Thread, tag};
+use beehive::model::{Key, RelayUrl};
+use beehive::relay::{Heard, Link, channels};
+use nostr::{Event, EventBuilder, Filter, Keys};
+use uuid::Uuid;
+
+use super::{Computer, soon};
+
+#[derive(Clone)]
+pub struct Member {
+    pub link: Link,
+}
+
+impl Computer {
+    /// The owner, whose key is on this computer.
+    pub async fn owner(&self) -> Member {
+        let client = self.client();
+        Member::new(&client.store.settings().unwrap().relay, client.owner_keys().await.unwrap())
+    }
+
+    /// Someone else on this computer's relay.
+    pub fn stranger(&self) -> Member {
+        Member::new(&self.store().settings().unwrap().relay, Keys::generate())
+    }
+}
+
+impl Member {
+    pub fn new(relay: &RelayUrl, keys: Keys) -> Self {
+        Self { link: Link::open(relay.clone(), keys, None) }
+    }
+
+    pub fn key(&self) -> Key {
+        self.link.key()
+    }
+
+    /// A new open channel with these members.
+    pub async fn channel(&self, members: &[Key]) -> Uuid {
+        let channel = channels::create(&self.link, "general").await.unwrap();
+        for member in members {
+            channels::add(&self.link, channel, *member).await.unwrap();
+        }
+        channel
+    }
+
+    pub async fn post(&self, channel: Uuid, text: &str, mentions: &[Key]) -> Message {
+        self.send(message::post(channel, text, mentions)).await
+    }
+
+    pub async fn reply(&self, thread: Thread, text: &str, mentions: &[Key]) -> Message {
+        self.send(message::reply(thread, text, mentions)).await
+    }
+
+    pub async fn send(&self, draft: EventBuilder) -> Message {
+        let event = self.link.sign(draft.tag(tag("nonce", [Uuid::new_v4()]))).unwrap();
+        self.link.publish(&event).await.unwrap();
+        Message::read(&event).unwrap()
+    }
+
+    /// Waits for the message that settles `mention`.
+    pub async fn answer(&self, mention: &Message) -> Message {
+        let id = mention.id.to_hex();
+        self.message(mention.channel, |message| {
+            message.tag_values("settles").any(|settled| settled == id)
+        })
+        .await
+    }
+
+    /// Waits for a post of this purpose, such as `hold`, in a thread.
+    pub async fn notice(&self, thread: Thread, purpose: &str) -> Message {
+        self.message(thread.channel, |message| {
+            message.thread() == thread && message.tag_values("beehive").eq([purpose])
+        })
+        .await
+    }
+
+    /// Waits for such a message, stored or live.
+    pub async fn message(&self, channel: Uuid, is_it: impl Fn(&Message) -> bool) -> Message {
+        let event = self.event(message::in_channel(channel), |event| {
+            Message::read(event).is_some_and(|message| is_it(&message))
+        });
+        Message::read(&event.await).unwrap()
+    }
+
+    pub async fn event(&self, filter: Filter, is_it: impl Fn(&Event) -> bool) -> Event {
+        let mut subscription = self.link.subscribe(filter.clone());
+        soon(&format!("an event for {filter:?}"), async {
+            loop {
+                match subscription.next().await.unwrap() {
+                    Heard::Event(event) if is_it(&event) => return *event,
+                    Heard::Closed(reason) => panic!("{reason}"),
+                    _ => {}
+                }
+            }
+        })
+        .await
+    }
+
+    /// All that `author` has written in a channel so far.
+    pub async fn written_by(&self, author: Key, channel: Uuid) -> Vec<Message> {
+        let events =
+            self.link.query_all(message::in_channel(channel).author(author.0)).await.unwrap();
+        events.iter().filter_map(Message::read).collect()
+    }
+}
