@@ -13,6 +13,8 @@ pub mod kind {
     pub const REACTION: u16 = 7;
     pub const MESSAGE: u16 = 9;
     pub const WRAP: u16 = 1059;
+    pub const ADMITTED: u16 = 8000;
+    pub const EXPELLED: u16 = 8001;
     pub const ADD_TO_CHANNEL: u16 = 9000;
     pub const REMOVE_FROM_CHANNEL: u16 = 9001;
     pub const DELETE_MESSAGE: u16 = 9005;

@@ -9,7 +9,11 @@ use uuid::Uuid;
 
 use super::Link;
 use crate::model::message::{draft, keys, kind, tag, values};
+use crate::model::text::{list, quoted};
 use crate::model::{Error, Key, Result};
+
+/// The characters in a channel's name.
+pub const NAME_LIMIT: usize = 255;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Channel {
@@ -20,6 +24,17 @@ pub struct Channel {
     /// Only members can read or post.
     pub private: bool,
     pub members: Vec<Key>,
+}
+
+impl Channel {
+    pub fn is_called(&self, name: &str) -> bool {
+        !self.dm && bare(&self.name).to_lowercase() == bare(name).to_lowercase()
+    }
+}
+
+/// A channel's name without the `#` that Buzz shows before it.
+pub fn bare(name: &str) -> &str {
+    name.trim().trim_start_matches('#').trim_start()
 }
 
 /// The channels that `member` is in and the link's key can see, by name, without archived ones.
@@ -47,6 +62,22 @@ pub async fn of(link: &Link, member: Key) -> Result<Vec<Channel>> {
     let mut channels: Vec<_> = by_channel(found).into_iter().filter_map(read).collect();
     channels.sort_by_cached_key(|channel| channel.name.to_lowercase());
     Ok(channels)
+}
+
+/// The channel of the link's key that a user means by a name or an id. A DM has only its id.
+pub async fn find(link: &Link, text: &str) -> Result<Channel> {
+    let id = text.trim().parse().ok();
+    let mut channels = of(link, link.key()).await?;
+    channels.retain(|channel| Some(channel.id) == id || channel.is_called(text));
+    if channels.len() > 1 {
+        let ids = list(channels.iter().map(|channel| channel.id));
+        let message = format!("{} channels are called {}", channels.len(), quoted(text));
+        return Err(Error::conflict(message, format!("give one of their ids instead: {ids}")));
+    }
+    channels.pop().ok_or_else(|| {
+        let hint = "run `beehive channel list`; join the channel in Buzz, or run `beehive channel create NAME`";
+        Error::not_found(format!("you are in no channel called {}", quoted(text)), hint)
+    })
 }
 
 /// The notices that `me` was added to a channel or removed from one. The relay can lose them.

@@ -5,7 +5,7 @@ use std::error::Error as _;
 use reqwest::header::{ACCEPT, DATE, HeaderMap};
 use serde::{Deserialize, Serialize};
 
-use super::{Deadlines, dial};
+use super::{deadline, dial};
 use crate::model::text::line;
 use crate::model::{Context, RelayUrl, Result};
 use crate::store::now;
@@ -38,8 +38,7 @@ pub async fn describe(url: &RelayUrl) -> Result<Description> {
         Some(config) => client.tls_backend_preconfigured(rustls::ClientConfig::clone(&config)),
         None => client.tls_certs_only([]),
     };
-    let client =
-        client.timeout(Deadlines::default().answer).build().context("cannot ask the relay")?;
+    let client = client.timeout(deadline::ANSWER).build().context("cannot ask the relay")?;
     let unreachable = |error: reqwest::Error| {
         let cause =
             std::iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(&error);

@@ -14,7 +14,7 @@ use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream};
 
 use super::describe::clock_offset;
-use super::{AUTH_WINDOW, Deadlines, UNMETERED_HEADER};
+use super::{AUTH_WINDOW, UNMETERED_HEADER, deadline};
 use crate::model::message::tag;
 use crate::model::text::line;
 use crate::model::{Attestation, Context, Error, Key, RelayUrl, Result};
@@ -29,7 +29,6 @@ pub struct Caller {
     pub url: RelayUrl,
     pub keys: Keys,
     pub attestation: Option<Attestation>,
-    pub deadlines: Deadlines,
 }
 
 pub struct Connection {
@@ -41,7 +40,7 @@ pub struct Connection {
 impl Caller {
     /// A socket on which the relay has accepted this key.
     pub async fn dial(&self) -> Result<Connection> {
-        let limit = self.deadlines.answer;
+        let limit = deadline::ANSWER;
         let late = |step| move |_| self.unavailable(format_args!("{step} within {limit:?}"));
         // The default buffers take 256 KiB, and a host has a thousand sockets.
         let config = WebSocketConfig::default().read_buffer_size(2048).write_buffer_size(0);
@@ -97,7 +96,7 @@ impl Caller {
     }
 
     pub async fn send(&self, socket: &mut Socket, message: Message) -> Result<()> {
-        let sent = timeout(self.deadlines.answer, socket.send(message)).await;
+        let sent = timeout(deadline::ANSWER, socket.send(message)).await;
         sent.map_err(|_| self.unavailable("stopped reading"))?.map_err(|cause| self.lost(&cause))
     }
 

@@ -11,7 +11,7 @@ use tokio_tungstenite::tungstenite::Message;
 
 use super::dial::{Caller, Socket};
 use super::requests::{Command, Requests};
-use super::{Fence, LinkState};
+use super::{Fence, LinkState, deadline};
 use crate::model::{ErrorKind, Result};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -36,8 +36,7 @@ pub async fn run(
     commands: mpsc::UnboundedReceiver<Command>,
     state: watch::Sender<LinkState>,
 ) {
-    let requests =
-        Requests::new(fence, caller.attestation.is_some(), caller.deadlines.answer, Instant::now());
+    let requests = Requests::new(fence, caller.attestation.is_some(), Instant::now());
     let mut driver = Driver { caller: caller.clone(), commands, requests, state };
     let mut delay = FIRST_RETRY;
     // Boxed, so that an idle link does not hold the handshake's memory.
@@ -91,7 +90,7 @@ impl Driver {
     /// Carries frames until the connection fails, or the link is dropped.
     async fn converse(&mut self, socket: &mut Socket) -> Result<()> {
         let caller = self.caller.clone();
-        let (mut quiet_until, mut pinged) = (Instant::now() + caller.deadlines.silence, false);
+        let (mut quiet_until, mut pinged) = (Instant::now() + deadline::SILENCE, false);
         loop {
             if self.requests.past_fence() && *self.state.borrow() != LinkState::Connected {
                 self.state.send_replace(LinkState::Connected);
@@ -108,7 +107,7 @@ impl Driver {
                     None => return Ok(()),
                 },
                 read = socket.next() => {
-                    (quiet_until, pinged) = (Instant::now() + caller.deadlines.silence, false);
+                    (quiet_until, pinged) = (Instant::now() + deadline::SILENCE, false);
                     match caller.text(read)?.and_then(|text| RelayMessage::from_json(text.as_str()).ok()) {
                         Some(RelayMessage::Auth { challenge }) => {
                             let proof = ClientMessage::auth(caller.proof(&challenge)?);
@@ -119,7 +118,7 @@ impl Driver {
                     }
                 }
                 () = sleep_until(wake) => {
-                    let (now, limit) = (Instant::now(), caller.deadlines.answer);
+                    let (now, limit) = (Instant::now(), deadline::ANSWER);
                     if self.requests.overdue(now) {
                         return Err(caller.unavailable(format_args!("left a request unanswered for {limit:?}")));
                     } else if now >= quiet_until && pinged {

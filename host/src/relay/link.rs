@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use nostr::{Event, EventBuilder, Filter, JsonUtil, Keys};
 use serde::{Deserialize, Serialize};
@@ -13,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::dial::Caller;
 use super::requests::Command;
 use super::work::{Delivery, Page, Work};
-use super::{FRAME_LIMIT, HISTORY_LIMIT, driver, matches};
+use super::{AWAITED_LIMIT, FRAME_LIMIT, deadline, driver, matches};
 use crate::model::{Attestation, Context, Error, Key, RelayUrl, Result};
 
 /// Signs in as one key, and stays connected until its last clone is dropped.
@@ -66,36 +65,17 @@ pub struct Fence {
     pub allows: Arc<dyn Fn(&Event) -> bool + Send + Sync>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Deadlines {
-    /// For the relay's part in signing in, an OK, an EOSE or a pong. Missing it costs the connection.
-    pub answer: Duration,
-    /// The silence after which the link pings. Buzz itself pings every 30 s.
-    pub silence: Duration,
-    /// How long a request waits without a connection.
-    pub offline: Duration,
-    /// How long a request takes in all. It outlasts a spent one-minute quota.
-    pub request: Duration,
-}
-
-impl Default for Deadlines {
-    fn default() -> Self {
-        let [answer, silence, offline, request] = [20, 35, 15, 120].map(Duration::from_secs);
-        Self { answer, silence, offline, request }
-    }
-}
-
 impl Link {
     /// The stored events that one query or subscription brings. Two at once fit
     /// the 1,000 frames that Buzz queues for a client before it drops some.
     pub const PAGE: usize = 400;
-    /// The bytes of content and tags that [`Self::query_all`] gathers.
+    /// The bytes of events that [`Self::query_all`] gathers.
     pub const GATHER_LIMIT: usize = 128 << 20;
     /// The events that wait for a subscription's reader.
     pub const BACKLOG: usize = 1024;
 
     pub fn open(url: RelayUrl, keys: Keys, attestation: Option<Attestation>) -> Self {
-        Self::open_with(url, keys, attestation, None, Deadlines::default())
+        Self::start(url, keys, attestation, None)
     }
 
     /// A link that is connected only once it has read all that `fence` asks for.
@@ -105,17 +85,16 @@ impl Link {
         attestation: Option<Attestation>,
         fence: Fence,
     ) -> Self {
-        Self::open_with(url, keys, attestation, Some(fence), Deadlines::default())
+        Self::start(url, keys, attestation, Some(fence))
     }
 
-    pub fn open_with(
+    fn start(
         url: RelayUrl,
         keys: Keys,
         attestation: Option<Attestation>,
         fence: Option<Fence>,
-        deadlines: Deadlines,
     ) -> Self {
-        let caller = Arc::new(Caller { url, keys, attestation, deadlines });
+        let caller = Arc::new(Caller { url, keys, attestation });
         let (commands, inbox) = mpsc::unbounded_channel();
         let (report, state) = watch::channel(LinkState::Connecting);
         let fence = fence.map(|fence| Fence { filter: one_page(fence.filter), ..fence });
@@ -191,7 +170,7 @@ impl Link {
     }
 
     /// Every matching event, or the newest `limit`, oldest first. Of events that
-    /// share one second, Buzz gives no way to read more than 1,000.
+    /// share one second, Buzz gives no way to be sure of over 900.
     pub async fn query_all(&self, mut filter: Filter) -> Result<Vec<Event>> {
         let wanted = filter.limit.unwrap_or(usize::MAX);
         // Buzz applies other tags after the limit, so that a short page would prove nothing.
@@ -201,7 +180,10 @@ impl Link {
         let mut size = Self::PAGE.min(wanted);
         while found.len() < wanted {
             let page = self.page(filter.clone().limit(size)).await?;
-            let oldest = page.events.iter().map(|event| event.created_at).min();
+            // A backdated event that came live must not pass for the page's end.
+            let mut stamps: Vec<_> = page.events.iter().map(|event| event.created_at).collect();
+            stamps.sort();
+            let oldest = stamps.get(stamps.len().saturating_sub(size)).copied();
             for event in page.events.into_iter().filter(|event| matches(&asked, event, |_| true)) {
                 let weight = weight(&event);
                 bytes += found.insert((event.created_at, event.id), event).map_or(weight, |_| 0);
@@ -215,13 +197,13 @@ impl Link {
             // `until` includes its second, since the page may have ended within it.
             if filter.until != Some(oldest) {
                 (filter.until, size) = (Some(oldest), Self::PAGE);
-            } else if size < HISTORY_LIMIT {
-                size = HISTORY_LIMIT;
+            } else if size < AWAITED_LIMIT {
+                size = AWAITED_LIMIT;
             } else if oldest.is_zero() {
                 break;
             } else {
                 tracing::warn!(
-                    "over {HISTORY_LIMIT} events are stamped {oldest}; the relay shows no more of them"
+                    "over {AWAITED_LIMIT} events are stamped {oldest}; the relay shows no more of them"
                 );
                 (filter.until, size) = (Some(oldest - 1), Self::PAGE);
             }
@@ -246,7 +228,7 @@ impl Link {
     async fn ask<T>(&self, work: impl FnOnce(oneshot::Sender<T>) -> Work) -> Result<T> {
         let (done, answer) = oneshot::channel();
         self.begin(work(done));
-        let limit = self.0.caller.deadlines.request;
+        let limit = deadline::REQUEST;
         tokio::select! {
             biased;
             Ok(answer) = answer => Ok(answer),
@@ -257,7 +239,7 @@ impl Link {
 
     /// Returns once the link has been without a connection for too long.
     async fn stays_down(&self) -> Error {
-        let (mut state, patience) = (self.state(), self.0.caller.deadlines.offline);
+        let (mut state, patience) = (self.state(), deadline::OFFLINE);
         while state.wait_for(|state| *state != LinkState::Connected).await.is_ok() {
             let back =
                 async { state.wait_for(|state| *state == LinkState::Connected).await.is_ok() };

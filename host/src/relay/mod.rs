@@ -2,6 +2,7 @@
 //! small relay of our own that keeps the same rules.
 
 pub mod channels;
+pub mod deadline;
 mod describe;
 mod dial;
 mod driver;
@@ -18,7 +19,7 @@ use nostr::filter::MatchEventOptions;
 use nostr::{Event, Filter};
 
 pub use describe::{Description, describe};
-pub use link::{Deadlines, Fence, Heard, Link, LinkState, Refusal, Subscription};
+pub use link::{Fence, Heard, Link, LinkState, Refusal, Subscription};
 
 use crate::model::Seconds;
 use crate::model::message::{CHANNEL_TAG, values};
@@ -32,8 +33,9 @@ pub const EVENT_WINDOW: Seconds = 900;
 /// The same for signing in.
 pub const AUTH_WINDOW: Seconds = 60;
 
-/// The stored events that Buzz sends for one filter, whatever it advertises.
-const HISTORY_LIMIT: usize = 1000;
+/// The frames that a link awaits at once. Buzz queues 1,000 for a client and drops
+/// the rest, even the EOSE after its own fullest answer.
+const AWAITED_LIMIT: usize = 900;
 
 /// In the handshake of a relay that has no rate limits.
 const UNMETERED_HEADER: &str = "x-beehive-unmetered";

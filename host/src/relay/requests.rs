@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::dial::Caller;
 use super::pace::{Pace, Traffic};
 use super::work::{Delivery, Work};
-use super::{FRAME_LIMIT, Fence, HISTORY_LIMIT, Heard, Refusal, matches};
+use super::{AWAITED_LIMIT, FRAME_LIMIT, Fence, Heard, Refusal, deadline, matches};
 use crate::model::message::kind;
 use crate::model::text::line;
 use crate::model::{Error, Result};
@@ -58,14 +58,13 @@ pub struct Requests {
     /// Frames that get no answer.
     loose: VecDeque<String>,
     pace: Pace,
-    answer_time: Duration,
 }
 
 impl Requests {
-    pub fn new(fence: Option<Fence>, agent: bool, answer_time: Duration, now: Instant) -> Self {
+    pub fn new(fence: Option<Fence>, agent: bool, now: Instant) -> Self {
         let fence = fence.map(|fence| (FENCE, Request::new(Work::Fence(fence), now)));
         let (open, pace) = (fence.into_iter().collect(), Pace::new(agent, now));
-        Self { open, loose: VecDeque::new(), pace, answer_time }
+        Self { open, loose: VecDeque::new(), pace }
     }
 
     pub fn past_fence(&self) -> bool {
@@ -129,7 +128,7 @@ impl Requests {
                 request.work.refuse(Refusal::Rejected(reason));
             } else if !request.work.abandoned() {
                 self.open
-                    .insert(id, Request { stage: Stage::Sent(now + self.answer_time), ..request });
+                    .insert(id, Request { stage: Stage::Sent(now + deadline::ANSWER), ..request });
                 self.pace.count(traffic, now);
                 return Some(frame);
             }
@@ -150,7 +149,7 @@ impl Requests {
             }
         }
         let (at, id, more) = first?;
-        (load + more <= HISTORY_LIMIT).then(|| (at.max(self.pace.opens(traffic)), id))
+        (load + more <= AWAITED_LIMIT).then(|| (at.max(self.pace.opens(traffic)), id))
     }
 
     /// When a frame or an answer is next due.
@@ -236,9 +235,9 @@ impl Requests {
         };
         match (&mut request.work, request.stage) {
             // Live events can come before the EOSE, but not without end.
-            (Work::Query { filter, page, .. }, Stage::Sent(_)) if page.sent < 2 * HISTORY_LIMIT => {
+            (Work::Query { filter, page, .. }, Stage::Sent(_)) if page.sent < 2 * AWAITED_LIMIT => {
                 page.sent += 1;
-                request.stage = Stage::Sent(now + self.answer_time);
+                request.stage = Stage::Sent(now + deadline::ANSWER);
                 if wanted(filter) {
                     page.events.push(event);
                 }

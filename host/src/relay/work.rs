@@ -4,7 +4,7 @@ use nostr::{Event, EventId, Filter, JsonUtil};
 use tokio::sync::{mpsc, oneshot};
 
 use super::pace::Traffic;
-use super::{Fence, HISTORY_LIMIT, Heard, Refusal};
+use super::{AWAITED_LIMIT, Fence, Heard, Refusal};
 use crate::model::Result;
 
 /// Unanswered requests of one sort on the wire.
@@ -35,14 +35,14 @@ impl Work {
         if matches!(self, Self::Publish { .. }) { Traffic::Write } else { Traffic::Read }
     }
 
-    /// Its share of what may be unanswered at once, which is [`HISTORY_LIMIT`] frames.
+    /// Its share of what may be unanswered at once, which is [`AWAITED_LIMIT`] frames.
     pub fn load(&self) -> usize {
         match self {
-            Self::Publish { .. } => HISTORY_LIMIT / AT_ONCE,
+            Self::Publish { .. } => AWAITED_LIMIT / AT_ONCE,
             Self::Query { filter, .. }
             | Self::Subscribe { filter, .. }
             | Self::Fence(Fence { filter, .. }) => {
-                filter.limit.unwrap_or(HISTORY_LIMIT).clamp(HISTORY_LIMIT / AT_ONCE, HISTORY_LIMIT)
+                filter.limit.unwrap_or(AWAITED_LIMIT).clamp(AWAITED_LIMIT / AT_ONCE, AWAITED_LIMIT)
             }
         }
     }

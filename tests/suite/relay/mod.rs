@@ -1,1 +1,32 @@
+//! The relay link, and the embedded relay.
+//!
+//! The tests in `buzz` hold for a real members-only Buzz relay too: set
+//! `BUZZ_TEST_RELAY` to its URL and `BUZZ_TEST_ADMIN` to its owner's secret key.
 
+mod buzz;
+mod commands;
+mod embedded;
+mod faults;
+pub mod network;
+mod wire;
+mod wraps;
+
+use beehive::relay::{Heard, Subscription};
+use nostr::Event;
+
+use crate::support::PATIENCE;
+
+async fn soon<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.expect("it never happened")
+}
+
+async fn next_event(subscription: &mut Subscription) -> Event {
+    match soon(subscription.next()).await {
+        Some(Heard::Event(event)) => *event,
+        other => panic!("expected an event, not {other:?}"),
+    }
+}
+
+async fn goes_live(subscription: &mut Subscription) {
+    assert_eq!(soon(subscription.next()).await, Some(Heard::Live));
+}

@@ -11,10 +11,9 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, params_from_iter};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::Verdict;
+use super::{HISTORY_LIMIT, Verdict};
 use crate::model::message::values;
 use crate::model::{Context, Error, Key, Result};
-use crate::relay::HISTORY_LIMIT;
 use crate::store::files;
 
 const FORMAT: u32 = 1;

@@ -6,12 +6,12 @@ use std::collections::{BTreeSet, HashMap};
 use axum::extract::ws::Utf8Bytes;
 use nostr::{Alphabet, ClientMessage, Event, EventId, Filter, JsonUtil, Kind, SingleLetterTag};
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::{self, error::TrySendError};
 use uuid::Uuid;
 
 use super::archive::{Archive, Filed};
 use super::rules::{Change, Effect};
-use super::{Refused, Verdict, require};
+use super::{OUTPUT_QUEUE, Refused, Verdict, require};
 use crate::model::message::{CHANNEL_TAG, kind, values};
 use crate::model::{Attestation, Key, RelayUrl};
 use crate::relay::{AUTH_WINDOW, matches};
@@ -213,7 +213,12 @@ impl Hub {
             self.listeners.insert((topic.clone(), id, name.into()));
             client.subscriptions.insert(name.into(), (topic, filters));
         }
+        // Buzz fills the queue before it sends any of it, and then has no room for the EOSE.
+        let overflows = history.len() >= OUTPUT_QUEUE;
         history.into_iter().for_each(|frame| self.send(id, frame));
+        if overflows {
+            self.drop_client(id);
+        }
         Ok(())
     }
 
@@ -247,11 +252,9 @@ impl Hub {
 
     /// A client that cannot keep up loses its connection, never a frame alone.
     fn send(&mut self, id: u64, frame: impl ToString) {
-        if self
-            .clients
-            .get(&id)
-            .is_some_and(|client| client.outbox.try_send(frame.to_string()).is_err())
-        {
+        let sent = self.clients.get(&id).map(|client| client.outbox.try_send(frame.to_string()));
+        // One that has hung up stays until its last frames have had their turn.
+        if let Some(Err(TrySendError::Full(_))) = sent {
             self.drop_client(id);
         }
     }

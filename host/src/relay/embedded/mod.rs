@@ -21,6 +21,10 @@ use crate::model::{Context, Error, Key, RelayUrl, Result};
 
 /// Frames that wait for the hub. Beyond it, sockets are read no further.
 const INPUT_QUEUE: usize = 256;
+/// Frames that wait for one client. It is dropped when more come.
+const OUTPUT_QUEUE: usize = 1000;
+/// The stored events that Buzz sends for one filter, whatever it advertises.
+const HISTORY_LIMIT: usize = 1000;
 
 /// Stops when it is dropped.
 pub struct Server {

@@ -11,6 +11,7 @@ use super::rules::{Change, Effect};
 use super::{Verdict, require};
 use crate::model::message::{channel_of, draft, keys, kind, tag, values};
 use crate::model::{Context, Key};
+use crate::relay::channels::NAME_LIMIT;
 use crate::store::now;
 
 /// The others in one DM.
@@ -21,7 +22,10 @@ const OTHER_ROLES: [&str; 3] = ["member", "guest", "bot"];
 impl Change<'_> {
     /// The id of the channel that `order` would create.
     pub fn new_channel(&self, order: &Event) -> Verdict<Uuid> {
-        require(first(order, "name", "").trim() != "", "invalid: channel name is required")?;
+        let name = first(order, "name", "");
+        require(!name.trim().is_empty(), "invalid: channel name is required")?;
+        // Buzz leaves this to its database.
+        require(name.chars().count() <= NAME_LIMIT, "error: internal server error")?;
         require(
             ["open", "private"].contains(&first(order, "visibility", "open")),
             "invalid visibility",
@@ -203,7 +207,8 @@ impl Change<'_> {
         )
     }
 
-    fn issue(&mut self, draft: EventBuilder, channel: Option<Uuid>) -> Verdict {
+    /// Signs, stores and delivers an event of the relay's own.
+    pub fn issue(&mut self, draft: EventBuilder, channel: Option<Uuid>) -> Verdict {
         let filed = Filed {
             event: draft.sign_with_keys(&self.archive.keys).context("cannot sign")?,
             channel,

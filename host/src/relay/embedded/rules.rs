@@ -1,12 +1,12 @@
 //! Which events Buzz accepts, and what follows from each.
 
-use nostr::{Event, EventId, Kind};
+use nostr::{Event, EventId, Kind, Tag};
 use uuid::Uuid;
 
 use super::archive::{Archive, Filed};
 use super::{Refused, Verdict, require};
 use crate::model::Key;
-use crate::model::message::{channel_of, keys, kind, marked, values};
+use crate::model::message::{channel_of, draft, keys, kind, marked, values};
 use crate::relay::EVENT_WINDOW;
 use crate::store::now;
 
@@ -194,7 +194,7 @@ impl<'a> Change<'a> {
         Ok(Key(target.event.pubkey))
     }
 
-    fn administer(&self, admin: Option<Key>, order: &Event) -> Verdict {
+    fn administer(&mut self, admin: Option<Key>, order: &Event) -> Verdict {
         let timely = order.created_at.as_secs().abs_diff(now()) <= ADMIN_WINDOW;
         require(timely, "invalid: event timestamp out of range")?;
         let key = keys(order).next().ok_or("invalid: missing or invalid p tag")?;
@@ -202,17 +202,15 @@ impl<'a> Change<'a> {
             admin == Some(self.actor),
             "invalid: actor not authorized: must be admin or owner",
         )?;
-        if order.kind.as_u16() == kind::ADMIT {
-            require(values(order, "role").all(|role| role == "member"), "invalid: invalid role")?;
-            return self
-                .archive
-                .run("INSERT OR IGNORE INTO admitted VALUES (?)", [key.hex()])
-                .map(drop);
+        let notice = |kind| draft(kind, "").tags([Tag::protected(), Tag::public_key(key.0)]);
+        if order.kind.as_u16() == kind::EXPEL {
+            let known = self.archive.run("DELETE FROM admitted WHERE key = ?", [key.hex()])?;
+            require(known, "invalid: member not found")?;
+            return self.issue(notice(kind::EXPELLED), None);
         }
-        require(
-            self.archive.run("DELETE FROM admitted WHERE key = ?", [key.hex()])?,
-            "invalid: member not found",
-        )
+        require(values(order, "role").all(|role| role == "member"), "invalid: invalid role")?;
+        let new = self.archive.run("INSERT OR IGNORE INTO admitted VALUES (?)", [key.hex()])?;
+        if new { self.issue(notice(kind::ADMITTED), None) } else { Ok(()) }
     }
 
     fn may_enter(&self, channel: Option<Uuid>) -> Verdict {

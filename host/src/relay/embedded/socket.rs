@@ -17,15 +17,14 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, interval_at, timeout};
 
 use super::hub::{FILTER_LIMIT, ID_LIMIT, Input, SUBSCRIPTION_LIMIT};
+use super::{HISTORY_LIMIT, OUTPUT_QUEUE};
 use crate::model::{Key, RelayUrl};
 use crate::relay::describe::MEMBERSHIP_NIP;
-use crate::relay::{FRAME_LIMIT, HISTORY_LIMIT, UNMETERED_HEADER};
+use crate::relay::{FRAME_LIMIT, UNMETERED_HEADER};
 
 const PING_EVERY: Duration = Duration::from_secs(30);
 /// A client that has missed three pings is gone.
 const SILENCE_LIMIT: Duration = Duration::from_secs(95);
-/// Frames that wait for one client. It is dropped when more come.
-const OUTPUT_QUEUE: usize = 2 * HISTORY_LIMIT;
 
 struct Door {
     hub: mpsc::Sender<Input>,

@@ -1,0 +1,79 @@
+use std::sync::Arc;
+
+use beehive::model::ErrorKind;
+use beehive::relay::Fence;
+
+use super::*;
+use crate::assert_has;
+
+async fn fenced() -> (Stage, Link) {
+    let stage = Stage::new().await;
+    let fence =
+        Fence { filter: in_channel(CHANNEL), allows: Arc::new(|event| event.content != "moved") };
+    let link = Link::open_fenced(stage.url.clone(), Keys::generate(), None, fence);
+    (stage, link)
+}
+
+#[tokio::test]
+async fn on_every_connection_nothing_leaves_before_the_fence_is_read() {
+    let (mut stage, link) = fenced().await;
+    let mut forged = message("here");
+    forged.content = "moved".into();
+    for text in ["first", "second"] {
+        let verdict = publishing(&link, &message(text));
+        let mut wire = stage.admit().await;
+        let id = wire.asked().await;
+        wire.send(json!(["EVENT", id, message("here")])).await;
+        wire.send(json!(["EVENT", id, forged])).await;
+        link.offer(message("typing"));
+        wire.settle().await;
+        assert_ne!(*link.state().borrow(), LinkState::Connected);
+        wire.send(json!(["EOSE", id])).await;
+        assert_eq!(wire.judge("EVENT", Ok(())).await.content, text);
+        verdict.await.unwrap().unwrap();
+        link.ready().await.unwrap();
+        drop(wire);
+        goes_down(&link).await;
+    }
+}
+
+#[tokio::test]
+async fn a_stored_record_that_says_no_closes_the_link_with_nothing_said() {
+    let (mut stage, link) = fenced().await;
+    let (verdict, mut subscription) =
+        (publishing(&link, &message("reply")), link.subscribe(in_channel(CHANNEL)));
+    let mut wire = stage.admit().await;
+    let id = wire.asked().await;
+    wire.send(json!(["EVENT", id, message("moved")])).await;
+    assert_eq!(wire.read().await, None);
+    assert!(
+        matches!(verdict.await.unwrap(), Err(Refusal::Offline(error)) if error.kind == ErrorKind::Refused)
+    );
+    assert_eq!(soon(subscription.next()).await, None);
+    assert!(link.is_closed());
+}
+
+#[tokio::test]
+async fn a_live_record_that_says_no_closes_the_link_too() {
+    let (mut stage, link) = fenced().await;
+    let mut wire = stage.admit().await;
+    let id = wire.serve(&[]).await;
+    link.ready().await.unwrap();
+    wire.send(json!(["EVENT", id, message("moved")])).await;
+    assert_has!(goes_down(&link).await, "no longer speaks");
+    assert!(matches!(link.publish(&message("reply")).await, Err(Refusal::Offline(_))));
+    assert_eq!(wire.read().await, None);
+}
+
+#[tokio::test]
+async fn a_fence_that_cannot_be_read_lets_nothing_through() {
+    let (mut stage, link) = fenced().await;
+    publishing(&link, &message("reply"));
+    let mut wire = stage.admit().await;
+    let id = wire.asked().await;
+    wire.send(json!(["CLOSED", id, "error: database error"])).await;
+    assert_eq!(wire.read().await, None);
+    let mut wire = stage.admit().await;
+    wire.serve(&[]).await;
+    assert_eq!(wire.judge("EVENT", Ok(())).await.content, "reply");
+}
