@@ -107,7 +107,16 @@ async fn create_as(link: &Link, name: &str, visibility: &str) -> Result<Uuid> {
 
 pub async fn add(link: &Link, channel: Uuid, agent: Key) -> Result<()> {
     let tags = [tag("h", [channel]), Tag::public_key(agent.0), tag("role", ["bot"])];
-    order(link, kind::ADD_TO_CHANNEL, tags).await.map(drop)
+    order(link, kind::ADD_TO_CHANNEL, tags).await.map(drop).map_err(|error| {
+        if !error.message.contains("agent has no owner set") {
+            return error;
+        }
+        // Buzz learns an agent's owner only when the attestation is what admits it.
+        error.with_hint(format!(
+            "ask the relay's admin to set BUZZ_ALLOW_NIP_OA_AUTH=true and remove {agent} as a member; \
+             then run `beehive agent restart NAME`"
+        ))
+    })
 }
 
 pub async fn remove(link: &Link, channel: Uuid, agent: Key) -> Result<()> {

@@ -116,7 +116,8 @@ async fn an_owner_only_agent_is_added_by_the_owner_that_admitted_it() {
     .await;
     assert_has!(
         rooms::add(&owner, channel, teammate.key()).await.unwrap_err(),
-        "agent has no owner set"
+        "agent has no owner set",
+        "BUZZ_ALLOW_NIP_OA_AUTH"
     );
 }
 
