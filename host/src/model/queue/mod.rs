@@ -6,7 +6,7 @@
 //! the relay may know of answers that an old copy of the database does not.
 
 #[cfg(test)]
-mod simulation;
+pub(super) mod simulation;
 #[cfg(test)]
 mod tests;
 mod types;
