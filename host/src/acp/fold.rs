@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::model::text::line;
+
 /// Bytes of text that are kept of one turn; the oldest messages give way.
 pub const ANSWER_LIMIT: usize = 1 << 20;
 /// Tool calls that may be open at once.
@@ -53,6 +55,16 @@ impl Fold {
 
     pub fn is_using_a_tool(&self) -> bool {
         !self.open.is_empty()
+    }
+
+    /// The tool in use, or else the last line of the text.
+    pub fn activity(&self) -> String {
+        let tool = self.open.values().find_map(|(title, _)| title.as_str());
+        line(
+            tool.or_else(|| self.messages.last()?.trim_end().lines().next_back())
+                .unwrap_or_default(),
+            200,
+        )
     }
 
     /// An open call's title and input, from all that was said about it.

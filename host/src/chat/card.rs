@@ -13,6 +13,9 @@ use crate::relay::Link;
 use crate::relay::channels::Channel;
 use crate::store::{Store, now};
 
+/// The relay's note that it has admitted a member.
+const ADMITTED: u16 = 8000;
+
 /// Publishes the agent's attested kind 0 and, given its channels, its kind 10100,
 /// unless this host has published the same before.
 pub async fn publish(
@@ -23,13 +26,9 @@ pub async fn publish(
 ) -> Result<()> {
     let Card { display_name, about, picture } = &slot.card;
     let profile = json!({ "display_name": display_name, "about": about, "picture": picture });
-    amend(
-        store,
-        link,
-        kind::PROFILE,
-        profile,
-        json!({ "name": slot.name, "display_name": slot.name }),
-    )
+    amend(store, link, kind::PROFILE, profile, async {
+        Ok(json!({ "name": slot.name, "display_name": slot.name }))
+    })
     .await?;
     let Some(channels) = channels else { return Ok(()) };
     let open = || channels.iter().filter(|channel| !channel.private && !channel.dm);
@@ -49,8 +48,15 @@ pub async fn publish(
         "respond_to": respond_to,
         "respond_to_allowlist": listed,
     });
-    amend(store, link, kind::AGENT_PROFILE, listing, json!({ "channel_add_policy": "owner_only" }))
-        .await
+    let policy = async {
+        // Buzz records no owner for an agent that is itself a member, so `owner_only` would shut its owner out.
+        let admissions =
+            link.query(Filter::new().kind(Kind::from(ADMITTED)).pubkey(link.key().0)).await?;
+        Ok(
+            json!({ "channel_add_policy": if admissions.is_empty() { "owner_only" } else { "anyone" } }),
+        )
+    };
+    amend(store, link, kind::AGENT_PROFILE, listing, policy).await
 }
 
 /// Sets `fields` in the published object, and `defaults` where it has none. A
@@ -60,7 +66,7 @@ async fn amend(
     link: &Link,
     kind: u16,
     fields: Value,
-    defaults: Value,
+    defaults: impl Future<Output = Result<Value>>,
 ) -> Result<()> {
     let (fact, wanted) = (
         format!("agent/{}/published/{kind}", link.key()),
@@ -79,7 +85,8 @@ async fn amend(
     let given = |value: Value| {
         value.as_object().cloned().into_iter().flatten().filter(|(_, value)| !value.is_null())
     };
-    let merged: Map<_, _> = given(defaults).chain(published.clone()).chain(given(fields)).collect();
+    let merged: Map<_, _> =
+        given(defaults.await?).chain(published.clone()).chain(given(fields)).collect();
     let is_attested = |old: &Event| {
         Attestation::on(old)
             .is_some_and(|found| Some(found.owner) == link.attestation().map(|own| own.owner))

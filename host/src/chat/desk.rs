@@ -1,6 +1,6 @@
 //! Drives one agent's queue: feeds it events, stores its changes, carries out its effects.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ use crate::model::limits::Limit;
 use crate::model::message::Thread;
 use crate::model::post::{Draft, Purpose};
 use crate::model::queue::{Change, Effect, Ending, Input, Outcome, Queue};
-use crate::model::status::State;
+use crate::model::status::{Approval, State, TurnReport};
 use crate::model::text::fenced;
 use crate::model::{Context, Error, Result, Seconds};
 use crate::relay::channels::Channel;
@@ -42,7 +42,7 @@ pub struct Desk {
     pub pool: Option<Arc<Pool>>,
     pub people: People,
     pub channels: HashMap<Uuid, Channel>,
-    pub turns: HashMap<Thread, Running>,
+    pub turns: BTreeMap<Thread, Running>,
     pub feedback: Feedback,
     pub warning: Option<String>,
     pub queue: Queue<Pen>,
@@ -58,11 +58,23 @@ pub struct Desk {
 pub struct Running {
     pub cancel: CancellationToken,
     pub question: Option<Question>,
+    started: Seconds,
+    activity: String,
+}
+
+impl Running {
+    fn report(&self, thread: Thread) -> TurnReport {
+        let open = self.question.as_ref().filter(|question| !question.decision.is_closed());
+        let approval = open
+            .and_then(|open| Some(Approval { id: *open.posts.last()?, text: open.text.clone() }));
+        TurnReport { thread, started: self.started, activity: self.activity.clone(), approval }
+    }
 }
 
 /// An approval that waits for the owner.
 pub struct Question {
     pub posts: Vec<EventId>,
+    pub text: String,
     pub asked: Seconds,
     pub decision: oneshot::Sender<bool>,
 }
@@ -75,7 +87,7 @@ impl Desk {
             feedback: Feedback::new(link.clone()),
             people: People::default(),
             channels: HashMap::new(),
-            turns: HashMap::new(),
+            turns: BTreeMap::new(),
             warning: None,
             running: JoinSet::new(),
             sending: JoinSet::new(),
@@ -103,14 +115,11 @@ impl Desk {
         let (mut link, mut catalog) = (self.link.state(), site.catalog.changes());
         while self.pool.is_some() || !self.queue.is_drained() {
             let can_answer = self.report(&link.borrow_and_update().clone());
-            let waits_for_owner = |turn: &Running| {
-                turn.question.as_ref().is_some_and(|question| !question.decision.is_closed())
-            };
-            let typing: Vec<_> = self
-                .turns
+            let turns = self.chat.health.borrow().turns.clone();
+            let typing: Vec<_> = turns
                 .iter()
-                .filter(|(_, turn)| !waits_for_owner(turn))
-                .map(|(thread, _)| *thread)
+                .filter(|turn| turn.approval.is_none())
+                .map(|turn| turn.thread)
                 .collect();
             // The wall clock may jump, as when a laptop wakes, so a long pause is looked at again.
             let pause = self
@@ -151,9 +160,12 @@ impl Desk {
         for effect in step.effects {
             match effect {
                 Effect::Turn(thread, batch) => self.begin_turn(thread, batch),
-                Effect::Send(number, event) => {
-                    drop(self.sending.spawn(send(self.link.clone(), number, event)))
-                }
+                Effect::Send(number, event) => drop(self.sending.spawn(send(
+                    self.chat.clone(),
+                    self.link.clone(),
+                    number,
+                    event,
+                ))),
             }
         }
         let mut posted = Vec::new();
@@ -198,13 +210,21 @@ impl Desk {
 
     fn begin_turn(&mut self, thread: Thread, batch: Vec<EventId>) {
         let Some(pool) = self.pool.clone() else { return };
-        let (cancel, (signals, mut received)) = (CancellationToken::new(), mpsc::channel(1));
+        let (cancel, (signals, mut received)) = (CancellationToken::new(), mpsc::channel(8));
         self.signals.push(
             futures_util::stream::poll_fn(move |context| received.poll_recv(context))
                 .map(move |signal| (thread, signal))
                 .boxed(),
         );
-        self.turns.insert(thread, Running { cancel: cancel.clone(), question: None });
+        self.turns.insert(
+            thread,
+            Running {
+                cancel: cancel.clone(),
+                question: None,
+                started: now(),
+                activity: String::new(),
+            },
+        );
         let (chat, link, people) = (self.chat.clone(), self.link.clone(), self.people.clone());
         let channel = self.channels.get(&thread.channel).cloned();
         let errand = Errand { chat, link, pool, people, channel, thread, cancel, signals };
@@ -220,19 +240,26 @@ impl Desk {
             Signal::Notice(text) => {
                 self.step(Input::Say(Draft::new(thread, Purpose::Info, text)))?
             }
+            Signal::Activity(activity) => {
+                self.turns.entry(thread).and_modify(|turn| turn.activity = activity);
+            }
             Signal::Approval { title, input, decision } => {
-                let text = format!(
+                let text = format!("{title}\n{input}").trim().to_owned();
+                let request = format!(
                     "May I use this tool? Only my owner decides: reply `approve` or `deny` within {} s.\n\n{}",
                     self.chat.site.limits().get(Limit::Approval),
-                    fenced(format!("{title}\n{input}").trim()),
+                    fenced(&text),
                 );
                 let mentions = vec![self.chat.site.settings.owner];
                 let posts = self.advance(
-                    Input::Say(Draft { mentions, ..Draft::new(thread, Purpose::Approval, text) }),
+                    Input::Say(Draft {
+                        mentions,
+                        ..Draft::new(thread, Purpose::Approval, request)
+                    }),
                     None,
                 )?;
                 if let Some(turn) = self.turns.get_mut(&thread) {
-                    turn.question = Some(Question { posts, asked: now(), decision });
+                    turn.question = Some(Question { posts, text, asked: now(), decision });
                 }
             }
         }
@@ -255,6 +282,7 @@ impl Desk {
             state,
             reason: reason.cloned(),
             waiting: self.queue.unsettled(),
+            turns: self.turns.iter().map(|(thread, turn)| turn.report(*thread)).collect(),
             warning: self.warning.clone().or(alone),
         };
         let before = self.chat.health.borrow().clone();

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use self::desk::Desk;
 use crate::model::assignment::Assignment;
 use crate::model::slot::{Input, Slot};
-use crate::model::status::State;
+use crate::model::status::{State, TurnReport};
 use crate::model::{Attestation, Error, Key, Name, Result};
 use crate::relay::{Fence, Link};
 use crate::run::{Pool, Site};
@@ -31,12 +31,13 @@ pub struct Health {
     pub state: State,
     pub reason: Option<Error>,
     pub waiting: usize,
+    pub turns: Vec<TurnReport>,
     pub warning: Option<String>,
 }
 
 impl Default for Health {
     fn default() -> Self {
-        Self { state: State::Starting, reason: None, waiting: 0, warning: None }
+        Self { state: State::Starting, reason: None, waiting: 0, turns: vec![], warning: None }
     }
 }
 

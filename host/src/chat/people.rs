@@ -14,6 +14,8 @@ use crate::store::now;
 /// How many people are remembered, and for how long.
 const KEPT: usize = 4096;
 const FRESH: Seconds = 600;
+/// An agent publishes its name only when it first starts.
+const FRESH_UNNAMED: Seconds = 10;
 
 #[derive(Clone, Default)]
 pub struct People(Arc<Mutex<HashMap<Key, (Seconds, Person)>>>);
@@ -28,7 +30,11 @@ pub struct Person {
 impl People {
     /// Asks the relay about those of `keys` that are not known, or no longer.
     pub async fn meet(&self, link: &Link, keys: impl IntoIterator<Item = Key>) -> Result<()> {
-        let is_stale = |key: &Key| self.known().get(key).is_none_or(|(at, _)| at + FRESH < now());
+        let is_stale = |key: &Key| {
+            self.known().get(key).is_none_or(|(at, person)| {
+                at + if person.name.is_some() { FRESH } else { FRESH_UNNAMED } < now()
+            })
+        };
         let mut unknown: Vec<_> = keys.into_iter().filter(is_stale).take(KEPT / 2).collect();
         unknown.sort();
         unknown.dedup();

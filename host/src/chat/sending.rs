@@ -1,10 +1,12 @@
 //! Signs an agent's posts, and gets each onto the relay.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use nostr::{Event, Filter};
 use tokio::time::sleep;
 
+use super::Chat;
 use crate::model::Seconds;
 use crate::model::post::Draft;
 use crate::model::queue::{Input, Signer};
@@ -27,7 +29,7 @@ impl Signer for Pen {
 }
 
 /// Sends the same signed event until the relay's verdict is known.
-pub async fn send(link: Link, number: u64, event: Event) -> Input {
+pub async fn send(chat: Arc<Chat>, link: Link, number: u64, event: Event) -> Input {
     let mut refusals = 0;
     loop {
         // An earlier try may have been stored, so the post is signed anew only once it is known to be absent.
@@ -47,6 +49,9 @@ pub async fn send(link: Link, number: u64, event: Event) -> Input {
                 Some(Input::Rejected(number, reason))
             }
             Err(refusal) => {
+                if let (Refusal::Rejected(reason), 0) = (&refusal, refusals) {
+                    chat.log(format!("the relay refused a post, which is tried again: {reason}"));
+                }
                 sleep(PAUSE * (1 << refusals)).await;
                 refusals += u32::from(matches!(refusal, Refusal::Rejected(_)));
                 None

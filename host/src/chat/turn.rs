@@ -18,7 +18,7 @@ use crate::model::queue::{Ending, Hold};
 use crate::model::text::fenced;
 use crate::model::{Digest, Error, ErrorKind, Key, Result, slot};
 use crate::relay::Link;
-use crate::relay::channels::Channel;
+use crate::relay::channels::{self, Channel};
 use crate::run::{End, Pool, Signal, Turn};
 use crate::store::{Request, Session};
 
@@ -266,13 +266,16 @@ impl Errand {
         let Some(channel) = self.channel.as_ref().filter(|_| text.contains('@')) else {
             return vec![];
         };
-        // With the relay away, the names that are known will do.
-        let _ = self.people.meet(&self.link, channel.members.clone()).await;
+        // An agent hears nothing of others joining. With the relay away, what is known will do.
+        let joined = channels::of(&self.link, self.chat.agent).await.unwrap_or_default();
+        let members =
+            &joined.iter().find(|fresh| fresh.id == channel.id).unwrap_or(channel).members;
+        let _ = self.people.meet(&self.link, members.clone()).await;
         let is_named = |key: &Key| {
             *key != self.chat.agent
                 && self.people.get(*key).name.is_some_and(|name| names(text, &name))
         };
-        channel.members.iter().copied().filter(is_named).collect()
+        members.iter().copied().filter(is_named).collect()
     }
 
     /// An answer has the rights of the least trusted person behind it.

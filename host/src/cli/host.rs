@@ -6,7 +6,7 @@ use super::Terminal;
 use crate::client::Client;
 use crate::client::hosts::{HostReport, Pairing};
 use crate::model::text::{ago, list};
-use crate::model::{HostIdentity, Name, RelayUrl, Result};
+use crate::model::{Name, RelayUrl, Result};
 use crate::service::host_of;
 use crate::store::{Layout, now};
 
@@ -79,7 +79,7 @@ impl Hosts {
             }
             Self::Pairing => {
                 let settings = client.store.settings()?;
-                let command = pairing_command(&host_of(&settings)?, &settings.relay);
+                let command = host_of(&settings)?.pairing_command(&settings.relay);
                 terminal.show(&json!({ "pairing": command }), || command.clone())
             }
             Self::Attest { attestation } => {
@@ -96,13 +96,6 @@ impl Hosts {
             }
         }
     }
-}
-
-pub fn pairing_command(host: &HostIdentity, relay: &RelayUrl) -> String {
-    let relay = relay.to_string();
-    let is_plain = relay.chars().all(|c| c.is_ascii_alphanumeric() || ":/.-_".contains(c));
-    let relay = if is_plain { relay } else { format!("'{}'", relay.replace('\'', "%27")) };
-    format!("beehive host add {} {} --relay {relay}", host.name, host.key)
 }
 
 fn state(report: &HostReport) -> String {

@@ -4,7 +4,7 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::Terminal;
-use super::host::pairing_command;
+
 use super::terminal::fields;
 use crate::client::Client;
 use crate::client::setup::Setup;
@@ -85,7 +85,7 @@ impl Init {
                 .await?;
         let (settings, is_owner) = (client.store.settings()?, client.is_logged_in().await?);
         let host = host_of(&settings)?;
-        let pairing = (!is_owner).then(|| pairing_command(&host, &settings.relay));
+        let pairing = (!is_owner).then(|| host.pairing_command(&settings.relay));
         let next = match &pairing {
             Some(command) => format!(
                 "Next: run `beehive service start` here, and this on the owner's computer:\n\n  {command}"

@@ -12,7 +12,7 @@ use super::hosts::Host;
 use crate::model::assignment::Assignment;
 use crate::model::status::{Detail, Heard, Listing, LogLine, Query, State, Summary};
 use crate::model::text::quoted;
-use crate::model::{Error, Key, Name, Result};
+use crate::model::{Digest, Error, Key, Name, Result};
 
 /// How long an agent of this computer waits for the relay to say whether it has moved.
 const GLANCE: Duration = Duration::from_secs(3);
@@ -58,7 +58,11 @@ impl Client {
                     });
                 }
                 _ => {
-                    return Ok(Agent { name: slot.name, key: slot.agent, host: self.local_host()? });
+                    return Ok(Agent {
+                        name: slot.name,
+                        key: slot.agent,
+                        host: self.local_host()?,
+                    });
                 }
             }
         }
@@ -131,6 +135,7 @@ impl Client {
                 reason,
                 workers: 0,
                 waiting: 0,
+                approvals: 0,
             }
         };
         let assigned = self
@@ -155,6 +160,12 @@ impl Client {
     /// The last lines, or with `after` the next ones, which may be none after a while.
     pub async fn log(&self, agent: &Agent, after: Option<u64>) -> Result<Vec<LogLine>> {
         self.query(&agent.host, Query::Log { agent: agent.key, after }).await
+    }
+
+    pub async fn agent_profile(&self, agent: &Agent, digest: &Digest) -> Result<String> {
+        let text: Option<String> = self.query(&agent.host, Query::Profile(digest.clone())).await?;
+        let hint = format!("run `beehive agent save {} --profile FILE`", agent.name);
+        text.ok_or_else(|| Error::not_found("the host has lost the profile", hint))
     }
 
     pub async fn why(&self, agent: &Agent) -> Result<Vec<Heard>> {

@@ -10,6 +10,7 @@ use super::Client;
 use super::agents::Agent;
 use crate::model::message::{self, Message, Thread, kind, tag};
 use crate::model::post::{PART_LIMIT, Purpose, part_of, settled_by};
+use crate::model::status::TurnReport;
 use crate::model::text::{prefix_escaped_within, quoted};
 use crate::model::{Error, Key, Result, Seconds};
 use crate::relay::{Heard, Link, Subscription, channels};
@@ -45,6 +46,12 @@ pub struct Reply {
 }
 
 impl Client {
+    /// Answers the turn's request for approval, if it has one.
+    pub async fn decide(&self, agent: &Agent, turn: &TurnReport, approves: bool) -> Result<()> {
+        let Some(approval) = &turn.approval else { return Ok(()) };
+        decide(&self.owner_link().await?, agent.key, turn.thread, approval.id, approves).await
+    }
+
     /// A new thread in a channel of the agent's, or in the owner's DM with it.
     pub async fn dialogue(&self, agent: &Agent, channel: Option<&str>) -> Result<Dialogue> {
         let link = self.owner_link().await?;
@@ -105,12 +112,22 @@ impl Dialogue {
     }
 
     pub async fn say(&mut self, text: &str) -> Result<()> {
-        self.post(text, None).await.map(|id| self.asked.push(id))
+        Self::check(text)?;
+        let (channel, mentions) = (self.channel, [self.agent]);
+        let draft = match self.root {
+            Some(root) => message::reply(Thread { channel, root }, text, &mentions),
+            None => message::post(channel, text, &mentions),
+        };
+        // Without it, the same words within a second would be one event.
+        let event = self.link.sign(draft.tag(tag("nonce", [Uuid::new_v4()])))?;
+        self.link.publish(&event).await?;
+        self.root.get_or_insert(event.id);
+        self.asked.push(event.id);
+        Ok(())
     }
 
-    /// Answers one request for approval, and no other.
-    pub async fn decide(&mut self, question: &Reply, approves: bool) -> Result<()> {
-        self.post(if approves { "approve" } else { "deny" }, Some(question.id)).await.map(drop)
+    pub async fn decide(&self, question: &Reply, approves: bool) -> Result<()> {
+        decide(&self.link, self.agent, question.thread, question.id, approves).await
     }
 
     /// The agent's next post in the thread. Cancel-safe.
@@ -135,25 +152,6 @@ impl Dialogue {
                 }
             }
         }
-    }
-
-    async fn post(&mut self, text: &str, parent: Option<EventId>) -> Result<EventId> {
-        Self::check(text)?;
-        let (channel, mentions) = (self.channel, [self.agent]);
-        let draft = match (self.root, parent) {
-            (Some(root), Some(parent)) => {
-                let marks = [(root, "root"), (parent, "reply")]
-                    .map(|(id, mark)| tag("e", [&id.to_hex(), "", mark]));
-                message::post(channel, text, &mentions).tags(marks)
-            }
-            (Some(root), None) => message::reply(Thread { channel, root }, text, &mentions),
-            (None, _) => message::post(channel, text, &mentions),
-        };
-        // Without it, the same words within a second would be one event.
-        let event = self.link.sign(draft.tag(tag("nonce", [Uuid::new_v4()])))?;
-        self.link.publish(&event).await?;
-        self.root.get_or_insert(event.id);
-        Ok(event.id)
     }
 
     fn read(&mut self, event: &Event) -> Option<Reply> {
@@ -188,4 +186,18 @@ impl Dialogue {
             settles,
         })
     }
+}
+
+/// Replies to the request itself, so that it can decide no other.
+async fn decide(
+    link: &Link,
+    agent: Key,
+    thread: Thread,
+    request: EventId,
+    approves: bool,
+) -> Result<()> {
+    let marks = [(thread.root, "root"), (request, "reply")]
+        .map(|(id, mark)| tag("e", [&id.to_hex(), "", mark]));
+    let draft = message::post(thread.channel, if approves { "approve" } else { "deny" }, &[agent]);
+    Ok(link.publish(&link.sign(draft.tags(marks))?).await.map(drop)?)
 }

@@ -40,11 +40,17 @@ pub struct Client {
     pub store: Store,
     /// The owner's, opened when it is first needed.
     link: Arc<OnceCell<Link>>,
+    starts_service: bool,
 }
 
 impl Client {
     pub fn new(layout: Layout, store: Store) -> Self {
-        Self { layout, store, link: Arc::default() }
+        Self { layout, store, link: Arc::default(), starts_service: true }
+    }
+
+    /// One that fails where it would have to start the service.
+    pub fn onlooker(self) -> Self {
+        Self { starts_service: false, ..self }
     }
 
     /// For a state folder that has been set up.

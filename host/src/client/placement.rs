@@ -86,7 +86,7 @@ impl Client {
         };
         let (selection, mut profile) = changes.apply(Selection { workspace: None, ..source.next });
         if let Some(digest) = selection.profile.clone().filter(|_| profile.is_none()) {
-            profile = self.query(&agent.host, Query::Profile(digest)).await?;
+            profile = Some(self.agent_profile(agent, &digest).await?);
         }
         let deed = held.deed.moved(Uuid::new_v4(), to.key);
         let leave =

@@ -38,6 +38,12 @@ impl Client {
             return Ok(false);
         }
         host_of(&self.store.settings()?)?;
+        if !self.starts_service {
+            return Err(Error::unavailable(
+                "the service is stopped",
+                "run `beehive service start`",
+            ));
+        }
         let log = self.layout.service_log();
         log.parent().map(private_folder).transpose()?;
         let stderr = File::options()

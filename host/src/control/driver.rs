@@ -15,7 +15,7 @@ use crate::chat::{Chat, Health};
 use crate::model::assignment::Cursor;
 use crate::model::command::{Action, Command, Receipt};
 use crate::model::slot::{Effect, Input, Slot, Step, refusal};
-use crate::model::status::{Detail, State, Summary};
+use crate::model::status::{CHARTED_DAYS, Detail, State, Summary};
 use crate::model::{Error, ErrorKind, Key, Result};
 use crate::run::{Pool, Vitals, default_permissions};
 use crate::store::{Store, now};
@@ -303,6 +303,7 @@ impl Driver {
             reason: health.reason.or(slot.ended.clone()).map(|reason| reason.about(&slot.name)),
             workers: self.live.as_ref().map_or(0, |live| live.vitals.borrow().workers),
             waiting: health.waiting,
+            approvals: health.turns.iter().filter(|turn| turn.approval.is_some()).count(),
         }
     }
 
@@ -319,7 +320,11 @@ impl Driver {
                     .then(|| format!("the effort is {chosen}, but the gateway saw {seen}"))
             },
         );
-        let warning = self.live.as_ref().and_then(|live| live.health.borrow().warning.clone());
+        let Health { warning, turns, .. } =
+            self.live.as_ref().map(|live| live.health.borrow().clone()).unwrap_or_default();
+        let today = Store::day_of(now());
+        let used =
+            (today + 1 - CHARTED_DAYS..=today).map(|day| site.store.tokens_used(self.agent, day));
         Ok(Some(Detail {
             summary: self.summary(slot),
             revision: slot.revision,
@@ -336,7 +341,9 @@ impl Driver {
             default_permissions: default_permissions(),
             configuration: slot.configurations.selected.clone(),
             other_configurations: slot.configurations.others.clone(),
-            tokens_today: site.store.tokens_used(self.agent, Store::day_of(now()))?,
+            tokens_today: site.store.tokens_used(self.agent, today)?,
+            tokens_by_day: used.collect::<Result<_>>()?,
+            turns,
             warnings: mismatch.into_iter().chain(warning).collect(),
         }))
     }

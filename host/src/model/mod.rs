@@ -2,6 +2,7 @@
 
 pub mod assignment;
 pub mod command;
+mod comparison;
 pub mod definition;
 pub mod directory;
 pub mod effort;

@@ -31,6 +31,16 @@ pub struct HostIdentity {
     pub attestation: Option<Attestation>,
 }
 
+impl HostIdentity {
+    /// What the owner runs to list this host.
+    pub fn pairing_command(&self, relay: &RelayUrl) -> String {
+        let relay = relay.to_string();
+        let is_plain = relay.chars().all(|c| c.is_ascii_alphanumeric() || ":/.-_".contains(c));
+        let relay = if is_plain { relay } else { format!("'{}'", relay.replace('\'', "%27")) };
+        format!("beehive host add {} {} --relay {relay}", self.name, self.key)
+    }
+}
+
 /// Where secrets are kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::assignment::Assignment;
 use super::command::Card;
+use super::message::Thread;
 use super::queue::{Outcome, Stage};
 use super::runtime::Runtime;
 use super::selection::{Proof, Run, Selection};
@@ -14,6 +15,7 @@ use super::{Digest, Error, Key, Name, Permissions, Seconds};
 
 /// The longest that a host keeps a query waiting for news.
 pub const WATCH_SECONDS: u64 = 25;
+pub const CHARTED_DAYS: u32 = 14;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -53,6 +55,8 @@ pub struct Summary {
     pub workers: usize,
     /// Mentions that are not yet settled.
     pub waiting: usize,
+    /// Turns that wait for the owner's decision.
+    pub approvals: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -91,7 +95,26 @@ pub struct Detail {
     pub configuration: Name,
     pub other_configurations: BTreeMap<Name, Selection>,
     pub tokens_today: u64,
+    /// The last [`CHARTED_DAYS`], oldest first.
+    pub tokens_by_day: Vec<u64>,
+    pub turns: Vec<TurnReport>,
     pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TurnReport {
+    pub thread: Thread,
+    pub started: Seconds,
+    /// The tool that it is using, or the end of what it is saying.
+    pub activity: String,
+    pub approval: Option<Approval>,
+}
+
+/// A request in the thread that waits for the owner.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: EventId,
+    pub text: String,
 }
 
 /// What a host offers.

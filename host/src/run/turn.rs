@@ -36,6 +36,8 @@ pub enum Signal {
     /// The first tool call has begun. No tool is allowed until this is acknowledged.
     Tools(oneshot::Sender<()>),
     Notice(String),
+    /// The tool in use, or the end of the text so far. Some are skipped.
+    Activity(String),
     /// A dropped sender denies; a dropped receiver withdraws the question.
     Approval {
         title: String,
@@ -134,6 +136,10 @@ impl Worker {
                 Ok(Incoming::Update { session: of, update }) if of == session => {
                     progress.fold.add(&update);
                     progress.announce_tools().await;
+                    let _ = progress
+                        .turn
+                        .signals
+                        .try_send(Signal::Activity(self.redact(&progress.fold.activity())));
                 }
                 Ok(Incoming::Permission(permission)) => {
                     let ours = permission.session() == session;
@@ -205,6 +211,7 @@ impl Worker {
             }
         };
         progress.fold.end_tool(call);
+        let _ = progress.turn.signals.try_send(Signal::Activity(format!("denied: {denial}")));
         if progress.denied.len() < DENIED_LIMIT && !progress.denied.contains(&denial) {
             progress.denied.push(denial);
         }

@@ -8,11 +8,10 @@ use crate::client::Client;
 use crate::client::agents::{Agent, Row};
 use crate::model::post::Purpose;
 use crate::model::queue::{Outcome, Stage};
-use crate::model::runtime::Runtime;
-use crate::model::selection::{Audience, Selection};
+
+use crate::model::Result;
 use crate::model::status::{Detail, LogLine, State, Summary};
 use crate::model::text::{ago, line};
-use crate::model::{Permissions, Result};
 use crate::store::now;
 
 pub fn value(agent: &Agent, detail: &Detail) -> Value {
@@ -63,54 +62,11 @@ pub fn detail(agent: &Agent, detail: &Detail) -> String {
         ("tokens today", HumanCount(detail.tokens_today).to_string()),
     ]);
     pairs.extend(detail.warnings.iter().map(|warning| ("warning", warning.clone())));
-    let running = detail
-        .running
-        .as_ref()
-        .map(|run| column(&run.selection, Some(&run.runtime), run.permissions));
-    let next = column(
-        &detail.next,
-        detail.next_runtime.as_ref(),
-        detail.next.permissions.unwrap_or(detail.default_permissions),
-    );
-    let rows = next.into_iter().enumerate().map(|(index, (label, next))| {
-        [
-            label.into(),
-            running.as_ref().map_or("-".into(), |running| running[index].1.clone()),
-            next,
-        ]
-    });
     format!(
         "{}\n{}\n",
         fields(pairs),
-        table(["", "RUNNING", &format!("NEXT ({})", detail.configuration)], rows)
+        table(["", "RUNNING", &format!("NEXT ({})", detail.configuration)], detail.comparison())
     )
-}
-
-fn column(
-    selection: &Selection,
-    runtime: Option<&Runtime>,
-    permissions: Permissions,
-) -> [(&'static str, String); 10] {
-    fn or(value: Option<impl ToString>, otherwise: &str) -> String {
-        value.map_or(otherwise.into(), |value| value.to_string())
-    }
-    let audience = match &selection.audience {
-        Audience::Owner => "the owner".into(),
-        Audience::Listed(people) => format!("the owner and {} more", people.len()),
-        Audience::Anyone => "anyone".into(),
-    };
-    [
-        ("runtime", selection.runtime.to_string()),
-        ("harness", or(runtime.map(|runtime| &runtime.harness), "?")),
-        ("provider", or(runtime.map(|runtime| or(runtime.provider.as_ref(), "none")), "?")),
-        ("model", or(runtime.map(|runtime| &runtime.model), "?")),
-        ("effort", or(runtime.and_then(|runtime| runtime.effort), "inherit")),
-        ("workspace", or(selection.workspace.as_ref(), "its own")),
-        ("profile", or(selection.profile.as_ref().map(|digest| digest.short()), "none")),
-        ("permissions", permissions.to_string()),
-        ("daily tokens", or(selection.daily_tokens.map(HumanCount), "no budget")),
-        ("responds to", audience),
-    ]
 }
 
 fn state(summary: &Summary) -> String {
