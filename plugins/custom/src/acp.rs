@@ -28,6 +28,8 @@ struct Settings {
     dialects: Vec<Dialect>,
     efforts: Vec<&'static str>,
     permissions: Option<Vec<Permissions>>,
+    /// Workspace files that go with the profile, for a program that does not read them itself.
+    instruction_files: Vec<String>,
     /// The `agentInfo.name` that the program must give.
     agent_name: Option<String>,
     /// What the program puts before a model's id when it reports one.
@@ -36,7 +38,15 @@ struct Settings {
 
 impl Settings {
     fn of(definition: &Definition) -> Result<Self, Refusal> {
-        let keys = ["profile", "dialects", "efforts", "permissions", "agentName", "modelPrefix"];
+        let keys = [
+            "profile",
+            "dialects",
+            "efforts",
+            "permissions",
+            "instructionFiles",
+            "agentName",
+            "modelPrefix",
+        ];
         let transports = [
             ("system-prompt", Transport::SystemPrompt),
             ("meta", Transport::Meta),
@@ -58,6 +68,7 @@ impl Settings {
             dialects: options.list_of("dialects", &dialects)?.unwrap_or_default(),
             efforts: options.list_of("efforts", &efforts)?.unwrap_or_default(),
             permissions: options.list_of("permissions", &permissions)?,
+            instruction_files: options.texts("instructionFiles")?,
             agent_name: options.text("agentName")?,
             model_prefix: options.text("modelPrefix")?.unwrap_or_default(),
         })
@@ -97,7 +108,11 @@ pub fn define(definition: &Definition, harness: Harness) -> Result<Harness, Refu
     if permissions.is_empty() {
         return Err(faulty("`permissions` must name at least one mode"));
     }
-    Ok(harness.dialects(settings.dialects).efforts(settings.efforts).permissions(permissions))
+    Ok(harness
+        .dialects(settings.dialects)
+        .efforts(settings.efforts)
+        .permissions(permissions)
+        .instruction_files(settings.instruction_files))
 }
 
 pub fn plan(launch: &Launch, definition: &Definition, mut plan: Plan) -> Result<Plan, Refusal> {
@@ -109,7 +124,7 @@ pub fn plan(launch: &Launch, definition: &Definition, mut plan: Plan) -> Result<
     }
     if settings.profile == Transport::File {
         texts.push((PROFILE_FILE, launch.in_home(PROFILE_PATH)));
-        plan = plan.file(PROFILE_PATH, &launch.profile);
+        plan = plan.file(PROFILE_PATH, launch.profile_and_instructions());
     }
     match &launch.effort {
         Some(effort) => texts.push((EFFORT, effort.clone())),
@@ -135,13 +150,12 @@ pub fn open(
     if let Some(name) = &settings.agent_name {
         dialogue.expect_agent(name)?;
     }
+    let profile = launch.profile_and_instructions();
     let session = dialogue.open(match settings.profile {
-        _ if launch.profile.is_empty() => json!({}),
-        Transport::SystemPrompt => system_prompt(&launch.profile),
-        Transport::Meta => json!({ "_meta": { "systemPrompt": launch.profile } }),
-        Transport::MetaAppend => {
-            json!({ "_meta": { "systemPrompt": { "append": launch.profile } } })
-        }
+        _ if profile.is_empty() => json!({}),
+        Transport::SystemPrompt => system_prompt(&profile),
+        Transport::Meta => json!({ "_meta": { "systemPrompt": profile } }),
+        Transport::MetaAppend => json!({ "_meta": { "systemPrompt": { "append": profile } } }),
         Transport::File => json!({}),
     })?;
     dialogue.ready(&session.id, in_our_words(session.report, &settings))

@@ -29,6 +29,17 @@ impl Options {
         }
     }
 
+    /// Empty when the key is absent.
+    pub fn texts(&self, key: &str) -> Result<Vec<String>, Refusal> {
+        let texts = match &self.0[key] {
+            Json::Null => Some(Vec::new()),
+            list => list
+                .as_array()
+                .and_then(|items| items.iter().map(|item| item.as_str().map(Into::into)).collect()),
+        };
+        texts.ok_or_else(|| malformed(key, "a list of strings"))
+    }
+
     pub fn one_of<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<T, Refusal> {
         choose(&self.0[key], choices)
             .ok_or_else(|| malformed(key, &format!("one of {}", names(choices))))

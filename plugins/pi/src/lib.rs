@@ -27,25 +27,22 @@ impl Contract for Pi {
     fn describe() -> Vec<Harness> {
         let published = Harness::new("pi", "Pi")
             .program(Program::new("pi-acp").npm("pi-acp", "0.0.34", "dist/index.js"))
+            .program(pinned_cli())
             .install(
                 "Install `@earendil-works/pi-coding-agent` and `pi-acp` from npm.",
                 "https://github.com/svkozak/pi-acp",
             );
+        // The fork is on no registry, so `harness install` is offered neither of its programs.
         let fork = Harness::new("buzz-pi", "Pi (Buzz's adapter)")
             .program(Program::new("buzz-pi-acp"))
+            .program(Program { npm: Vec::new(), ..pinned_cli() })
             .install(
                 "Install `buzz-pi-acp` from its repository, and Pi from npm; or use the harness `pi`.",
                 "https://github.com/salman1993/buzz-pi-acp",
             );
-        let cli = Program::new(CLI).probe(["--version"]).npm(
-            "@earendil-works/pi-coding-agent",
-            "1.11.0",
-            "dist/bundle/cli.js",
-        );
         let complete = |harness: Harness| {
             let adapter = adapter(&harness.id);
             harness
-                .program(cli.clone())
                 .variables([
                     "PI_ACP_PI_COMMAND",
                     "PI_CODING_AGENT_DIR",
@@ -62,6 +59,12 @@ impl Contract for Pi {
                 .login(adapter, ["--terminal-login"])
         };
         vec![complete(published), complete(fork)]
+    }
+
+    /// The extension needs as new a Pi under either adapter.
+    fn assess(harness: &Harness, found: &[Found]) -> Availability {
+        let programs = vec![Program::new(adapter(&harness.id)), pinned_cli()];
+        Harness { programs, ..harness.clone() }.availability(found)
     }
 
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {
@@ -109,6 +112,11 @@ impl Contract for Pi {
             None => turn.without_notices(&NOTICES).outcome(),
         }
     }
+}
+
+fn pinned_cli() -> Program {
+    let package = "@earendil-works/pi-coding-agent";
+    Program::new(CLI).probe(["--version"]).npm(package, "1.11.0", "dist/bundle/cli.js")
 }
 
 /// The adapter's program, which is also the name that it gives itself.

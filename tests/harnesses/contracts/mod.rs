@@ -1,1 +1,27 @@
+//! Each bundled contract on its real harness, through the built binary.
 
+mod bench;
+mod custom;
+mod failures;
+mod journey;
+mod permissions;
+mod workspace;
+
+/// One test for each subject, in a module named for the behaviour.
+macro_rules! for_each {
+    ($behaviour:ident: $($name:ident = $subject:expr),+ $(,)?) => {
+        mod $behaviour {
+            use crate::contracts::bench::*;
+            $(
+                #[tokio::test]
+                async fn $name() {
+                    super::$behaviour($subject).await
+                }
+            )+
+        }
+    };
+    ($behaviour:ident) => {
+        for_each!($behaviour: claude = CLAUDE, codex = CODEX, goose = GOOSE, pi = PI);
+    };
+}
+use for_each;
