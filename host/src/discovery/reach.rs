@@ -4,7 +4,8 @@
 use std::path::{Path, PathBuf};
 
 /// What programs use of a prefix that is too wide to give whole.
-const PREFIX_PARTS: &[&str] = &["bin", "lib", "lib64", "libexec", "ssl", "pyvenv.cfg"];
+const PREFIX_PARTS: &[&str] =
+    &["bin", "lib", "lib64", "libexec", "ssl/openssl.cnf", "ssl/cacert.pem", "pyvenv.cfg"];
 const PACKAGE_MARKS: &[&str] = &["package.json", "pyproject.toml"];
 
 pub struct Reach {

@@ -71,7 +71,7 @@ impl Discovery<'_> {
         }
         let (state, detail, fix) = match judged {
             Ok((State::Available, detail)) => (State::Available, detail, None),
-            Ok((state, detail)) => (state, detail, Some(fix(offer, state))),
+            Ok((state, detail)) => (state, detail, Some(fix(offer, state, &installation))),
             Err(Error { kind: ErrorKind::NotFound, message, hint }) => {
                 (State::Missing, message, Some(hint))
             }
@@ -164,8 +164,8 @@ impl Discovery<'_> {
                 .prober
                 .probe(installation, &Command { program: wanted.name.clone(), args }, &path)
                 .await;
-            let output =
-                output.map_err(|error| error.with_hint(fix(offer, State::Incompatible)))?;
+            let output = output
+                .map_err(|error| error.with_hint(fix(offer, State::Incompatible, installation)))?;
             installation.programs[position].probe_output = Some(output);
         }
         Ok(())
@@ -187,17 +187,27 @@ impl Discovery<'_> {
     }
 }
 
-fn fix(offer: &Offer, state: State) -> String {
-    let id = &offer.harness.id;
-    match state {
-        State::DiagnosticOnly => {
-            "define it with a contract that can start it, and run `beehive harness add FILE`".into()
-        }
-        _ if install::packages(&offer.harness).is_ok() => {
-            format!("run `beehive harness install {id}`")
-        }
-        _ => by_hand(&offer.harness),
+fn fix(offer: &Offer, state: State, installation: &Installation) -> String {
+    let harness = &offer.harness;
+    if state == State::DiagnosticOnly {
+        return "define it with a contract that can start it, and run `beehive harness add FILE`"
+            .into();
     }
+    let is_found = |wanted: &contract::Program| {
+        installation.programs.iter().any(|found| found.name == wanted.name)
+    };
+    let beyond_npm =
+        |wanted: &contract::Program| wanted.required && wanted.npm.is_empty() && !is_found(wanted);
+    if install::packages(harness).is_err() || harness.programs.iter().any(beyond_npm) {
+        return by_hand(harness);
+    }
+    let installed =
+        installation.lease.as_ref().is_some_and(|lease| install::is_current(harness, lease));
+    format!(
+        "run `beehive harness install {}{}`",
+        harness.id,
+        if installed { " --force" } else { "" }
+    )
 }
 
 /// The contract's own words on installing. They are shown, and never run.
