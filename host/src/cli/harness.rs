@@ -120,12 +120,10 @@ pub(super) fn remark(terminal: &Terminal, report: &Report) {
 fn overview(reports: &[Report]) -> String {
     let row = |report: &Report| {
         let paths = report.programs.iter().map(|program| program.path.display().to_string());
-        let lines = paths.chain(
-            report.fix.iter().flat_map(|fix| [report.detail.clone(), format!("fix: {fix}")]),
-        );
-        let lines = lines
-            .chain(report.notes.iter().map(|note| format!("note: {note}")))
-            .filter(|line| !line.is_empty());
+        let fix = report.fix.iter().map(|fix| format!("fix: {fix}"));
+        let notes = report.notes.iter().map(|note| format!("note: {note}"));
+        let detail = Some(report.detail.clone()).filter(|detail| !detail.is_empty());
+        let lines = paths.chain(detail).chain(fix).chain(notes);
         let version = report.version.clone().unwrap_or("-".into());
         [report.id.clone(), report.state.to_string(), version, lines.collect::<Vec<_>>().join("\n")]
     };

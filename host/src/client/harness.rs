@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::Client;
-use crate::contract::{Offer, Registry, Skipped};
+use crate::contract::{Offer, Registry, Skipped, check_variable};
 use crate::discovery::{self, Discovery, Progress, State, Survey};
 use crate::keeper::Launcher;
 use crate::model::definition::Definition;
@@ -140,6 +140,10 @@ impl Client {
 
     async fn define(&self, definition: &Definition) -> Result<Offer> {
         definition.check()?;
+        if let Some(name) = definition.env.keys().find(|name| check_variable(name).is_err()) {
+            let hint = "remove it from `env`, then run `beehive harness add FILE` again";
+            return Err(Error::invalid(format!("the variable `{name}` is reserved"), hint));
+        }
         let (registry, id) = (self.contracts().await?, &definition.id);
         let offer = registry.define(definition).await?;
         if self.store.get::<Definition>(id)?.is_none()

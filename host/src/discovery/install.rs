@@ -67,7 +67,8 @@ pub fn packages(harness: &Harness) -> Result<BTreeMap<&str, &str>> {
             .any(|one| one.required && !one.npm.is_empty() && package(one).is_none())
     {
         let message = format!("the harness `{}` has no npm package for {}", harness.id, platform());
-        return Err(Error::refused(message, by_hand(harness)));
+        let hint = format!("{}, then run `beehive harness list`", by_hand(harness));
+        return Err(Error::refused(message, hint));
     }
     Ok(pinned)
 }
@@ -225,13 +226,18 @@ pub(super) fn is_current(harness: &Harness, install: &Lease) -> bool {
     versions(&found) == versions(&manifest(harness)) && lacking(harness, install).is_none()
 }
 
-pub(super) fn file(program: &Program, install: &Lease) -> Option<Executable> {
+/// The program's file among the packages of `folder`.
+pub(super) fn file(program: &Program, folder: &Path) -> Option<Executable> {
     let package = package(program)?;
-    Executable::at(&install.folder.join("node_modules").join(&package.name).join(&package.path))
+    Executable::at(&folder.join("node_modules").join(&package.name).join(&package.path))
 }
 
 fn lacking<'a>(harness: &'a Harness, install: &Lease) -> Option<&'a NpmPackage> {
-    harness.programs.iter().filter(|program| file(program, install).is_none()).find_map(package)
+    harness
+        .programs
+        .iter()
+        .filter(|program| file(program, &install.folder).is_none())
+        .find_map(package)
 }
 
 fn manifest(harness: &Harness) -> Value {

@@ -89,9 +89,8 @@ impl Discovery<'_> {
                 }
             }
         }
-        let hint = format!(
-            "install Node {NODE_MAJOR} or later from https://nodejs.org, then run this command again"
-        );
+        let hint =
+            format!("install Node {NODE_MAJOR} or later from https://nodejs.org, then try again");
         match old.into_iter().max_by_key(|node| node.version.clone()) {
             Some(node) if !pinned => {
                 notes.append(&mut broken);

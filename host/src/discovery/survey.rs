@@ -1,5 +1,7 @@
 //! The state of one harness on this computer, and the fix.
 
+use std::path::{Path, PathBuf};
+
 use serde::Serialize;
 
 use super::installation::{Executable, Installation, Program};
@@ -43,7 +45,8 @@ impl Survey {
     }
 
     pub(super) fn available(self, offer: &Offer) -> Result<Installation> {
-        let Some(hint) = self.fix else { return Ok(self.installation) };
+        let Some(fix) = self.fix else { return Ok(self.installation) };
+        let hint = format!("{fix}; `beehive harness inspect {}` checks it again", offer.harness.id);
         let kind =
             if self.state == State::Missing { ErrorKind::NotFound } else { ErrorKind::Refused };
         let message =
@@ -90,8 +93,7 @@ impl Discovery<'_> {
     ) -> Result<(State, String)> {
         let mut absent = None;
         for wanted in &offer.harness.programs {
-            let Some(file) = self.find(offer, wanted, installation.lease.as_ref(), leads).await
-            else {
+            let Some(file) = self.find(offer, wanted, installation, leads).await else {
                 absent = absent.or(wanted.required.then_some(&wanted.name));
                 continue;
             };
@@ -125,18 +127,30 @@ impl Discovery<'_> {
         &self,
         offer: &Offer,
         wanted: &contract::Program,
-        managed: Option<&Lease>,
+        so_far: &Installation,
         leads: &Leads,
     ) -> Option<Executable> {
         if let Some(definition) = offer.definition.as_ref().filter(|_| wanted.name == DEFINED) {
             return Executable::at(&definition.executable);
         }
-        if let Some(file) = managed.and_then(|lease| install::file(wanted, lease)) {
+        if let Some(file) =
+            so_far.lease.as_ref().and_then(|lease| install::file(wanted, &lease.folder))
+        {
             return Some(file);
         }
         let names: Vec<_> =
             [&wanted.name].into_iter().chain(&wanted.aliases).map(String::as_str).collect();
-        self.search.first(&self.prober, leads, &names).await
+        // An adapter may bring its own copy of a CLI, which it finds as Node finds any package.
+        let nested = || {
+            let adapter = &so_far.programs.first()?.file.path;
+            let folders = adapter.ancestors().skip(1);
+            let packaged = |folder: &&Path| {
+                folder.iter().any(|part| part == "node_modules")
+                    || adapter.starts_with(folder.join("node_modules"))
+            };
+            folders.take_while(packaged).find_map(|folder| install::file(wanted, folder))
+        };
+        self.search.first(&self.prober, leads, &names).await.or_else(nested)
     }
 
     /// Appends the program, even when its interpreter or its probe then fails.
@@ -171,7 +185,7 @@ impl Discovery<'_> {
         Ok(())
     }
 
-    fn folders(&self, offer: &Offer, installation: &Installation) -> Vec<std::path::PathBuf> {
+    fn folders(&self, offer: &Offer, installation: &Installation) -> Vec<PathBuf> {
         let home = dirs::home_dir().and_then(|home| home.canonicalize().ok());
         let reach = Reach { home, state: self.layout.root().into() };
         let programs = installation.programs.iter();
@@ -212,11 +226,10 @@ fn fix(offer: &Offer, state: State, installation: &Installation) -> String {
 
 /// The contract's own words on installing. They are shown, and never run.
 pub(super) fn by_hand(harness: &Harness) -> String {
-    let words = [harness.install_hint.trim_end_matches('.'), &harness.install_url]
-        .into_iter()
-        .filter(|part| !part.is_empty());
-    match words.collect::<Vec<_>>().join("; ") {
-        words if words.is_empty() => "install or update it, then run `beehive harness list`".into(),
-        words => format!("install or update it ({words}), then run `beehive harness list`"),
-    }
+    let how = match harness.install_hint.trim_end_matches('.') {
+        "" => "install or update it",
+        hint => hint,
+    };
+    let url = Some(&harness.install_url).filter(|url| !url.is_empty());
+    format!("{how}{}", url.map(|url| format!(" ({url})")).unwrap_or_default())
 }

@@ -99,8 +99,8 @@ async fn a_faulty_file_is_refused_by_its_place_and_changes_nothing() {
         (with("args", json!(["", format!("{PRIVATE}\0")])), "entry 2 of `args` has a NUL"),
         (with("env", json!({ "MY_KEY": [PRIVATE] })), "the value of `MY_KEY` is not a string"),
         (env(&format!("KEY={PRIVATE}")), "name 1 of `env` is not"),
-        (env("PATH"), "PATH"),
-        (env("LD_PRELOAD"), "LD_PRELOAD"),
+        (env("PATH"), "`PATH` is reserved"),
+        (env("ld_preload"), "`ld_preload` is reserved"),
         (env("BUZZ_PRIVATE_KEY"), "BUZZ_PRIVATE_KEY"),
         (
             with("installInstructionsUrl", json!(format!("https://a:{PRIVATE}@example.com"))),

@@ -151,6 +151,22 @@ async fn the_cli_that_will_run_is_shown_with_its_version() {
 }
 
 #[tokio::test]
+async fn an_adapters_nested_cli_is_shown_and_judged() {
+    let computer = computer().await;
+    let adapter = script(&computer, "lib/node_modules/adapter/index.js", &format!("echo {NEW}"));
+    let nested = "lib/node_modules/adapter/node_modules/@openai/codex/bin/codex.js";
+    let path = script(&computer, nested, "echo codex-cli 0.1.0");
+    script(&computer, "bin/codex", &format!("echo codex-cli {NEW}"));
+    std::os::unix::fs::symlink(adapter, computer.path("bin/codex-acp")).unwrap();
+    let shown = computer.ok(&["harness", "inspect", "codex"]).await;
+    assert_has!(shown, "incompatible", path, "codex-cli 0.1.0", "beehive harness install codex");
+
+    script(&computer, nested, "echo codex-cli 888.0.0");
+    assert_has!(computer.ok(&["harness", "inspect", "codex"]).await, "available", "888.0.0");
+    assert_eq!(locate(&computer, "codex").await.unwrap().found()[1].path, path);
+}
+
+#[tokio::test]
 async fn a_probe_that_hangs_is_ended_and_asks_for_an_update() {
     let computer = computer().await;
     // The argument tells this `sleep` from every other.

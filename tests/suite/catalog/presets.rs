@@ -7,8 +7,8 @@ use crate::assert_has;
 use crate::support::Computer;
 use crate::support::real::locate;
 
-/// Each id, and its program. Amp has a CLI besides; Pi, the tenth, has a contract.
-const PRESETS: [(&str, &str); 9] = [
+/// Each id, and its program.
+const PRESETS: [(&str, &str); 10] = [
     ("amp", "amp-acp"),
     ("cursor", "cursor-agent"),
     ("devin", "devin"),
@@ -18,7 +18,10 @@ const PRESETS: [(&str, &str); 9] = [
     ("omp", "omp"),
     ("openclaw", "openclaw"),
     ("opencode", "opencode"),
+    ("pi-preset", "pi-acp"),
 ];
+/// The id, adapter and CLI of those that have both.
+const CLIS: [(&str, &str, &str); 2] = [("amp", "amp-acp", "amp"), ("pi-preset", "pi-acp", "pi")];
 
 async fn listed(computer: &Computer) -> BTreeMap<String, Value> {
     let reports: Vec<Value> =
@@ -33,8 +36,13 @@ async fn every_preset_shows_each_of_its_states_and_none_starts() {
     let ran = computer.path("ran");
     let paths = PRESETS
         .map(|(_, program)| script(&computer, &format!("bin/{program}"), &format!(": >{ran:?}")));
-    assert_eq!(inspect(&computer, "amp").await["detail"], "the CLI `amp` was not found");
-    script(&computer, "bin/amp", "");
+    for (id, _, cli) in CLIS {
+        assert_eq!(
+            inspect(&computer, id).await["detail"],
+            format!("the CLI `{cli}` was not found")
+        );
+        script(&computer, &format!("bin/{cli}"), "");
+    }
     let after = listed(&computer).await;
 
     for ((id, program), path) in PRESETS.into_iter().zip(paths) {
@@ -54,6 +62,11 @@ async fn every_preset_shows_each_of_its_states_and_none_starts() {
     );
     assert!(!ran.exists());
 
-    std::fs::remove_file(computer.path("bin/amp-acp")).unwrap();
-    assert_eq!(inspect(&computer, "amp").await["detail"], "the adapter `amp-acp` was not found");
+    for (id, adapter, _) in CLIS {
+        std::fs::remove_file(computer.path("bin").join(adapter)).unwrap();
+        assert_eq!(
+            inspect(&computer, id).await["detail"],
+            format!("the adapter `{adapter}` was not found")
+        );
+    }
 }
