@@ -112,12 +112,13 @@ impl Installation {
         self.version.clone()
     }
 
-    /// The hash of each program by its name, and of each interpreter by its path.
+    /// The name and hash of each program and interpreter. Having no paths, they may be published.
     pub fn digests(&self) -> Vec<(String, Digest)> {
         let programs = self.programs.iter().map(|program| (program.name.clone(), &program.file));
         let interpreters = self.programs.iter().filter_map(|program| program.interpreter.as_ref());
-        let files = programs
-            .chain(interpreters.map(|one| (one.file.entry.display().to_string(), &one.file)));
+        let files = programs.chain(interpreters.map(|one| {
+            (one.file.entry.file_name().unwrap_or_default().display().to_string(), &one.file)
+        }));
         super::distinct(files.filter_map(|(name, file)| Some((name, file.digest.clone()?))))
     }
 

@@ -4,6 +4,8 @@ mod registry;
 
 use std::path::Path;
 
+use beehive::model::Digest;
+use beehive::provider::loopback::{Loopback, REPLY};
 use futures_util::StreamExt;
 use serde_json::Value;
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -45,7 +47,7 @@ fn installs(computer: &Computer) -> usize {
 }
 
 #[tokio::test]
-async fn each_pinned_harness_is_available_at_its_version_and_starts_without_a_path() {
+async fn each_pinned_harness_is_available_at_its_version() {
     let computer = Computer::with_real_harnesses().await;
     let listed = computer.json(&["harness", "list"]).await;
     for id in ["claude", "codex", "goose", "pi"] {
@@ -59,6 +61,37 @@ async fn each_pinned_harness_is_available_at_its_version_and_starts_without_a_pa
             assert!(Path::new(&found.path).starts_with(real::program(id, "")), "{found:?}");
         }
     }
+}
+
+#[tokio::test]
+async fn what_a_terminal_found_answers_under_a_service_that_can_find_nothing() {
+    let mut computer = Computer::new().await;
+    let adapter = real::program("claude", "@agentclientprotocol/claude-agent-acp/dist/index.js");
+    let folder = computer.path("user/.bun/bin");
+    std::fs::create_dir_all(&folder).unwrap();
+    std::os::unix::fs::symlink(&adapter, folder.join("claude-agent-acp")).unwrap();
+    computer
+        .env
+        .push(("BEEHIVE_SEARCH_PATH", std::env::join_paths([folder, real::tools()]).unwrap()));
+    let provider = Loopback::start("the-key").await.unwrap();
+    let url = provider.url().to_string();
+    computer
+        .run(&["provider", "add", "p", "--kind", "anthropic", "--url", &url], "the-key")
+        .await
+        .ok();
+    let choice = ["--harness", "claude", "--provider", "p", "--model", "claude-opus-5-5"];
+    computer.ok(&[&["runtime", "add", "r"][..], &choice].concat()).await;
+
+    computer.env.push(("BEEHIVE_SEARCH_PATH", "".into()));
+    computer.start_agent("scout", "r", &[]).await;
+    assert_eq!(computer.ask("scout", "hello").await, REPLY);
+    let proof = computer.until("scout", |agent| agent.proof.is_some()).await.proof.unwrap();
+    let digest = |path: &Path| Digest::of(std::fs::read(path).unwrap());
+    let node = digest(&real::tools().join("node"));
+    assert_eq!(
+        proof.programs,
+        [("claude-agent-acp".into(), digest(&adapter)), ("node".into(), node)]
+    );
 }
 
 #[tokio::test]

@@ -1,3 +1,4 @@
+use beehive::model::effort::Effort;
 use beehive::model::provider::{Dialect, Provider, ProviderKind};
 use beehive::model::runtime::Runtime;
 use serde_json::json;
@@ -106,4 +107,31 @@ async fn the_efforts_on_offer_are_those_of_both_the_model_and_the_harness() {
     };
     assert_eq!(efforts("gpt-5.5").await, "low, medium, high, xhigh\n");
     assert_eq!(efforts("llama-4").await, "No effort can be chosen.\n");
+}
+
+#[tokio::test]
+async fn a_launch_checks_the_effort_again_and_refuses_a_retired_runtime() {
+    let computer = Computer::new().await;
+    computer.add_practice_runtime().await;
+    computer.ok(&["agent", "add", "scout", "--runtime", "practice"]).await;
+    // As if an earlier Beehive had allowed it.
+    let set = |effort| {
+        let change = |runtime: &mut Runtime| {
+            runtime.effort = effort;
+            Ok(())
+        };
+        computer.store().update(&"practice".parse().unwrap(), change).unwrap();
+    };
+    set(Some(Effort::High));
+    assert_has!(
+        computer.fails(&["agent", "start", "scout"]).await,
+        "the effort `high` is not possible"
+    );
+
+    set(None);
+    computer.ok(&["agent", "start", "scout"]).await;
+    runtime(&computer, "retire practice").await.ok();
+    assert_ne!(computer.ask("scout", "hello").await, "");
+    computer.ok(&["agent", "stop", "scout"]).await;
+    assert_has!(computer.fails(&["agent", "start", "scout"]).await, "`practice` is retired");
 }
