@@ -259,7 +259,7 @@ fn prune(site: &Site) -> Result<()> {
 }
 
 /// Each agent has a socket, and the usual soft limit is 1,024.
-fn raise_file_limit() {
+pub fn raise_file_limit() {
     use nix::sys::resource::{Resource, getrlimit, setrlimit};
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(65_536).max(soft), hard);
