@@ -229,6 +229,16 @@ impl Tokens {
     }
 }
 
+impl std::iter::Sum for Tokens {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            input: sum.input + part.input,
+            cached: sum.cached + part.cached,
+            output: sum.output + part.output,
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::ProviderKind::*;
