@@ -1,6 +1,6 @@
 //! Reads an answer as it passes: its tokens, its errors and its end.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Fault;
 use crate::model::provider::{Dialect, Tokens};
@@ -22,6 +22,7 @@ pub struct Meter {
     output: u64,
     /// The output that has passed since it was last reported, at one token an event.
     unreported: u64,
+    named_error: bool,
     finished: bool,
     over: bool,
     pub fault: Option<Fault>,
@@ -46,6 +47,7 @@ impl Meter {
             cache_written: 0,
             output: 0,
             unreported: 0,
+            named_error: false,
             finished: false,
             over: false,
         }
@@ -57,11 +59,17 @@ impl Meter {
         for line in lines.split_inclusive(|byte| *byte == b'\n') {
             let data = line.strip_prefix(b"data:").unwrap_or_default().trim_ascii();
             self.over |= data == b"[DONE]";
-            let Ok(event) = serde_json::from_slice::<Value>(data) else {
+            if let Some(name) = line.strip_prefix(b"event:") {
+                self.named_error = name.trim_ascii() == b"error";
+            }
+            let mut event = serde_json::from_slice::<Value>(data).unwrap_or_default();
+            // An event that is named as an error need not have the shape of one.
+            if self.named_error && !data.is_empty() && event["error"].is_null() {
+                event = json!({ "error": if event.is_object() { event } else { String::from_utf8_lossy(data).into() } });
+            }
+            if event.is_null() {
                 shown.extend(line);
-                continue;
-            };
-            if self.read(&event) {
+            } else if self.read(&event) {
                 shown.extend(format!("data: {}\n", self.credential.redact(data)).bytes());
             } else if !(self.hide_usage
                 && event["usage"].is_object()

@@ -101,6 +101,13 @@ impl Drop for Pass {
     }
 }
 
+impl Seat {
+    /// Whether the provider failed this turn's last request, so that the next is the harness's own retry.
+    pub fn is_retrying(&self) -> bool {
+        matches!(locked(&self.turn).1.fault, Some(Fault::Provider { .. }))
+    }
+}
+
 impl Entry {
     pub fn begin(seat: Arc<Seat>) -> Self {
         let turn = {

@@ -17,7 +17,7 @@ use super::vet::{Vetted, malformed, vet};
 use super::{Admission, Fault, Shared, locked};
 use crate::model::provider::{Dialect, ProviderKind};
 use crate::model::{Digest, text};
-use crate::provider::{self, Answer};
+use crate::provider::{self, Answer, PAUSES};
 
 /// Anthropic takes 32 MB.
 const REQUEST_LIMIT: usize = 64 << 20;
@@ -67,7 +67,7 @@ async fn route(shared: Arc<Shared>, seat: Arc<Seat>, request: Request) -> Respon
         }
         (&Method::GET, _) if path.strip_prefix("/models/") == Some(model.as_str()) => Json(listed()).into_response(),
         (&Method::POST, _) if path == "/messages/count_tokens" => {
-            let counted = count_tokens(&shared, &seat.admission, request).await;
+            let counted = count_tokens(&shared, &seat, request).await;
             counted.unwrap_or_else(|failure| failure.respond(&seat.admission))
         }
         (&Method::POST, Some(dialect)) => model_request(shared, Entry::begin(seat), dialect, request).await,
@@ -90,7 +90,7 @@ async fn model_request(
             return Err(Fault::BudgetSpent.into());
         }
         let url = provider::route(&admission.provider, dialect);
-        let send = async |body| outgoing.send(&shared, admission, &url, body).await;
+        let send = async |body| outgoing.send(&shared, &seat, &url, body).await;
         let (answer, hide_usage) = match outgoing.vetted.asking_usage.clone() {
             None => (send(outgoing.body.clone()).await?, false),
             Some(asking) => match send(asking.into()).await {
@@ -113,15 +113,12 @@ async fn model_request(
 }
 
 /// It costs nothing, so it is neither counted nor reported.
-async fn count_tokens(
-    shared: &Shared,
-    admission: &Admission,
-    request: Request,
-) -> Result<Response, Failure> {
+async fn count_tokens(shared: &Shared, seat: &Seat, request: Request) -> Result<Response, Failure> {
+    let admission = &seat.admission;
     let outgoing = Outgoing::read(admission, Dialect::AnthropicMessages, request).await?;
     let url = provider::route(&admission.provider, outgoing.dialect) + "/count_tokens";
     let Answer { response, credential } =
-        outgoing.send(shared, admission, &url, outgoing.body.clone()).await?;
+        outgoing.send(shared, seat, &url, outgoing.body.clone()).await?;
     let body = answer::read(admission, response).await?;
     Ok(([(CONTENT_TYPE, "application/json")], credential.redact(&body)).into_response())
 }
@@ -174,10 +171,13 @@ impl Outgoing {
     async fn send(
         &self,
         shared: &Shared,
-        admission: &Admission,
+        seat: &Seat,
         url: &str,
         body: Bytes,
     ) -> Result<Answer, Failure> {
+        let admission = &seat.admission;
+        // Retries on top of those of a harness would multiply.
+        let pauses = if seat.is_retrying() { &[][..] } else { &PAUSES };
         let messages = self.dialect == Dialect::AnthropicMessages;
         let url = if self.beta { format!("{url}?beta=true") } else { url.into() };
         let request = |http: &reqwest::Client| {
@@ -194,7 +194,7 @@ impl Outgoing {
                 _ => request,
             }
         };
-        let answer = shared.account(&admission.provider)?.send(messages, request).await?;
+        let answer = shared.account(&admission.provider)?.send(messages, pauses, request).await?;
         if answer.response.status().is_success() {
             Ok(answer)
         } else {

@@ -1,7 +1,7 @@
 //! A provider with its credential, which stays in memory and is renewed once for everyone.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
@@ -14,7 +14,7 @@ use crate::store::now;
 use crate::vault::{SecretId, Vault};
 
 /// The pauses before the second and third try, after a 5xx or a failed connection.
-const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
+pub const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
 /// The longest sleep of the background renewer. Timers stand still while a laptop sleeps.
 const RENEWER_NAP: u64 = 30;
 
@@ -93,7 +93,7 @@ impl Account {
     pub(super) async fn get(&self, url: &str, query: &[(&str, String)]) -> Result<Vec<u8>> {
         const LIMIT: usize = 16 << 20;
         let request = |http: &Client| http.get(url).query(query).timeout(http::DEADLINE);
-        let Answer { response, credential } = self.send(false, request).await?;
+        let Answer { response, credential } = self.send(false, &PAUSES, request).await?;
         let status = response.status();
         let body =
             http::read(response, LIMIT).await.map_err(|what| unavailable(self.provider(), what))?;
@@ -105,16 +105,17 @@ impl Account {
     }
 
     /// Sends a request with the credential, as Anthropic's dialect wants it if `messages`.
-    /// A passing fault is tried twice more, and a rejected token is renewed once. A
-    /// rejection that stands is `NeedsSignIn`, without its body, which may quote the key.
+    /// A passing fault is tried again after each of `pauses`, and a rejected token is renewed.
+    /// A rejection that stands is `NeedsSignIn`, without its body, which may quote the key.
     pub async fn send(
         &self,
         messages: bool,
+        pauses: &[Duration],
         request: impl Fn(&Client) -> RequestBuilder,
     ) -> Result<Answer> {
         let provider = self.provider();
+        let (mut pauses, began) = (pauses.iter().copied(), Instant::now());
         let mut credential = self.credential().await?;
-        let (mut pauses, mut renewed) = (PAUSES.into_iter(), false);
         loop {
             let sent = self.authorise(request(&self.0.http), &credential, messages)?.send().await;
             let passing = match &sent {
@@ -135,7 +136,8 @@ impl Account {
             if status != StatusCode::UNAUTHORIZED && !forbidden {
                 return Ok(Answer { response, credential });
             }
-            if renewed || !credential.is_renewable() {
+            // A token that someone else renewed may have expired too, so only a new one settles it.
+            if credential.granted > Some(began) || !credential.is_renewable() {
                 let what = if forbidden {
                     "denied access to its credential"
                 } else {
@@ -144,7 +146,6 @@ impl Account {
                 return Err(needs_sign_in(provider, &format!("{what} ({status})")));
             }
             credential = self.replace(Some(credential)).await?;
-            renewed = true;
         }
     }
 

@@ -1,5 +1,7 @@
 //! What proves the operator to a provider.
 
+use std::time::Instant;
+
 use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
@@ -20,6 +22,8 @@ pub struct Credential {
     /// When the token was issued, and when it expires.
     pub(super) life: Option<(Seconds, Seconds)>,
     pub(super) renewal: Option<Renewal>,
+    /// When this process was granted the token. None for one that came from the vault.
+    pub(super) granted: Option<Instant>,
 }
 
 #[derive(Clone, Debug)]
@@ -30,16 +34,13 @@ pub(super) enum Renewal {
 
 impl Credential {
     pub fn key(token: SecretString) -> Self {
-        Self { token, life: None, renewal: None }
+        Self { token, life: None, renewal: None, granted: None }
     }
 
     /// A service principal, which gets its first token when it is first used.
     pub fn principal(id: String, secret: SecretString) -> Self {
-        Self {
-            token: "".into(),
-            life: Some((0, 0)),
-            renewal: Some(Renewal::Principal { id, secret }),
-        }
+        let renewal = Some(Renewal::Principal { id, secret });
+        Self { life: Some((0, 0)), renewal, ..Self::key("".into()) }
     }
 
     pub fn is_renewable(&self) -> bool {
@@ -112,7 +113,7 @@ impl Credential {
         let principal =
             principal.map(|(id, secret)| Renewal::Principal { id, secret: secret.into() });
         let renewal = refresh_token.map(|token| Renewal::RefreshToken(token.into())).or(principal);
-        Some(Self { token: token.into(), life, renewal })
+        Some(Self { token: token.into(), life, renewal, granted: None })
     }
 }
 

@@ -8,7 +8,7 @@ pub mod loopback;
 mod models;
 pub mod oauth;
 
-pub use account::{Account, Answer};
+pub use account::{Account, Answer, PAUSES};
 pub use credential::Credential;
 pub use models::Listing;
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::databricks::FAMILIES;
 use super::{Account, unavailable};
 use crate::model::provider::ProviderKind;
-use crate::model::{ModelId, Result};
+use crate::model::{ErrorKind, ModelId, Result};
 
 const PAGE_LIMIT: usize = 100;
 const MODEL_LIMIT: usize = 10_000;
@@ -50,6 +50,11 @@ const MODEL_SERVICES: Pages = Pages {
     query: &[("page_size", "100"), ("view", "FULL")],
     rows: "model_services",
     ..ENDPOINTS
+};
+/// For a workspace that lists only one schema at a time, as Databricks' SDK describes it.
+const BUILT_IN_SERVICES: Pages = Pages {
+    query: &[("page_size", "100"), ("view", "FULL"), ("parent", "schemas/system.ai")],
+    ..MODEL_SERVICES
 };
 
 impl Account {
@@ -93,7 +98,15 @@ impl Account {
                 apis.is_none_or(|apis| apis.iter().any(|api| api == "mlflow/v1/chat/completions"));
             row["name"].as_str().filter(|_| chats)?.strip_prefix("model-services/")?.parse().ok()
         };
-        match tokio::join!(self.list(ENDPOINTS, endpoint), self.list(MODEL_SERVICES, service)) {
+        let services = async {
+            match self.list(MODEL_SERVICES, service).await {
+                Err(error) if error.kind == ErrorKind::Unavailable => {
+                    self.list(BUILT_IN_SERVICES, service).await
+                }
+                listed => listed,
+            }
+        };
+        match tokio::join!(self.list(ENDPOINTS, endpoint), services) {
             (Ok(one), Ok(other)) => Ok(Listing {
                 models: [one.models, other.models].concat(),
                 incomplete: one.incomplete.or(other.incomplete),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::extract::Query;
 use axum::http::StatusCode;
@@ -211,6 +211,7 @@ fn credential(
     let rotated =
         granted.refresh_token().map(|token| Renewal::RefreshToken(token.secret().as_str().into()));
     Ok(Credential {
+        granted: Some(Instant::now()),
         token: granted.access_token().secret().as_str().into(),
         life: granted.expires_in().map(|life| (now(), now().saturating_add(life.as_secs()))),
         renewal: if matches!(kept, Some(Renewal::Principal { .. })) {

@@ -129,7 +129,7 @@ impl Vault {
     }
 
     /// Writes a secret, then lets `commit` write its public record. A refusal takes a new
-    /// secret back. After any other failure the record may exist, so the secret stays, and
+    /// secret back. After any other failure of `commit` the record may exist, so the secret stays, and
     /// is listed as [interrupted](Self::interrupted).
     pub async fn add<T>(
         &self,
@@ -142,13 +142,15 @@ impl Vault {
         let marker = self.path(id).with_extension(PENDING);
         let _in_progress = lock(&marker).await?;
         files::sync(&self.folder)?;
-        self.write(id, secret).await?;
-        match commit().await {
-            Err(error)
-                if is_new && matches!(error.kind, ErrorKind::Unavailable | ErrorKind::System) =>
-            {
-                Err(error)
-            }
+        let (outcome, committing) = match self.write(id, secret).await {
+            Ok(()) => (commit().await, true),
+            Err(error) => (Err(error), false),
+        };
+        let in_doubt = |error: &Error| {
+            committing && matches!(error.kind, ErrorKind::Unavailable | ErrorKind::System)
+        };
+        match outcome {
+            Err(error) if is_new && in_doubt(&error) => Err(error),
             Err(error) if is_new => self.remove(id).await.and(Err(error)),
             outcome => remove_file(&marker).and(outcome),
         }
