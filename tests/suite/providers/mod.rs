@@ -1,1 +1,133 @@
+//! Providers, the gateway and the vault.
 
+mod commands;
+mod databricks;
+mod exact_model;
+mod gateway;
+mod pairing;
+mod usage;
+mod vault;
+mod workspace;
+
+use beehive::gateway::{Admission, Gateway, Pass};
+use beehive::model::Key;
+use beehive::model::provider::Dialect;
+use beehive::provider::loopback::Loopback;
+use reqwest::{RequestBuilder, Response};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use self::workspace::browser;
+use crate::support::Computer;
+
+const KEY: &str = "sk-real/0123456789";
+const MODEL: &str = "the-model";
+
+/// A host's gateway, and an agent that may use `MODEL` of its provider `p`.
+struct Host {
+    computer: Computer,
+    gateway: Gateway,
+    admission: Admission,
+}
+
+impl Host {
+    async fn with_loopback() -> (Self, Loopback) {
+        let provider = Loopback::start(KEY).await.unwrap();
+        (Self::at(&provider.url()).await, provider)
+    }
+
+    /// With a provider that has all three dialects.
+    async fn at(url: &str) -> Self {
+        let computer = Computer::new().await;
+        let dialects = "openai-chat,openai-responses,anthropic-messages";
+        let add = [
+            "provider",
+            "add",
+            "p",
+            "--kind",
+            "openai-compatible",
+            "--url",
+            url,
+            "--dialect",
+            dialects,
+        ];
+        computer.run(&add, KEY).await.ok();
+        Self::on(computer).await
+    }
+
+    async fn on(computer: Computer) -> Self {
+        let admission = Admission {
+            agent: Key::of(&nostr::Keys::generate()),
+            provider: computer.store().require(&"p".parse().unwrap()).unwrap(),
+            model: MODEL.parse().unwrap(),
+            daily_tokens: None,
+        };
+        Self { gateway: start_gateway(&computer).await, computer, admission }
+    }
+
+    fn admit(&self) -> Worker {
+        Worker {
+            pass: self.gateway.admit(self.admission.clone()),
+            url: self.gateway.url(),
+            model: self.admission.model.to_string(),
+        }
+    }
+}
+
+async fn start_gateway(computer: &Computer) -> Gateway {
+    let client = computer.client();
+    Gateway::start(client.store.clone(), client.vault().unwrap()).await.unwrap()
+}
+
+/// A harness's side of the gateway.
+struct Worker {
+    pass: Pass,
+    url: String,
+    model: String,
+}
+
+impl Worker {
+    fn post(&self, path: &str) -> RequestBuilder {
+        browser()
+            .post(format!("{}/v1{path}", self.url))
+            .bearer_auth(self.pass.token().expose_secret())
+    }
+
+    fn get(&self, path: &str) -> RequestBuilder {
+        browser()
+            .get(format!("{}/v1{path}", self.url))
+            .header("x-api-key", self.pass.token().expose_secret())
+    }
+
+    async fn send(&self, dialect: Dialect, body: &Value) -> Response {
+        self.post(dialect.path()).json(body).send().await.unwrap()
+    }
+
+    async fn stream(&self, dialect: Dialect) -> Response {
+        self.send(dialect, &json!({ "model": self.model, "stream": true })).await
+    }
+
+    /// The status of a streamed chat that was read to its end.
+    async fn chat(&self) -> u16 {
+        let response = self.stream(Dialect::OpenaiChat).await;
+        let status = response.status().as_u16();
+        response.bytes().await.unwrap();
+        status
+    }
+}
+
+/// The origin of a loopback server that lives as long as the test.
+async fn serve(router: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, router).into_future());
+    url
+}
+
+/// A socket that holds a port and refuses connections, and its origin.
+fn closed_port() -> (tokio::net::TcpSocket, String) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    (socket, url)
+}

@@ -1,0 +1,161 @@
+//! Counting tokens, and the daily budget.
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::post;
+use beehive::gateway::Fault;
+use beehive::model::Key;
+use beehive::model::provider::Dialect::{self, *};
+use beehive::model::provider::Tokens;
+use beehive::provider::loopback::{Answer, Loopback, USAGE};
+use beehive::store::{Store, now};
+use serde_json::json;
+
+use super::{Host, MODEL, serve, start_gateway};
+use crate::assert_has;
+use crate::support::{Computer, soon};
+
+/// Over all days, in case the test spans a midnight.
+fn used(host: &Host) -> Tokens {
+    host.computer.store().usage_since(0).unwrap().iter().map(|usage| usage.used).sum()
+}
+
+#[tokio::test]
+async fn every_dialect_is_counted_before_its_answer_ends() {
+    let (host, _provider) = Host::with_loopback().await;
+    let (worker, mut expected) = (host.admit(), Tokens::default());
+    for dialect in Dialect::ALL {
+        for stream in [true, false] {
+            worker
+                .send(dialect, &json!({ "model": MODEL, "stream": stream }))
+                .await
+                .bytes()
+                .await
+                .unwrap();
+            expected = [expected, USAGE].into_iter().sum();
+            assert_eq!(used(&host), expected, "{dialect}, streamed: {stream}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_chat_stream_is_asked_for_usage_which_only_a_harness_that_asked_sees() {
+    let (host, provider) = Host::with_loopback().await;
+    let worker = host.admit();
+    for asked in [false, true] {
+        let body = json!({ "model": MODEL, "stream": true, "stream_options": { "include_usage": asked, "x": 1 } });
+        let answer = worker.send(OpenaiChat, &body).await.text().await.unwrap();
+        assert_eq!((answer.contains("prompt_tokens"), answer.contains("[DONE]")), (asked, true));
+        let seen = provider.requests().pop().unwrap();
+        assert_eq!(seen.body["stream_options"], json!({ "include_usage": true, "x": 1 }));
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_refuses_to_report_usage_still_answers_and_is_estimated() {
+    let strict = async |body: String| match body.contains("stream_options") {
+        true => (
+            StatusCode::UNPROCESSABLE_ENTITY,
+            [("content-type", "text/plain")],
+            "unknown field stream_options",
+        ),
+        false => (
+            StatusCode::OK,
+            [("content-type", "text/event-stream")],
+            "data: {\"choices\":[{\"delta\":{\"content\":\"hi\"},\"finish_reason\":\"stop\"}]}\n\n",
+        ),
+    };
+    let host =
+        Host::at(&serve(Router::new().route("/v1/chat/completions", post(strict))).await).await;
+    let worker = host.admit();
+    let body =
+        json!({ "model": MODEL, "stream": true, "messages": [{ "content": "word".repeat(1000) }] });
+    assert_has!(worker.send(OpenaiChat, &body).await.text().await.unwrap(), "hi");
+    assert_eq!(worker.pass.report().fault, None);
+    assert_eq!(
+        used(&host),
+        Tokens { input: body.to_string().len() as u64 / 4, cached: 0, output: 1 }
+    );
+}
+
+#[tokio::test]
+async fn leaving_a_stream_early_does_not_escape_the_count() {
+    let (host, provider) = Host::with_loopback().await;
+    let worker = host.admit();
+    provider.once(Answer::Hang);
+    let mut response = worker.stream(AnthropicMessages).await;
+    response.chunk().await.unwrap();
+    drop(response);
+    provider.hung_up(1).await;
+    // The count follows the hang-up, and nothing outside is told of it.
+    let counted = async {
+        while used(&host) == Tokens::default() {
+            tokio::task::yield_now().await;
+        }
+    };
+    soon("the count", counted).await;
+    assert_eq!(used(&host), Tokens { output: 1, ..USAGE });
+}
+
+#[tokio::test]
+async fn a_spent_budget_stops_a_turn_survives_a_restart_and_is_one_agents() {
+    let (mut host, provider) = Host::with_loopback().await;
+    let yesterday = Store::day_of(now()) - 1;
+    let plenty = Tokens { input: 1 << 40, ..USAGE };
+    host.computer
+        .store()
+        .add_usage(host.admission.agent, yesterday, &host.admission.model, plenty)
+        .unwrap();
+    host.admission.daily_tokens = Some(2 * USAGE.total());
+    let worker = host.admit();
+    assert_eq!([worker.chat().await, worker.chat().await, worker.chat().await], [200, 200, 402]);
+    assert_eq!(
+        (worker.pass.report().fault, provider.requests().len()),
+        (Some(Fault::BudgetSpent), 2)
+    );
+
+    host.gateway = start_gateway(&host.computer).await;
+    assert!(!host.gateway.budget_left(&host.admission).unwrap());
+    assert_eq!(host.admit().chat().await, 402);
+    host.admission.agent = Key::of(&nostr::Keys::generate());
+    assert_eq!(host.admit().chat().await, 200);
+}
+
+#[tokio::test]
+async fn a_refused_request_uses_nothing() {
+    let provider = Loopback::start("").await.unwrap();
+    let host = Host::at(&provider.url()).await;
+    provider.always(Answer::Fail { status: 400, retry_after: None });
+    assert_eq!((host.admit().chat().await, used(&host)), (400, Tokens::default()));
+}
+
+#[tokio::test]
+async fn usage_shows_each_agent_and_model_with_a_sparkline() {
+    assert_has!(Computer::blank().ok(&["usage"]).await, "No tokens");
+    let computer = Computer::new().await;
+    computer.add_practice_runtime().await;
+    let added = computer.json(&["agent", "add", "Scout", "--runtime", "practice"]).await;
+    let (scout, gone) =
+        (added["key"].as_str().unwrap().parse().unwrap(), Key::of(&nostr::Keys::generate()));
+    let today = Store::day_of(now());
+    for (agent, days_ago, input) in [
+        (scout, 30, 9),
+        (scout, 4, 500_000),
+        (scout, 2, 1_000_000),
+        (scout, 0, 2_000_000),
+        (gone, 1, 8),
+    ] {
+        let used = Tokens { input, cached: input / 2, output: input / 200 };
+        computer.store().add_usage(agent, today - days_ago, &MODEL.parse().unwrap(), used).unwrap();
+    }
+    let table = computer.ok(&["usage", "--days", "7"]).await;
+    assert_has!(table, "Scout", gone.short(), "▂·▄·█", "3,500,000", "1,750,000", "17,500");
+    let only = computer.json(&["usage", "scout", "--days", "7"]).await;
+    assert_eq!((only.as_array().unwrap().len(), &only[0]["requests"]), (1, &json!(3)));
+    let date =
+        jiff::Timestamp::from_second(i64::from(today) * 86_400).unwrap().strftime("%F").to_string();
+    assert!(only[0]["days"].as_array().unwrap().contains(
+        &json!({ "date": date, "input": 2_000_000, "cached": 1_000_000, "output": 10_000 })
+    ));
+    assert_has!(computer.fails(&["usage", "nobody"]).await, "no agent `nobody`");
+}
