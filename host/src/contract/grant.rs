@@ -83,7 +83,7 @@ fn outside(doing: &str, name: &str) -> Error {
 }
 
 pub fn fault(message: String) -> Error {
-    Error::refused(
+    Error::invalid(
         message,
         "tell the plugin's author; `beehive plugin inspect NAME` shows the grant",
     )

@@ -21,6 +21,8 @@ const EVIDENCE_LIMIT: usize = 256;
 
 /// A harness as one contract offers it. Whoever holds an offer keeps that
 /// contract, whatever is installed or removed meanwhile.
+///
+/// A call's error is `Invalid` when the contract is at fault, and otherwise its refusal.
 #[derive(Clone)]
 pub struct Offer {
     pub harness: Harness,

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use wasmtime::component::{Linker, ResourceTable};
-use wasmtime::{Config, Engine, ResourceLimiter, Store, Trap, ensure};
+use wasmtime::{Config, Engine, OptLevel, ResourceLimiter, Store, Trap, ensure};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{
     Deterministic, HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView,
@@ -33,6 +33,8 @@ pub fn linker() -> Result<&'static Linker<Sandbox>> {
     static LINKER: LazyLock<Result<Linker<Sandbox>>> = LazyLock::new(|| {
         let mut config = Config::new();
         config.consume_fuel(true).wasm_backtrace_max_frames(None).generate_address_map(false);
+        // A call is too short to repay the optimiser's time.
+        config.cranelift_opt_level(OptLevel::None);
         let mut linker = Linker::new(&Engine::new(&config).context("cannot start Wasmtime")?);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).context("cannot link WASI")?;
         Ok(linker)
@@ -90,7 +92,7 @@ impl Sandbox {
                 format!("crashed: {}", line(&format!("{cause} {}", last_words.join(" ")), 600))
             }
         };
-        Error::refused(
+        Error::invalid(
             what,
             "tell the plugin's author; `beehive plugin list` shows where it came from",
         )
@@ -175,5 +177,51 @@ impl HostMonotonicClock for Frozen {
 
     fn now(&self) -> u64 {
         0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wasmtime::component::Component;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_clock_stands_still_and_randomness_is_fixed() {
+        let adds_clock_to_random = r#"(component
+            (import "wasi:clocks/monotonic-clock@0.2.0" (instance $clock (export "now" (func (result u64)))))
+            (import "wasi:random/random@0.2.0" (instance $random (export "get-random-u64" (func (result u64)))))
+            (core func $now (canon lower (func $clock "now")))
+            (core func $next (canon lower (func $random "get-random-u64")))
+            (core module $module
+                (import "" "now" (func $now (result i64)))
+                (import "" "next" (func $next (result i64)))
+                (func (export "look") (result i64) (i64.add (call $now) (call $next))))
+            (core instance $main (instantiate $module
+                (with "" (instance (export "now" (func $now)) (export "next" (func $next))))))
+            (func (export "look") (result u64) (canon lift (core func $main "look"))))"#;
+        let (linker, mut store) = (linker().unwrap(), Sandbox::store().unwrap());
+        let component =
+            Component::new(linker.engine(), wat::parse_str(adds_clock_to_random).unwrap()).unwrap();
+        let instance = linker.instantiate_async(&mut store, &component).await.unwrap();
+        let look = instance.get_typed_func::<(), (u64,)>(&mut store, "look").unwrap();
+        assert_eq!(look.call_async(&mut store, ()).await.unwrap(), (0x0001_0203_0405_0607,));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_that_waits_in_the_host_meets_the_deadline() {
+        let error =
+            with_deadline(std::future::pending::<wasmtime::Result<()>>()).await.unwrap_err();
+        assert_eq!(Sandbox::store().unwrap().data().explain(&error).message, "ran too long");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stalled_machine_does_not_trip_the_deadline() {
+        let stalled_twice = async {
+            tokio::time::advance(TICK * TICK_LIMIT * 10).await;
+            tokio::time::advance(TICK * TICK_LIMIT * 10).await;
+            Ok(())
+        };
+        assert!(with_deadline(stalled_twice).await.is_ok());
     }
 }

@@ -61,8 +61,48 @@ impl Grant {
         self.0.iter().map(|right| &right.harness).collect()
     }
 
-    /// The rights that `other` lacks.
-    pub fn beyond(&self, other: &Self) -> Self {
-        Self(self.0.difference(&other.0).cloned().collect())
+    /// A paragraph for each harness.
+    pub fn describe(&self) -> String {
+        let rights: Vec<_> = self.0.iter().collect();
+        let mut text = String::new();
+        for of_harness in rights.chunk_by(|a, b| a.harness == b.harness) {
+            text += &format!("For `{}` it may:\n", of_harness[0].harness);
+            for alike in of_harness.chunk_by(|a, b| a.kind == b.kind) {
+                for (index, right) in alike.iter().enumerate() {
+                    text += &format!(
+                        "  {:<28} {}\n",
+                        if index == 0 { right.kind.words() } else { "" },
+                        right.what
+                    );
+                }
+            }
+            text += "\n";
+        }
+        text
+    }
+
+    /// A line for each right that was gained or lost since `old`.
+    pub fn compare(&self, old: &Self) -> String {
+        let line = |sign, Right { harness, kind, what }: &Right| {
+            format!("  {sign} {harness}: {} {what}\n", kind.words())
+        };
+        let gained = self.0.difference(&old.0).map(|right| line('+', right));
+        gained.chain(old.0.difference(&self.0).map(|right| line('-', right))).collect()
+    }
+}
+
+impl RightKind {
+    fn words(self) -> &'static str {
+        match self {
+            Self::Harness => "offer a harness named",
+            Self::Template => "run your own definitions as",
+            Self::Program => "run the program",
+            Self::Probe => "check the version with",
+            Self::Login => "sign in with",
+            Self::Package => "have npm install",
+            Self::Variable => "set the variable",
+            Self::Method => "call the ACP method",
+            Self::File => "read the workspace's",
+        }
     }
 }

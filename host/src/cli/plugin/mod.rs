@@ -1,0 +1,214 @@
+//! `beehive plugin`.
+
+mod words;
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::Terminal;
+use crate::client::Client;
+use crate::client::harness::read_definition;
+use crate::client::plugin::author::Live;
+use crate::kit::{self, Check};
+use crate::model::effort::Effort;
+use crate::model::text::list;
+use crate::model::{Digest, Error, ModelId, Name, Result};
+use crate::store::Layout;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// The installed and the bundled plugins
+    List,
+    /// Show what a plugin may do
+    Inspect {
+        /// A plugin's name, or a file or HTTPS address that is not installed
+        plugin: String,
+        /// The file's SHA-256; required for an address
+        #[arg(long, value_name = "DIGEST")]
+        sha256: Option<Digest>,
+    },
+    /// Install or upgrade a plugin, after showing what it may do
+    Install(Install),
+    /// Remove an installed plugin; running agents keep it until they stop
+    Remove { name: Name },
+    /// Write a Rust crate for a new contract
+    New {
+        /// A new folder, whose name becomes the harness's id
+        dir: PathBuf,
+    },
+    /// Make the component of a contract
+    Build {
+        /// The crate's folder, or a core module that is already built
+        dir: PathBuf,
+        /// Where to write the component [default: DIR/plugin.wasm]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Replay a contract's transcripts, and expect it to refuse altered ones
+    Test(Test),
+}
+
+#[derive(clap::Args)]
+struct Install {
+    /// A `.wasm` file, or its HTTPS address
+    source: String,
+    /// The file's SHA-256; required for an address
+    #[arg(long, value_name = "DIGEST")]
+    sha256: Option<Digest>,
+    /// Grant what the plugin asks for, without a question
+    #[arg(long, short)]
+    yes: bool,
+    /// Let it take the place of a contract that comes with Beehive
+    #[arg(long)]
+    replace_bundled: bool,
+}
+
+#[derive(clap::Args)]
+struct Test {
+    /// The folder that holds `transcripts`; a crate is built first
+    dir: PathBuf,
+    /// The component to test [default: DIR/plugin.wasm]
+    #[arg(long, value_name = "FILE")]
+    component: Option<PathBuf>,
+    /// First run the real harness against a loopback provider, and record its transcripts
+    #[arg(long)]
+    live: bool,
+    /// The one harness to run live [default: all]
+    #[arg(long, requires = "live", value_name = "ID")]
+    harness: Option<Name>,
+    /// The model to name in a live run; no real one is called
+    #[arg(long, requires = "live", default_value = "kit-model")]
+    model: ModelId,
+    /// The effort to check in a live run
+    #[arg(long, requires = "live", ignore_case = true)]
+    effort: Option<Effort>,
+    /// A custom harness to run live, through a template of the plugin
+    #[arg(long, requires = "live", value_name = "FILE")]
+    definition: Option<PathBuf>,
+}
+
+impl Args {
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        match self.command {
+            Command::List => {
+                let plugins = Client::browse(layout)?.plugins().await?;
+                terminal.table(&plugins, "No plugins.", words::HEADER, words::row)?;
+                for error in plugins.iter().filter_map(|plugin| plugin.error.as_ref()) {
+                    terminal.note(format!("warning: {error}"));
+                }
+                Ok(())
+            }
+            Command::Inspect { plugin, sha256 } => {
+                let client = Client::browse(layout)?;
+                if plugin.contains('/')
+                    || plugin.to_ascii_lowercase().ends_with(".wasm")
+                    || sha256.is_some()
+                {
+                    let candidate = client.fetch_plugin(&plugin, sha256.as_ref()).await?;
+                    return terminal.show(&candidate, || words::candidate(&candidate));
+                }
+                let plugin = client.plugin(&plugin.parse()?).await?;
+                terminal.show(&plugin, || words::plugin(&plugin))
+            }
+            Command::Install(install) => install.run(&Client::open(layout)?, terminal).await,
+            Command::Remove { name } => {
+                let removed = Client::open(layout)?.remove_plugin(&name)?;
+                terminal.show(&removed, || match removed.runtimes.as_slice() {
+                    [] => format!("Removed `{name}`."),
+                    runtimes => format!(
+                        "Removed `{name}`. Running agents keep it until they stop. Runtimes that used it: {}.",
+                        list(runtimes)
+                    ),
+                })
+            }
+            Command::New { dir } => {
+                let (id, shown) = (kit::scaffold(&dir)?, dir.display());
+                terminal.show(&json!({ "id": id, "path": dir.to_string_lossy() }), || {
+                    format!("Wrote a contract for `{id}`. Edit {shown}/src/lib.rs, then run `beehive plugin test {shown}`.")
+                })
+            }
+            Command::Build { dir, out } => {
+                let built = Client::browse(layout)?.build_plugin(&dir, out).await?;
+                terminal.show(&built, || {
+                    format!("Built {}\nSHA-256 {}", built.path.display(), built.digest)
+                })
+            }
+            Command::Test(test) => test.run(&Client::browse(layout)?, terminal).await,
+        }
+    }
+}
+
+impl Install {
+    async fn run(self, client: &Client, terminal: &Terminal) -> Result<()> {
+        let progress = terminal.progress("Checking the plugin");
+        let candidate = client.fetch_plugin(&self.source, self.sha256.as_ref()).await?;
+        progress.finish_and_clear();
+        client.check_plugin(&candidate)?;
+        candidate.check_replacing(self.replace_bundled)?;
+        let plugin = &candidate.plugin;
+        if !candidate.is_granted() {
+            terminal.note(words::candidate(&candidate));
+            if !self.yes {
+                terminal.confirm(&format!("Install `{}`?", plugin.name), "--yes")?;
+            }
+        }
+        client.install_plugin(&candidate, self.replace_bundled)?;
+        terminal.show(plugin, || match &candidate.previous {
+            None => format!(
+                "Installed `{}`. Run `beehive harness list` to see its harnesses.",
+                plugin.name
+            ),
+            Some(_) if candidate.is_granted() => format!("`{}` is installed already.", plugin.name),
+            Some(_) => format!(
+                "Upgraded `{}`. Running agents keep the old one until they restart.",
+                plugin.name
+            ),
+        })
+    }
+}
+
+impl Test {
+    async fn run(self, client: &Client, terminal: &Terminal) -> Result<()> {
+        let definition = self.definition.as_deref().map(read_definition).transpose()?;
+        let live = self.live.then_some(Live {
+            harness: self.harness,
+            model: self.model,
+            effort: self.effort,
+            definition,
+        });
+        if self.live {
+            terminal.note(
+                "Running the real harness against a loopback provider, which can take a minute.",
+            );
+        }
+        let testing = client.test_plugin(&self.dir, self.component.as_deref(), live);
+        // Returning, unlike dying of the signal, removes the temporary host.
+        let checks = tokio::select! {
+            checks = testing => checks?,
+            _ = tokio::signal::ctrl_c() => return Err(Error::refused("interrupted", "run the command again")),
+        };
+        let failed: Vec<&Check> = checks.iter().filter(|check| check.failed()).collect();
+        // Under `--json` a failure prints one value, the error, so that names every fault.
+        if failed.is_empty() || !terminal.json {
+            terminal.show(&checks, || words::checks(&checks))?;
+        }
+        if failed.is_empty() {
+            return Ok(());
+        }
+        let mut message = format!("{} of {} checks failed", failed.len(), checks.len());
+        if terminal.json {
+            message += &format!(":\n{}", words::checks(failed));
+        }
+        Err(Error::refused(
+            message,
+            format!("mend the contract, and run `beehive plugin test {}`", self.dir.display()),
+        ))
+    }
+}

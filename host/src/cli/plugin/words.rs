@@ -1,0 +1,64 @@
+//! Plugins, their grants and the kit's verdicts, in plain words.
+
+use crate::cli::terminal::{fields, table};
+use crate::client::plugin::PluginInfo;
+use crate::client::plugin::install::Candidate;
+use crate::kit::{Check, Verdict};
+use crate::model::text::list;
+
+pub const HEADER: [&str; 5] = ["PLUGIN", "SOURCE", "SHA-256", "STATE", "OFFERS"];
+
+pub fn row(plugin: &PluginInfo) -> [String; 5] {
+    let offered = plugin.grant.harnesses().into_iter().filter(|id| !plugin.replaced.contains(id));
+    [
+        plugin.name.clone(),
+        if plugin.source.is_some() { "installed" } else { "bundled" }.into(),
+        plugin.digest.as_ref().map_or("", |digest| digest.short()).into(),
+        plugin.state().into(),
+        list(offered),
+    ]
+}
+
+pub fn plugin(plugin: &PluginInfo) -> String {
+    let mut head = vec![
+        ("Plugin", plugin.name.clone()),
+        ("Source", plugin.source.clone().unwrap_or("bundled with Beehive".into())),
+    ];
+    head.extend(plugin.digest.iter().map(|digest| ("SHA-256", digest.to_string())));
+    head.push((
+        "State",
+        plugin.error.as_ref().map_or(plugin.state().into(), |error| format!("skipped: {error}")),
+    ));
+    if !plugin.replaced.is_empty() {
+        head.push(("Replaced", list(&plugin.replaced)));
+    }
+    format!("{}\n{}", fields(head), plugin.grant.describe())
+}
+
+pub fn candidate(candidate: &Candidate) -> String {
+    let new = &candidate.plugin;
+    let mut head = vec![
+        ("Plugin", new.name.to_string()),
+        ("Source", new.source.clone()),
+        ("SHA-256", new.digest.to_string()),
+    ];
+    if !candidate.replaces.is_empty() {
+        head.push((
+            "Replaces",
+            format!("Beehive's own contract for {}", list(&candidate.replaces)),
+        ));
+    }
+    format!("{}\n{}", fields(head), candidate.terms())
+}
+
+pub fn checks<'a>(checks: impl IntoIterator<Item = &'a Check>) -> String {
+    let row = |check: &Check| {
+        let result = match &check.verdict {
+            Verdict::Passed => "ok".into(),
+            Verdict::Failed(why) => format!("FAILED: {why}"),
+            Verdict::NotApplicable(why) => format!("does not apply: {why}"),
+        };
+        [check.subject.clone(), check.name.into(), result]
+    };
+    table(["SUBJECT", "CHECK", "RESULT"], checks.into_iter().map(row))
+}

@@ -1,0 +1,165 @@
+//! Building and testing a contract. None of it needs a state folder.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::client::Client;
+use crate::client::setup::Setup;
+use crate::contract::{Contract, Offer, read_component};
+use crate::discovery;
+use crate::keeper::{Launcher, Mark};
+use crate::kit::{self, Bench, Check};
+use crate::model::definition::Definition;
+use crate::model::effort::Effort;
+use crate::model::provider::{Dialect, Provider, ProviderKind};
+use crate::model::text::quoted;
+use crate::model::{Context, Digest, Error, ModelId, Name, Result, Secrets};
+use crate::provider::Credential;
+use crate::provider::loopback::Loopback;
+use crate::run::Site;
+use crate::store::{Layout, Store};
+
+/// What the real harnesses are run with.
+pub struct Live {
+    /// None: each of the contract's.
+    pub harness: Option<Name>,
+    pub model: ModelId,
+    pub effort: Option<Effort>,
+    /// A custom harness to run, in place of the contract's own.
+    pub definition: Option<Definition>,
+}
+
+#[derive(Serialize)]
+pub struct Built {
+    pub name: Name,
+    pub digest: Digest,
+    pub path: PathBuf,
+    #[serde(skip)]
+    contract: Arc<Contract>,
+}
+
+impl Client {
+    /// Builds a crate's folder, or wraps a core module. Only a component that loads is written.
+    pub async fn build_plugin(&self, source: &Path, out: Option<PathBuf>) -> Result<Built> {
+        let bytes = kit::build(source).await?;
+        let beside = || {
+            if source.is_dir() {
+                source.join(kit::COMPONENT)
+            } else {
+                source.with_extension("plugin.wasm")
+            }
+        };
+        let path = out.unwrap_or_else(beside);
+        let contract = Contract::load(bytes.clone(), &self.layout).await;
+        let contract =
+            contract.map_err(|error| error.within("the built component cannot be used"))?;
+        std::fs::write(&path, bytes).context(format_args!("cannot write {}", path.display()))?;
+        Ok(Built { name: contract.name.clone(), digest: contract.digest.clone(), path, contract })
+    }
+
+    /// Runs the kit on `component`, or else on the contract in `folder`, built first if it is a crate.
+    pub async fn test_plugin(
+        &self,
+        folder: &Path,
+        component: Option<&Path>,
+        live: Option<Live>,
+    ) -> Result<Vec<Check>> {
+        if !folder.is_dir() {
+            let message = format!("{} is not a folder", folder.display());
+            return Err(Error::invalid(message, "give the folder that holds `transcripts`"));
+        }
+        let contract = if component.is_none() && folder.join("Cargo.toml").exists() {
+            self.build_plugin(folder, None).await?.contract
+        } else {
+            let path = component.map_or_else(|| folder.join(kit::COMPONENT), Into::into);
+            let contract = Contract::load(read_component(&path)?, &self.layout).await;
+            contract
+                .map_err(|error| error.within(format_args!("{} cannot be used", path.display())))?
+        };
+        let mut checks = Vec::new();
+        if let Some(live) = live {
+            checks = self.test_live(&contract, folder, live).await?;
+        }
+        // After a live failure, the transcripts that it left unwritten would only fail again.
+        if !checks.iter().any(Check::failed) {
+            checks.extend(kit::test(&contract, folder).await?);
+        }
+        Ok(checks)
+    }
+
+    async fn test_live(
+        &self,
+        contract: &Arc<Contract>,
+        folder: &Path,
+        live: Live,
+    ) -> Result<Vec<Check>> {
+        let offers = runnable(contract, &live).await?;
+        let temporary = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let setup = Setup { name: None, relay: None, owner: None, secrets: Secrets::File };
+        let host = Client::init(Layout::at(temporary.path())?, setup).await?;
+        let (loopback, kind) = (Loopback::start("kit-key").await?, ProviderKind::OpenaiCompatible);
+        let provider = Provider::new(
+            "loopback".parse()?,
+            kind,
+            kind.base(Some(&loopback.url()))?,
+            Dialect::ALL.into(),
+        );
+        let provider =
+            host.add_provider(provider, Credential::key("kit-key".into())).await?.provider;
+        let launcher = Launcher::current().hiding(&self.layout);
+        let site = Site::new(host.layout, host.store, launcher.clone(), Mark::random()).await?;
+        let bench = Bench {
+            site: &site,
+            provider: &provider,
+            loopback: &loopback,
+            model: &live.model,
+            effort: live.effort,
+            folder,
+        };
+        let mut checks = Vec::new();
+        for offer in offers {
+            // This host's own installs count, but it must not remember an answer to another contract.
+            let found =
+                discovery::locate(&self.layout, &Store::in_memory()?, &launcher, &offer).await;
+            let installation = found.map_err(|error| {
+                error.with_hint("put its programs on PATH, or choose another with `--harness`")
+            })?;
+            checks.extend(bench.test(&offer, &installation).await?);
+        }
+        Ok(checks)
+    }
+}
+
+/// The harnesses that can be run against a provider, at the chosen effort.
+async fn runnable(contract: &Arc<Contract>, live: &Live) -> Result<Vec<Offer>> {
+    let all = contract.harnesses.iter().filter_map(|harness| contract.offer(&harness.id));
+    let (templates, mut offers): (Vec<_>, Vec<_>) = all.partition(|offer| offer.harness.template);
+    if let Some(definition) = &live.definition {
+        let template =
+            templates.iter().find(|it| it.harness.id.eq_ignore_ascii_case(&definition.contract));
+        let message = format!("the plugin has no template {}", quoted(&definition.contract));
+        let template = template
+            .ok_or_else(|| Error::not_found(message, "check the definition's `contract`"))?;
+        offers = vec![template.define(definition).await?];
+    }
+    offers.retain(|offer| offer.harness.can_start() && !offer.harness.dialects.is_empty());
+    if let Some(id) = &live.harness {
+        offers.retain(|offer| offer.harness.id.eq_ignore_ascii_case(id.as_str()));
+    }
+    if offers.is_empty() {
+        let hint = "check `--harness`, give a template a `--definition FILE`, or write transcripts by hand";
+        return Err(Error::refused(
+            "the plugin has no such harness that runs with a provider",
+            hint,
+        ));
+    }
+    if let Some(effort) = live.effort.map(|effort| effort.to_string())
+        && let Some(offer) = offers.iter().find(|offer| !offer.harness.efforts.contains(&effort))
+    {
+        let message = format!("the harness `{}` declares no effort `{effort}`", offer.harness.id);
+        return Err(Error::refused(message, "give another `--effort`, or none"));
+    }
+    Ok(offers)
+}

@@ -1,0 +1,208 @@
+//! Runs the real harness as a host would, against the loopback provider, and reads the wire.
+
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::mutate::carries;
+use super::record::Recorder;
+use super::transcript::Custom;
+use super::{Check, Transcript, Trial, Verdict, applies, require};
+use crate::contract::{Access, Launch, Offer};
+use crate::discovery::Installation;
+use crate::gateway::Admission;
+use crate::model::effort::Effort;
+use crate::model::provider::{Dialect, Provider};
+use crate::model::text::line;
+use crate::model::{Context, Key, ModelId, Permissions, Result};
+use crate::provider::loopback::{Loopback, REPLY, Request};
+use crate::run::{End, Recipe, Site, Turn, Worker};
+use crate::store::files::private_folder;
+
+const PROFILE: &str = "You are the agent of the Beehive conformance kit.";
+/// For a harness to start, open its session and finish one turn.
+const SESSION_LIMIT: Duration = Duration::from_secs(300);
+
+/// A host that is thrown away afterwards, whose one provider is `loopback`.
+pub struct Bench<'a> {
+    pub site: &'a Site,
+    pub provider: &'a Provider,
+    pub loopback: &'a Loopback,
+    pub model: &'a ModelId,
+    pub effort: Option<Effort>,
+    /// The contract's folder, which gets the transcripts.
+    pub folder: &'a Path,
+}
+
+impl Bench<'_> {
+    /// In each of the harness's dialects: a new session, and then the same one loaded by a new process.
+    pub async fn test(&self, offer: &Offer, installation: &Installation) -> Result<Vec<Check>> {
+        let mut checks = Vec::new();
+        for dialect in offer.harness.dialects.iter().copied().map(Dialect::from) {
+            let (agent, mut transcript) =
+                (Key::of(&nostr::Keys::generate()), self.blank(offer, dialect));
+            for suffix in ["", "-load"] {
+                let file = format!("{}-{dialect}{suffix}.json", transcript.harness);
+                let (trials, recorded) = self
+                    .session(self.recipe(offer, installation, &transcript, agent)?, &transcript)
+                    .await;
+                let passed =
+                    trials.iter().all(|(_, trial)| !matches!(trial, Err(Verdict::Failed(_))));
+                checks
+                    .extend(trials.into_iter().map(|(name, trial)| Check::new(&file, name, trial)));
+                let Some((session, recorded)) = recorded.filter(|_| passed) else { break };
+                recorded.write(self.folder, &file)?;
+                if !recorded.can_load()
+                    || !offer.harness.methods.iter().any(|method| method == "session/load")
+                {
+                    break;
+                }
+                transcript.load = Some(session);
+            }
+        }
+        Ok(checks)
+    }
+
+    fn blank(&self, offer: &Offer, dialect: Dialect) -> Transcript {
+        let modes = offer.harness.permissions.iter().copied().map(Permissions::from);
+        Transcript {
+            origin: String::new(),
+            harness: offer.definition.as_ref().map_or(&offer.harness.id, |it| &it.contract).clone(),
+            definition: offer.definition.as_ref().map(Custom::withholding),
+            dialect: Some(dialect),
+            model: self.model.clone(),
+            effort: self.effort,
+            permissions: modes
+                .min_by_key(|mode| *mode != Permissions::Ask)
+                .unwrap_or(Permissions::Ask),
+            sandboxed: crate::keeper::confinement().is_on(),
+            profile: PROFILE.into(),
+            load: None,
+            calls: Vec::new(),
+            refusal: None,
+            updates: Vec::new(),
+            turns: Vec::new(),
+        }
+    }
+
+    /// The launch of a replay, with real things in place of its stand-ins.
+    fn recipe(
+        &self,
+        offer: &Offer,
+        installation: &Installation,
+        transcript: &Transcript,
+        agent: Key,
+    ) -> Result<Recipe> {
+        let folder =
+            |path: &Path| private_folder(path).map(|()| path.to_string_lossy().into_owned());
+        let mut launch = Launch {
+            programs: installation.found(),
+            home: folder(&self.site.layout.home(agent))?,
+            workspace: folder(&self.site.layout.workspaces().join("kit"))?,
+            ..transcript.launch(offer)
+        };
+        if let Access::Gateway(gateway) = &mut launch.access {
+            gateway.url = self.site.gateway.url();
+        }
+        let (provider, model) = (self.provider.clone(), self.model.clone());
+        let admission = Some(Admission { agent, provider, model, daily_tokens: None });
+        Ok(Recipe {
+            offer: offer.clone(),
+            installation: installation.clone(),
+            launch,
+            admission,
+            readable: Vec::new(),
+        })
+    }
+
+    /// The trials, and the id and transcript of a session that gave the reply.
+    async fn session(
+        &self,
+        recipe: Recipe,
+        blank: &Transcript,
+    ) -> (Vec<(&'static str, Trial)>, Option<(String, Transcript)>) {
+        let (earlier, tracker) = (self.loopback.requests().len(), TaskTracker::new());
+        let (tap, recorder) = Recorder::new(&recipe);
+        let conversation = async {
+            let mut worker = Worker::launch(self.site, recipe, &tracker, Some(tap)).await?;
+            let evidence = worker.open(&blank.opening()).await?;
+            // The provider calls no tool, so a turn has nothing to signal.
+            let (cancel, (signals, _)) = (CancellationToken::new(), mpsc::channel(1));
+            let (session, prompt, limits) =
+                (&evidence.session, "Say hello.".into(), self.site.limits());
+            match worker
+                .turn(Turn { session, prompt, limits, cancel: &cancel, signals: &signals })
+                .await
+            {
+                End::Reply { text, .. } if text == REPLY => Ok(evidence),
+                End::Reply { text, .. } => Err(Verdict::Failed(format!(
+                    "the reply is {:?}, not the provider's {REPLY:?}",
+                    line(&text, 300)
+                ))),
+                End::Faulted(error)
+                | End::Failed(error)
+                | End::Crashed(error)
+                | End::Drifted(error)
+                | End::Overdue { error, .. } => Err(error.into()),
+                end => Err(Verdict::Failed(format!("the turn ended as {end:?}"))),
+            }
+        };
+        let ended = tokio::time::timeout(SESSION_LIMIT, conversation)
+            .await
+            .context("the harness did not finish");
+        tracker.close();
+        tracker.wait().await;
+        let evidence = match ended.map_err(Verdict::from).flatten() {
+            Ok(evidence) => evidence,
+            Err(verdict) => return (vec![("live reply", Err(verdict))], None),
+        };
+        let requests = self.loopback.requests().split_off(earlier);
+        let has_profile = |request: &Request| carries(&request.body.to_string(), PROFILE);
+        let trials = vec![
+            ("live reply", Ok(())),
+            ("live model", self.model_on_the_wire(&requests, blank.dialect)),
+            ("live effort", self.effort_on_the_wire(&requests)),
+            (
+                "live profile",
+                require(requests.iter().any(has_profile), "the profile never reached the provider"),
+            ),
+        ];
+        (trials, Some((evidence.session.clone(), recorder.finish(blank.clone(), &evidence))))
+    }
+
+    fn model_on_the_wire(&self, requests: &[Request], dialect: Option<Dialect>) -> Trial {
+        require(!requests.is_empty(), "no request reached the provider")?;
+        for request in requests {
+            require(
+                request.model == self.model.as_str(),
+                format!("the provider was asked for {}", request.model),
+            )?;
+            require(
+                Some(request.dialect) == dialect,
+                format!("the provider was asked in {}", request.dialect),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn effort_on_the_wire(&self, requests: &[Request]) -> Trial {
+        let effort =
+            self.effort.ok_or(Verdict::NotApplicable("give `--effort` to check one".into()))?;
+        let sent: Vec<_> =
+            requests.iter().filter_map(|request| request.effort.as_deref()).collect();
+        let has_budget = requests
+            .iter()
+            .any(|request| request.body.pointer("/thinking/budget_tokens").is_some());
+        applies(
+            !sent.is_empty() || !has_budget,
+            "the harness sends a thinking budget, which names no effort",
+        )?;
+        require(
+            sent.contains(&effort.to_string().as_str()),
+            format!("the provider got the efforts {sent:?}, not {effort}"),
+        )
+    }
+}

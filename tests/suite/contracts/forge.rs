@@ -1,0 +1,210 @@
+//! Contracts with fixed answers and chosen faults, assembled without a compiler for WebAssembly.
+//!
+//! Each answer is laid out by hand as the component model's canonical ABI has it:
+//! every field takes 32-bit words, and a string or list is an address and a length.
+
+use std::sync::Arc;
+
+use beehive::contract::{Access, BUNDLED, Contract, Dialect, Gateway, Launch, Offer, Permissions};
+use beehive::model::Result;
+use beehive::store::Layout;
+use wit_component::{ComponentEncoder, DecodedWasm, StringEncoding};
+
+pub const MODEL: &str = "model-1";
+
+/// By default it keeps within its grant, and is ready at once with [`MODEL`] as its evidence.
+#[derive(Clone)]
+pub struct Forge<'a> {
+    pub id: &'a str,
+    pub label: &'a str,
+    pub template: bool,
+    pub variables: &'a [&'a str],
+    pub methods: &'a [&'a str],
+    /// What `define` adds to the variables, for a definition whose id is `mine`.
+    pub defines: &'a [&'a str],
+    /// The plan's program, its one variable (the token) and its one file.
+    pub runs: &'a str,
+    pub sets: &'a str,
+    pub writes: (&'a str, &'a str),
+    /// The method that `next-step` calls, for ever.
+    pub calls: Option<&'a str>,
+    pub replies: &'a str,
+    /// A function, and instructions that it runs before it answers.
+    pub fault: (&'a str, &'a str),
+}
+
+impl Default for Forge<'_> {
+    fn default() -> Self {
+        Self {
+            id: "forged",
+            label: "Forged",
+            template: false,
+            variables: &["TOKEN"],
+            methods: &["session/new"],
+            defines: &[],
+            runs: "forged",
+            sets: "TOKEN",
+            writes: ("notes/profile.md", ""),
+            calls: None,
+            replies: "Hello.",
+            fault: ("", ""),
+        }
+    }
+}
+
+/// Grows the memory by 9 MiB, and returns that much as the first text of a harness or an outcome.
+pub const RETURN_TOO_MUCH: &str = "
+    (i32.store (i32.const 1048576) (i32.const 1048584)) (i32.store (i32.const 1048580) (i32.const 1))
+    (i32.store (i32.const 1048584) (i32.mul (memory.grow (i32.const 144)) (i32.const 65536)))
+    (i32.store (i32.const 1048588) (i32.const 9437184))
+    (return (i32.const 1048576))";
+
+impl Forge<'_> {
+    pub fn core_module(&self) -> Vec<u8> {
+        let mut data = Data(Vec::new());
+        let harness = self.harness(&mut data, self.id, self.template, self.variables);
+        let defined =
+            self.harness(&mut data, "mine", false, &[self.variables, self.defines].concat());
+        let (ok, none, nothing) = (vec![0], vec![0; 3], vec![0; 2]);
+        let env = [data.text(self.sets), vec![1, 0, 0]].concat();
+        let file = [data.text(self.writes.0), data.text(self.writes.1)].concat();
+        let plan = [
+            data.text(self.runs),
+            nothing.clone(),
+            data.one(&env),
+            nothing.clone(),
+            data.one(&file),
+        ];
+        let step = match self.calls {
+            Some(method) => [vec![0], data.text(method), data.text("{}")].concat(),
+            None => [
+                vec![1],
+                data.text("session-1"),
+                vec![1],
+                data.text(MODEL),
+                none.clone(),
+                data.text("1"),
+            ]
+            .concat(),
+        };
+        let answers = [
+            ("describe", 0, data.one(&harness)),
+            ("define", 12, [ok.clone(), defined].concat()),
+            ("assess", 4, [vec![0], none, data.text("all\u{1b}[2J\nfound")].concat()),
+            ("plan-launch", 1, [ok.clone(), plan.concat()].concat()),
+            ("next-step", 1, [ok.clone(), step].concat()),
+            ("watch", 1, ok.clone()),
+            ("judge", 1, [ok, data.text(self.replies)].concat()),
+        ];
+        let functions = answers.map(|(name, parameters, answer)| {
+            let (parameters, address) = ("i32 ".repeat(parameters), data.one(&answer)[0]);
+            let fault = if self.fault.0 == name { self.fault.1 } else { "" };
+            format!(
+                r#"(func (export "beehive:contract/contract@1.0.0#{name}") (param {parameters}) (result i32)
+                    {fault} (i32.const {address}))"#
+            )
+        });
+        let bytes: String = data.0.iter().map(|byte| format!("\\{byte:02x}")).collect();
+        let mut module = wat::parse_str(format!(
+            r#"(module
+                (memory (export "memory") 32) (data (i32.const 0) "{bytes}")
+                (global $free (mut i32) (i32.const 1100000))
+                (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32)
+                    (global.get $free)
+                    (global.set $free (i32.and (i32.const -8)
+                        (i32.add (global.get $free) (i32.add (local.get 3) (i32.const 7))))))
+                {})"#,
+            functions.join("\n")
+        ))
+        .unwrap();
+        let DecodedWasm::Component(resolve, world) = wit_component::decode(BUNDLED[0].1).unwrap()
+        else {
+            panic!()
+        };
+        wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)
+            .unwrap();
+        module
+    }
+
+    pub fn component(&self) -> Vec<u8> {
+        ComponentEncoder::default().module(&self.core_module()).unwrap().encode().unwrap()
+    }
+
+    pub async fn load(&self) -> Result<Arc<Contract>> {
+        let folder = tempfile::tempdir().unwrap();
+        Contract::load(self.component(), &Layout::at(folder.path()).unwrap()).await
+    }
+
+    pub async fn offer(&self) -> Offer {
+        self.load().await.unwrap().offer(self.id).unwrap()
+    }
+
+    fn harness(&self, data: &mut Data, id: &str, template: bool, variables: &[&str]) -> Vec<u32> {
+        let program =
+            [data.text(if self.template { "main" } else { "forged" }), vec![0, 0, 1], vec![0; 5]]
+                .concat();
+        let names = [data.text(id), data.text(self.label), vec![template.into()]];
+        let grant =
+            [data.one(&program), data.texts(variables), data.texts(self.methods), vec![0; 2]];
+        // The cases of an enum in a list take a byte each.
+        let (dialects, permissions) = (data.text("\x02"), data.text("\x00\x01\x02"));
+        [names.concat(), grant.concat(), dialects, vec![0; 2], permissions, vec![0; 9]].concat()
+    }
+}
+
+struct Data(Vec<u8>);
+
+impl Data {
+    fn list(&mut self, bytes: &[u8], length: usize) -> Vec<u32> {
+        let address = self.0.len().next_multiple_of(4);
+        self.0.resize(address, 0);
+        self.0.extend(bytes);
+        vec![address as u32, length as u32]
+    }
+
+    fn records(&mut self, words: &[u32], length: usize) -> Vec<u32> {
+        self.list(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>(), length)
+    }
+
+    fn one(&mut self, record: &[u32]) -> Vec<u32> {
+        self.records(record, 1)
+    }
+
+    fn text(&mut self, text: &str) -> Vec<u32> {
+        self.list(text.as_bytes(), text.len())
+    }
+
+    fn texts(&mut self, texts: &[&str]) -> Vec<u32> {
+        let words: Vec<_> = texts.iter().flat_map(|text| self.text(text)).collect();
+        self.records(&words, texts.len())
+    }
+}
+
+/// A bundled contract with other bytes and the same behaviour: it gains an empty custom section.
+pub fn variant_of(bundled: &str, mark: u8) -> Vec<u8> {
+    let (_, bytes) = BUNDLED.iter().find(|(name, _)| *name == bundled).unwrap();
+    [bytes, &[0, 2, 1, mark][..]].concat()
+}
+
+pub fn launch(offer: &Offer) -> Launch {
+    let (url, provider_kind) = ("http://gateway.invalid".into(), "openai-compatible".into());
+    Launch {
+        harness: offer.harness.id.clone(),
+        definition: offer.wit_definition(),
+        programs: Vec::new(),
+        access: Access::Gateway(Gateway {
+            url,
+            dialects: vec![Dialect::OpenaiChat],
+            provider_kind,
+        }),
+        model: MODEL.into(),
+        effort: None,
+        profile: String::new(),
+        instructions: Vec::new(),
+        permissions: Permissions::Ask,
+        sandboxed: false,
+        home: "/home".into(),
+        workspace: "/workspace".into(),
+        tools: Vec::new(),
+    }
+}
