@@ -1,14 +1,85 @@
 //! `beehive channel`.
 
+use super::Terminal;
+use crate::client::Client;
+use crate::model::Result;
+use crate::model::text::{line, list, quoted};
+use crate::relay::channels::NAME_LIMIT;
+use crate::store::Layout;
+
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// The channels that the owner is in, and the owner's agents in each
+    List,
+    /// Make a channel that everyone in the workspace can read and post to
+    Create {
+        name: String,
+        /// Only its members can read and post
+        #[arg(long)]
+        private: bool,
+    },
+    /// Let an agent hear and answer mentions in a channel
+    Add {
+        /// A name or an id
+        channel: String,
+        /// A name or a key
+        agent: String,
+    },
+    /// Take an agent out of a channel
+    Remove {
+        /// A name or an id
+        channel: String,
+        /// A name or a key
+        agent: String,
+    },
+}
 
 impl Args {
-    pub async fn run(
-        self,
-        _: crate::store::Layout,
-        _: &super::Terminal,
-    ) -> crate::model::Result<()> {
-        Err(crate::model::Error::system("this command is not built yet"))
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        let client = Client::open(layout)?;
+        match self.action {
+            Action::List => terminal.table(
+                &client.channels().await?,
+                "No channels. Run `beehive channel create NAME`, or join one in Buzz.",
+                ["CHANNEL", "ID", "ACCESS", "MEMBERS", "AGENTS"],
+                |listed| {
+                    let channel = &listed.channel;
+                    [
+                        line(&channel.name, NAME_LIMIT),
+                        channel.id.to_string(),
+                        if channel.private { "private" } else { "open" }.into(),
+                        channel.members.len().to_string(),
+                        list(&listed.agents),
+                    ]
+                },
+            ),
+            Action::Create { name, private } => {
+                let channel = client.create_channel(&name, private).await?;
+                terminal.show(&channel, || {
+                    let name = quoted(&channel.name);
+                    format!("Created {name}. Next: run `beehive channel add CHANNEL AGENT`.")
+                })
+            }
+            Action::Add { channel, agent } => {
+                let done = client.add_to_channel(&channel, &agent).await?;
+                let state = if done.changed { "is now in" } else { "was already in" };
+                terminal.show(&done, || {
+                    format!("{} {state} {}.", quoted(&agent), quoted(&done.channel.name))
+                })
+            }
+            Action::Remove { channel, agent } => {
+                let done = client.remove_from_channel(&channel, &agent).await?;
+                let state = if done.changed { "is no longer in" } else { "was not in" };
+                terminal.show(&done, || {
+                    format!("{} {state} {}.", quoted(&agent), quoted(&done.channel.name))
+                })
+            }
+        }
     }
 }

@@ -33,6 +33,7 @@ impl Args {
             Options { url: self.url, admin: self.admin.as_deref().map(str::parse).transpose()? };
         let mut terminate = signal(SignalKind::terminate()).context("cannot watch for signals")?;
         let mut interrupt = signal(SignalKind::interrupt()).context("cannot watch for signals")?;
+        tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
         let server = Server::start_with(self.listen, &layout.relay_database(), options).await?;
         let (url, address) = (server.url(), server.address());
         terminal.show(&json!({ "url": url, "address": address }), || url.to_string())?;

@@ -7,6 +7,7 @@ mod describe;
 mod dial;
 mod driver;
 pub mod embedded;
+mod history;
 mod link;
 mod pace;
 mod requests;

@@ -5,7 +5,7 @@ use beehive::relay::{Link, channels};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use nostr::{Keys, ToBech32};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::process::Child;
 
@@ -65,4 +65,92 @@ async fn the_relay_refuses_bad_flags_and_changes_nothing() {
         .await;
     assert!(error.contains("secret key") && !error.contains(&nsec));
     assert!(!computer.layout().root().exists());
+}
+
+#[tokio::test]
+async fn an_agent_is_added_to_a_channel_answers_there_and_is_removed() {
+    let computer = Computer::new().await;
+    computer.add_practice_runtime().await;
+    assert_has!(computer.ok(&["channel", "list"]).await, "beehive channel create NAME");
+    let agent = computer.start_agent("Scout", "practice", &[]).await;
+    let plans = computer.json(&["channel", "create", " #Big Plans ", "--private"]).await;
+    computer.ok(&["channel", "create", "general"]).await;
+    assert_has!(computer.ok(&["channel", "add", "big plans", "scout"]).await, "is now in");
+    assert_eq!(
+        computer.json(&["channel", "add", plans["id"].as_str().unwrap(), "Scout"]).await["changed"],
+        false
+    );
+    assert_has!(computer.ok(&["ask", "scout", "hello", "--channel", "big plans"]).await, "hello");
+    computer.ask("scout", "a DM is no channel to list").await;
+
+    let listed = async || {
+        let all = computer.json(&["channel", "list"]).await;
+        let row = |channel: &Value| json!([channel["name"], channel["private"], channel["agents"]]);
+        Value::from_iter(all.as_array().unwrap().iter().map(row))
+    };
+    assert_eq!(listed().await, json!([["Big Plans", true, ["Scout"]], ["general", false, []]]));
+    assert_has!(
+        computer.ok(&["channel", "remove", "#BIG PLANS", &agent.hex()]).await,
+        "no longer in"
+    );
+    assert_has!(computer.ok(&["channel", "remove", "big plans", "scout"]).await, "was not in");
+    assert_eq!(listed().await, json!([["Big Plans", true, []], ["general", false, []]]));
+
+    computer.ok(&["channel", "add", "big plans", "scout"]).await;
+    assert_has!(computer.ok(&["ask", "scout", "back", "--channel", "big plans"]).await, "back");
+    assert_has!(
+        computer.fails(&["channel", "add", "lobby", "scout"]).await,
+        "`lobby`",
+        "beehive channel list"
+    );
+    assert_has!(
+        computer.fails(&["channel", "add", "general", "nobody"]).await,
+        "`nobody`",
+        "beehive agent list"
+    );
+}
+
+#[tokio::test]
+async fn a_bad_or_repeated_name_makes_no_channel_and_a_strange_one_stays_text() {
+    let computer = Computer::new().await;
+    let (longest, nsec) =
+        ("é".repeat(channels::NAME_LIMIT), Keys::generate().secret_key().to_bech32().unwrap());
+    computer.ok(&["channel", "create", &longest]).await;
+    assert_has!(computer.fails(&["channel", "create", &longest.to_uppercase()]).await, "already");
+    for name in ["", " # ", "two\nlines", "\u{1b}[2J", &format!("{longest}x"), &nsec] {
+        let error = computer.fails(&["channel", "create", name]).await;
+        assert!(error.contains("cannot be a channel's name") && !error.contains(&nsec), "{error}");
+    }
+    channels::create(&computer.owner().await.link, "from\nelsewhere\u{1b}[2J").await.unwrap();
+    let table = computer.ok(&["channel", "list"]).await;
+    assert_has!(table, "from elsewhere\u{fffd}[2J");
+    assert_eq!(table.lines().count(), 3, "{table}");
+}
+
+/// macOS takes authorities from its Keychain alone.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn an_agent_answers_over_tls_also_after_a_cut_and_a_new_start() {
+    let (server, proxy, mut computer) =
+        (Computer::blank(), super::network::Proxy::tls().await, Computer::blank());
+    let (_relay, printed) = relay(&server, &["--url", &proxy.url]).await;
+    let address = printed["address"].as_str().unwrap().parse().unwrap();
+    proxy.plug(address);
+    computer.init(&["--relay", &proxy.url]).await;
+    assert_has!(computer.fails(&["channel", "list"]).await, "certificate", "SSL_CERT_FILE");
+
+    let authority = computer.write("authority.pem", &proxy.certificate);
+    computer.env.push(("SSL_CERT_FILE", authority.into()));
+    computer.add_practice_runtime().await;
+    computer.start_agent("scout", "practice", &[]).await;
+    for name in ["one", "two"] {
+        computer.ok(&["channel", "create", name]).await;
+        computer.ok(&["channel", "add", name, "scout"]).await;
+        assert_has!(computer.ok(&["ask", "scout", "hello", "--channel", name]).await, "hello");
+    }
+    proxy.plug(address);
+    assert_has!(computer.ask("scout", "after the cut").await, "after the cut");
+    computer.ok(&["agent", "stop", "scout"]).await;
+    computer.ok(&["agent", "start", "scout"]).await;
+    assert_has!(computer.ask("scout", "once more").await, "once more");
 }

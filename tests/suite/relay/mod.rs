@@ -14,10 +14,8 @@ mod wraps;
 use beehive::relay::{Heard, Subscription};
 use nostr::Event;
 
-use crate::support::PATIENCE;
-
 async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("it never happened")
+    crate::support::soon("the next step on the socket", future).await
 }
 
 async fn next_event(subscription: &mut Subscription) -> Event {

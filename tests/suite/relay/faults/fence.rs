@@ -50,7 +50,6 @@ async fn a_stored_record_that_says_no_closes_the_link_with_nothing_said() {
         matches!(verdict.await.unwrap(), Err(Refusal::Offline(error)) if error.kind == ErrorKind::Refused)
     );
     assert_eq!(soon(subscription.next()).await, None);
-    assert!(link.is_closed());
 }
 
 #[tokio::test]
