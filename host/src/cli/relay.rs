@@ -34,6 +34,7 @@ impl Args {
         let mut terminate = signal(SignalKind::terminate()).context("cannot watch for signals")?;
         let mut interrupt = signal(SignalKind::interrupt()).context("cannot watch for signals")?;
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+        crate::service::raise_file_limit();
         let server = Server::start_with(self.listen, &layout.relay_database(), options).await?;
         let (url, address) = (server.url(), server.address());
         terminal.show(&json!({ "url": url, "address": address }), || url.to_string())?;
