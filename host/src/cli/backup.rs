@@ -1,27 +1,69 @@
 //! `beehive backup` and `restore`.
 
+use std::path::PathBuf;
+
+use secrecy::ExposeSecret;
+
+use super::Terminal;
+use super::terminal::fields;
+use crate::client::Client;
+use crate::client::backup::Contents;
+use crate::model::text::list;
+use crate::model::{Error, Result, Secrets};
+use crate::store::Layout;
+
 #[derive(clap::Args)]
-pub struct Backup {}
+#[command(after_help = "The passphrase comes from a hidden prompt, or from standard input.")]
+pub struct Backup {
+    /// A new file, or an earlier backup to replace
+    file: PathBuf,
+}
 
 impl Backup {
-    pub async fn run(
-        self,
-        _: crate::store::Layout,
-        _: &super::Terminal,
-    ) -> crate::model::Result<()> {
-        Err(crate::model::Error::system("this command is not built yet"))
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        let client = Client::open(layout)?;
+        client.can_back_up(&self.file).await?;
+        let passphrase = terminal.hidden("A passphrase for the backup")?;
+        if terminal.is_interactive()
+            && terminal.hidden("The same again")?.expose_secret() != passphrase.expose_secret()
+        {
+            return Err(Error::invalid(
+                "the passphrases differ",
+                "run `beehive backup FILE` again",
+            ));
+        }
+        let contents = client.backup(&self.file, &passphrase).await?;
+        terminal.show(&contents, || {
+            let left_out = "Workspaces, agents' homes and installed harnesses are not in it.";
+            format!("Saved {}\n{}{left_out}", contents.file.display(), describe(&contents))
+        })
     }
 }
 
 #[derive(clap::Args)]
-pub struct Restore {}
+#[command(after_help = "The passphrase comes from a hidden prompt, or from standard input.")]
+pub struct Restore {
+    /// What `beehive backup` wrote
+    file: PathBuf,
+    /// Where secrets are kept [default: as on the host that was backed up]
+    #[arg(long, ignore_case = true)]
+    secrets: Option<Secrets>,
+}
 
 impl Restore {
-    pub async fn run(
-        self,
-        _: crate::store::Layout,
-        _: &super::Terminal,
-    ) -> crate::model::Result<()> {
-        Err(crate::model::Error::system("this command is not built yet"))
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        Client::can_restore(&layout, &self.file)?;
+        let passphrase = terminal.hidden("The backup's passphrase")?;
+        let contents = Client::restore(&layout, &self.file, &passphrase, self.secrets).await?;
+        terminal.show(&contents, || {
+            let next = "Every agent is stopped. Stop the old host for good, run `beehive doctor`, \
+                        then `beehive agent start NAME`.";
+            format!("Restored {}\n{}{next}", layout.root().display(), describe(&contents))
+        })
     }
+}
+
+fn describe(contents: &Contents) -> String {
+    let Contents { host, agents, secrets, .. } = contents;
+    fields([("Host", list(host)), ("Agents", list(agents)), ("Secrets", secrets.to_string())])
 }

@@ -1,1 +1,322 @@
-//! Finding faults, each with its fix.
+//! Checks a state folder and all that it depends on. It repairs nothing.
+
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::Serialize;
+
+use super::Client;
+use crate::discovery::State;
+use crate::keeper::{Confinement, Launcher, Mark, Sandbox, Spec, confinement};
+use crate::model::provider::Provider;
+use crate::model::runtime::Runtime;
+use crate::model::text::{line, list};
+use crate::model::{Attestation, Context, Error, ErrorKind, Key, Result, Settings, Workspace};
+use crate::relay::{self, AUTH_WINDOW, Link};
+use crate::service::Status;
+use crate::store::Layout;
+
+/// Free bytes under which the state folder's disk is reported.
+const LOW_SPACE: u64 = 100 << 20;
+const TRIAL_LIMIT: Duration = Duration::from_secs(30);
+const RESTORE: &str = "move the state folder aside, then run `beehive restore FILE` with a backup";
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub subject: String,
+    pub verdict: Verdict,
+    pub detail: String,
+    /// None when all is well.
+    pub fix: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Ok,
+    /// Agents can answer all the same.
+    Warning,
+    Fault,
+}
+
+crate::model::display_as_value!(Verdict);
+
+impl Finding {
+    fn of(subject: impl Into<String>, outcome: Result<String>) -> Self {
+        let (verdict, detail, fix) = match outcome {
+            Ok(detail) => (Verdict::Ok, detail, None),
+            Err(error) => (Verdict::Fault, error.message, Some(error.hint)),
+        };
+        Self { subject: subject.into(), verdict, detail, fix }
+    }
+
+    fn warning(
+        subject: impl Into<String>,
+        detail: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self {
+            subject: subject.into(),
+            verdict: Verdict::Warning,
+            detail: detail.into(),
+            fix: Some(fix.into()),
+        }
+    }
+}
+
+/// A fault in one check hides none of the others, unless they need the database.
+pub async fn examine(layout: Layout) -> Vec<Finding> {
+    let open = || {
+        let client = Client::open(layout.clone())?;
+        client.store.check()?;
+        Ok((client.store.settings()?, client))
+    };
+    let (settings, client) = match open() {
+        Ok(opened) => opened,
+        Err(error) => return vec![Finding::of("state", Err(error)), sandbox(&layout).await],
+    };
+    let mut findings = vec![state(&layout)];
+    let mut add = |subject, found: Result<Vec<Finding>>| {
+        findings.extend(found.unwrap_or_else(|error| vec![Finding::of(subject, Err(error))]));
+    };
+    add("secrets", client.examine_secrets(&settings).await);
+    let status = Client::service_status(&layout).await;
+    let relay_is_off = settings.embedded && matches!(status, Ok(None));
+    if settings.host.is_some() {
+        add("service", status.map(|status| vec![service(status)]));
+    }
+    if relay_is_off {
+        add(
+            "relay",
+            Ok(vec![Finding::of("relay", Ok("embedded; it starts with the service".into()))]),
+        );
+    } else {
+        add("relay", client.examine_relay(&settings).await);
+    }
+    if settings.host.is_some() {
+        let (harnesses, providers) =
+            tokio::join!(client.examine_harnesses(), client.examine_providers());
+        add("harnesses", harnesses);
+        add("providers", providers);
+        add("workspaces", client.examine_workspaces());
+        findings.push(sandbox(&layout).await);
+    }
+    findings
+}
+
+impl Client {
+    async fn examine_secrets(&self, settings: &Settings) -> Result<Vec<Finding>> {
+        let vault = self.vault()?;
+        vault.health().await?;
+        let own = settings
+            .host
+            .as_ref()
+            .map_or(("the owner", settings.owner), |host| ("the host", host.key));
+        let agents = self
+            .store
+            .slots()?
+            .into_iter()
+            .map(|slot| (format!("agent {}", slot.name), slot.agent));
+        let mut findings = Vec::new();
+        for (name, key) in [(own.0.to_owned(), own.1)].into_iter().chain(agents) {
+            if let Err(error) = vault.keys(key).await {
+                let is_lost = matches!(error.kind, ErrorKind::NotFound | ErrorKind::System);
+                let error = if is_lost { error.with_hint(RESTORE) } else { error };
+                findings.push(Finding::of(format!("key of {name}"), Err(error)));
+            }
+        }
+        if findings.is_empty() {
+            let detail = format!("{} in the {} store", vault.list()?.len(), settings.secrets);
+            findings.push(Finding::of("secrets", Ok(detail)));
+        }
+        Ok(findings)
+    }
+
+    async fn examine_relay(&self, settings: &Settings) -> Result<Vec<Finding>> {
+        let (url, vault) = (&settings.relay, self.vault()?);
+        let description = relay::describe(url).await?;
+        let mut findings = vec![Finding::of("relay", Ok(format!("{url} is {}", description.name)))];
+        findings.push(clock(description.clock_offset_seconds));
+        let mut callers: Vec<(String, Key, Option<Attestation>)> =
+            vec![("the owner".into(), settings.owner, None)];
+        callers.extend(
+            settings.host.clone().map(|host| ("the host".into(), host.key, host.attestation)),
+        );
+        // One stands for all, since the relay admits agents by their owner.
+        let agent = self.store.slots()?.into_iter().next();
+        callers.extend(
+            agent.map(|slot| (format!("agent {}", slot.name), slot.agent, Some(slot.attestation))),
+        );
+        for (name, key, attestation) in callers {
+            // The owner's key may be elsewhere, and any other has its own finding.
+            if let Ok(keys) = vault.keys(key).await {
+                let admitted = Link::open(url.clone(), keys, attestation).ready().await;
+                findings.push(Finding::of(
+                    format!("admission of {name}"),
+                    admitted.map(|()| "signed in".into()),
+                ));
+            }
+        }
+        Ok(findings)
+    }
+
+    /// Those that a runtime uses must be available; the rest may be absent.
+    async fn examine_harnesses(&self) -> Result<Vec<Finding>> {
+        let (reports, skipped) = self.harnesses().await?;
+        let skipped = skipped
+            .into_iter()
+            .map(|one| Finding::warning(one.name, one.error.message, one.error.hint));
+        let mut findings: Vec<_> = skipped.collect();
+        let runtimes = self.store.list::<Runtime>()?.into_iter().filter(|runtime| !runtime.retired);
+        let used: std::collections::BTreeSet<_> = runtimes.map(|runtime| runtime.harness).collect();
+        for id in &used {
+            let outcome = match reports
+                .iter()
+                .find(|report| report.id.eq_ignore_ascii_case(id.as_str()))
+            {
+                Some(report) if report.state == State::Available => Ok(report
+                    .version
+                    .as_ref()
+                    .map_or("available".into(), |version| format!("version {version}"))),
+                Some(report) => {
+                    Err(Error::not_found(&report.detail, report.fix.clone().unwrap_or_default()))
+                }
+                None => Err(Error::not_found("no contract knows it", "run `beehive plugin list`")),
+            };
+            findings.push(Finding::of(format!("harness {id}"), outcome));
+        }
+        if used.is_empty() {
+            let available = reports.iter().filter(|report| report.state == State::Available);
+            let detail = format!(
+                "no runtime uses one yet; available: {}",
+                list(available.map(|report| &report.id))
+            );
+            findings.push(Finding::warning(
+                "harnesses",
+                detail,
+                "run `beehive harness list`, then `beehive runtime add`",
+            ));
+        }
+        Ok(findings)
+    }
+
+    async fn examine_providers(&self) -> Result<Vec<Finding>> {
+        let examine = async |Provider { name, .. }| {
+            let subject = format!("provider {name}");
+            match self.check_provider(&name).await {
+                Ok(None) => Finding::of(subject, Ok("it accepts the credential".into())),
+                Ok(Some(why)) => {
+                    let fix = format!(
+                        "check that it is up and that its URL is right, then run `beehive provider models {name}`"
+                    );
+                    Finding::warning(subject, why, fix)
+                }
+                Err(error) => Finding::of(subject, Err(error)),
+            }
+        };
+        Ok(join_all(self.store.list()?.into_iter().map(examine)).await)
+    }
+
+    fn examine_workspaces(&self) -> Result<Vec<Finding>> {
+        let examine = |Workspace { name, path, .. }| {
+            let outcome = if path.is_dir() && path.canonicalize().is_ok_and(|real| real == path) {
+                Ok(path.display().to_string())
+            } else {
+                let message = format!("{} is gone, or has become a link", path.display());
+                Err(Error::not_found(
+                    message,
+                    format!("put it back, or run `beehive workspace remove {name}`"),
+                ))
+            };
+            Finding::of(format!("workspace {name}"), outcome)
+        };
+        Ok(self.store.list()?.into_iter().map(examine).collect())
+    }
+}
+
+fn state(layout: &Layout) -> Finding {
+    let root = layout.root().display();
+    let measure = || {
+        let mode =
+            layout.root().metadata().context("cannot read the state folder")?.permissions().mode();
+        if mode & 0o077 != 0 {
+            return Err(Error::refused(
+                format!("other users have access to {root}"),
+                "run `chmod 700` on that folder",
+            ));
+        }
+        let disk = nix::sys::statvfs::statvfs(layout.root()).context("cannot measure the disk")?;
+        Ok(u128::from(disk.blocks_available()) * u128::from(disk.fragment_size()))
+    };
+    match measure() {
+        Ok(free) if free < LOW_SPACE.into() => Finding::warning(
+            "state",
+            format!("{root} has {} MiB free", free >> 20),
+            "free some space on its disk",
+        ),
+        measured => {
+            Finding::of("state", measured.map(|_| format!("{root}, with a whole database")))
+        }
+    }
+}
+
+fn service(status: Option<Status>) -> Finding {
+    match status {
+        None => Finding::warning(
+            "service",
+            "it is stopped",
+            "run `beehive service start`, or `beehive service install`",
+        ),
+        Some(Status { catalog_error: Some(error), .. }) => Finding::of("service", Err(error)),
+        Some(Status { version, .. }) if version != env!("CARGO_PKG_VERSION") => Finding::warning(
+            "service",
+            format!("it runs version {version}, not this one"),
+            "run `beehive service stop`, then `beehive service start`",
+        ),
+        Some(Status { connection: relay::LinkState::Down(error), .. }) => {
+            Finding::of("service", Err(error))
+        }
+        Some(_) => Finding::of("service", Ok("it is running".into())),
+    }
+}
+
+fn clock(offset: i64) -> Finding {
+    let (seconds, side) = (offset.unsigned_abs(), if offset > 0 { "behind" } else { "ahead of" });
+    let detail = format!("{seconds} s {side} the relay's, which allows {AUTH_WINDOW} s");
+    let fix = "set the clock (on Linux, run `timedatectl set-ntp true`)";
+    match seconds {
+        AUTH_WINDOW.. => Finding::of("clock", Err(Error::refused(detail, fix))),
+        _ if seconds >= AUTH_WINDOW / 2 => Finding::warning("clock", detail, fix),
+        _ => Finding::of("clock", Ok("it agrees with the relay's".into())),
+    }
+}
+
+/// Has a confined shell try to open the database, rather than take the kernel's word.
+async fn sandbox(layout: &Layout) -> Finding {
+    let spec = Spec {
+        program: "/bin/sh".into(),
+        args: vec!["-c".into(), r#"! (: < "$0")"#.into(), layout.database().into()],
+        env: Vec::new(),
+        cwd: "/".into(),
+        mark: Mark::random(),
+        sandbox: Some(Sandbox::default()),
+    };
+    let trial = Launcher::current().hiding(layout).output(spec, TRIAL_LIMIT, 4096).await;
+    let elsewhere = "run the host on Linux 6.12 or later with Landlock and user namespaces (docs/sandbox.md says how)";
+    let fail = |why| Finding::of("sandbox", Err(Error::refused(why, elsewhere)));
+    match (trial, confinement()) {
+        (Err(error), _) => fail(error.message),
+        (Ok(trial), held) if held.is_on() && !trial.success => {
+            fail(format!("it does not hide the state folder {}", line(&trial.stderr, 200)))
+        }
+        (_, Confinement::Full) => {
+            Finding::of("sandbox", Ok("full, so tools run without asking by default".into()))
+        }
+        (_, held) => Finding::warning(
+            "sandbox",
+            format!("{held}; the owner is asked about tools by default"),
+            elsewhere,
+        ),
+    }
+}

@@ -1,1 +1,0 @@
-//! Backing up a state folder, and restoring one.
