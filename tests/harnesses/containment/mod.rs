@@ -1,1 +1,70 @@
+//! Real harnesses under keepers and in the sandbox. These tests need Linux with a
+//! full sandbox, and git, curl and systemd-analyze.
+#![cfg(target_os = "linux")]
 
+#[path = "../../suite/service/host.rs"]
+mod host;
+mod machine;
+#[path = "../../suite/containment/processes.rs"]
+pub mod processes;
+mod sandbox;
+mod stopping;
+#[path = "../../suite/containment/system.rs"]
+pub mod system;
+#[path = "../../suite/containment/targets.rs"]
+mod targets;
+
+use beehive::provider::loopback::Loopback;
+
+use crate::support::Computer;
+
+/// Makes a module for each harness, with a test of each named system from `$test(harness)`.
+#[macro_export]
+macro_rules! with_each_harness {
+    ($test:ident: $($system:ident),+) => {
+        mod $test {
+            $crate::with_each_harness!(@one $test claude: $($system),+);
+            $crate::with_each_harness!(@one $test codex: $($system),+);
+            $crate::with_each_harness!(@one $test goose: $($system),+);
+            $crate::with_each_harness!(@one $test pi: $($system),+);
+        }
+    };
+    (@one $test:ident $harness:ident: $($system:ident),+) => {
+        async fn $harness() {
+            super::$test(stringify!($harness)).await;
+        }
+        $crate::on_systems!($harness: $($system),+);
+    };
+}
+
+/// A host whose stopped agent `bee` runs `harness` in the folder `work`, which has the `attempt` program.
+async fn bench(mut computer: Computer, harness: &str) -> (Computer, Loopback) {
+    computer.give_real_harnesses();
+    let provider = Loopback::start("the-key").await.unwrap();
+    let (kind, model) =
+        if harness == "codex" { ("openai", "gpt-5.5") } else { ("anthropic", "claude-sonnet-4-5") };
+    computer
+        .run(&["provider", "add", "p", "--kind", kind, "--url", &provider.url()], "the-key")
+        .await
+        .ok();
+    computer
+        .ok(&["runtime", "add", "r", "--harness", harness, "--provider", "p", "--model", model])
+        .await;
+    std::fs::create_dir(computer.path("work")).unwrap();
+    processes::build_attempt(&computer.path("work")).await;
+    computer.ok(&["workspace", "add", "work", "work"]).await;
+    computer
+        .ok(&[
+            "agent",
+            "add",
+            "bee",
+            "--runtime",
+            "r",
+            "--workspace",
+            "work",
+            "--permissions",
+            "allow",
+        ])
+        .await;
+    (computer, provider)
+}

@@ -1,6 +1,7 @@
 /* What a shell cannot try by itself. `attempt VERB [TARGET]` exits 0 if it worked. */
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <net/if.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -65,6 +66,12 @@ static int own_terminal(void) {
     return master < 0 || unlockpt(master) ? -1 : open(ptsname(master), O_RDWR | O_NOCTTY);
 }
 
+/* A new network namespace starts with its loopback down. */
+static int raise_loopback(void) {
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    return ioctl(socket(AF_INET, SOCK_DGRAM, 0), SIOCSIFFLAGS, &request);
+}
+
 static long attempt(const char *verb, const char *target) {
     if (!strcmp(verb, "connect")) return reach(target, 0, 0);
     if (!strcmp(verb, "abstract")) return reach(target, 1, 0);
@@ -76,6 +83,7 @@ static long attempt(const char *verb, const char *target) {
     if (!strcmp(verb, "limit")) return set_limit(atoi(target), RLIMIT_NOFILE);
     if (!strcmp(verb, "mark")) return set_limit(0, RLIMIT_LOCKS);
     if (!strcmp(verb, "terminal")) return own_terminal();
+    if (!strcmp(verb, "loopback")) return raise_loopback();
     if (!strcmp(verb, "type")) return ioctl(0, TIOCSTI, "x");
     /* In this process's own keyring, which ends with it. */
     if (!strcmp(verb, "key")) return syscall(SYS_add_key, "user", "attempt", "x", 1, -2);

@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::Place;
-use super::targets::{bystander, is_held};
+use super::processes::{bystander, is_held, parent};
 use crate::support::{Computer, PATIENCE};
 use crate::{assert_has, on_systems};
 
@@ -28,10 +28,6 @@ fn keeper_of(pipes: &Pipes) -> Pid {
     use std::os::fd::AsRawFd;
     let input = |process: &Path, number: i32| process.join(format!("fd/{number}")).read_link().ok();
     let pipe = input(Path::new("/proc/self"), pipes.stdin.as_raw_fd());
-    let parent = |pid: i32| -> i32 {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        status.split_once("PPid:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
-    };
     let shell = Path::new("/proc")
         .read_dir()
         .unwrap()

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod keeper;
+pub mod processes;
 mod sandbox;
 pub mod system;
 pub mod targets;
@@ -33,7 +34,7 @@ impl Place {
             std::fs::create_dir_all(folder).unwrap();
         }
         place.sandbox = Some(Sandbox { write, ..Sandbox::default() });
-        targets::build_attempt(&place.workspace()).await;
+        processes::build_attempt(&place.workspace()).await;
         place
     }
 

@@ -7,7 +7,8 @@ use beehive::store::files::write_private;
 use landlock::{AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
 
 use super::Place;
-use super::targets::{BUILD, Targets, bystander, try_to};
+use super::processes::{BUILD, bystander};
+use super::targets::{Targets, try_to};
 use crate::{assert_has, on_systems};
 
 async fn what_is_hidden_is_refused() {
@@ -172,3 +173,25 @@ async fn the_claim_matches_the_system() {
     }
 }
 on_systems!(the_claim_matches_the_system: as_is, unprivileged, without_namespaces, without_landlock);
+
+#[tokio::test]
+async fn a_sign_in_has_the_terminal_but_cannot_type_into_it() {
+    const ON_A_TERMINAL: &str = "BEEHIVE_TEST_TERMINAL";
+    if std::env::var_os(ON_A_TERMINAL).is_none() {
+        let terminal = nix::pty::openpty(None, None).unwrap();
+        let mut again = std::process::Command::new("setsid");
+        again
+            .args(["--ctty", "--wait"])
+            .arg(std::env::current_exe().unwrap())
+            .args(["--nocapture", "a_sign_in_has"]);
+        nix::unistd::write(&terminal.master, b"the-code\n").unwrap();
+        let output = again.env(ON_A_TERMINAL, "1").stdin(terminal.slave).output().unwrap();
+        let output = String::from_utf8_lossy(&output.stdout);
+        assert!(output.contains("type: refused") || !confinement().is_on(), "{output}");
+        return assert_has!(output, "got the-code", " 1 passed");
+    }
+    let place = Place::new().await;
+    let script =
+        "read -r code < /dev/tty; echo got $code\n".to_owned() + &try_to("type", "./attempt type");
+    assert!(place.launcher().interactive(place.shell(&script)).await.unwrap().success());
+}

@@ -23,6 +23,8 @@ pub struct System {
     pub unprivileged: bool,
     /// Calls that fail, as a container's filter makes them.
     pub forbidden: &'static [i64],
+    /// The test is root of its own mounts and network.
+    pub apart: bool,
 }
 
 pub const NO_NAMESPACES: &[i64] = &[libc::SYS_unshare];
@@ -46,22 +48,26 @@ macro_rules! on_systems {
 impl System {
     pub fn named(name: &str) -> Self {
         let (unprivileged, forbidden) = match name {
-            "as_is" => (false, &[][..]),
-            "without_namespaces" => (false, NO_NAMESPACES),
+            "as_is" | "apart" => (false, &[][..]),
+            "without_namespaces" | "apart_without_namespaces" => (false, NO_NAMESPACES),
             "without_landlock" => (false, &[libc::SYS_landlock_create_ruleset][..]),
             "unprivileged" => (true, &[][..]),
             "unprivileged_without_namespaces" => (true, NO_NAMESPACES),
             _ => panic!("there is no system {name}"),
         };
-        Self { unprivileged, forbidden }
+        Self { unprivileged, forbidden, apart: name.starts_with("apart") }
     }
 
     /// Whether the caller is to run `test`. If not, it has passed in another process.
     pub fn is_here(self, test: &'static str) -> bool {
-        if std::env::var_os(INSIDE).is_some() || (!self.unprivileged && self.forbidden.is_empty()) {
+        if std::env::var_os(INSIDE).is_some() {
+            self.forbid();
             return true;
         }
-        // A filter and a mount namespace belong to one thread and its children.
+        if !self.unprivileged && !self.apart && self.forbidden.is_empty() {
+            return true;
+        }
+        // A mount namespace belongs to one thread and its children.
         let output =
             std::thread::spawn(move || self.command(test).output().unwrap()).join().unwrap();
         let text =
@@ -70,15 +76,24 @@ impl System {
         false
     }
 
+    fn forbid(self) {
+        let rules = self.forbidden.iter().map(|call| (*call, Vec::new())).collect();
+        let (refuse, machine) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH);
+        let filter =
+            SeccompFilter::new(rules, SeccompAction::Allow, refuse, machine.try_into().unwrap());
+        seccompiler::apply_filter_all_threads(&BpfProgram::try_from(filter.unwrap()).unwrap())
+            .unwrap();
+    }
+
     fn command(self, test: &str) -> Command {
         let tests = std::env::current_exe().unwrap();
-        let mut command = Command::new(&tests);
+        let mut command = Command::new(if self.apart { Path::new("unshare") } else { &tests });
+        if self.apart {
+            command.args(["--user", "--map-root-user", "--mount", "--net"]).arg(&tests);
+        }
         command.args(["--exact", test.split_once("::").unwrap().1]).env(INSIDE, "1");
         if self.unprivileged && nix::unistd::geteuid().is_root() {
-            let inside = repository().read_dir().unwrap().map(|entry| entry.unwrap().path());
-            open_the_way(
-                inside.filter(|path| path.is_dir()).chain([tests, BEEHIVE.into()]).collect(),
-            );
+            open_the_way(needed(tests));
             command
                 .uid(NOBODY)
                 .gid(NOBODY)
@@ -86,46 +101,68 @@ impl System {
                 .env("HOME", "/nonexistent")
                 .env("TMPDIR", "/tmp");
         }
-        if !self.forbidden.is_empty() {
-            let rules = self.forbidden.iter().map(|call| (*call, Vec::new())).collect();
-            let (refuse, machine) =
-                (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH);
-            let filter = SeccompFilter::new(
-                rules,
-                SeccompAction::Allow,
-                refuse,
-                machine.try_into().unwrap(),
-            );
-            seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
-        }
         command
     }
 }
 
-/// A checkout may lie in root's home. This thread then gets a view of that folder which shows `paths` to all.
+/// The binaries, and the real harnesses with their Node if those are installed. Parents come first.
+fn needed(tests: PathBuf) -> Vec<PathBuf> {
+    let within =
+        |folder: &Path| folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
+    let mut paths = vec![tests, BEEHIVE.into()];
+    if let Ok(installs) = repository().join(".harnesses").canonicalize() {
+        paths.extend([repository().join(".harnesses"), installs.clone()]);
+        paths.extend(
+            installs.join("bin/node").canonicalize().unwrap().ancestors().nth(2).map(PathBuf::from),
+        );
+        for current in within(&installs.join("managed")).map(|harness| harness.join("current")) {
+            paths.extend(within(&current.canonicalize().unwrap()));
+            paths.push(current);
+        }
+    }
+    paths
+}
+
+/// Root's home and its installs are closed to others. This thread gets a view of
+/// each such folder that has only `paths` in it, and is open.
 fn open_the_way(paths: Vec<PathBuf>) {
     let is_closed = |folder: &&Path| folder.metadata().is_ok_and(|about| about.mode() & 1 == 0);
     let closed = |path: &Path| path.ancestors().skip(1).filter(is_closed).last().map(PathBuf::from);
-    let paths: Vec<_> = paths.into_iter().filter_map(|path| Some((closed(&path)?, path))).collect();
+    let paths: Vec<_> = paths.into_iter().filter(|path| closed(path).is_some()).collect();
     if paths.is_empty() {
         return;
     }
     let none = None::<&str>;
     unshare(CloneFlags::CLONE_NEWNS).unwrap();
     mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
-    let files: Vec<_> = paths.iter().map(|(_, path)| File::open(path).unwrap()).collect();
-    for ((folder, path), file) in paths.iter().zip(files) {
-        if closed(path).is_some() {
-            mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::empty(), Some("mode=755"))
-                .unwrap();
+    let opened: Vec<_> =
+        paths.iter().map(|path| (path.read_link(), File::open(path).unwrap())).collect();
+    for (path, (target, file)) in paths.iter().zip(opened) {
+        if let Some(folder) = closed(path) {
+            cover(&folder, "mode=755");
         }
-        if file.metadata().unwrap().is_dir() {
-            std::fs::create_dir_all(path).unwrap();
-        } else if !path.exists() {
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            File::create(path).unwrap();
+        if path.symlink_metadata().is_ok() {
+            continue;
         }
-        let source = format!("/proc/self/fd/{}", file.as_raw_fd());
-        mount(Some(source.as_str()), path, none, MsFlags::MS_BIND | MsFlags::MS_REC, none).unwrap();
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let (source, about) =
+            (format!("/proc/self/fd/{}", file.as_raw_fd()), file.metadata().unwrap());
+        match target {
+            Ok(target) => std::os::unix::fs::symlink(target, path).unwrap(),
+            _ if about.mode() & 0o004 == 0 => {
+                std::fs::write(path, std::fs::read(source).unwrap()).unwrap()
+            }
+            _ => {
+                if about.is_dir() { std::fs::create_dir(path) } else { std::fs::write(path, "") }
+                    .unwrap();
+                mount(Some(source.as_str()), path, none, MsFlags::MS_BIND | MsFlags::MS_REC, none)
+                    .unwrap();
+            }
+        }
     }
+}
+
+/// Puts an empty file system over `folder`, for a caller with mounts of its own.
+pub fn cover(folder: &Path, options: &str) {
+    mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::empty(), Some(options)).unwrap();
 }

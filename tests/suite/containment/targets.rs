@@ -3,48 +3,10 @@
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use beehive::keeper::Confinement;
 use beehive::store::files::write_private;
 use tempfile::NamedTempFile;
-use tokio::process::{Child, Command};
-
-const SOURCE: &str = include_str!("attempt.c");
-/// Turns the `attempt.c` of the current folder into `attempt`.
-pub const BUILD: &str = "cc -Wall -Wextra -Werror -o attempt attempt.c";
-
-pub fn write_source(folder: &Path) {
-    std::fs::write(folder.join("attempt.c"), SOURCE).unwrap();
-}
-
-pub async fn build_attempt(folder: &Path) {
-    write_source(folder);
-    assert!(
-        Command::new("/bin/sh")
-            .args(["-c", BUILD])
-            .current_dir(folder)
-            .status()
-            .await
-            .unwrap()
-            .success()
-    );
-}
-
-/// Whether a process that `attempt detach` or `chain` left with this lock still lives.
-pub fn is_held(lock: &Path) -> bool {
-    std::fs::File::open(lock).is_ok_and(|file| file.try_lock().is_err())
-}
-
-/// A process of the same user that belongs to no agent.
-pub fn bystander() -> Child {
-    Command::new("/bin/cat")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .unwrap()
-}
 
 pub struct Attempt {
     pub name: &'static str,
