@@ -128,8 +128,10 @@ impl Launcher {
         let keeper = Keeper { stop: CancellationToken::new(), exit };
         let stop = keeper.stop.clone();
         tokio::spawn(async move {
-            let exit = attend(child, control, orders, mark, started, stop).await;
-            drop(cgroup);
+            let exit = {
+                let _limits = cgroup;
+                attend(child, control, orders, mark, started, stop).await
+            };
             ended.send_replace(Some(exit));
         });
         let started = start
