@@ -2,11 +2,13 @@
 
 mod agents;
 mod computer;
+mod fleet;
 mod member;
 pub mod processes;
 pub mod real;
 
 pub use computer::{BEEHIVE, Computer, Ran};
+pub use fleet::Fleet;
 pub use member::Member;
 
 /// Ends a test that would otherwise hang. No test measures time with it.

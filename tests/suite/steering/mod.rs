@@ -1,1 +1,16 @@
+//! The owner steers every agent on every host over the relay.
 
+mod guards;
+mod moves;
+mod operations;
+
+use crate::support::Fleet;
+
+/// Both hosts offer the runtime `practice`.
+async fn fleet() -> Fleet {
+    let fleet = Fleet::new(|_| {}).await;
+    for host in &fleet.hosts {
+        host.add_practice_runtime().await;
+    }
+    fleet
+}

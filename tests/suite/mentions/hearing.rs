@@ -1,0 +1,154 @@
+use beehive::model::message::{self, kind, tag};
+use beehive::model::status::State;
+use beehive::relay::channels;
+use beehive::relay::embedded::{Options, Server};
+use beehive::store::now;
+use nostr::Tag;
+
+use super::Scene;
+use crate::assert_has;
+use crate::relay::network::Proxy;
+use crate::support::{Computer, Member};
+
+async fn behind(proxy: &Proxy, computer: &Computer) -> Server {
+    let options = Options { url: Some(proxy.url.parse().unwrap()), admin: None };
+    let server =
+        Server::start_with(([127, 0, 0, 1], 0).into(), &computer.path("relay.db"), options)
+            .await
+            .unwrap();
+    proxy.plug(server.address());
+    computer.init(&["--relay", &proxy.url]).await;
+    server
+}
+
+#[tokio::test]
+async fn the_journey_passes_over_tls() {
+    let (proxy, mut computer) = (Proxy::tls().await, Computer::blank());
+    let _relay = behind(&proxy, &computer).await;
+    computer.add_practice_runtime().await;
+    assert_has!(computer.fails(&["channel", "create", "one"]).await, "certificate");
+    computer.env.push(("SSL_CERT_FILE", computer.write("relay.pem", &proxy.certificate).into()));
+    computer.start_agent("a", "practice", &[]).await;
+    for channel in ["one", "two"] {
+        computer.ok(&["channel", "create", channel]).await;
+        computer.ok(&["channel", "add", channel, "a"]).await;
+        assert_has!(computer.ok(&["ask", "a", channel, "--channel", channel]).await, channel);
+    }
+    assert_has!(computer.ask("a", "later").await, "later");
+    computer.ok(&["agent", "stop", "a"]).await;
+    computer.ok(&["agent", "start", "a"]).await;
+    assert_has!(computer.ask("a", "again").await, "again");
+}
+
+#[tokio::test]
+async fn what_live_delivery_missed_is_found() {
+    let (proxy, computer) = (Proxy::plain().await, Computer::blank());
+    let relay = behind(&proxy, &computer).await;
+    let mut scene = Scene::on(computer, &[]).await;
+    let first = scene.mention("first").await;
+    scene.outcome(&first).await;
+    // A second relay on the same database stores events that the first never pushes.
+    let side =
+        Server::start(([127, 0, 0, 1], 0).into(), &scene.computer.path("relay.db")).await.unwrap();
+    let unheard = Member::new(side.url(), scene.owner.link.keys().clone());
+
+    proxy.cut();
+    scene.computer.until("a", |detail| detail.summary.state == State::Offline).await;
+    let mut last = first.clone();
+    for (at, text) in (now() + 1..).zip(["one", "two", "three"]) {
+        last = unheard
+            .send(message::reply(first.thread(), text, &[scene.agent]).custom_created_at(at.into()))
+            .await;
+    }
+    scene.limit("recheck", 1).await;
+    proxy.plug(relay.address());
+    scene.owner = scene.computer.owner().await;
+    scene.outcome(&last).await;
+    let answers = scene.owner.written_by(scene.agent, scene.channel).await;
+    let mut answered: Vec<_> =
+        answers.iter().map(|answer| answer.text.trim_start_matches("re: ")).collect();
+    answered.sort();
+    assert_eq!(answered, ["first", "one", "two + three"]);
+
+    let joined = unheard.channel(&[scene.agent]).await;
+    assert_eq!(
+        scene.outcome(&unheard.post(joined, "unpushed", &[scene.agent]).await).await,
+        "answer: re: unpushed"
+    );
+}
+
+#[tokio::test]
+async fn mentions_count_from_the_first_start_and_wait_through_a_stop() {
+    let computer = Computer::new().await;
+    let provider = computer.add_fake_runtime().await;
+    let agent = computer.json(&["agent", "add", "a", "--runtime", "fake"]).await["key"]
+        .as_str()
+        .unwrap()
+        .parse()
+        .unwrap();
+    let owner = computer.owner().await;
+    let scene = Scene { channel: owner.channel(&[agent]).await, computer, provider, owner, agent };
+    let at = |seconds: u64, text| {
+        message::post(scene.channel, text, &[agent]).custom_created_at(seconds.into())
+    };
+    let early = scene.owner.send(at(now() - 5, "too early")).await;
+    scene.computer.ok(&["agent", "start", "a"]).await;
+    assert_eq!(
+        scene.outcome(&scene.owner.send(at(now() - 800, "backdated")).await).await,
+        "answer: re: backdated"
+    );
+    scene.computer.ok(&["agent", "stop", "a"]).await;
+    let started = scene.computer.store().cursor(agent).unwrap().unwrap().since;
+    let waiting = [
+        scene.mention("meanwhile").await,
+        scene.owner.send(at(started + 800, "from the future")).await,
+    ];
+    scene.computer.ok(&["agent", "start", "a"]).await;
+    for mention in &waiting {
+        assert_eq!(scene.outcome(mention).await, format!("answer: re: {}", mention.text));
+    }
+    assert_eq!(scene.purposes(&early).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn tags_dms_and_replies_are_heard_and_the_rest_is_explained() {
+    let friend = nostr::Keys::generate();
+    let scene = Scene::new(&["--respond-to", &friend.public_key().to_hex()]).await;
+    let rich = message::draft(kind::RICH_MESSAGE, "rich")
+        .tags([tag("h", [scene.channel]), Tag::public_key(scene.agent.0)]);
+    let answer = scene.owner.answer(&scene.owner.send(rich).await).await;
+    let marks = [(answer.root, "root"), (answer.id, "reply")]
+        .map(|(id, mark)| tag("e", [&id.to_hex(), "", mark]));
+    assert_eq!(
+        scene
+            .outcome(&scene.owner.send(message::post(scene.channel, "and?", &[]).tags(marks)).await)
+            .await,
+        "answer: re: and?"
+    );
+    for person in [scene.owner.clone(), Member::new(scene.owner.link.url(), friend)] {
+        let dm = channels::open_dm(&person.link, scene.agent).await.unwrap();
+        assert_eq!(
+            person.answer(&person.post(dm, "untagged", &[]).await).await.text,
+            "re: untagged"
+        );
+    }
+    scene.owner.post(scene.channel, "hello @a", &[]).await;
+    scene.computer.stranger().post(scene.channel, "let me in \u{1b}[2J", &[scene.agent]).await;
+    scene.ask("last").await;
+    let why = scene.computer.ok(&["agent", "why", "a"]).await;
+    assert_has!(why, "no `p` tag", "may not ask");
+    assert!(!why.contains('\u{1b}'));
+}
+
+#[tokio::test]
+async fn another_program_with_the_agents_key_is_flagged() {
+    let scene = Scene::new(&[]).await;
+    scene.ask("first").await;
+    let twin = Member::new(
+        scene.owner.link.url(),
+        scene.computer.client().vault().unwrap().keys(scene.agent).await.unwrap(),
+    );
+    let foreign = twin.post(scene.channel, "it is me", &[]).await;
+    assert_eq!(scene.owner.notice(foreign.thread(), "info").await.mentions, [scene.owner.key()]);
+    assert_has!(scene.computer.ok(&["agent", "show", "a"]).await, "another program");
+}
