@@ -9,3 +9,4 @@ mod plugins;
 mod providers;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod tools;

@@ -13,3 +13,4 @@ mod service;
 mod steering;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod workspace;

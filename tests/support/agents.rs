@@ -37,6 +37,30 @@ impl Computer {
         provider
     }
 
+    /// Adds the runtime `r`: the real Claude, on the provider that is returned.
+    pub async fn add_claude_runtime(&self) -> Loopback {
+        let provider = Loopback::start("the-real-key").await.unwrap();
+        self.run(
+            &["provider", "add", "p", "--kind", "anthropic", "--url", &provider.url()],
+            "the-real-key",
+        )
+        .await
+        .ok();
+        self.ok(&[
+            "runtime",
+            "add",
+            "r",
+            "--harness",
+            "claude",
+            "--provider",
+            "p",
+            "--model",
+            "claude-sonnet-5-5",
+        ])
+        .await;
+        provider
+    }
+
     /// A further runtime on `p`, whose harness reports one model and requests another.
     pub async fn add_fake_variant(&self, name: &str, reports: &str, requests: &str) {
         let executable = Path::new(BEEHIVE).with_file_name("examples/fake-harness");

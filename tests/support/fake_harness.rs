@@ -7,6 +7,8 @@
 //! its home, holding `crash`, `hang` or `no-load`, spoils the start-up.
 #![allow(clippy::unwrap_used)]
 
+mod mcp;
+
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
@@ -17,12 +19,18 @@ struct Harness {
     session: Value,
     prompt: String,
     profile: Value,
+    servers: Value,
     calls: u32,
 }
 
 fn main() {
-    let mut harness =
-        Harness { session: Value::Null, prompt: String::new(), profile: Value::Null, calls: 0 };
+    let mut harness = Harness {
+        session: Value::Null,
+        prompt: String::new(),
+        profile: Value::Null,
+        servers: Value::Null,
+        calls: 0,
+    };
     let start = std::fs::read_to_string(home("start")).unwrap_or_default();
     if start == "crash" {
         eprintln!("cannot start today");
@@ -47,6 +55,7 @@ fn main() {
             "session/new" | "session/load" => {
                 harness.calls += 1;
                 harness.profile = params["systemPrompt"]["content"][0]["text"].clone();
+                harness.servers = params["mcpServers"].clone();
                 harness.session = params["sessionId"].clone();
                 if harness.session.is_null() {
                     harness.session =
@@ -94,6 +103,13 @@ impl Harness {
             "session" => self.say(&self.session.to_string()),
             "token" => self.say(&variable("FAKE_TOKEN")),
             "nothing" => {}
+            "socket" => self.say(&self.servers[0]["args"][1].to_string().replace('"', "")),
+            "call" => self.say(&self.call(rest)),
+            "attached" => {
+                let paths = self.prompt.lines().filter_map(|line| line.strip_suffix(')')?.split_once("saved as "));
+                let texts: Vec<_> = paths.map(|(_, path)| std::fs::read_to_string(path).unwrap()).collect();
+                self.say(&format!("{texts:?} in {}", self.prompt));
+            }
             "model" => self.say(&ask_model()),
             "tool" => self.update(json!({ "sessionUpdate": "tool_call", "toolCallId": "t", "title": "a tool" })),
             "done" => self.update(json!({ "sessionUpdate": "tool_call_update", "toolCallId": "t", "status": "completed" })),
@@ -128,6 +144,21 @@ impl Harness {
             }
         }
         None
+    }
+
+    /// `SERVER TOOL ARGUMENTS`, where the server is a name or another worker's socket.
+    fn call(&self, words: &str) -> String {
+        let [server, tool, arguments] = words.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+            panic!("{words}")
+        };
+        let named = self.servers.as_array().unwrap().iter().find(|known| known["name"] == server);
+        let socket = named.map_or(server, |named| named["args"][1].as_str().unwrap());
+        mcp::call(
+            self.servers[0]["command"].as_str().unwrap(),
+            socket,
+            tool,
+            serde_json::from_str(arguments).unwrap(),
+        )
     }
 
     fn say(&mut self, text: &str) {

@@ -13,29 +13,46 @@ pub struct Fleet {
     pub hosts: [Computer; 2],
     pub keys: Keys,
     pub owner: Member,
-    pub relay: Server,
+    _embedded: Option<Server>,
 }
 
 impl Fleet {
     /// `equip` is given each host before its service starts.
     pub async fn new(equip: impl Fn(&mut Computer)) -> Self {
-        let (desk, keys) = (Computer::blank(), Keys::generate());
+        let desk = Computer::blank();
         let relay =
             Server::start(([127, 0, 0, 1], 0).into(), &desk.path("relay.db")).await.unwrap();
-        let url = relay.url().to_string();
-        desk.login(&keys, &url).await;
+        let fleet = Self::on(desk, &relay.url().to_string(), Keys::generate(), equip).await;
+        Self { _embedded: Some(relay), ..fleet }
+    }
+
+    /// On a relay that admits the owner, who can admit the hosts.
+    pub async fn on(desk: Computer, url: &str, keys: Keys, equip: impl Fn(&mut Computer)) -> Self {
+        desk.login(&keys, url).await;
         let mut hosts = [Computer::blank(), Computer::blank()];
         for (host, name) in hosts.iter_mut().zip(["north", "south"]) {
             let settings = host
-                .init(&["--name", name, "--owner", &Key::of(&keys).to_string(), "--relay", &url])
+                .init(&["--name", name, "--owner", &Key::of(&keys).to_string(), "--relay", url])
                 .await;
             equip(host);
-            host.ok(&["service", "start"]).await;
             let command: Vec<_> =
                 settings["pairing"].as_str().unwrap().split(' ').skip(1).collect();
-            assert_eq!(desk.json(&command).await["inventory"]["name"], name);
+            let pairing = desk.json(&command);
+            // The pairing command asks until the host, which it has just admitted, answers.
+            let (paired, _) = tokio::join!(pairing, host.ok(&["service", "start"]));
+            assert_eq!(paired["name"], name);
         }
-        Self { owner: Member::new(relay.url(), keys.clone()), desk, hosts, keys, relay }
+        super::soon("both hosts", async {
+            while desk.ok(&["host", "list"]).await.matches("online").count() < 2 {}
+        })
+        .await;
+        Self {
+            owner: Member::new(&url.parse().unwrap(), keys.clone()),
+            desk,
+            hosts,
+            keys,
+            _embedded: None,
+        }
     }
 }
 

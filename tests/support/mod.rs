@@ -3,12 +3,15 @@
 mod agents;
 mod computer;
 mod fleet;
+pub mod mcp;
+mod media;
 mod member;
 pub mod processes;
 pub mod real;
 
 pub use computer::{BEEHIVE, Computer, Ran};
 pub use fleet::Fleet;
+pub use media::Media;
 pub use member::Member;
 
 /// Ends a test that would otherwise hang. No test measures time with it.

@@ -6,9 +6,9 @@ use serde_json::{Map, Value, json};
 use crate::model::command::Card;
 use crate::model::directory::superseding;
 use crate::model::message::{draft, kind};
-use crate::model::selection::Audience;
+
 use crate::model::slot::Slot;
-use crate::model::{Attestation, Digest, Key, Result};
+use crate::model::{Attestation, Digest, Result};
 use crate::relay::Link;
 use crate::relay::channels::Channel;
 use crate::store::{Store, now};
@@ -32,21 +32,14 @@ pub async fn publish(
     .await?;
     let Some(channels) = channels else { return Ok(()) };
     let open = || channels.iter().filter(|channel| !channel.private && !channel.dm);
-    let (respond_to, listed) =
-        match &slot.run.as_ref().map_or(slot.selection(), |run| &run.selection).audience {
-            Audience::Owner => ("owner-only", vec![]),
-            Audience::Listed(people) => {
-                ("allowlist", people.iter().take(200).map(Key::hex).collect())
-            }
-            Audience::Anyone => ("anyone", vec![]),
-        };
+    let audience = &slot.run.as_ref().map_or(slot.selection(), |run| &run.selection).audience;
     let listing = json!({
         "name": display_name.clone().unwrap_or(slot.name.to_string()),
         "agent_type": "agent",
         "channels": open().take(200).map(|channel| &channel.name).collect::<Vec<_>>(),
         "channel_ids": channels.iter().filter(|channel| !channel.dm).take(200).map(|channel| channel.id).collect::<Vec<_>>(),
-        "respond_to": respond_to,
-        "respond_to_allowlist": listed,
+        "respond_to": audience.in_buzz(),
+        "respond_to_allowlist": audience.listed_in_buzz(),
     });
     let policy = async {
         // Buzz records no owner for an agent that is itself a member, so `owner_only` would shut its owner out.

@@ -227,7 +227,17 @@ impl Desk {
         );
         let (chat, link, people) = (self.chat.clone(), self.link.clone(), self.people.clone());
         let channel = self.channels.get(&thread.channel).cloned();
-        let errand = Errand { chat, link, pool, people, channel, thread, cancel, signals };
+        let errand = Errand {
+            chat,
+            link,
+            pool,
+            people,
+            channel,
+            thread,
+            cancel,
+            signals,
+            wrote: false.into(),
+        };
         self.running.spawn(async move { Input::Ended(thread, errand.run(&batch).await) });
     }
 

@@ -1,5 +1,6 @@
 //! An agent's presence in Buzz: it hears mentions, runs their turns and posts the answers.
 
+mod bridge;
 pub mod card;
 mod desk;
 mod ears;
@@ -7,6 +8,7 @@ mod feedback;
 mod hearing;
 mod people;
 mod sending;
+mod tools;
 mod turn;
 
 use std::sync::Arc;
@@ -17,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::desk::Desk;
 use crate::model::assignment::Assignment;
+use crate::model::selection::Driver;
 use crate::model::slot::{Input, Slot};
 use crate::model::status::{State, TurnReport};
 use crate::model::{Attestation, Error, Key, Name, Result};
@@ -75,8 +78,12 @@ impl Chat {
     pub async fn serve(self: Arc<Self>, pool: Option<Arc<Pool>>, stop: CancellationToken) {
         loop {
             let Some(link) = stop.run_until_cancelled(self.connect()).await else { return };
-            let served =
-                async { Desk::open(self.clone(), link?, pool.clone())?.serve(&stop).await };
+            let served = async {
+                match pool.clone().filter(|pool| pool.run.selection.driver == Driver::BuzzAcp) {
+                    Some(pool) => Box::pin(bridge::serve(self.clone(), link?, pool, &stop)).await,
+                    None => Desk::open(self.clone(), link?, pool.clone())?.serve(&stop).await,
+                }
+            };
             let Err(error) = served.await else { return };
             let reason = Some(error.clone());
             if self

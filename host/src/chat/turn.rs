@@ -1,6 +1,7 @@
 //! One thread's turn: from stored mentions to a prompt, and from its end to a post.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use nostr::EventId;
@@ -10,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Chat;
 use super::people::People;
+use super::tools::Toolbox;
 use crate::model::hearing::names;
 use crate::model::message::{self, Message, Thread};
 use crate::model::post::{Chain, Draft, MENTION_LIMIT, Purpose};
@@ -17,15 +19,17 @@ use crate::model::prompt::{Prompt, Role, Said, is_silence};
 use crate::model::queue::{Ending, Hold};
 use crate::model::text::fenced;
 use crate::model::{Digest, Error, ErrorKind, Key, Result, slot};
-use crate::relay::Link;
 use crate::relay::channels::{self, Channel};
-use crate::run::{End, Pool, Signal, Turn};
+use crate::relay::{Link, media};
+use crate::run::{End, Lease, Pool, Signal, Turn};
 use crate::store::{Request, Session};
 
 /// A thread's latest replies that are read for context.
 const HISTORY_MESSAGES: usize = 100;
 /// Turns in a row that a session may fail before it is replaced.
 const SESSION_FAILURES: u32 = 2;
+/// Files that one turn is given.
+const ATTACHMENTS: usize = 10;
 
 pub struct Errand {
     pub chat: Arc<Chat>,
@@ -36,6 +40,8 @@ pub struct Errand {
     pub thread: Thread,
     pub cancel: CancellationToken,
     pub signals: mpsc::Sender<Signal>,
+    /// It has written in Buzz by a tool.
+    pub wrote: AtomicBool,
 }
 
 impl Errand {
@@ -49,7 +55,21 @@ impl Errand {
             Ok(requests) => (false, requests),
             Err(error) => return Ending::Crashed { error, prompted: false },
         };
-        let end = self.converse(&requests, &mut prompted).await.unwrap_or_else(End::Crashed);
+        let mut toolbox =
+            Toolbox { errand: &self, chain: self.chain(&requests), replies: vec![], writes: 0 };
+        let end = self
+            .converse(&requests, &mut toolbox, &mut prompted)
+            .await
+            .unwrap_or_else(End::Crashed);
+        let is_posted = match &end {
+            End::Reply { text, .. } => {
+                toolbox.replies.iter().any(|reply| reply == text.trim() || is_silence(text))
+            }
+            end => *end == End::Empty && !toolbox.replies.is_empty(),
+        };
+        if is_posted {
+            return Ending::Posted(Draft::new(self.thread, Purpose::Answer, ""));
+        }
         let is_gone =
             self.cancel.is_cancelled() && !matches!(end, End::Reply { .. } | End::Drifted(_));
         let noted = |error: Error| {
@@ -77,7 +97,7 @@ impl Errand {
                     .into();
                 }
                 Draft {
-                    chain: Some(self.chain(&requests)),
+                    chain: Some(toolbox.chain),
                     ..Draft::new(self.thread, Purpose::Answer, text)
                 }
             }
@@ -115,7 +135,12 @@ impl Errand {
         Ending::Posted(Draft { mentions, ..draft })
     }
 
-    async fn converse(&self, requests: &[Request], prompted: &mut bool) -> Result<End> {
+    async fn converse(
+        &self,
+        requests: &[Request],
+        toolbox: &mut Toolbox<'_>,
+        prompted: &mut bool,
+    ) -> Result<End> {
         let (site, me, run) = (&self.chat.site, self.chat.agent, &self.pool.run);
         let binding = json!([
             run.runtime.fingerprint(),
@@ -134,7 +159,7 @@ impl Errand {
             let thread = self.read_thread(requests).await;
             (thread, self.pool.begin(known.as_ref().map(|session| session.id.as_str())).await)
         };
-        let (thread, lease) = match self.cancel.run_until_cancelled(opening).await {
+        let (thread, mut lease) = match self.cancel.run_until_cancelled(opening).await {
             Some((thread, Ok(lease))) => (thread, lease),
             Some((_, Err(end))) => return self.remember_failure(end),
             None => return Ok(End::Cancelled),
@@ -146,7 +171,11 @@ impl Errand {
         };
         let history: Vec<_> =
             thread.iter().filter(is_news).map(|message| self.said(message)).collect();
-        let asks: Vec<_> = requests.iter().map(|request| self.said(&request.message)).collect();
+        let Some(asks) =
+            self.cancel.run_until_cancelled(self.with_attachments(requests, &mut lease)).await
+        else {
+            return Ok(End::Cancelled);
+        };
         let channel = self
             .channel
             .as_ref()
@@ -167,13 +196,11 @@ impl Errand {
         }
         let (id, limits) = (lease.session.clone(), site.limits());
         *prompted = true;
-        let end = self
-            .pool
-            .turn(
-                lease,
-                Turn { session: &id, prompt, limits, cancel: &self.cancel, signals: &self.signals },
-            )
-            .await;
+        let calls = lease.tool_calls();
+        let end = tokio::select! {
+            end = self.pool.turn(lease, Turn { session: &id, prompt, limits, cancel: &self.cancel, signals: &self.signals }) => end,
+            () = toolbox.serve(calls) => End::Cancelled,
+        };
         if !matches!(end, End::Reply { .. }) || self.cancel.is_cancelled() {
             return self.remember_failure(end);
         }
@@ -245,6 +272,47 @@ impl Errand {
         messages
     }
 
+    /// The requests, with their files handed to the worker.
+    async fn with_attachments(&self, requests: &[Request], lease: &mut Lease) -> Vec<Said> {
+        let (mut asks, mut count) = (Vec::new(), 0);
+        for Request { message, .. } in requests {
+            let mut said = self.said(message);
+            let attachments: Vec<_> = media::attachments(message).take(ATTACHMENTS + 1).collect();
+            for attachment in attachments {
+                count += 1;
+                let saved = async {
+                    if count > ATTACHMENTS {
+                        return Err(Error::invalid(
+                            format!("a turn takes {ATTACHMENTS} files"),
+                            "send the rest afterwards",
+                        ));
+                    }
+                    let extension = attachment.url.rsplit('.').next().filter(|end| {
+                        end.len() <= 8 && end.bytes().all(|byte| byte.is_ascii_alphanumeric())
+                    });
+                    let name = format!(
+                        "attachment-{}-{count}.{}",
+                        &message.id.to_hex()[..8],
+                        extension.unwrap_or("bin")
+                    );
+                    lease.enclose(
+                        &name,
+                        &attachment.mime,
+                        &media::fetch(&self.link, &attachment).await?,
+                    )
+                };
+                said.notes.push(match saved.await {
+                    Ok(path) => format!("It has a file attached, saved as {}", path.display()),
+                    Err(error) => {
+                        format!("It has a file attached that you cannot have: {}", error.message)
+                    }
+                });
+            }
+            asks.push(said);
+        }
+        asks
+    }
+
     fn said(&self, message: &Message) -> Said {
         let (author, person) = (message.author, self.people.get(message.author));
         let role = match message.attested_by.or(person.owner) {
@@ -258,6 +326,7 @@ impl Errand {
             name: person.name.unwrap_or_else(|| author.short()),
             role,
             text: message.text.clone(),
+            notes: vec![],
         }
     }
 
@@ -270,7 +339,11 @@ impl Errand {
         let joined = channels::of(&self.link, self.chat.agent).await.unwrap_or_default();
         let members =
             &joined.iter().find(|fresh| fresh.id == channel.id).unwrap_or(channel).members;
-        let _ = self.people.meet(&self.link, members.clone()).await;
+        self.named_among(members, text).await
+    }
+
+    pub async fn named_among(&self, members: &[Key], text: &str) -> Vec<Key> {
+        let _ = self.people.meet(&self.link, members.to_vec()).await;
         let is_named = |key: &Key| {
             *key != self.chat.agent
                 && self.people.get(*key).name.is_some_and(|name| names(text, &name))

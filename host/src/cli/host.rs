@@ -36,18 +36,19 @@ impl Hosts {
         let client = Client::open(layout)?;
         match self {
             Self::List => {
-                let header = ["HOST", "KEY", "STATE", "AGENTS", "RUNTIMES", "WORKSPACES"];
+                let header = ["HOST", "KEY", "STATE", "AGENTS", "RUNTIMES", "WORKSPACES", "TOOLS"];
                 terminal.table(
                     &client.host_reports().await?,
                     "No hosts. Run `beehive init --owner KEY --relay URL` on one.",
                     header,
                     |report| {
-                        let [agents, runtimes, workspaces] =
+                        let [agents, runtimes, workspaces, tools] =
                             report.inventory.as_ref().map_or_else(Default::default, |offers| {
                                 [
                                     offers.agents.to_string(),
                                     list(offers.runtimes.iter().map(|runtime| &runtime.name)),
                                     list(&offers.workspaces),
+                                    list(&offers.tools),
                                 ]
                             });
                         [
@@ -57,6 +58,7 @@ impl Hosts {
                             agents,
                             runtimes,
                             workspaces,
+                            tools,
                         ]
                     },
                 )

@@ -3,6 +3,7 @@
 
 mod agent;
 mod ask;
+mod backend;
 mod backup;
 mod channel;
 mod demo;
@@ -18,6 +19,7 @@ mod service;
 mod settings;
 mod setup;
 mod terminal;
+mod tool;
 mod usage;
 
 use std::process::ExitCode;
@@ -65,6 +67,12 @@ enum Command {
     /// Folders that agents may work in
     #[command(subcommand)]
     Workspace(settings::Workspaces),
+    /// Further MCP servers for agents
+    #[command(subcommand)]
+    Tool(tool::Tools),
+    /// Buzz's own conversation driver
+    #[command(subcommand)]
+    Driver(tool::Drivers),
     /// Add, steer and inspect agents, on any host
     #[command(subcommand)]
     Agent(agent::Command),
@@ -103,15 +111,26 @@ enum Command {
     Keeper,
     #[command(hide = true)]
     PracticeAgent,
+    #[command(hide = true)]
+    Pipe { socket: std::path::PathBuf },
+    #[command(skip)]
+    Backend,
 }
 
 pub fn main() -> ExitCode {
-    let Cli { json, command } = Cli::parse();
+    let Cli { json, command } = if backend::is_invoked() {
+        Cli { json: false, command: Command::Backend }
+    } else {
+        Cli::parse()
+    };
     match command {
         // A keeper forks and enters namespaces, which needs a process with one thread.
         Command::Keeper => return keeper::main(),
         Command::PracticeAgent => {
             return practice::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        }
+        Command::Pipe { socket } => {
+            return crate::run::pipe(&socket).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
         }
         _ => {}
     }
@@ -152,7 +171,10 @@ async fn run(command: Command, terminal: &Terminal) -> Result<()> {
         Command::Backup(args) => args.run(layout, terminal).await,
         Command::Restore(args) => args.run(layout, terminal).await,
         Command::Relay(args) => args.run(layout, terminal).await,
-        Command::Keeper | Command::PracticeAgent => {
+        Command::Tool(args) => args.run(layout, terminal).await,
+        Command::Driver(args) => args.run(layout, terminal),
+        Command::Backend => backend::run(layout).await,
+        Command::Keeper | Command::PracticeAgent | Command::Pipe { .. } => {
             unreachable!("handled before the runtime starts")
         }
     }

@@ -15,7 +15,7 @@ use crate::model::text::quoted;
 use crate::model::{Digest, Error, Key, Name, Result};
 
 /// How long an agent of this computer waits for the relay to say whether it has moved.
-const GLANCE: Duration = Duration::from_secs(3);
+pub(super) const GLANCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Agent {

@@ -29,6 +29,8 @@ pub struct Dialogue {
     unread: VecDeque<Event>,
     read: HashSet<EventId>,
     parts: BTreeMap<usize, String>,
+    /// The agent's latest message that settled nothing.
+    posted: String,
 }
 
 /// A whole post of the agent's.
@@ -95,6 +97,7 @@ impl Client {
             unread: VecDeque::new(),
             read: HashSet::new(),
             parts: BTreeMap::new(),
+            posted: String::new(),
         })
     }
 }
@@ -175,7 +178,11 @@ impl Dialogue {
             purpose.unwrap_or(Purpose::Answer),
             std::mem::take(&mut self.parts).into_values().collect(),
         );
-        let text = if purpose == Purpose::Silence { String::new() } else { text };
+        // A reaction settles with silence, or with what a tool has posted.
+        let text = if in_thread { text } else { std::mem::take(&mut self.posted) };
+        if purpose == Purpose::Answer && !settles {
+            self.posted.clone_from(&text);
+        }
         Some(Reply {
             purpose,
             text,

@@ -138,7 +138,12 @@ impl Client {
             true => Signed::new(deed.overruled(Uuid::new_v4(), None), &owner),
             false => deed,
         });
-        self.operate(agent, detail.revision, Action::Remove(deed)).await.map(drop)
+        let is_last = deed.as_ref().is_some_and(|deed| deed.host.is_none());
+        self.operate(agent, detail.revision, Action::Remove(deed)).await?;
+        if is_last {
+            self.advertise(agent, None).await;
+        }
+        Ok(())
     }
 
     async fn place(

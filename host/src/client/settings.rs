@@ -87,7 +87,7 @@ impl Client {
     }
 
     /// `path` with no link in it, if an agent may be given it.
-    fn shareable(&self, path: &Path) -> Result<PathBuf> {
+    pub(super) fn shareable(&self, path: &Path) -> Result<PathBuf> {
         let shown = path.display();
         let real = path.canonicalize().map_err(|cause| {
             Error::invalid(

@@ -3,7 +3,7 @@
 use super::Client;
 use super::agents::Agent;
 use crate::model::command::{Action, Card, Configure};
-use crate::model::selection::{Audience, Selection};
+use crate::model::selection::{Audience, Driver, Reach, Selection};
 use crate::model::status::Detail;
 use crate::model::{Digest, ErrorKind, Name, Permissions, Result};
 
@@ -18,6 +18,9 @@ pub struct Changes {
     /// 0 is no budget.
     pub daily_tokens: Option<u64>,
     pub audience: Option<Audience>,
+    pub reach: Option<Reach>,
+    pub tools: Option<Vec<Name>>,
+    pub driver: Option<Driver>,
 }
 
 impl Changes {
@@ -34,6 +37,9 @@ impl Changes {
                 .daily_tokens
                 .map_or(old.daily_tokens, |tokens| (tokens > 0).then_some(tokens)),
             audience: self.audience.unwrap_or(old.audience),
+            reach: self.reach.unwrap_or(old.reach),
+            tools: self.tools.unwrap_or(old.tools),
+            driver: self.driver.unwrap_or(old.driver),
         };
         (selection, text.flatten())
     }
@@ -90,7 +96,14 @@ impl Client {
     async fn steer(&self, agent: &Agent, action: impl FnOnce(Detail) -> Action) -> Result<Detail> {
         self.owner_keys().await?;
         let detail = self.detail(agent).await?;
-        self.operate(agent, detail.revision, action(detail)).await?;
-        self.detail(agent).await
+        let (revision, action) = (detail.revision, action(detail));
+        let is_seen_in_buzz =
+            matches!(action, Action::Start | Action::Restart | Action::Describe(_));
+        self.operate(agent, revision, action).await?;
+        let detail = self.detail(agent).await?;
+        if is_seen_in_buzz {
+            self.advertise(agent, Some(&detail)).await;
+        }
+        Ok(detail)
     }
 }

@@ -35,6 +35,7 @@ impl Control {
             version: env!("CARGO_PKG_VERSION").into(),
             agents: self.board.count(),
             runtimes: catalog.runtimes.iter().filter(|runtime| !runtime.retired).cloned().collect(),
+            tools: catalog.tools.iter().map(|server| server.name.clone()).collect(),
             workspaces: catalog.workspaces.iter().map(|workspace| workspace.name.clone()).collect(),
         }
     }

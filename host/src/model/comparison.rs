@@ -6,6 +6,7 @@ use super::Permissions;
 use super::runtime::Runtime;
 use super::selection::{Audience, Selection};
 use super::status::Detail;
+use super::text::list;
 
 impl Detail {
     /// Rows of a label, the run's value or "-", and the next run's.
@@ -34,7 +35,7 @@ fn column(
     selection: &Selection,
     runtime: Option<&Runtime>,
     permissions: Permissions,
-) -> [(&'static str, String); 10] {
+) -> [(&'static str, String); 13] {
     fn or(value: Option<impl ToString>, otherwise: &str) -> String {
         value.map_or(otherwise.into(), |value| value.to_string())
     }
@@ -54,5 +55,8 @@ fn column(
         ("permissions", permissions.to_string()),
         ("daily tokens", or(selection.daily_tokens.map(HumanCount), "no budget")),
         ("responds to", audience),
+        ("reach", selection.reach.to_string()),
+        ("tools", list(&selection.tools)),
+        ("driver", selection.driver.to_string()),
     ]
 }

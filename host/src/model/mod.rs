@@ -24,6 +24,7 @@ pub mod signed;
 pub mod slot;
 pub mod status;
 pub mod text;
+pub mod tools;
 pub mod wire;
 mod workspace;
 

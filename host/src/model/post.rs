@@ -23,7 +23,7 @@ pub struct Draft {
     pub chain: Option<Chain>,
     /// This part's number, from 1, and the number of parts.
     pub part: (usize, usize),
-    /// The thread's root was deleted, so it goes to the top level of the channel.
+    /// It goes to the top level of the channel, as when the thread's root was deleted.
     pub orphaned: bool,
 }
 
@@ -116,8 +116,9 @@ impl Draft {
     }
 
     pub fn builder(&self) -> EventBuilder {
-        let builder = match (self.purpose, self.settles.last()) {
-            (Purpose::Silence, Some(last)) => message::reaction(*last, "✅"),
+        let builder = match self.settles.last() {
+            // A silence, or an answer that a tool has posted already.
+            Some(last) if self.text.is_empty() => message::reaction(*last, "✅"),
             _ if self.orphaned => message::post(self.thread.channel, &self.text, &self.mentions),
             _ => message::reply(self.thread, &self.text, &self.mentions),
         };

@@ -19,6 +19,8 @@ pub struct Said {
     pub name: String,
     pub role: Role,
     pub text: String,
+    /// The host's own remarks on the message.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,6 +84,9 @@ impl Said {
             Role::Member => "a member",
         };
         let _ = writeln!(text, "From {role}, {}, named {}:", self.author, quote(&self.name));
+        for note in &self.notes {
+            let _ = writeln!(text, "({})", line(note, 1000));
+        }
         for line in plain(&self.text).split(['\n', '\u{2028}', '\u{2029}']) {
             let _ = writeln!(text, "> {line}");
         }
@@ -115,6 +120,7 @@ mod tests {
             name: name.into(),
             role: Role::Member,
             text: text.into(),
+            notes: vec![],
         }
     }
 

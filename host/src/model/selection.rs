@@ -24,6 +24,10 @@ pub struct Selection {
     /// None: no budget.
     pub daily_tokens: Option<u64>,
     pub audience: Audience,
+    pub reach: Reach,
+    /// The operator's further MCP servers.
+    pub tools: Vec<Name>,
+    pub driver: Driver,
 }
 
 impl Selection {
@@ -39,9 +43,34 @@ impl Selection {
             permissions: None,
             daily_tokens,
             audience: Audience::Owner,
+            reach: Reach::Turn,
+            tools: vec![],
+            driver: Driver::BuiltIn,
         }
     }
 }
+
+/// The channels that an agent's tools can use.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reach {
+    /// Only the channel of the turn.
+    Turn,
+    /// All that it is in, in turns that the owner began.
+    All,
+}
+
+/// What holds an agent's conversations.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Driver {
+    /// The host itself.
+    BuiltIn,
+    /// Buzz's own program, which is given the agent's key.
+    BuzzAcp,
+}
+
+super::display_as_value!(Reach, Driver);
 
 /// The people who may address an agent. The owner always may.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +83,24 @@ pub enum Audience {
 
 impl Audience {
     pub const LIMIT: usize = 1000;
+
+    /// As Buzz's `respond_to` says it.
+    pub fn in_buzz(&self) -> &'static str {
+        match self {
+            Self::Owner => "owner-only",
+            Self::Listed(_) => "allowlist",
+            Self::Anyone => "anyone",
+        }
+    }
+
+    /// As much of the allowlist as fits a record. Clients only take it as a hint.
+    pub fn listed_in_buzz(&self) -> Vec<String> {
+        if let Self::Listed(people) = self {
+            people.iter().take(400).map(Key::hex).collect()
+        } else {
+            vec![]
+        }
+    }
 
     pub fn includes(&self, person: Key, owner: Key) -> bool {
         person == owner

@@ -125,6 +125,7 @@ pub struct Inventory {
     pub agents: usize,
     pub runtimes: Vec<Runtime>,
     pub workspaces: Vec<Name>,
+    pub tools: Vec<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

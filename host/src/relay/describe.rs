@@ -31,14 +31,18 @@ struct Document {
     supported_nips: Vec<serde_json::Value>,
 }
 
-pub async fn describe(url: &RelayUrl) -> Result<Description> {
-    // It goes the way that a link does: directly, and trusting the same authorities.
+/// It goes the way that a link does: directly, and trusting the same authorities.
+pub(super) fn http(url: &RelayUrl) -> Result<reqwest::Client> {
     let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
     let client = match dial::tls(url)? {
         Some(config) => client.tls_backend_preconfigured(rustls::ClientConfig::clone(&config)),
         None => client.tls_certs_only([]),
     };
-    let client = client.timeout(deadline::ANSWER).build().context("cannot ask the relay")?;
+    client.timeout(deadline::ANSWER).build().context("cannot ask the relay")
+}
+
+pub async fn describe(url: &RelayUrl) -> Result<Description> {
+    let client = http(url)?;
     let unreachable = |error: reqwest::Error| {
         let cause =
             std::iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(&error);

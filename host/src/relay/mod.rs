@@ -9,6 +9,7 @@ mod driver;
 pub mod embedded;
 mod history;
 mod link;
+pub mod media;
 mod pace;
 mod requests;
 mod work;

@@ -9,8 +9,9 @@ use crate::contract::{Offer, Registry};
 use crate::model::limits::Limits;
 use crate::model::provider::Provider;
 use crate::model::runtime::Runtime;
-use crate::model::selection::{Audience, Run, Selection};
+use crate::model::selection::{Audience, Driver, Run, Selection};
 use crate::model::text::list;
+use crate::model::tools::{Bridge, ToolServer};
 use crate::model::{Entry, Error, Key, Name, Permissions, Result, Workspace};
 use crate::store::{Layout, Store, now};
 use crate::{discovery, keeper};
@@ -21,6 +22,8 @@ pub struct Catalog {
     pub registry: Registry,
     pub runtimes: Vec<Runtime>,
     pub workspaces: Vec<Workspace>,
+    pub tools: Vec<ToolServer>,
+    bridges: Vec<Bridge>,
     providers: Vec<Provider>,
     layout: Layout,
 }
@@ -74,6 +77,8 @@ impl Catalog {
             runtimes: store.list()?,
             workspaces: store.list()?,
             providers: store.list()?,
+            tools: store.list()?,
+            bridges: store.list()?,
             layout: layout.clone(),
         })
     }
@@ -120,6 +125,17 @@ impl Catalog {
                 ),
                 format!("run the command with one of these as `--permissions`: {}", list(modes)),
             ));
+        }
+        selection.tools.iter().try_for_each(|name| find(&self.tools, name).map(drop))?;
+        if selection.driver == Driver::BuzzAcp {
+            find(&self.bridges, &Bridge::only_name())?;
+            if permissions != Permissions::Allow {
+                let message = "under buzz-acp an agent answers by a tool, and nobody can be asked to approve it";
+                return Err(Error::refused(
+                    message,
+                    "run the command with `--permissions allow`, or with `--driver built-in`",
+                ));
+            }
         }
         let (id, selection, sandboxed) =
             (Uuid::new_v4(), selection.clone(), keeper::confinement().is_on());

@@ -16,17 +16,17 @@ use crate::store::files::decode_text;
 const INSTRUCTIONS_LIMIT: usize = 256 * 1024;
 
 /// Puts a plan's files into the home, in place of whatever has their names.
-pub fn furnish(home: &Path, files: &[(String, String)]) -> Result<()> {
+pub fn furnish(home: &Path, files: &[(String, impl AsRef<[u8]>)]) -> Result<()> {
     let home =
         Dir::open_ambient_dir(home, ambient_authority()).context("cannot open the agent's home")?;
     for (path, text) in files {
-        replace(&home, Path::new(path), text)
+        replace(&home, Path::new(path), text.as_ref())
             .context(format_args!("cannot write {path} in the agent's home"))?;
     }
     Ok(())
 }
 
-fn replace(home: &Dir, path: &Path, text: &str) -> io::Result<()> {
+fn replace(home: &Dir, path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut folder = home.try_clone()?;
     for name in path.parent().into_iter().flatten() {
         if folder.symlink_metadata(name).is_ok_and(|found| !found.is_dir()) {
@@ -43,8 +43,7 @@ fn replace(home: &Dir, path: &Path, text: &str) -> io::Result<()> {
     let staged = format!(".beehive-{}", uuid::Uuid::new_v4());
     let mut file =
         folder.open_with(&staged, OpenOptions::new().write(true).create_new(true).mode(0o600))?;
-    let placed =
-        file.write_all(text.as_bytes()).and_then(|()| folder.rename(&staged, &folder, name));
+    let placed = file.write_all(bytes).and_then(|()| folder.rename(&staged, &folder, name));
     placed.inspect_err(|_| drop(folder.remove_file(&staged)))
 }
 

@@ -2,29 +2,35 @@
 
 mod catalog;
 mod folders;
+mod outlets;
 mod pool;
 mod recipe;
 mod seats;
+mod tools;
 mod turn;
 mod verdict;
 mod worker;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use tempfile::TempDir;
 use tokio::sync::watch;
 
 pub use self::catalog::{Catalog, LiveCatalog, default_permissions};
+pub use self::outlets::{Outlets, pipe};
 pub use self::pool::{Lease, Pool, Vitals};
 pub use self::recipe::Recipe;
 use self::seats::Seats;
+pub use self::tools::ToolCall;
 pub use self::turn::{Signal, Turn};
 pub use self::verdict::End;
 pub use self::worker::{Worker, check_evidence};
 use crate::gateway::Gateway;
 use crate::keeper::{Launcher, Mark};
 use crate::model::limits::Limits;
-use crate::model::{Key, Result, Settings};
-use crate::store::{Layout, Store};
+use crate::model::{Context, Key, Result, Settings};
+use crate::store::{Layout, Store, files};
 use crate::vault::Vault;
 
 /// What all the runs of one host share.
@@ -36,6 +42,8 @@ pub struct Site {
     pub gateway: Gateway,
     pub launcher: Launcher,
     pub mark: Mark,
+    /// This program, as confined processes start it for `beehive pipe`.
+    pub binary: PathBuf,
     pub catalog: LiveCatalog,
     /// Changes with each line of any agent's log.
     pub logged: watch::Sender<()>,
@@ -57,12 +65,20 @@ impl Site {
             launcher: launcher.hiding(&layout),
             logged: watch::Sender::new(()),
             seats: Seats::default(),
+            binary: std::env::current_exe().context("cannot find this program")?,
             layout,
             store,
             settings,
             vault,
             mark,
         }))
+    }
+
+    /// A private folder that lasts no longer than the service.
+    pub fn scratch(&self) -> Result<TempDir> {
+        files::private_folder(&self.layout.worker_folders())?;
+        TempDir::with_prefix_in("", self.layout.worker_folders())
+            .context("cannot make a temporary folder")
     }
 
     pub fn limits(&self) -> Limits {

@@ -1,9 +1,10 @@
 //! A run's workers: launched when a turn needs one, and stopped when idle.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::{OnceCell, mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -12,7 +13,7 @@ use uuid::Uuid;
 
 use super::recipe::admission;
 use super::verdict::budget_spent;
-use super::{End, Recipe, Site, Turn, Worker};
+use super::{End, Recipe, Site, ToolCall, Turn, Worker, tools};
 use crate::contract::{Evidence, Offer, Opening};
 use crate::model::limits::Limit;
 use crate::model::queue::Hold;
@@ -64,6 +65,20 @@ pub struct Lease {
     pub lost: Option<Error>,
     id: Uuid,
     worker: Worker,
+}
+
+impl Lease {
+    /// The worker's calls of the host's tools, for as long as the receiver is kept.
+    pub fn tool_calls(&mut self) -> mpsc::Receiver<ToolCall> {
+        let (caller, calls) = mpsc::channel(8);
+        self.worker.tools.send_replace(Some(caller));
+        calls
+    }
+
+    /// Gives the turn a file, and returns where the harness finds it.
+    pub fn enclose(&mut self, name: &str, mime: &str, bytes: &[u8]) -> Result<PathBuf> {
+        self.worker.enclose(name, mime, bytes)
+    }
 }
 
 /// Counts a worker for as long as it has processes.
@@ -233,7 +248,9 @@ impl Pool {
             .get_or_try_init(async || site.catalog.current().registry.offer(harness).await)
             .await?;
         let seat = site.seats.take(&site.catalog).await;
-        let recipe = Recipe::of(site, self.agent, &self.run, offer.clone()).await?;
+        let mut recipe = Recipe::of(site, self.agent, &self.run, offer.clone()).await?;
+        let (outlets, switch) =
+            tools::equip(site, self.agent, &self.run, &mut recipe, &self.tracker)?;
         let confined = if recipe.launch.sandboxed { "in the sandbox" } else { "with no sandbox" };
         let (plugin, digest) = (offer.plugin(), offer.digest().short());
         let mut worker = Worker::launch(site, recipe, &self.tracker, None).await?;
@@ -244,7 +261,8 @@ impl Pool {
             ),
         );
         self.vitals.send_modify(|vitals| vitals.workers += 1);
-        worker.hold((seat, Counted(self.vitals.clone())));
+        worker.tools = switch;
+        worker.hold((seat, outlets, Counted(self.vitals.clone())));
         Ok(worker)
     }
 

@@ -11,7 +11,7 @@ use crate::discovery::{self, Installation};
 use crate::gateway::Admission;
 use crate::keeper::{self, Sandbox, Spec};
 use crate::model::selection::Run;
-use crate::model::{Context, Error, Key, Result};
+use crate::model::{Error, Key, Result};
 use crate::store::files::private_folder;
 
 /// All that one worker is made from.
@@ -23,6 +23,8 @@ pub struct Recipe {
     pub admission: Option<Admission>,
     /// What the operator lets it read besides its programs and its own folders.
     pub readable: Vec<PathBuf>,
+    /// Those behind `launch.tools`.
+    pub sockets: Vec<PathBuf>,
 }
 
 impl Recipe {
@@ -85,6 +87,7 @@ impl Recipe {
             launch,
             admission: admission(agent, run),
             readable: workspace.readable.clone(),
+            sockets: vec![],
         })
     }
 
@@ -101,9 +104,7 @@ impl Recipe {
         let (program, args) = self.installation.command(command)?;
         let mut env = self.offer.environment(plan, token)?;
         folders::furnish(Path::new(home), &plan.files)?;
-        private_folder(&site.layout.worker_folders())?;
-        let temporary = TempDir::with_prefix_in("", site.layout.worker_folders())
-            .context("cannot make a temporary folder")?;
+        let temporary = site.scratch()?;
         let base = [
             ("HOME", home.clone()),
             ("PATH", self.installation.search_path()),
@@ -120,7 +121,7 @@ impl Recipe {
         let sandbox = self.launch.sandboxed.then(|| Sandbox {
             write: vec![workspace.into(), home.into(), temporary.path().into()],
             read: [self.installation.folders(), self.readable.clone()].concat(),
-            sockets: vec![],
+            sockets: self.sockets.clone(),
         });
         // Not the workspace, which ACP names: some harnesses run hooks that they find where they start.
         Ok((Spec { program, args, env, cwd: home.into(), mark: site.mark, sandbox }, temporary))

@@ -117,10 +117,11 @@ impl Worker {
             pass.begin_turn();
             pass.activity()
         });
-        let id = self.acp.call(
-            "session/prompt",
-            json!({ "sessionId": session, "prompt": [{ "type": "text", "text": text }] }),
-        );
+        let blocks: Vec<_> = [json!({ "type": "text", "text": text })]
+            .into_iter()
+            .chain(self.enclosures.drain(..))
+            .collect();
+        let id = self.acp.call("session/prompt", json!({ "sessionId": session, "prompt": blocks }));
         let overdue = loop {
             let silence = Instant::now() + limits.time(Limit::Silence);
             let incoming = tokio::select! {

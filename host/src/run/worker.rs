@@ -2,18 +2,21 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::ExposeSecret;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use super::{Recipe, Site};
+use super::tools::Switch;
+use super::{Recipe, Site, folders};
 use crate::acp::{self, Connection, Incoming, Tap};
 use crate::contract::{Access, Call, Evidence, Exchange, Launch, Opening, Step};
 use crate::gateway::Pass;
@@ -26,6 +29,9 @@ const STDERR_BYTES: usize = 2000;
 const STDERR_LINES: usize = 10;
 /// How long a harness that has closed its output gets to exit, so that its status is known.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+/// The images that providers take inside a request.
+const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const IMAGE_LIMIT: usize = 3 << 20;
 const LOGS: &str = "run `beehive agent logs AGENT`";
 
 /// Dropping it ends its whole tree, as a task of its tracker.
@@ -35,6 +41,10 @@ pub struct Worker {
     pub(super) pass: Option<Pass>,
     /// Those that have passed the gate.
     pub(super) sessions: Vec<String>,
+    /// What goes with the next prompt, as ACP content blocks.
+    pub(super) enclosures: Vec<Value>,
+    pub(super) tools: Switch,
+    temporary: PathBuf,
     initialized: Option<Exchange>,
     /// An update that the contract has yet to see, kept here to survive a cancelled wait.
     unwatched: Option<String>,
@@ -67,6 +77,9 @@ impl Worker {
                 acp: Connection::new(pipes.stdin, pipes.stdout, tap),
                 pass,
                 sessions: vec![],
+                enclosures: vec![],
+                tools: Switch::default(),
+                temporary: temporary.path().into(),
                 initialized: None,
                 unwatched: None,
                 stderr_reader: tokio::spawn(keep_tail(pipes.stderr, Arc::clone(&stderr))),
@@ -107,6 +120,20 @@ impl Worker {
         self.initialized
             .as_ref()
             .is_none_or(|first| greeting(first)["agentCapabilities"]["loadSession"] == true)
+    }
+
+    /// Puts a file into its TMPDIR, and into the next prompt too if it is an image that the harness takes.
+    pub(super) fn enclose(&mut self, name: &str, mime: &str, bytes: &[u8]) -> Result<PathBuf> {
+        folders::furnish(&self.temporary, &[(name.to_owned(), bytes)])?;
+        let takes_images = self.initialized.as_ref().is_some_and(|first| {
+            greeting(first)["agentCapabilities"]["promptCapabilities"]["image"] == true
+        });
+        if takes_images && IMAGES.contains(&mime) && bytes.len() <= IMAGE_LIMIT {
+            self.enclosures.push(
+                json!({ "type": "image", "mimeType": mime, "data": BASE64_STANDARD.encode(bytes) }),
+            );
+        }
+        Ok(self.temporary.join(name))
     }
 
     /// Returns when no process of its tree is left.

@@ -3,7 +3,7 @@
 
 use std::fs::{File, Permissions, TryLockError};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -16,10 +16,8 @@ use tokio_util::task::TaskTracker;
 use super::socket::{self, Request, Secret};
 use crate::model::{Context, Error, Result};
 use crate::store::Layout;
-use crate::store::files::{private_folder, write_private};
+use crate::store::files::{private_folder, short_path, write_private};
 
-/// The longest socket path that every system takes.
-const PATH_LIMIT: usize = 100;
 /// How long a service may hold its lock with no socket, as it does for a moment at either end of its life.
 const TRANSITION: Duration = Duration::from_secs(5);
 const GLANCE: Duration = Duration::from_millis(10);
@@ -117,20 +115,8 @@ impl Endpoint {
         self.0.join("service.lock")
     }
 
-    /// A path to the socket that is short enough, and the link that it may go through.
     fn socket(&self) -> Result<(PathBuf, Option<TempDir>)> {
-        let path = self.0.join("service.sock");
-        if path.as_os_str().len() <= PATH_LIMIT {
-            return Ok((path, None));
-        }
-        let link = |shortcut: TempDir| {
-            let folder = shortcut.path().join("run");
-            std::os::unix::fs::symlink(&self.0, &folder)
-                .map(|()| (folder.join("service.sock"), Some(shortcut)))
-        };
-        TempDir::new_in(Path::new("/tmp"))
-            .and_then(link)
-            .context("cannot reach the service's socket")
+        short_path(&self.0.join("service.sock"))
     }
 }
 

@@ -3,7 +3,9 @@
 use std::fs::{DirBuilder, File};
 use std::io::{Read, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
 
 use crate::model::{Context, Error, Result};
 
@@ -25,6 +27,22 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     };
     write().context(format_args!("cannot write {}", path.display()))?;
     sync(folder)
+}
+
+/// A path to `socket` that is short enough for its address, and the link that it may go through.
+pub fn short_path(socket: &Path) -> Result<(PathBuf, Option<TempDir>)> {
+    // The longest that every system takes.
+    if socket.as_os_str().len() <= 100 {
+        return Ok((socket.into(), None));
+    }
+    let link = |shortcut: TempDir| {
+        let folder = shortcut.path().join("to");
+        std::os::unix::fs::symlink(socket.parent().unwrap_or(socket), &folder)?;
+        Ok((folder.join(socket.file_name().unwrap_or_default()), Some(shortcut)))
+    };
+    TempDir::new_in("/tmp")
+        .and_then(link)
+        .context(format_args!("cannot reach {}", socket.display()))
 }
 
 /// Makes a folder's entries durable.

@@ -47,6 +47,8 @@ pub enum SecretId {
     Identity(Key),
     /// The provider whose record has this `credential`.
     Provider(Uuid),
+    /// The variables of the MCP server whose record has this `credential`.
+    Tool(Uuid),
 }
 
 impl Vault {
@@ -218,6 +220,7 @@ impl Display for SecretId {
         match self {
             Self::Identity(key) => key.fmt(f),
             Self::Provider(credential) => write!(f, "provider-{credential}"),
+            Self::Tool(credential) => write!(f, "tool-{credential}"),
         }
     }
 }
@@ -226,9 +229,10 @@ impl FromStr for SecretId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let id = match text.strip_prefix("provider-") {
-            Some(credential) => credential.parse().ok().map(Self::Provider),
-            None => text.parse().ok().map(Self::Identity),
+        let id = match text.split_once('-') {
+            Some(("provider", credential)) => credential.parse().ok().map(Self::Provider),
+            Some(("tool", credential)) => credential.parse().ok().map(Self::Tool),
+            _ => text.parse().ok().map(Self::Identity),
         };
         id.ok_or_else(|| {
             Error::invalid(format!("{} names no secret", quoted(text)), "run `beehive doctor`")

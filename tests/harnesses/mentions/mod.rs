@@ -1,39 +1,14 @@
 //! Approvals and Move, with a real harness.
 
-use beehive::provider::loopback::{Answer, Loopback, REPLY};
+use beehive::provider::loopback::{Answer, REPLY};
 
 use crate::assert_has;
 use crate::support::{Computer, Fleet};
 
-async fn add_claude(computer: &Computer) -> Loopback {
-    let provider = Loopback::start("the-real-key").await.unwrap();
-    computer
-        .run(
-            &["provider", "add", "p", "--kind", "anthropic", "--url", &provider.url()],
-            "the-real-key",
-        )
-        .await
-        .ok();
-    computer
-        .ok(&[
-            "runtime",
-            "add",
-            "r",
-            "--harness",
-            "claude",
-            "--provider",
-            "p",
-            "--model",
-            "claude-sonnet-5-5",
-        ])
-        .await;
-    provider
-}
-
 #[tokio::test]
 async fn a_shell_command_is_approved_denied_and_timed_out_but_not_by_a_teammate() {
     let computer = Computer::with_real_harnesses().await;
-    let provider = add_claude(&computer).await;
+    let provider = computer.add_claude_runtime().await;
     std::fs::create_dir(computer.path("project")).unwrap();
     computer.ok(&["workspace", "add", "project", "project"]).await;
     let agent =
@@ -61,7 +36,7 @@ async fn a_shell_command_is_approved_denied_and_timed_out_but_not_by_a_teammate(
 async fn an_agent_moves_there_and_back_while_mentions_keep_coming() {
     let Fleet { desk, hosts: [north, south], owner, .. } =
         &Fleet::new(Computer::give_real_harnesses).await;
-    let providers = [add_claude(north).await, add_claude(south).await];
+    let providers = [north.add_claude_runtime().await, south.add_claude_runtime().await];
     let agent = desk.start_agent("a", "r", &["--host", "north"]).await;
     let (channel, mut asked) = (owner.channel(&[agent]).await, Vec::new());
     for to in ["south", "north"] {
@@ -94,4 +69,27 @@ async fn an_agent_moves_there_and_back_while_mentions_keep_coming() {
         assert_eq!(settling.count(), 1);
     }
     assert!(providers.iter().all(|provider| !provider.requests().is_empty()));
+}
+
+#[tokio::test]
+async fn the_demo_runs_a_real_harness_with_the_key_that_it_asks_for() {
+    let mut computer = Computer::blank();
+    computer.give_real_harnesses();
+    let provider = beehive::provider::loopback::Loopback::start("the-real-key").await.unwrap();
+    let demo = [
+        "demo",
+        "--harness",
+        "claude",
+        "--model",
+        "claude-sonnet-5-5",
+        "--url",
+        &provider.url(),
+        "--say",
+        "hello",
+    ];
+    assert_eq!(computer.run(&demo, "the-real-key\n").await.ok().trim(), REPLY);
+    assert!(
+        !computer.layout().database().exists()
+            && computer.layout().harnesses().join("claude").exists()
+    );
 }

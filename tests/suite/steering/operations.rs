@@ -12,7 +12,7 @@ use crate::support::{Computer, Fleet, Member};
 
 #[tokio::test]
 async fn every_operation_works_over_the_relay_and_no_host_has_the_owners_secret() {
-    let Fleet { desk, hosts: [north, south], keys, owner, relay } = &Fleet::new(|_| {}).await;
+    let Fleet { desk, hosts: [north, south], keys, owner, .. } = &Fleet::new(|_| {}).await;
     let _provider = north.add_fake_runtime().await;
     north.add_fake_variant("liar", "another-model", "{{model}}").await;
     std::fs::create_dir(north.path("project")).unwrap();
@@ -76,7 +76,7 @@ async fn every_operation_works_over_the_relay_and_no_host_has_the_owners_secret(
     assert_has!(desk.ok(&["agent", "why", "a"]).await, "still here", "answered");
 
     let laptop = Computer::blank();
-    laptop.login(keys, &relay.url().to_string()).await;
+    laptop.login(keys, &owner.link.url().to_string()).await;
     assert_eq!(laptop.json(&["agent", "stop", "a"]).await["state"], "stopped");
     north.kill_service().await;
     let rows = desk.json(&["agent", "list"]).await;
@@ -125,12 +125,12 @@ fn holds(path: &Path, needle: &[u8]) -> bool {
 
 #[tokio::test]
 async fn a_registered_key_stays_on_its_hosts_and_runs_on_one() {
-    let Fleet { desk, hosts: [north, south], relay, .. } = &fleet().await;
+    let Fleet { desk, hosts: [north, south], owner, .. } = &fleet().await;
     let keys = Keys::generate();
     let (nsec, npub) = (keys.secret_key().to_bech32().unwrap(), Key::of(&keys).to_string());
     assert_has!(north.run(&["agent", "register"], &nsec).await.ok(), "no profile", "Buzz Desktop");
     assert_eq!(north.json(&["agent", "list"]).await, serde_json::json!([]));
-    let itself = Member::new(relay.url(), keys.clone());
+    let itself = Member::new(owner.link.url(), keys.clone());
     itself
         .link
         .publish(

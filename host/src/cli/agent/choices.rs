@@ -1,10 +1,11 @@
 //! The flags that make up a selection.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::client::Client;
 use crate::client::steering::Changes;
-use crate::model::selection::{Audience, PROFILE_LIMIT};
+use crate::model::selection::{Audience, Driver, PROFILE_LIMIT, Reach};
 use crate::model::{Error, Name, Permissions, Result};
 use crate::store::files::read_text;
 
@@ -34,6 +35,15 @@ pub struct Choices {
     /// Who may ask it: `owner`, `anyone`, or keys separated by commas [default: owner]
     #[arg(long, value_name = "WHO")]
     respond_to: Option<String>,
+    /// The channels that its Buzz tools can use [default: turn]
+    #[arg(long, ignore_case = true)]
+    reach: Option<Reach>,
+    /// Further MCP servers of the host's, separated by commas, or `none`
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    tools: Option<Vec<Name>>,
+    /// What holds its conversations [default: built-in]
+    #[arg(long, ignore_case = true)]
+    driver: Option<Driver>,
 }
 
 impl Choices {
@@ -64,6 +74,16 @@ impl Choices {
             permissions: self.permissions,
             daily_tokens: self.daily_tokens,
             audience: audience.transpose()?,
+            reach: self.reach,
+            driver: self.driver,
+            tools: self.tools.map(|names| {
+                names
+                    .into_iter()
+                    .filter(|name| !name.as_str().eq_ignore_ascii_case("none"))
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .collect()
+            }),
         })
     }
 }

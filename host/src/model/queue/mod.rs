@@ -153,6 +153,8 @@ impl<S: Signer> Queue<S> {
         }
         if now >= self.paused_until {
             self.paused_until = 0;
+            // With no mention to try it on, the cause is taken to have cleared.
+            self.hold.take_if(|_| self.mentions.is_empty());
         }
         if self.caught_up {
             self.dispatch(now);

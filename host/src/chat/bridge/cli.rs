@@ -1,0 +1,157 @@
+//! The `buzz` tool: Buzz's CLI, run by the host as the agent.
+
+use std::time::Duration;
+
+use nostr::ToBech32;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_util::sync::CancellationToken;
+
+use super::facade::Facade;
+use crate::keeper::{Pipes, Sandbox, Spec};
+use crate::model::text::line;
+use crate::model::{Context, Error, Result};
+use crate::relay::Link;
+
+const DEADLINE: Duration = Duration::from_secs(60);
+const OUTPUT_LIMIT: u64 = 256 * 1024;
+
+/// Commands that read no file, since the CLI could read its own environment as one, and manage nothing.
+const COMMANDS: &[(&str, &[&str])] = &[
+    ("messages", &["send", "send-diff", "edit", "delete", "get", "thread", "search"]),
+    ("reactions", &["add", "remove", "get"]),
+    ("channels", &["list", "get", "search", "members"]),
+    ("users", &["get", "presence"]),
+    ("dms", &["list", "open"]),
+    ("feed", &["get"]),
+    ("canvas", &["get", "set"]),
+    ("mem", &["ls", "get", "set", "rm"]),
+];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Call {
+    argv: Vec<String>,
+    stdin: Option<String>,
+}
+
+impl Facade {
+    pub(super) async fn run_cli(&self, arguments: Value) -> Result<String> {
+        let malformed = |cause: serde_json::Error| {
+            Error::invalid(line(&cause.to_string(), 300), "follow the tool's schema")
+        };
+        let Call { argv, stdin: input } = serde_json::from_value(arguments).map_err(malformed)?;
+        check(&argv)?;
+        let (site, dropped) = (self.chat.site.clone(), CancellationToken::new());
+        let (home, mut env, _guard) =
+            (site.scratch()?, super::identity(&self.link), dropped.clone().drop_guard());
+        env.push((
+            "BUZZ_RELAY_URL".into(),
+            self.link.url().to_string().replacen("ws", "http", 1).into(),
+        ));
+        let sandbox = Some(Sandbox { write: vec![home.path().into()], ..Sandbox::default() });
+        let (program, args) = (self.cli.clone(), argv.into_iter().map(Into::into).collect());
+        let spec = Spec { program, args, env, cwd: home.path().into(), mark: site.mark, sandbox };
+        // As a task, so that a cancelled turn still waits for its end.
+        let running = self.tracker.spawn(async move {
+            let (keeper, Pipes { mut stdin, stdout, stderr }) = site.launcher.spawn(spec).await?;
+            let (mut out, mut err, mut stdout, mut stderr) =
+                (Vec::new(), Vec::new(), stdout.take(OUTPUT_LIMIT), stderr.take(OUTPUT_LIMIT));
+            let writing =
+                async move { stdin.write_all(input.unwrap_or_default().as_bytes()).await };
+            let talking = async {
+                tokio::join!(
+                    keeper.exited(),
+                    writing,
+                    stdout.read_to_end(&mut out),
+                    stderr.read_to_end(&mut err)
+                )
+                .0
+            };
+            let exit = dropped
+                .run_until_cancelled(tokio::time::timeout(DEADLINE, talking))
+                .await
+                .and_then(Result::ok);
+            keeper.stop().await;
+            drop(home);
+            Ok((
+                exit,
+                String::from_utf8_lossy(&out).into_owned(),
+                String::from_utf8_lossy(&err).into_owned(),
+            ))
+        });
+        let ran: Result<_> = running.await.context("cannot run the CLI")?;
+        match ran? {
+            (Some(exit), out, _) if exit.success() => Ok(redact(&self.link, &out)),
+            (Some(exit), _, err) => Err(Error::invalid(
+                format!("buzz {exit}: {}", line(&redact(&self.link, &err), 2000)),
+                "add `--help` to the command",
+            )),
+            (None, ..) => Err(Error::unavailable(
+                format!("buzz did not end within {DEADLINE:?}"),
+                "ask for less at once",
+            )),
+        }
+    }
+}
+
+fn check(argv: &[String]) -> Result<()> {
+    let words: Vec<_> = argv.iter().map(String::as_str).collect();
+    let command = if let ["--format", _, rest @ ..] = &words[..] { rest } else { &words[..] };
+    let is_known = match command {
+        ["--help"] | [_, "--help"] => true,
+        [noun, verb, ..] => {
+            COMMANDS.iter().any(|(known, verbs)| known == noun && verbs.contains(verb))
+        }
+        _ => false,
+    };
+    let is_barred = |word: &&str| {
+        let flag = word.split('=').next().unwrap_or_default();
+        let is_flag = flag.starts_with("--") && !flag.contains(char::is_whitespace);
+        is_flag
+            && (["--relay", "--private-key", "--auth-tag"].contains(&flag)
+                || flag.ends_with("file"))
+    };
+    if is_known && !words.iter().any(is_barred) && words.len() <= 128 {
+        return Ok(());
+    }
+    let offered: Vec<_> =
+        COMMANDS.iter().map(|(noun, verbs)| format!("{noun} {}", verbs.join("|"))).collect();
+    Err(Error::refused(
+        "the host does not run that command, or any with a file, a key or a relay",
+        format!("use one of: {}", offered.join(", ")),
+    ))
+}
+
+/// The CLI's help shows the values of its variables.
+pub fn redact(link: &Link, text: &str) -> String {
+    let secret = link.keys().secret_key();
+    let Ok(nsec) = secret.to_bech32();
+    text.replace(&secret.to_secret_hex(), "[key]").replace(&nsec, "[key]")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn nothing_runs_that_could_reach_the_key() {
+        let runs = |command: &str| {
+            super::check(&command.split(' ').map(String::from).collect::<Vec<_>>()).is_ok()
+        };
+        assert!(
+            runs("messages send --channel c --content -")
+                && runs("--format compact channels list")
+                && runs("dms --help")
+        );
+        let barred = [
+            "upload file x",
+            "messages send --file=x",
+            "mem set a --patch-file x",
+            "--relay x channels list",
+            "channels list --relay=x",
+            "channels delete",
+            "",
+        ];
+        assert_eq!(barred.into_iter().find(|command| runs(command)), None);
+    }
+}

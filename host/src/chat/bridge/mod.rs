@@ -1,0 +1,166 @@
+//! Lets Buzz's own `buzz-acp` drive an agent's conversations.
+//!
+//! It holds the agent's key, and is confined. What it takes for its agent is the
+//! host, which opens every session through the usual gate and keeps the harness,
+//! its token and the provider's key to itself.
+
+mod cli;
+mod facade;
+
+use std::sync::Arc;
+
+use secrecy::SecretString;
+use tokio::io::AsyncReadExt;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::facade::Facade;
+use super::{Chat, Health, card};
+use crate::keeper::{Pipes, Sandbox, Spec};
+use crate::model::limits::Limit;
+use crate::model::selection::Audience;
+use crate::model::status::State;
+use crate::model::text::line;
+use crate::model::tools::Bridge;
+use crate::model::{Error, Key, Result, slot};
+use crate::relay::{Link, LinkState, channels};
+use crate::run::{Outlets, Pool};
+
+/// Until `stop`. It fails when `buzz-acp` does.
+pub async fn serve(
+    chat: Arc<Chat>,
+    link: Link,
+    pool: Arc<Pool>,
+    stop: &CancellationToken,
+) -> Result<()> {
+    let site = &chat.site;
+    // The link reads the assignment first, and stays open to hear of a newer one.
+    let preparing = async {
+        link.ready().await?;
+        let (joined, slot) = (channels::of(&link, chat.agent).await?, site.store.slot(chat.agent)?);
+        futures_util::future::OptionFuture::from(
+            slot.as_ref().map(|slot| card::publish(&site.store, &link, slot, Some(&joined))),
+        )
+        .await
+        .transpose()
+    };
+    if stop.run_until_cancelled(preparing).await.transpose()?.is_none() {
+        return Ok(());
+    }
+    let (bridge, tracker, home) =
+        (site.store.require::<Bridge>(&Bridge::only_name())?, TaskTracker::new(), site.scratch()?);
+    let mut outlets = Outlets::new(site, &tracker)?;
+    let facade = Facade {
+        chat: chat.clone(),
+        link: link.clone(),
+        pool: pool.clone(),
+        cli: bridge.cli,
+        tracker: tracker.clone(),
+    };
+    let socket = outlets.open(move |stream, closing| facade.clone().talk(stream, closing))?;
+    // Its arguments are separated by commas, which the socket's own path may have.
+    std::fs::write(home.path().join("agent.sh"), r#"exec "$BEEHIVE" pipe "$BEEHIVE_SOCKET""#)
+        .map_err(|cause| Error::system(cause.to_string()))?;
+    let (limits, audience) = (site.limits(), &pool.run.selection.audience);
+    // The host's own deadlines come first.
+    let patience = limits.get(Limit::Turn) + limits.get(Limit::Startup) + 60;
+    let mut env = identity(&link);
+    let settings = [
+        ("HOME", home.path().display().to_string()),
+        ("BEEHIVE", site.binary.display().to_string()),
+        ("BEEHIVE_SOCKET", socket.display().to_string()),
+        ("BUZZ_RELAY_URL", link.url().to_string()),
+        ("BUZZ_ACP_AGENT_COMMAND", "/bin/sh".into()),
+        ("BUZZ_ACP_AGENT_ARGS", "agent.sh".into()),
+        ("BUZZ_ACP_AGENT_OWNER", site.settings.owner.hex()),
+        ("BUZZ_ACP_IDLE_TIMEOUT", patience.to_string()),
+        ("BUZZ_ACP_MAX_TURN_DURATION", (patience + 60).to_string()),
+        ("BUZZ_ACP_RESPOND_TO", audience.in_buzz().into()),
+    ];
+    env.extend(settings.map(|(name, value)| (name.into(), value.into())));
+    if let Audience::Listed(people) = audience {
+        env.push((
+            "BUZZ_ACP_RESPOND_TO_ALLOWLIST".into(),
+            people.iter().map(Key::hex).collect::<Vec<_>>().join(",").into(),
+        ));
+    }
+    let sandbox = Sandbox {
+        write: vec![home.path().into()],
+        read: vec![site.binary.clone()],
+        sockets: outlets.sockets.clone(),
+    };
+    let spec = Spec {
+        program: bridge.acp,
+        args: vec![],
+        env,
+        cwd: home.path().into(),
+        mark: site.mark,
+        sandbox: Some(sandbox),
+    };
+    let (keeper, Pipes { stdout, stderr, .. }) = site.launcher.spawn(spec).await?;
+    chat.log("buzz-acp drives this run, under a keeper");
+    let mut states = link.state();
+    let watching = async {
+        while states.changed().await.is_ok() {
+            let reason = if let LinkState::Down(error) = &*states.borrow() {
+                Some(error.clone())
+            } else {
+                None
+            };
+            chat.health.send_replace(Health {
+                state: if reason.is_some() { State::Offline } else { State::Running },
+                reason,
+                ..Health::default()
+            });
+        }
+        std::future::pending().await
+    };
+    let ended = tokio::select! {
+        () = stop.cancelled() => None,
+        () = watching => None,
+        ended = async { tokio::join!(keeper.exited(), tail(stdout), tail(stderr)) } => Some(ended),
+    };
+    drop(outlets);
+    tracker.close();
+    tokio::join!(keeper.stop(), tracker.wait());
+    match ended {
+        Some((exit, ..)) if exit.success() => {
+            // The owner's `!shutdown`.
+            let _ = chat.slot.send(slot::Input::Ended(pool.run.id, None));
+            stop.cancelled().await;
+            Ok(())
+        }
+        Some((exit, stdout, stderr)) => {
+            let said = line(&cli::redact(&link, &format!("{stderr} {stdout}")), 1000);
+            Err(Error::unavailable(
+                format!("buzz-acp {exit}, after writing: {said}"),
+                "run `beehive driver list`",
+            ))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The variables by which Buzz's programs act as the agent.
+fn identity(link: &Link) -> Vec<(String, SecretString)> {
+    let attestation = link
+        .attestation()
+        .map(|attestation| serde_json::json!(attestation.tag().as_slice()).to_string());
+    let variables = [
+        ("BUZZ_PRIVATE_KEY", Some(link.keys().secret_key().to_secret_hex())),
+        ("BUZZ_AUTH_TAG", attestation),
+        ("NO_COLOR", Some("1".into())),
+    ];
+    variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect()
+}
+
+/// Reads a stream to its end, and keeps its last lines.
+async fn tail(mut stream: impl AsyncReadExt + Unpin) -> String {
+    let (mut kept, mut buffer) = (Vec::new(), vec![0; 4096]);
+    while let Ok(read @ 1..) = stream.read(&mut buffer).await {
+        kept.extend(&buffer[..read]);
+        kept.drain(..kept.len().saturating_sub(4096));
+    }
+    let kept = String::from_utf8_lossy(&kept);
+    kept.lines().rev().take(3).collect::<Vec<_>>().join(" ← ")
+}

@@ -1,0 +1,29 @@
+//! `buzz-backend-beehive`: one request from Buzz Desktop on standard input, and one answer.
+
+use std::io::{IsTerminal, Read, Write, stdin, stdout};
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::client::deploy;
+use crate::model::{Context, Result};
+use crate::store::Layout;
+
+const REQUEST_LIMIT: u64 = 4 << 20;
+
+/// Desktop may run a copy under a name of its own, so any name but Beehive's counts.
+pub fn is_invoked() -> bool {
+    let words: Vec<_> = std::env::args_os().collect();
+    matches!(&words[..], [program] if Path::new(program).file_name() != Some("beehive".as_ref()))
+        && !stdin().is_terminal()
+}
+
+/// A refusal is an answer too, which Desktop shows as it is.
+pub async fn run(layout: Layout) -> Result<()> {
+    let mut request = Vec::new();
+    stdin().take(REQUEST_LIMIT).read_to_end(&mut request).context("cannot read the request")?;
+    let answer = deploy::answer(layout, &request)
+        .await
+        .unwrap_or_else(|error| json!({ "ok": false, "error": error.to_string() }));
+    writeln!(stdout(), "{answer}").context("cannot answer")
+}

@@ -1,0 +1,132 @@
+//! `beehive tool` and `beehive driver`.
+
+use std::path::PathBuf;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+
+use super::Terminal;
+use crate::client::Client;
+use crate::model::text::list;
+use crate::model::tools::{Bridge, ToolServer};
+use crate::model::{Error, Name, Result};
+use crate::store::Layout;
+
+#[derive(clap::Subcommand)]
+pub enum Tools {
+    /// Offer a stdio MCP server, which owners select with `--tools NAME`
+    Add {
+        name: Name,
+        /// A variable for it. Values come from hidden prompts, or from standard input, one a line
+        #[arg(long, value_name = "VARIABLE")]
+        env: Vec<String>,
+        /// A further path that its sandbox lets it read and run
+        #[arg(long, value_name = "PATH")]
+        read: Vec<PathBuf>,
+        /// The program and its arguments
+        #[arg(last = true, required = true)]
+        command: Vec<String>,
+    },
+    /// The servers that this host offers
+    List,
+    /// Stop offering one, and delete its variables' values
+    Remove { name: Name },
+}
+
+impl Tools {
+    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        let client = Client::open(layout)?;
+        match self {
+            Self::Add { name, env, read, command } => {
+                if env.iter().any(|variable| variable.contains('=')) {
+                    return Err(Error::invalid(
+                        "`--env` takes a name, never a value",
+                        "run the command with `--env NAME`, and give the value when asked",
+                    ));
+                }
+                let values = values(&env, terminal)?;
+                let server = client
+                    .add_tool(name, &command, env.into_iter().zip(values).collect(), &read)
+                    .await?;
+                terminal.show(&server, || {
+                    format!(
+                        "Added `{0}`. Next: run `beehive agent save AGENT --tools {0}`.",
+                        server.name
+                    )
+                })
+            }
+            Self::List => {
+                let (servers, empty) = (
+                    client.store.list::<ToolServer>()?,
+                    "No servers. Run `beehive tool add NAME -- PROGRAM`.",
+                );
+                terminal.table(&servers, empty, ["NAME", "PROGRAM", "VARIABLES"], |server| {
+                    [
+                        server.name.to_string(),
+                        server.program.display().to_string(),
+                        list(&server.variables),
+                    ]
+                })
+            }
+            Self::Remove { name } => {
+                client.remove_tool(&name).await?;
+                terminal.show(&json!({ "removed": name }), || format!("Removed `{name}`."))
+            }
+        }
+    }
+}
+
+fn values(variables: &[String], terminal: &Terminal) -> Result<Vec<SecretString>> {
+    if terminal.is_interactive() || variables.is_empty() {
+        return variables.iter().map(|variable| terminal.hidden(variable)).collect();
+    }
+    let values: Vec<_> = terminal
+        .hidden("the values")?
+        .expose_secret()
+        .lines()
+        .map(|value| SecretString::from(value.trim()))
+        .collect();
+    if values.len() != variables.len() {
+        let message =
+            format!("standard input has {} values for {} variables", values.len(), variables.len());
+        return Err(Error::invalid(message, "give one value a line, in the order of `--env`"));
+    }
+    Ok(values)
+}
+
+#[derive(clap::Subcommand)]
+pub enum Drivers {
+    /// Offer Buzz's own `buzz-acp`, which owners select with `--driver buzz-acp`
+    Add {
+        /// That program
+        #[arg(long, value_name = "PATH", default_value = "buzz-acp")]
+        acp: PathBuf,
+        /// Buzz's CLI
+        #[arg(long, value_name = "PATH", default_value = "buzz")]
+        cli: PathBuf,
+    },
+    /// The external driver that this host offers
+    List,
+}
+
+impl Drivers {
+    pub fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        let client = Client::open(layout)?;
+        if let Self::Add { acp, cli } = self {
+            client.set_bridge(&acp, &cli)?;
+            terminal.note("buzz-acp holds the key of each agent that it drives, and the one-answer rule does not cover it.");
+        }
+        terminal.table(
+            &client.store.list::<Bridge>()?,
+            "Only the built-in driver. Run `beehive driver add`.",
+            ["NAME", "PROGRAM", "CLI"],
+            |bridge| {
+                [
+                    bridge.name.to_string(),
+                    bridge.acp.display().to_string(),
+                    bridge.cli.display().to_string(),
+                ]
+            },
+        )
+    }
+}

@@ -1,0 +1,58 @@
+//! The owner-signed record by which Buzz Desktop lists an agent.
+
+use nostr::{Filter, Kind, Tag};
+use serde_json::{Map, Value, json};
+
+use super::Client;
+use super::agents::{Agent, GLANCE};
+use crate::model::Result;
+use crate::model::directory::superseding;
+use crate::model::message::{self, draft, kind};
+use crate::model::status::Detail;
+use crate::store::now;
+
+impl Client {
+    /// Publishes the record, or with no `detail` takes it back. Older relays refuse
+    /// its kind, and nothing of Beehive's depends on it, so a failure is passed over.
+    pub(super) async fn advertise(&self, agent: &Agent, detail: Option<&Detail>) {
+        let _ = tokio::time::timeout(GLANCE, self.try_advertising(agent, detail)).await;
+    }
+
+    async fn try_advertising(&self, agent: &Agent, detail: Option<&Detail>) -> Result<()> {
+        let link = self.owner_link().await?;
+        let filter = Filter::new()
+            .kind(Kind::from(kind::MANAGED_AGENT))
+            .author(link.key().0)
+            .identifier(agent.key.hex());
+        let old = link.query(filter).await?.pop();
+        let event = match (detail, &old) {
+            (None, None) => return Ok(()),
+            (None, Some(old)) => message::deletion(old.id),
+            (Some(detail), _) => {
+                // Desktop keeps further fields in the record of an agent that it deployed.
+                let before: Map<_, _> = old
+                    .as_ref()
+                    .and_then(|old| serde_json::from_str(&old.content).ok())
+                    .unwrap_or_default();
+                let (mut record, audience) = (
+                    before.clone(),
+                    &detail.running.as_ref().map_or(&detail.next, |run| &run.selection).audience,
+                );
+                record.insert(
+                    "name".into(),
+                    json!(detail.card.display_name.clone().unwrap_or(agent.name.to_string())),
+                );
+                record.insert("respond_to".into(), audience.in_buzz().into());
+                record.insert("respond_to_allowlist".into(), audience.listed_in_buzz().into());
+                record.entry("parallelism").or_insert(1.into());
+                if record == before {
+                    return Ok(());
+                }
+                let new = draft(kind::MANAGED_AGENT, &Value::Object(record).to_string())
+                    .tag(Tag::identifier(agent.key.hex()));
+                superseding(new, old.as_ref(), now())
+            }
+        };
+        Ok(link.publish(&link.sign(event)?).await.map(drop)?)
+    }
+}

@@ -1,0 +1,212 @@
+//! A worker's MCP servers: the host's own, and those of the operator's that the owner selected.
+
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use tokio::net::UnixStream;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Outlets, Recipe, Site};
+use crate::contract;
+use crate::keeper::{Pipes, Sandbox, Spec};
+use crate::model::selection::{Driver, Run};
+use crate::model::text::line;
+use crate::model::tools::{BRIDGED, BUILT_IN, SERVER, Tool, ToolServer};
+use crate::model::{Context, Key, Result};
+use crate::vault::SecretId;
+
+/// Bytes in one request to the host's own server.
+const REQUEST_LIMIT: usize = 1 << 20;
+
+pub struct ToolCall {
+    pub name: String,
+    pub arguments: Value,
+    pub result: oneshot::Sender<Result<String>>,
+}
+
+/// Where a worker's tool calls go: to its present turn, and between turns nowhere.
+pub type Switch = watch::Sender<Option<mpsc::Sender<ToolCall>>>;
+
+/// Opens the run's servers, and names them in `recipe`.
+pub fn equip(
+    site: &Arc<Site>,
+    agent: Key,
+    run: &Run,
+    recipe: &mut Recipe,
+    tracker: &TaskTracker,
+) -> Result<(Outlets, Switch)> {
+    let (mut outlets, switch) = (Outlets::new(site, tracker)?, Switch::default());
+    let tools = if run.selection.driver == Driver::BuzzAcp { BRIDGED } else { BUILT_IN };
+    let server = Server { tools, turn: switch.subscribe() };
+    let mut sockets = vec![(
+        SERVER.to_owned(),
+        outlets.open(move |stream, closing| server.clone().talk(stream, closing))?,
+    )];
+    for name in &run.selection.tools {
+        let (site, run, server) = (
+            site.clone(),
+            Arc::new(run.clone()),
+            Arc::new(site.store.require::<ToolServer>(name)?),
+        );
+        let socket = outlets.open(move |stream, closing| {
+            let (site, run, server) = (site.clone(), run.clone(), server.clone());
+            async move {
+                if let Err(error) = host(&site, &run, &server, stream, closing).await {
+                    site.log(agent, format!("the tool server `{}` failed: {error}", server.name));
+                }
+            }
+        });
+        sockets.push((name.to_string(), socket?));
+    }
+    for (name, socket) in sockets {
+        let (command, args) =
+            (site.binary.display().to_string(), vec!["pipe".into(), socket.display().to_string()]);
+        recipe.launch.tools.push(contract::ToolServer { name, command, args, env: vec![] });
+    }
+    recipe.readable.push(site.binary.clone());
+    recipe.sockets.clone_from(&outlets.sockets);
+    Ok((outlets, switch))
+}
+
+#[derive(Clone)]
+struct Server {
+    tools: &'static [Tool],
+    turn: watch::Receiver<Option<mpsc::Sender<ToolCall>>>,
+}
+
+impl Server {
+    async fn talk(self, stream: UnixStream, closing: CancellationToken) {
+        let (incoming, outgoing) = stream.into_split();
+        // The library would read a line of any length.
+        let lines = FramedRead::new(incoming, LinesCodec::new_with_max_length(REQUEST_LIMIT));
+        let incoming = StreamReader::new(
+            lines.map_ok(|line| bytes::Bytes::from(line + "\n")).map_err(std::io::Error::other),
+        );
+        let talking = async { self.serve((incoming, outgoing)).await.ok()?.waiting().await.ok() };
+        closing.run_until_cancelled(talking).await;
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let identity = Implementation::new("beehive", env!("CARGO_PKG_VERSION"));
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(identity)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let describe = |tool: &Tool| {
+            let schema = tool.schema().as_object().cloned().unwrap_or_default();
+            let mut described = rmcp::model::Tool::new(tool.name, tool.description, schema);
+            described.annotations = Some(ToolAnnotations::new().read_only(tool.only_reads));
+            described
+        };
+        Ok(ListToolsResult::with_all_items(self.tools.iter().map(describe).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let ((result, answered), turn) = (oneshot::channel(), self.turn.borrow().clone());
+        let call = ToolCall {
+            name: request.name.into(),
+            arguments: request.arguments.unwrap_or_default().into(),
+            result,
+        };
+        let answer = async { turn?.send(call).await.ok().and(answered.await.ok()) };
+        let result = match answer.await {
+            Some(Ok(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Some(Err(error)) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
+            None => CallToolResult::error(vec![ContentBlock::text(
+                "these tools work only during a turn",
+            )]),
+        };
+        Ok(result.into())
+    }
+}
+
+/// Runs an operator's server for one connection, under a keeper and in a sandbox of its own.
+async fn host(
+    site: &Site,
+    run: &Run,
+    server: &ToolServer,
+    mut stream: UnixStream,
+    closing: CancellationToken,
+) -> Result<()> {
+    let mut values: Vec<String> = Vec::new();
+    if !server.variables.is_empty() {
+        let stored = site.vault.read(SecretId::Tool(server.credential)).await?;
+        values = stored.expose_secret().split('\n').map(Into::into).collect();
+    }
+    let home = site.scratch()?;
+    let base = [
+        ("HOME", home.path().display().to_string()),
+        ("TMPDIR", home.path().display().to_string()),
+        ("PATH", server.search_path.clone()),
+    ];
+    let variables = server
+        .variables
+        .iter()
+        .cloned()
+        .zip(values.iter().map(|value| SecretString::from(value.as_str())));
+    let env = base
+        .into_iter()
+        .map(|(name, value)| (name.into(), value.into()))
+        .chain(variables)
+        .collect();
+    let sandbox = Sandbox {
+        write: vec![run.workspace.path.clone(), home.path().into()],
+        read: server.readable.clone(),
+        sockets: vec![],
+    };
+    let (program, args) = (server.program.clone(), server.args.iter().map(Into::into).collect());
+    // It starts in its own folder, since the agent can plant settings in the workspace.
+    let spec = Spec {
+        program,
+        args,
+        env,
+        cwd: home.path().into(),
+        mark: site.mark,
+        sandbox: Some(sandbox),
+    };
+    let (keeper, Pipes { mut stdin, mut stdout, mut stderr }) = site.launcher.spawn(spec).await?;
+    let ((mut incoming, mut outgoing), mut tail) = (stream.split(), Vec::new());
+    let complaints = async {
+        tokio::io::copy(&mut tokio::io::AsyncReadExt::take(&mut stderr, 2000), &mut tail).await?;
+        tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await
+    };
+    let ended = tokio::select! {
+        () = closing.cancelled() => None,
+        _ = tokio::io::copy(&mut incoming, &mut stdin) => None,
+        (_, _, exit) = async { tokio::join!(tokio::io::copy(&mut stdout, &mut outgoing), complaints, keeper.exited()) } => Some(exit),
+    };
+    keeper.stop().await;
+    let said = values
+        .iter()
+        .filter(|value| !value.is_empty())
+        .fold(String::from_utf8_lossy(&tail).into_owned(), |said, value| {
+            said.replace(value, "[value]")
+        });
+    ended
+        .filter(|exit| !exit.success())
+        .map_or(Ok(()), Err)
+        .context(format_args!("after writing `{}`", line(&said, 500)))
+}
