@@ -123,11 +123,7 @@ impl Computer {
             }
         };
         let seen = tokio::time::timeout(super::PATIENCE, watching).await;
-        assert!(
-            seen.is_ok(),
-            "{name} stays {last:#?}\n{}",
-            self.ok(&["agent", "logs", name]).await
-        );
+        assert!(seen.is_ok(), "{name} stays {last:?}\n{}", self.ok(&["agent", "logs", name]).await);
         last.unwrap()
     }
 

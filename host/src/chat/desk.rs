@@ -245,6 +245,10 @@ impl Desk {
         match signal {
             Signal::Tools(stored) => {
                 self.step(Input::UsedTools(thread))?;
+                self.chat.log(format!(
+                    "the turn in thread {} is using tools",
+                    &thread.root.to_hex()[..8]
+                ));
                 let _ = stored.send(());
             }
             Signal::Notice(text) => {

@@ -79,6 +79,15 @@ impl Ears {
     ) -> Result<Cursor> {
         let (began, agent) = (now(), self.chat.agent);
         let joined = channels::of(&self.link, agent).await?;
+        if let Some(slot) = self.chat.site.store.slot(agent)?
+            && let Err(error) =
+                card::publish(&self.chat.site.store, &self.link, &slot, Some(&joined)).await
+            && is_first
+        {
+            self.chat.log(format!("cannot publish the agent's profile: {error}"));
+        }
+        // The owner can rename the agent at any time.
+        self.people.forget(agent);
         self.people.meet(&self.link, [agent, self.chat.site.settings.owner]).await?;
         let _ = self.sounds.send(Sound::Channels(joined.clone())).await;
         followed.retain(|id, task| {
@@ -105,13 +114,6 @@ impl Ears {
             }
             self.meet_askers(&events).await?;
             let _ = self.sounds.send(Sound::Stored { events, from }).await;
-        }
-        if let Some(slot) = self.chat.site.store.slot(agent)?
-            && let Err(error) =
-                card::publish(&self.chat.site.store, &self.link, &slot, Some(&joined)).await
-            && is_first
-        {
-            self.chat.log(format!("cannot publish the agent's profile: {error}"));
         }
         let cursor = Cursor { heard: began, owed: None, ..cursor };
         let _ = self.sounds.send(Sound::Round(cursor)).await;

@@ -54,6 +54,11 @@ impl People {
         Ok(())
     }
 
+    /// What is known stays, until it has been asked for again.
+    pub fn forget(&self, key: Key) {
+        self.known().entry(key).and_modify(|(at, _)| *at = 0);
+    }
+
     pub fn get(&self, key: Key) -> Person {
         self.known().get(&key).map(|(_, person)| person.clone()).unwrap_or_default()
     }

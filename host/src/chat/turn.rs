@@ -196,6 +196,8 @@ impl Errand {
         }
         let (id, limits) = (lease.session.clone(), site.limits());
         *prompted = true;
+        self.chat
+            .log(format!("prompted the harness in thread {}", &self.thread.root.to_hex()[..8]));
         let calls = lease.tool_calls();
         let end = tokio::select! {
             end = self.pool.turn(lease, Turn { session: &id, prompt, limits, cancel: &self.cancel, signals: &self.signals }) => end,

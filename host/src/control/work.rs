@@ -71,7 +71,10 @@ impl Driver {
                     .map(|(run, offer)| Pool::new(site.clone(), slot.agent, run, Some(offer)));
                 self.candidate = pool.clone().ok();
                 let proving = async move {
-                    site.vault.keys(slot.agent).await?;
+                    site.vault.keys(slot.agent).await.map_err(|error| match error.kind {
+    ErrorKind::NotFound => error.with_hint("run `beehive export-key --agent AGENT` as the owner, and `beehive agent register` on the host"),
+    _ => error,
+})?;
                     let pool = pool?;
                     pool.prove().await.map(|()| pool.run.clone())
                 };

@@ -91,7 +91,9 @@ impl Worker {
                     }
                     "The provider's rate limit paused you. Go on from where you were.".into()
                 }
-                (End::Empty | End::Failed(_), None) if !progress.denied.is_empty() && !nudged => {
+                (End::Empty | End::Failed(_) | End::Faulted(_), None)
+                    if !progress.denied.is_empty() && !nudged =>
+                {
                     nudged = true;
                     "That tool use was denied. Give your final message without it.".into()
                 }
@@ -136,11 +138,11 @@ impl Worker {
                 Ok(Incoming::Answer(answered, answer)) if answered == id => return Ok(answer),
                 Ok(Incoming::Update { session: of, update }) if of == session => {
                     progress.fold.add(&update);
-                    progress.announce_tools().await;
                     let _ = progress
                         .turn
                         .signals
                         .try_send(Signal::Activity(self.redact(&progress.fold.activity())));
+                    progress.announce_tools().await;
                 }
                 Ok(Incoming::Permission(permission)) => {
                     let ours = permission.session() == session;

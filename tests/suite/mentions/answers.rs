@@ -25,7 +25,7 @@ async fn an_empty_or_crashed_turn_gets_a_fresh_worker_and_then_one_notice() {
     assert_eq!(scene.ask("once empty; nothing").await, "answer: the second try");
     assert_eq!(scene.ask("once crashed; say half; crash").await, "answer: the second try");
     let empty = scene.mention("nothing").await;
-    assert_has!(scene.outcome(&empty).await, "failure: ", "no answer");
+    assert_has!(scene.outcome(&empty).await, "failure: No answer");
     assert_eq!(scene.purposes(&empty).await, ["failure"]);
     assert_has!(
         scene.ask("tool; crash").await,

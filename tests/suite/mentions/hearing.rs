@@ -6,25 +6,25 @@ use beehive::store::now;
 use nostr::Tag;
 
 use super::Scene;
+use super::sieve::{Fault, Sieve};
 use crate::assert_has;
 use crate::relay::network::Proxy;
 use crate::support::{Computer, Member};
 
-async fn behind(proxy: &Proxy, computer: &Computer) -> Server {
-    let options = Options { url: Some(proxy.url.parse().unwrap()), admin: None };
-    let server =
-        Server::start_with(([127, 0, 0, 1], 0).into(), &computer.path("relay.db"), options)
-            .await
-            .unwrap();
-    proxy.plug(server.address());
-    computer.init(&["--relay", &proxy.url]).await;
-    server
+/// A relay that is reached at `url`, and `init` with it.
+async fn relay_at(url: &str, computer: &Computer) -> Server {
+    let options = Options { url: Some(url.parse().unwrap()), admin: None };
+    computer.init(&["--relay", url]).await;
+    Server::start_with(([127, 0, 0, 1], 0).into(), &computer.path("relay.db"), options)
+        .await
+        .unwrap()
 }
 
 #[tokio::test]
 async fn the_journey_passes_over_tls() {
     let (proxy, mut computer) = (Proxy::tls().await, Computer::blank());
-    let _relay = behind(&proxy, &computer).await;
+    let relay = relay_at(&proxy.url, &computer).await;
+    proxy.plug(relay.address());
     computer.add_practice_runtime().await;
     assert_has!(computer.fails(&["channel", "create", "one"]).await, "certificate");
     computer.env.push(("SSL_CERT_FILE", computer.write("relay.pem", &proxy.certificate).into()));
@@ -42,27 +42,25 @@ async fn the_journey_passes_over_tls() {
 
 #[tokio::test]
 async fn what_live_delivery_missed_is_found() {
-    let (proxy, computer) = (Proxy::plain().await, Computer::blank());
-    let relay = behind(&proxy, &computer).await;
-    let mut scene = Scene::on(computer, &[]).await;
+    let (front, computer) =
+        (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), Computer::blank());
+    let relay = relay_at(&format!("ws://{}", front.local_addr().unwrap()), &computer).await;
+    let sieve = Sieve::new(front, relay.address());
+    let scene = Scene::on(computer, &[]).await;
     let first = scene.mention("first").await;
     scene.outcome(&first).await;
-    // A second relay on the same database stores events that the first never pushes.
-    let side =
-        Server::start(([127, 0, 0, 1], 0).into(), &scene.computer.path("relay.db")).await.unwrap();
-    let unheard = Member::new(side.url(), scene.owner.link.keys().clone());
+    scene.limit("recheck", 1).await;
 
-    proxy.cut();
+    sieve.fault.send_replace(Fault::Cut(scene.owner.key()));
     scene.computer.until("a", |detail| detail.summary.state == State::Offline).await;
     let mut last = first.clone();
     for (at, text) in (now() + 1..).zip(["one", "two", "three"]) {
-        last = unheard
+        last = scene
+            .owner
             .send(message::reply(first.thread(), text, &[scene.agent]).custom_created_at(at.into()))
             .await;
     }
-    scene.limit("recheck", 1).await;
-    proxy.plug(relay.address());
-    scene.owner = scene.computer.owner().await;
+    sieve.fault.send_replace(Fault::Unpushed(scene.owner.key()));
     scene.outcome(&last).await;
     let answers = scene.owner.written_by(scene.agent, scene.channel).await;
     let mut answered: Vec<_> =
@@ -70,9 +68,9 @@ async fn what_live_delivery_missed_is_found() {
     answered.sort();
     assert_eq!(answered, ["first", "one", "two + three"]);
 
-    let joined = unheard.channel(&[scene.agent]).await;
+    let joined = scene.owner.channel(&[scene.agent]).await;
     assert_eq!(
-        scene.outcome(&unheard.post(joined, "unpushed", &[scene.agent]).await).await,
+        scene.outcome(&scene.owner.post(joined, "unpushed", &[scene.agent]).await).await,
         "answer: re: unpushed"
     );
 }

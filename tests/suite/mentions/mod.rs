@@ -7,6 +7,7 @@ mod hearing;
 mod holds;
 mod loops;
 mod sessions;
+mod sieve;
 mod stuck;
 
 use beehive::model::Key;

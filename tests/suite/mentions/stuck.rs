@@ -14,10 +14,7 @@ async fn silence_ends_a_turn_unless_a_tool_is_running() {
     let building = scene.mention("tool; model; done; say built").await;
     scene.provider.request(0).await;
     let mute = scene.mention("tool; done; say So far; hang").await;
-    scene
-        .computer
-        .until("a", |detail| detail.turns.iter().any(|turn| turn.activity == "So far"))
-        .await;
+    scene.computer.until_logged("a", "using tools", 2).await;
     let queued = scene.follow(&mute, "next").await;
     assert_has!(scene.outcome(&mute).await, "failure: ", "silent for 2 s", "Incomplete", "So far");
     assert_eq!(scene.outcome(&queued).await, "answer: re: next");
@@ -32,10 +29,11 @@ async fn a_stuck_thread_blocks_no_other_and_the_owner_can_end_it() {
     let scene = Scene::new(&[]).await;
     scene.limit("cancel", 1).await;
     let stuck = scene.mention("tool; hang").await;
-    scene
-        .computer
-        .until("a", |detail| detail.turns.iter().any(|turn| turn.activity == "a tool"))
-        .await;
+    scene.computer.until_logged("a", "using tools", 1).await;
+    assert_eq!(
+        scene.computer.json(&["agent", "show", "a"]).await["turns"][0]["activity"],
+        "a tool"
+    );
     let processes = descendants(scene.computer.service_pid().await);
     scene.computer.stranger().reply(stuck.thread(), "!cancel", &[scene.agent]).await;
     assert_eq!(scene.ask("other").await, "answer: re: other");
@@ -53,21 +51,15 @@ async fn a_stuck_thread_blocks_no_other_and_the_owner_can_end_it() {
 #[tokio::test]
 async fn a_cancel_right_after_a_mention_leaves_one_outcome() {
     let scene = Scene::new(&[]).await;
-    for round in 0..20 {
-        let mention = scene.mention("say ready; wait").await;
+    // Stored messages of one second have no order, so the channel goes live first.
+    scene.ask("hello").await;
+    for round in 0..30 {
+        let prompts = scene.computer.ok(&["agent", "logs", "a"]).await.matches("prompted").count();
+        let mention = scene.mention("wait").await;
         match round % 3 {
             0 => {}
             1 => drop(scene.computer.until("a", |detail| detail.turns.len() == 1).await),
-            _ => drop(
-                scene
-                    .computer
-                    .until("a", |detail| detail.turns.iter().any(|turn| turn.activity == "ready"))
-                    .await,
-            ),
-        }
-        // Stored messages of one second have no order, so the first round lets the channel go live.
-        if round == 0 {
-            scene.computer.until("a", |detail| detail.summary.waiting == 1).await;
+            _ => drop(scene.computer.until_logged("a", "prompted", prompts + 1).await),
         }
         scene.owner.answer(&scene.follow(&mention, "!cancel").await).await;
         assert_has!(scene.outcome(&mention).await, "cancelled: ");

@@ -32,7 +32,7 @@ async fn a_move_proves_first_hands_over_what_is_owed_and_needs_no_owner() {
         owner.post(channel, "tool; model", &[agent]).await,
     );
     near.request(1).await;
-    north.until("a", |detail| detail.turns.iter().any(|turn| turn.activity == "a tool")).await;
+    north.until_logged("a", "using tools", 1).await;
     assert_has!(
         desk.ok(&["agent", "move", "a", "--to", "south"]).await,
         "running on `south`",

@@ -88,7 +88,7 @@ async fn every_operation_works_over_the_relay_and_no_host_has_the_owners_secret(
 
     let exported = desk.ok(&["export-key", "--agent", "a"]).await;
     north.ok(&["agent", "unregister", "a"]).await;
-    assert_has!(desk.fails(&["agent", "start", "a"]).await, "key");
+    assert_has!(desk.fails(&["agent", "start", "a"]).await, "agent register");
     assert_has!(north.run(&["agent", "register"], &exported).await.ok(), "Two Words");
     desk.ok(&["agent", "start", "a"]).await;
     desk.ok(&["agent", "remove", "a"]).await;
