@@ -164,3 +164,42 @@ async fn a_certificate_from_an_unknown_authority_is_refused() {
     assert_has!(link.ready().await.unwrap_err(), "certificate", "SSL_CERT_FILE");
     assert_has!(beehive::relay::describe(server.url()).await.unwrap_err(), "certificate");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn measure_tmp() {
+    let Ok(url) = std::env::var("MEASURE") else { return };
+    let rss = || {
+        std::fs::read_to_string("/proc/self/status")
+            .unwrap()
+            .lines()
+            .find(|l| l.starts_with("VmRSS"))
+            .unwrap()
+            .to_string()
+    };
+    let owner = Link::open(url.parse().unwrap(), Keys::generate(), None);
+    let channel = channels::create(&owner, "general").await.unwrap();
+    println!("before {}", rss());
+    let t = std::time::Instant::now();
+    let links: Vec<_> =
+        (0..1000).map(|_| Link::open(url.parse().unwrap(), Keys::generate(), None)).collect();
+    let mut subs: Vec<_> =
+        links.iter().map(|l| l.subscribe(in_channel(channel).limit(0))).collect();
+    for s in &mut subs {
+        goes_live(s).await;
+    }
+    println!("1000 live {:?} {}", t.elapsed(), rss());
+    drop((subs, links));
+    let mut times = Vec::new();
+    for n in 0..3000 {
+        let e = owner
+            .sign(post(channel, &n.to_string(), &[]).custom_created_at(Timestamp::now() - n / 10))
+            .unwrap();
+        let t = std::time::Instant::now();
+        owner.publish(&e).await.unwrap();
+        times.push(t.elapsed());
+    }
+    times.sort();
+    println!("publish median {:?} p99 {:?}", times[1500], times[2970]);
+    let t = std::time::Instant::now();
+    println!("{} in {:?}", owner.query_all(in_channel(channel)).await.unwrap().len(), t.elapsed());
+}
