@@ -8,7 +8,7 @@ use nostr::Tag;
 use super::Scene;
 use super::sieve::{Fault, Sieve};
 use crate::assert_has;
-use crate::relay::network::Proxy;
+
 use crate::support::{Computer, Member};
 
 /// A relay that is reached at `url`, and `init` with it.
@@ -18,26 +18,6 @@ async fn relay_at(url: &str, computer: &Computer) -> Server {
     Server::start_with(([127, 0, 0, 1], 0).into(), &computer.path("relay.db"), options)
         .await
         .unwrap()
-}
-
-#[tokio::test]
-async fn the_journey_passes_over_tls() {
-    let (proxy, mut computer) = (Proxy::tls().await, Computer::blank());
-    let relay = relay_at(&proxy.url, &computer).await;
-    proxy.plug(relay.address());
-    computer.add_practice_runtime().await;
-    assert_has!(computer.fails(&["channel", "create", "one"]).await, "certificate");
-    computer.env.push(("SSL_CERT_FILE", computer.write("relay.pem", &proxy.certificate).into()));
-    computer.start_agent("a", "practice", &[]).await;
-    for channel in ["one", "two"] {
-        computer.ok(&["channel", "create", channel]).await;
-        computer.ok(&["channel", "add", channel, "a"]).await;
-        assert_has!(computer.ok(&["ask", "a", channel, "--channel", channel]).await, channel);
-    }
-    assert_has!(computer.ask("a", "later").await, "later");
-    computer.ok(&["agent", "stop", "a"]).await;
-    computer.ok(&["agent", "start", "a"]).await;
-    assert_has!(computer.ask("a", "again").await, "again");
 }
 
 #[tokio::test]

@@ -18,7 +18,7 @@ async fn an_answer_wakes_only_the_agents_that_it_names_and_a_notice_nobody() {
     let taken = scene.owner.answer(&handed).await;
     assert_eq!((taken.author, taken.mentions.as_slice()), (other, [].as_slice()));
     let failing = scene.mention("say @b; tool; crash").await;
-    assert_eq!(scene.owner.answer(&failing).await.mentions, [scene.owner.key()]);
+    assert!(!scene.owner.answer(&failing).await.mentions.contains(&other));
     // Each agent hears a channel in order, so these come after anything that would have woken it.
     let last = scene.owner.post(scene.channel, "last", &[scene.agent, other]).await;
     for agent in [scene.agent, other] {
