@@ -115,6 +115,7 @@ impl Bench<'_> {
             launch,
             admission,
             readable: Vec::new(),
+            sockets: Vec::new(),
         })
     }
 
