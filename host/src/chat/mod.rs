@@ -7,6 +7,7 @@ mod ears;
 mod feedback;
 mod hearing;
 mod people;
+mod reading;
 mod sending;
 mod tools;
 mod turn;

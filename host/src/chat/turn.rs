@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use nostr::EventId;
 use serde_json::json;
@@ -12,24 +11,20 @@ use tokio_util::sync::CancellationToken;
 use super::Chat;
 use super::people::People;
 use super::tools::Toolbox;
-use crate::model::hearing::names;
-use crate::model::message::{self, Message, Thread};
+
+use crate::model::message::{Message, Thread};
 use crate::model::post::{Chain, Draft, MENTION_LIMIT, Purpose};
-use crate::model::prompt::{Prompt, Role, Said, is_silence};
+use crate::model::prompt::{Prompt, is_silence};
 use crate::model::queue::{Ending, Hold};
 use crate::model::text::fenced;
-use crate::model::{Digest, Error, ErrorKind, Key, Result, slot};
-use crate::relay::channels::{self, Channel};
-use crate::relay::{Link, media};
-use crate::run::{End, Lease, Pool, Signal, Turn};
+use crate::model::{Digest, Error, Result, slot};
+use crate::relay::Link;
+use crate::relay::channels::Channel;
+use crate::run::{End, Pool, Signal, Turn};
 use crate::store::{Request, Session};
 
-/// A thread's latest replies that are read for context.
-const HISTORY_MESSAGES: usize = 100;
 /// Turns in a row that a session may fail before it is replaced.
 const SESSION_FAILURES: u32 = 2;
-/// Files that one turn is given.
-const ATTACHMENTS: usize = 10;
 
 pub struct Errand {
     pub chat: Arc<Chat>,
@@ -236,121 +231,6 @@ impl Errand {
             )?;
         }
         Ok(end)
-    }
-
-    /// What was written in the thread up to the requests, without them and without notices.
-    /// It waits for the relay, without which no answer could be posted either.
-    async fn read_thread(&self, requests: &[Request]) -> Vec<Message> {
-        let asks = || requests.iter().map(|request| &request.message);
-        let read = || async {
-            let mut messages = Vec::new();
-            if asks().any(|ask| ask.parent.is_some()) {
-                let replies =
-                    self.link.query(message::in_thread(self.thread).limit(HISTORY_MESSAGES));
-                let (root, replies) =
-                    tokio::try_join!(self.link.query(message::root_of(self.thread)), replies)?;
-                messages.extend(root.iter().chain(replies.iter().rev()).filter_map(Message::read));
-            }
-            let mut authors: Vec<_> = asks().map(|ask| ask.author).collect();
-            authors.extend(messages.iter().map(|message| message.author));
-            self.people.meet(&self.link, authors).await?;
-            Ok::<_, Error>(messages)
-        };
-        let mut messages = loop {
-            match read().await {
-                Err(error) if error.kind == ErrorKind::Unavailable => {
-                    tokio::time::sleep(Duration::from_secs(1)).await
-                }
-                read => break read.unwrap_or_default(),
-            }
-        };
-        let latest = asks().map(|ask| ask.at).max();
-        messages.retain(|message| {
-            let is_notice = Purpose::of(message).is_some_and(|purpose| purpose != Purpose::Answer);
-            let is_earlier = Some(message.at) <= latest || message.author == self.chat.agent;
-            is_earlier && !is_notice && asks().all(|ask| ask.id != message.id)
-        });
-        messages.sort_by_key(|message| (message.parent.is_some(), message.at));
-        messages
-    }
-
-    /// The requests, with their files handed to the worker.
-    async fn with_attachments(&self, requests: &[Request], lease: &mut Lease) -> Vec<Said> {
-        let (mut asks, mut count) = (Vec::new(), 0);
-        for Request { message, .. } in requests {
-            let mut said = self.said(message);
-            let attachments: Vec<_> = media::attachments(message).take(ATTACHMENTS + 1).collect();
-            for attachment in attachments {
-                count += 1;
-                let saved = async {
-                    if count > ATTACHMENTS {
-                        return Err(Error::invalid(
-                            format!("a turn takes {ATTACHMENTS} files"),
-                            "send the rest afterwards",
-                        ));
-                    }
-                    let extension = attachment.url.rsplit('.').next().filter(|end| {
-                        end.len() <= 8 && end.bytes().all(|byte| byte.is_ascii_alphanumeric())
-                    });
-                    let name = format!(
-                        "attachment-{}-{count}.{}",
-                        &message.id.to_hex()[..8],
-                        extension.unwrap_or("bin")
-                    );
-                    lease.enclose(
-                        &name,
-                        &attachment.mime,
-                        &media::fetch(&self.link, &attachment).await?,
-                    )
-                };
-                said.notes.push(match saved.await {
-                    Ok(path) => format!("It has a file attached, saved as {}", path.display()),
-                    Err(error) => {
-                        format!("It has a file attached that you cannot have: {}", error.message)
-                    }
-                });
-            }
-            asks.push(said);
-        }
-        asks
-    }
-
-    fn said(&self, message: &Message) -> Said {
-        let (author, person) = (message.author, self.people.get(message.author));
-        let role = match message.attested_by.or(person.owner) {
-            _ if author == self.chat.agent => Role::You,
-            _ if author == self.chat.site.settings.owner => Role::Owner,
-            Some(_) => Role::Agent,
-            None => Role::Member,
-        };
-        Said {
-            author,
-            name: person.name.unwrap_or_else(|| author.short()),
-            role,
-            text: message.text.clone(),
-            notes: vec![],
-        }
-    }
-
-    /// The channel's members whom `text` names with an `@`.
-    async fn named_in(&self, text: &str) -> Vec<Key> {
-        let Some(channel) = self.channel.as_ref().filter(|_| text.contains('@')) else {
-            return vec![];
-        };
-        // An agent hears nothing of others joining. With the relay away, what is known will do.
-        let joined = channels::of(&self.link, self.chat.agent).await.unwrap_or_default();
-        let members =
-            &joined.iter().find(|fresh| fresh.id == channel.id).unwrap_or(channel).members;
-        self.named_among(members, text).await
-    }
-
-    pub async fn named_among(&self, members: &[Key], text: &str) -> Vec<Key> {
-        let _ = self.people.meet(&self.link, members.to_vec()).await;
-        let is_named = |key: &Key| {
-            *key != self.chat.agent
-                && self.people.get(*key).name.is_some_and(|name| names(text, &name))
-        };
-        members.iter().copied().filter(is_named).collect()
     }
 
     /// An answer has the rights of the least trusted person behind it.

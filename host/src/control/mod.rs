@@ -6,6 +6,7 @@ mod driver;
 pub mod mail;
 mod office;
 mod queries;
+mod status;
 mod work;
 
 use std::collections::HashMap;

@@ -3,6 +3,7 @@ use nostr::Keys;
 use super::*;
 use crate::model::command::Configure;
 use crate::model::runtime::Runtime;
+use crate::model::signed::Signed;
 use crate::model::{Permissions, Workspace};
 
 /// An owner's agent and two hosts.

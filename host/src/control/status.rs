@@ -1,0 +1,81 @@
+//! A slot and its run, as the owner is shown them.
+
+use super::driver::Driver;
+use crate::chat::Health;
+use crate::model::Result;
+use crate::model::slot::{Slot, Step};
+use crate::model::status::{CHARTED_DAYS, Detail, State, Summary};
+use crate::run::default_permissions;
+use crate::store::{Store, now};
+
+impl Driver {
+    pub(super) fn show(&self) {
+        self.control.board.set(self.agent, self.slot.as_ref().map(|slot| self.summary(slot)));
+    }
+
+    fn summary(&self, slot: &Slot) -> Summary {
+        let health = self.live.as_ref().map(|live| live.health.borrow().clone());
+        let state = match (slot.task.as_ref().map(|task| &task.step), &health) {
+            (Some(step), _) if step.is_move() => State::Moving,
+            (_, Some(health)) => health.state,
+            (Some(Step::Proving | Step::Announcing { run: Some(_) }), _) => State::Starting,
+            _ if slot.run.is_some() => State::Starting,
+            _ if slot.is_holder() => State::Stopped,
+            _ => State::Standby,
+        };
+        let health = health.unwrap_or_default();
+        Summary {
+            name: slot.name.clone(),
+            key: slot.agent,
+            state,
+            runtime: Some(
+                slot.run.as_ref().map_or(slot.selection(), |run| &run.selection).runtime.clone(),
+            ),
+            reason: health.reason.or(slot.ended.clone()).map(|reason| reason.about(&slot.name)),
+            workers: self.live.as_ref().map_or(0, |live| live.vitals.borrow().workers),
+            waiting: health.waiting,
+            approvals: health.turns.iter().filter(|turn| turn.approval.is_some()).count(),
+        }
+    }
+
+    pub(super) async fn detail(&self) -> Result<Option<Detail>> {
+        let (site, Some(slot)) = (&self.control.site, &self.slot) else { return Ok(None) };
+        let catalog = site.catalog.latest().await;
+        let proof = self.live.as_ref().and_then(|live| live.vitals.borrow().proof.clone());
+        let chosen =
+            slot.run.as_ref().and_then(|run| run.runtime.effort).map(|effort| effort.to_string());
+        let mismatch = chosen.zip(proof.as_ref().filter(|proof| proof.enforced)).and_then(
+            |(chosen, proof)| {
+                let seen = proof.effort_seen.as_deref().unwrap_or("no effort");
+                (seen != chosen)
+                    .then(|| format!("the effort is {chosen}, but the gateway saw {seen}"))
+            },
+        );
+        let Health { warning, turns, .. } =
+            self.live.as_ref().map(|live| live.health.borrow().clone()).unwrap_or_default();
+        let today = Store::day_of(now());
+        let used =
+            (today + 1 - CHARTED_DAYS..=today).map(|day| site.store.tokens_used(self.agent, day));
+        Ok(Some(Detail {
+            summary: self.summary(slot),
+            revision: slot.revision,
+            assignment: slot.assignment.clone(),
+            card: slot.card.clone(),
+            running: slot.run.clone(),
+            proof,
+            next: slot.selection().clone(),
+            next_runtime: catalog
+                .runtimes
+                .iter()
+                .find(|runtime| runtime.name == slot.selection().runtime)
+                .cloned(),
+            default_permissions: default_permissions(),
+            configuration: slot.configurations.selected.clone(),
+            other_configurations: slot.configurations.others.clone(),
+            tokens_today: site.store.tokens_used(self.agent, today)?,
+            tokens_by_day: used.collect::<Result<_>>()?,
+            turns,
+            warnings: mismatch.into_iter().chain(warning).collect(),
+        }))
+    }
+}

@@ -1,0 +1,153 @@
+//! What each of the owner's commands does to a slot.
+
+use uuid::Uuid;
+
+use super::{Effect, Slot, Step};
+use crate::model::assignment::{Assignment, Cursor};
+use crate::model::command::{Action, Command, Placement};
+use crate::model::{Error, Result, Seconds};
+
+impl Slot {
+    /// After an error, the slot and `out` are to be thrown away.
+    pub(super) fn obey(
+        &mut self,
+        command: &Command,
+        now: Seconds,
+        out: &mut Vec<Effect>,
+    ) -> Result<()> {
+        let (operation, name) = (command.id, self.name.clone());
+        let show = format!("run `beehive agent show {name}`, then try again");
+        if let (Action::Leave(deed), Some(grant)) = (&command.action, &self.assignment)
+            && grant.deed.id == deed.id
+        {
+            out.push(self.receipt(operation, Ok(Some(grant.clone())), deed.host));
+            return Ok(());
+        }
+        command.check_time(now)?;
+        if command.revision != self.revision {
+            let message = format!(
+                "{name} changed meanwhile (revision {}, not {})",
+                self.revision, command.revision
+            );
+            return Err(Error::conflict(message, show));
+        }
+        let overrules = match &command.action {
+            Action::Place(placement) => placement.leave.is_none(),
+            action => matches!(action, Action::Stop | Action::Remove(_)),
+        };
+        if self.task.is_some() && !overrules {
+            return Err(Error::conflict(format!("{name} is busy with an earlier command"), show));
+        }
+        let needs_authority = matches!(
+            command.action,
+            Action::Start | Action::Restart | Action::Leave(_) | Action::Describe(_)
+        );
+        if needs_authority && !self.is_holder() {
+            return Err(self.superseded());
+        }
+        self.revision += 1;
+        match &command.action {
+            Action::Place(placement) => self.place(operation, placement, out)?,
+            Action::Leave(deed) => {
+                if deed.from != Some(self.host) || !self.is_outranked_by(deed) {
+                    return Err(Error::conflict(
+                        format!("{name} was assigned anew meanwhile"),
+                        show,
+                    ));
+                }
+                let was_running = self.run.take().is_some();
+                out.push(Effect::Converge);
+                self.begin(operation, Step::Leaving { deed: deed.clone(), was_running }, out);
+            }
+            Action::Save { selection, .. } => {
+                self.configurations.next = selection.clone();
+                out.push(self.receipt(operation, Ok(None), None));
+            }
+            Action::Configure(change) => {
+                self.configurations.apply(change, &name)?;
+                out.push(self.receipt(operation, Ok(None), None));
+            }
+            Action::Describe(card) => {
+                card.check()?;
+                self.card = card.clone();
+                self.begin(operation, Step::Describing, out);
+            }
+            Action::Start if self.run.is_some() => {
+                out.push(self.receipt(operation, Ok(None), None))
+            }
+            Action::Start | Action::Restart => self.begin(operation, Step::Proving, out),
+            Action::Stop => self.stop(operation, out)?,
+            Action::Remove(deed) => {
+                let newer = deed.as_ref().filter(|deed| self.is_outranked_by(deed));
+                let is_moving = self.task.as_ref().is_some_and(|task| task.step.is_move());
+                if is_moving || newer.map_or(self.is_holder(), |deed| deed.host == Some(self.host))
+                {
+                    return Err(Error::conflict(
+                        format!("{name} is moving, or was assigned anew"),
+                        show,
+                    ));
+                }
+                if let Some(deed) = newer {
+                    self.assignment = Some(Assignment { deed: deed.clone(), release: None });
+                }
+                self.finish(Err(self.cancelled()), out);
+                self.run = None;
+                out.push(Effect::Converge);
+                self.begin(operation, Step::Removing, out);
+            }
+        }
+        Ok(())
+    }
+
+    fn place(
+        &mut self,
+        operation: Uuid,
+        placement: &Placement,
+        out: &mut Vec<Effect>,
+    ) -> Result<()> {
+        let Placement { deed, leave, .. } = placement;
+        // A holder that the owner moves an agent to has slept through its own succession.
+        if deed.host != Some(self.host) || deed.from == deed.host || !self.is_outranked_by(deed) {
+            let message = format!("{} was assigned anew meanwhile", self.name);
+            return Err(Error::conflict(message, "run `beehive agent list`, then try again"));
+        }
+        placement.card.check()?;
+        self.finish(Err(self.cancelled()), out);
+        self.configurations.next = placement.selection.clone();
+        (self.name, self.card) = (deed.name.clone(), placement.card.clone());
+        (self.run, self.ended, self.announced) = (None, None, false);
+        out.push(Effect::Converge);
+        match leave {
+            Some(leave) => self.begin(operation, Step::Preparing { leave: leave.clone() }, out),
+            None => {
+                self.assignment = Some(Assignment { deed: deed.clone(), release: None });
+                // A reassigned agent owes what came while its host was lost.
+                out.push(Effect::Inherit((deed.epoch > 1).then(|| Cursor::starting(deed.born))));
+                self.begin(operation, Step::Announcing { run: None }, out);
+            }
+        }
+        Ok(())
+    }
+
+    fn stop(&mut self, operation: Uuid, out: &mut Vec<Effect>) -> Result<()> {
+        match self.task.as_mut().map(|task| &mut task.step) {
+            // The Move goes on, since the source may have let go, but it starts nothing.
+            Some(Step::Awaiting { run, .. } | Step::Announcing { run }) => {
+                *run = None;
+                out.push(self.receipt(operation, Ok(None), None));
+                return Ok(());
+            }
+            Some(Step::Leaving { .. } | Step::Removing) => {
+                let message = format!("{} has stopped here and is leaving this host", self.name);
+                return Err(Error::conflict(
+                    message,
+                    "run `beehive agent list`, then stop it where it is",
+                ));
+            }
+            Some(Step::Settling) => self.finish(Ok(None), out),
+            _ => self.finish(Err(self.cancelled()), out),
+        }
+        self.settle(operation, None, out);
+        Ok(())
+    }
+}
