@@ -194,6 +194,8 @@ async fn buzz_acp_drives_the_four_reply_journey() {
     let flags = [
         "--driver",
         "buzz-acp",
+        "--reach",
+        "all",
         "--permissions",
         "allow",
         "--profile",

@@ -58,6 +58,7 @@ pub struct Desk {
 pub struct Running {
     pub cancel: CancellationToken,
     pub question: Option<Question>,
+    pub has_asked: bool,
     started: Seconds,
     activity: String,
 }
@@ -76,6 +77,10 @@ pub struct Question {
     pub posts: Vec<EventId>,
     pub text: String,
     pub asked: Seconds,
+    /// From when a decision that is no reply to the request itself can be meant for it. None until the relay has it.
+    pub readable: Option<Seconds>,
+    /// It follows one that timed out.
+    pub follows_lapse: bool,
     pub decision: oneshot::Sender<bool>,
 }
 
@@ -199,7 +204,10 @@ impl Desk {
             Sound::Live(event) => self.hear(vec![*event], None)?,
             Sound::Stored { events, from } => self.hear(events, Some(from))?,
             Sound::Round(cursor) => {
-                self.chat.site.store.advance_cursor(self.chat.agent, cursor)?;
+                // With no run, mentions are passed over, and must be heard again.
+                if self.pool.is_some() {
+                    self.chat.site.store.advance_cursor(self.chat.agent, cursor)?;
+                }
                 self.hearing = Some(Ok(()));
                 self.step(Input::CaughtUp)?;
             }
@@ -221,6 +229,7 @@ impl Desk {
             Running {
                 cancel: cancel.clone(),
                 question: None,
+                has_asked: false,
                 started: now(),
                 activity: String::new(),
             },
@@ -273,7 +282,16 @@ impl Desk {
                     None,
                 )?;
                 if let Some(turn) = self.turns.get_mut(&thread) {
-                    turn.question = Some(Question { posts, text, asked: now(), decision });
+                    turn.has_asked = true;
+                    let follows_lapse = turn.question.is_some();
+                    turn.question = Some(Question {
+                        posts,
+                        text,
+                        asked: now(),
+                        readable: None,
+                        follows_lapse,
+                        decision,
+                    });
                 }
             }
         }

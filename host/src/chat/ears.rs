@@ -104,6 +104,18 @@ impl Ears {
             let mut events = match self.link.query_all(filter.clone()).await {
                 // The agent was removed from it a moment ago.
                 Err(error) if error.kind == ErrorKind::Refused => continue,
+                // A flood in one channel must not deafen the agent in all.
+                Err(error) if error.kind == ErrorKind::Invalid => {
+                    self.chat.log(format!(
+                        "only the owner's messages in `{}` are caught up on: {}",
+                        channel.name, error.message
+                    ));
+                    self.link
+                        .query_all(
+                            filter.clone().authors([agent.0, self.chat.site.settings.owner.0]),
+                        )
+                        .await?
+                }
                 events => events?,
             };
             if is_first {

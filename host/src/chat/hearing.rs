@@ -15,6 +15,8 @@ use crate::store::{Request, now};
 
 /// Unsettled mentions of one agent. The owner's are taken beyond it.
 const WAITING_LIMIT: usize = 5000;
+/// How long after a timeout a bare yes is still taken to be for the request that timed out.
+const READING: Seconds = 15;
 
 impl Desk {
     /// `from` is set for stored events, and is the time of the oldest that may still be answered.
@@ -51,6 +53,13 @@ impl Desk {
     fn hear_own(&mut self, event: &Event, settled: &mut HashMap<EventId, Purpose>) -> Result<()> {
         let (store, me) = (self.chat.site.store.clone(), self.chat.agent);
         let (purpose, ids) = (Purpose::of_event(event), settled_by(event));
+        for question in self.turns.values_mut().filter_map(|turn| turn.question.as_mut()) {
+            if question.posts.last() == Some(&event.id) {
+                question
+                    .readable
+                    .get_or_insert(now() + if question.follows_lapse { READING } else { 0 });
+            }
+        }
         if let Some(purpose) = purpose.filter(|_| !ids.is_empty()) {
             settled.extend(ids.iter().map(|id| (*id, purpose)));
             self.step(Input::Settled(ids, purpose))?;
@@ -83,6 +92,7 @@ impl Desk {
         let around = Circumstances {
             in_dm: self.channels.get(&message.channel).is_some_and(|channel| channel.dm),
             answers_me: message.parent.map_or(Ok(false), |parent| store.has_said(me, parent))?,
+            author_is_open: self.people.get(message.author).is_open,
             busy_there: self.turns.contains_key(&thread),
             authors_owner: message
                 .attested_by
@@ -145,17 +155,31 @@ impl Desk {
         Ok(())
     }
 
-    /// Whether the message decided the approval that is open in its thread.
+    /// Whether the message is the owner's yes or no, in a turn that has asked for one.
     fn decide(&mut self, listener: &Listener, message: &Message, is_live: bool) -> Result<bool> {
-        let Some(turn) = self.turns.get_mut(&message.thread()) else { return Ok(false) };
+        let Some(turn) = self.turns.get_mut(&message.thread()).filter(|turn| turn.has_asked) else {
+            return Ok(false);
+        };
         let Some(approves) = listener.decision(message) else { return Ok(false) };
         // A late yes to an earlier question must not approve this one.
         let question = turn.question.take_if(|question| match message.parent {
             _ if question.decision.is_closed() => false,
             Some(parent) if parent != message.root => question.posts.contains(&parent),
-            _ => is_live || message.at >= question.asked,
+            _ => {
+                question.readable.is_some_and(|from| from <= now())
+                    && (is_live || message.at >= question.asked)
+            }
         });
-        let Some(question) = question else { return Ok(false) };
+        let Some(question) = question else {
+            // Recorded, so that no later round brings it to a later request.
+            let why = "it is no answer to a request that is open".into();
+            return self
+                .chat
+                .site
+                .store
+                .dispose(self.chat.agent, message, &Outcome::Ignored(why))
+                .map(|()| true);
+        };
         let word = if approves { "Approved." } else { "Denied." };
         self.chat.site.store.dispose(self.chat.agent, message, &Outcome::Obeyed(word.into()))?;
         self.acknowledge(message, word)?;

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use nostr::{Event, Filter, Kind};
 use serde_json::Value;
 
+use crate::model::message::kind;
 use crate::model::text::line;
 use crate::model::{Attestation, Key, Result, Seconds};
 use crate::relay::Link;
@@ -13,7 +14,7 @@ use crate::store::now;
 
 /// How many people are remembered, and for how long.
 const KEPT: usize = 4096;
-const FRESH: Seconds = 600;
+const FRESH: Seconds = 120;
 /// An agent publishes its name only when it first starts.
 const FRESH_UNNAMED: Seconds = 10;
 
@@ -25,6 +26,8 @@ pub struct Person {
     pub name: Option<String>,
     /// Set for an agent.
     pub owner: Option<Key>,
+    /// Its own listing, or the owner's, says that others than its owner may ask it.
+    pub is_open: bool,
 }
 
 impl People {
@@ -39,9 +42,17 @@ impl People {
         unknown.sort();
         unknown.dedup();
         for keys in unknown.chunks(200) {
-            let profiles = link
-                .query(Filter::new().kind(Kind::Metadata).authors(keys.iter().map(|key| key.0)))
-                .await?;
+            let theirs = Filter::new().kinds([kind::PROFILE, kind::AGENT_PROFILE].map(Kind::from));
+            let theirs = link.query(theirs.authors(keys.iter().map(|key| key.0))).await?;
+            let (profiles, mut listings): (Vec<_>, Vec<_>) =
+                theirs.into_iter().partition(|event| event.kind == Kind::Metadata);
+            let owner = link.attestation().map(|attestation| attestation.owner);
+            if let Some(owner) =
+                owner.filter(|owner| keys.iter().any(|key| key != owner && *key != link.key()))
+            {
+                let owners = Filter::new().kind(Kind::from(kind::MANAGED_AGENT)).author(owner.0);
+                listings.extend(link.query(owners.identifiers(keys.iter().map(Key::hex))).await?);
+            }
             let mut known = self.known();
             if known.len() > KEPT {
                 known.clear();
@@ -50,6 +61,14 @@ impl People {
             known.extend(
                 profiles.iter().map(|profile| (Key(profile.pubkey), (now(), Person::of(profile)))),
             );
+            for listing in listings.iter().filter(|listing| lists_as_open(listing)) {
+                let named = listing
+                    .tags
+                    .identifier()
+                    .filter(|_| listing.kind.as_u16() == kind::MANAGED_AGENT);
+                let key = named.and_then(|hex| hex.parse().ok()).unwrap_or(Key(listing.pubkey));
+                known.entry(key).and_modify(|(_, person)| person.is_open = true);
+            }
         }
         Ok(())
     }
@@ -77,7 +96,16 @@ impl Person {
             .find(|name| !name.trim().is_empty());
         Self {
             name: name.map(|name| line(name, 128)),
-            owner: Attestation::on(profile).map(|attestation| attestation.owner),
+            // One with conditions counts only on the messages that meet them.
+            owner: Attestation::on(profile)
+                .filter(|found| found.conditions.is_empty())
+                .map(|found| found.owner),
+            is_open: false,
         }
     }
+}
+
+fn lists_as_open(listing: &Event) -> bool {
+    let content: Value = serde_json::from_str(&listing.content).unwrap_or_default();
+    matches!(content["respond_to"].as_str(), Some("anyone" | "allowlist"))
 }

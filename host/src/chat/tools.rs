@@ -33,6 +33,12 @@ pub struct Toolbox<'a> {
 }
 
 impl Toolbox<'_> {
+    /// Whoever else asks must not see, through the agent, a channel that they are not in.
+    pub fn reaches_all(&self) -> bool {
+        self.errand.pool.run.selection.reach == Reach::All
+            && self.chain.origin == self.errand.chat.site.settings.owner
+    }
+
     /// Never returns.
     pub async fn serve(&mut self, mut calls: mpsc::Receiver<ToolCall>) {
         while let Some(ToolCall { name, arguments, result }) = calls.recv().await {
@@ -49,9 +55,7 @@ impl Toolbox<'_> {
     async fn call(&mut self, call: Call) -> Result<Value> {
         let (errand, here) = (self.errand, self.errand.thread);
         let mut reachable = channels::of(&errand.link, errand.chat.agent).await?;
-        // Whoever else asks must not see, through the agent, a channel that they are not in.
-        let reaches_all = errand.pool.run.selection.reach == Reach::All
-            && self.chain.origin == errand.chat.site.settings.owner;
+        let reaches_all = self.reaches_all();
         reachable.retain(|channel| reaches_all || channel.id == here.channel);
         let is_meant = |channel: &&Channel| {
             call.channel().map_or(channel.id == here.channel, |text| {

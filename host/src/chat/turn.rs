@@ -142,7 +142,8 @@ impl Errand {
             run.selection.profile,
             run.workspace.path,
             run.permissions,
-            site.settings.relay
+            site.settings.relay,
+            toolbox.reaches_all()
         ]);
         let binding = Digest::of(binding.to_string());
         let known = site

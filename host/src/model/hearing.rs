@@ -23,6 +23,8 @@ pub struct Circumstances {
     pub busy_there: bool,
     /// Set if the author is an agent.
     pub authors_owner: Option<Key>,
+    /// The author is listed as an agent that others than its owner may ask.
+    pub author_is_open: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,7 +81,9 @@ impl Listener {
             None => own,
             // Only the owner's own agents are believed about who began their chain.
             Some(owner) if owner == self.owner => {
-                Chain::of(message).unwrap_or(Chain { origin: owner, depth: 1 })
+                // One that another program drives does not say, so if it is open it speaks only for itself.
+                let origin = if around.author_is_open { message.author } else { owner };
+                Chain::of(message).unwrap_or(Chain { origin, depth: 1 })
             }
             Some(_) => Chain { depth: Chain::of(message).map_or(1, |chain| chain.depth), ..own },
         };
@@ -218,6 +222,15 @@ mod tests {
             Meaning::Ask(Chain { origin: it.owner, depth: 2 })
         );
         assert!(ignored(it.meaning(&relayed(stranger), sibling), "who began it"));
+        let untagged = message(key(), "hi", &[it.me]);
+        assert_eq!(
+            it.meaning(&untagged, sibling),
+            Meaning::Ask(Chain { origin: it.owner, depth: 1 })
+        );
+        assert!(ignored(
+            it.meaning(&untagged, Circumstances { author_is_open: true, ..sibling }),
+            "may not ask"
+        ));
         let foreign = Circumstances { authors_owner: Some(stranger), ..sibling };
         assert!(ignored(it.meaning(&relayed(it.owner), foreign), "may not ask"));
         assert_eq!(it.meaning(&message(key(), "thanks", &[]), sibling), Meaning::Unrelated);

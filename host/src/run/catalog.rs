@@ -9,7 +9,7 @@ use crate::contract::{Offer, Registry};
 use crate::model::limits::Limits;
 use crate::model::provider::Provider;
 use crate::model::runtime::Runtime;
-use crate::model::selection::{Audience, Driver, Run, Selection};
+use crate::model::selection::{Audience, Driver, Reach, Run, Selection};
 use crate::model::text::list;
 use crate::model::tools::{Bridge, ToolServer};
 use crate::model::{Entry, Error, Key, Name, Permissions, Result, Workspace};
@@ -129,11 +129,11 @@ impl Catalog {
         selection.tools.iter().try_for_each(|name| find(&self.tools, name).map(drop))?;
         if selection.driver == Driver::BuzzAcp {
             find(&self.bridges, &Bridge::only_name())?;
-            if permissions != Permissions::Allow {
-                let message = "under buzz-acp an agent answers by a tool, and nobody can be asked to approve it";
+            if permissions != Permissions::Allow || selection.reach != Reach::All {
+                let message = "under buzz-acp an agent answers by Buzz's CLI, which asks nobody and reads all of its channels";
                 return Err(Error::refused(
                     message,
-                    "run the command with `--permissions allow`, or with `--driver built-in`",
+                    "run the command with `--permissions allow --reach all`, or with `--driver built-in`",
                 ));
             }
         }

@@ -16,7 +16,7 @@ use super::verdict::budget_spent;
 use super::{End, Recipe, Site, ToolCall, Turn, Worker, tools};
 use crate::contract::{Evidence, Offer, Opening};
 use crate::model::limits::Limit;
-use crate::model::queue::Hold;
+
 use crate::model::selection::{Proof, Run};
 use crate::model::{Error, ErrorKind, Key, Result};
 
@@ -127,11 +127,7 @@ impl Pool {
         {
             return Err(End::Held(budget_spent()));
         }
-        self.lease(session).await.map_err(|error| match error.kind {
-            ErrorKind::Refused => End::Drifted(error),
-            ErrorKind::NeedsSignIn | ErrorKind::Locked => End::Held(Hold { error, until: None }),
-            _ => End::Crashed(error),
-        })
+        self.lease(session).await.map_err(End::of_trouble)
     }
 
     pub async fn turn(&self, mut lease: Lease, turn: Turn<'_>) -> End {

@@ -11,9 +11,9 @@ use super::{End, Worker};
 use crate::acp::{Fold, Incoming, Permission};
 use crate::contract::Permissions;
 use crate::gateway::Fault;
+use crate::model::Error;
 use crate::model::limits::{Limit, Limits};
 use crate::model::text::line;
-use crate::model::{Error, ErrorKind};
 
 /// Bytes that the owner is shown of a tool's input. A longer request is denied, not cut.
 const APPROVAL_LIMIT: usize = 40_000;
@@ -115,6 +115,7 @@ impl Worker {
     ) -> Result<Result<Value, Value>, End> {
         let (session, cancel, limits) =
             (progress.turn.session, progress.turn.cancel, progress.turn.limits.clone());
+        self.watch().await.map_err(End::of_trouble)?;
         let mut activity = self.pass.as_ref().map(|pass| {
             pass.begin_turn();
             pass.activity()
@@ -151,8 +152,7 @@ impl Worker {
                     self.acp.decide(permission, verdict);
                 }
                 Ok(_) => {}
-                Err(error) if error.kind == ErrorKind::Refused => return Err(End::Drifted(error)),
-                Err(error) => return Err(End::Crashed(error)),
+                Err(error) => return Err(End::of_trouble(error)),
             }
         };
         self.abandon(session, id, limits.time(Limit::Cancel)).await;

@@ -8,7 +8,7 @@ use crate::contract::{EndedTurn, Outcome};
 use crate::gateway::Fault;
 use crate::model::queue::Hold;
 use crate::model::text::{line, quoted};
-use crate::model::{Error, Seconds};
+use crate::model::{Error, ErrorKind, Seconds};
 use crate::store::now;
 
 const DAY: Seconds = 24 * 3600;
@@ -34,6 +34,17 @@ pub enum End {
     Crashed(Error),
     /// The harness left the selection, which ends the run.
     Drifted(Error),
+}
+
+impl End {
+    /// For an error of a worker outside its answer. A refusal means that it left the selection.
+    pub(super) fn of_trouble(error: Error) -> Self {
+        match error.kind {
+            ErrorKind::Refused => Self::Drifted(error),
+            ErrorKind::NeedsSignIn | ErrorKind::Locked => Self::Held(Hold { error, until: None }),
+            _ => Self::Crashed(error),
+        }
+    }
 }
 
 impl Worker {

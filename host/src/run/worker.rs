@@ -145,11 +145,7 @@ impl Worker {
     /// Cancel-safe. Fails with a `Refused` error on drift, and an `Unavailable` one when the harness is gone.
     pub(super) async fn next(&mut self) -> Result<Incoming> {
         loop {
-            if let Some(update) = &self.unwatched {
-                let watched = self.recipe.offer.watch(&self.recipe.launch, update).await;
-                self.unwatched = None;
-                watched?;
-            }
+            self.watch().await?;
             match self.acp.next().await {
                 Ok(Some(Incoming::Update { session, update })) if !acp::is_content(&update) => {
                     self.unwatched = self.sessions.contains(&session).then(|| update.to_string());
@@ -169,6 +165,14 @@ impl Worker {
                 }
             }
         }
+    }
+
+    /// Shows the contract the update that it has yet to see. Cancel-safe.
+    pub(super) async fn watch(&mut self) -> Result<()> {
+        let Some(update) = &self.unwatched else { return Ok(()) };
+        let watched = self.recipe.offer.watch(&self.recipe.launch, update).await;
+        self.unwatched = None;
+        watched
     }
 
     /// Keeps watch between turns, when nothing may use a tool. Cancel-safe.

@@ -43,7 +43,12 @@ async fn only_the_owner_decides_and_a_timeout_or_cancel_denies() {
     let marks = [(mention.id, "root"), (late.id, "reply")]
         .map(|(id, mark)| tag("e", [&id.to_hex(), "", mark]));
     scene.owner.send(message::post(scene.channel, "approve", &[]).tags(marks)).await;
-    let detail = scene.computer.until("a", |detail| detail.summary.waiting == 2).await;
+    scene.ask("in order").await;
+    assert_has!(
+        scene.computer.ok(&["agent", "why", "a"]).await,
+        "no answer to a request that is open"
+    );
+    let detail = scene.computer.until("a", |detail| detail.turns.len() == 1).await;
     let client = scene.computer.client();
     client.decide(&client.find_agent("a").await.unwrap(), &detail.turns[0], false).await.unwrap();
     assert_has!(scene.outcome(&again).await, "answer: reject_once");

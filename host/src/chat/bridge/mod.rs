@@ -17,6 +17,7 @@ use tokio_util::task::TaskTracker;
 use self::facade::Facade;
 use super::{Chat, Health, card};
 use crate::keeper::{Pipes, Sandbox, Spec};
+use crate::model::assignment::Cursor;
 use crate::model::limits::Limit;
 use crate::model::selection::Audience;
 use crate::model::status::State;
@@ -25,9 +26,22 @@ use crate::model::tools::Bridge;
 use crate::model::{Error, Key, Result, slot};
 use crate::relay::{Link, LinkState, channels};
 use crate::run::{Outlets, Pool};
+use crate::store::now;
 
 /// Until `stop`. It fails when `buzz-acp` does.
 pub async fn serve(
+    chat: Arc<Chat>,
+    link: Link,
+    pool: Arc<Pool>,
+    stop: &CancellationToken,
+) -> Result<()> {
+    // Its answers settle nothing, so the built-in driver must never catch up on its time.
+    let pass_over = || chat.site.store.begin_cursor(chat.agent, Cursor::starting(now()));
+    pass_over()?;
+    drive(chat.clone(), link, pool, stop).await.and(pass_over())
+}
+
+async fn drive(
     chat: Arc<Chat>,
     link: Link,
     pool: Arc<Pool>,

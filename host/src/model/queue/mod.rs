@@ -105,6 +105,13 @@ impl<S: Signer> Queue<S> {
     pub fn step(&mut self, input: Input, now: Seconds) -> Step<S::Event> {
         match input {
             Input::Heard(mention) => {
+                // A crash in mid-turn may be one mention's doing, so another thread gets its chance.
+                let suspects = || self.mentions.iter().filter(|earlier| earlier.crashes > 0);
+                if suspects().next().is_some()
+                    && suspects().all(|suspect| suspect.thread != mention.thread)
+                {
+                    self.paused_until = 0;
+                }
                 self.step.changes.push(Change::Mention(mention.clone()));
                 self.mentions.push(mention);
             }
@@ -122,12 +129,12 @@ impl<S: Signer> Queue<S> {
             }
             Input::Ended(thread, ending) => self.end(thread, ending, now),
             Input::Cancel(thread) => {
-                let waits = |mention: &Mention| mention.stage == Stage::Waiting;
-                self.answer(
-                    Draft::new(thread, Purpose::Cancelled, "Cancelled before it began."),
-                    waits,
-                    now,
-                );
+                // After a crash a mention can be marked as running with no turn to end it.
+                let has_turn = self.turns.contains_key(&thread);
+                let waits = |mention: &Mention| {
+                    mention.stage == Stage::Waiting || (mention.is_running() && !has_turn)
+                };
+                self.answer(Draft::new(thread, Purpose::Cancelled, "Cancelled."), waits, now);
             }
             Input::Say(draft) => self.post(draft, now),
             Input::Accepted(number) => {
@@ -144,8 +151,13 @@ impl<S: Signer> Queue<S> {
                 }
             }
             Input::Rejected(number, reason) => {
-                if let Some(post) = self.unpost(number) {
-                    self.settle(&post.draft.settles, &Outcome::Undeliverable(reason));
+                // The parts after a lost one would pass for a whole answer.
+                let later =
+                    self.posts.get(&number).map_or(0, |post| post.draft.part.1 - post.draft.part.0);
+                for number in number..=number + later as u64 {
+                    let settles =
+                        self.unpost(number).map(|post| post.draft.settles).unwrap_or_default();
+                    self.settle(&settles, &Outcome::Undeliverable(reason.clone()));
                 }
             }
             Input::Cleared => self.paused_until = 0,
@@ -184,7 +196,13 @@ impl<S: Signer> Queue<S> {
                     mention.crashes += u32::from(prompted)
                 });
                 self.retry(thread, &error, |mention| mention.crashes >= CRASHES_TO_FAIL, now);
-                if is_news && self.setbacks + 1 >= CRASHES_TO_HOLD {
+                let is_given_up = self
+                    .mentions
+                    .iter()
+                    .all(|mention| mention.thread != thread || mention.stage == Stage::Posting);
+                if is_given_up {
+                    (self.setbacks, self.hold) = (0, None);
+                } else if is_news && self.setbacks + 1 >= CRASHES_TO_HOLD {
                     self.begin_hold(Hold { error, until: None }, now);
                 } else if is_news {
                     // The first retry is at once; then 1, 2 and 4 seconds.
@@ -298,8 +316,9 @@ impl<S: Signer> Queue<S> {
             // A held agent tries one turn, to learn whether the cause has cleared.
             let width = if self.hold.is_some() { self.width.min(1) } else { self.width };
             while self.turns.len() < width
-                && let Some(first) =
-                    self.mentions.iter().find(|m| waits(m) && !self.turns.contains_key(&m.thread))
+                && let Some(first) = (self.mentions.iter())
+                    .filter(|mention| waits(mention) && !self.turns.contains_key(&mention.thread))
+                    .min_by_key(|mention| mention.crashes)
             {
                 let thread = first.thread;
                 let batch = self

@@ -86,3 +86,41 @@ fn a_post_is_signed_anew_only_when_it_has_expired() {
         [Effect::Send(0, (_, 2000))]
     ));
 }
+
+#[test]
+fn a_mention_that_crashes_the_harness_holds_no_other_thread_up() {
+    let mut queue = busy();
+    while queue.hold().is_none() {
+        queue.step(Input::Cleared, 0);
+        end(
+            &mut queue,
+            0,
+            Ending::Crashed { error: Error::system("it crashed"), prompted: true },
+            0,
+        );
+    }
+    assert_eq!(hear(&mut queue, 1, 1), [Effect::Turn(thread(1), vec![id(1)])]);
+}
+
+#[test]
+fn a_cancel_that_came_while_the_host_was_dead_counts() {
+    let mut queue = Queue::recover(Plain, busy().mentions, vec![]);
+    assert_eq!(posted(&queue.step(Input::Cancel(thread(0)), 0)), [Purpose::Cancelled]);
+    assert!(matches!(queue.step(Input::CaughtUp, 0).effects[..], [Effect::Send(..)]));
+}
+
+#[test]
+fn an_answer_with_a_refused_part_is_not_called_delivered() {
+    let mut queue = busy();
+    end(
+        &mut queue,
+        0,
+        Ending::Posted(Draft::new(thread(0), Purpose::Answer, "a".repeat(100_000))),
+        0,
+    );
+    let step = queue.step(Input::Rejected(0, "no".into()), 0);
+    assert!(
+        step.changes.contains(&Change::Settled(id(0), Outcome::Undeliverable("no".into())))
+            && queue.is_drained()
+    );
+}

@@ -134,7 +134,7 @@ impl Slot {
             // The Move goes on, since the source may have let go, but it starts nothing.
             Some(Step::Awaiting { run, .. } | Step::Announcing { run }) => {
                 *run = None;
-                out.push(self.receipt(operation, Ok(None), None));
+                out.extend([Effect::Work, self.receipt(operation, Ok(None), None)]);
                 return Ok(());
             }
             Some(Step::Leaving { .. } | Step::Removing) => {
