@@ -27,7 +27,7 @@ use crate::model::message::Thread;
 use crate::model::post::{Draft, Purpose};
 use crate::model::queue::{Change, Effect, Ending, Input, Outcome, Queue};
 use crate::model::status::{Approval, State, TurnReport};
-use crate::model::text::fenced;
+use crate::model::text::{fenced, line};
 use crate::model::{Context, Error, Result, Seconds};
 use crate::relay::channels::Channel;
 use crate::relay::{Link, LinkState};
@@ -268,6 +268,7 @@ impl Desk {
             }
             Signal::Approval { title, input, decision } => {
                 let text = format!("{title}\n{input}").trim().to_owned();
+                self.chat.log(format!("asked the owner to approve: {}", line(&text, 200)));
                 let request = format!(
                     "May I use this tool? Only my owner decides: reply `approve` or `deny` within {} s.\n\n{}",
                     self.chat.site.limits().get(Limit::Approval),

@@ -183,6 +183,7 @@ impl Desk {
         let word = if approves { "Approved." } else { "Denied." };
         self.chat.site.store.dispose(self.chat.agent, message, &Outcome::Obeyed(word.into()))?;
         self.acknowledge(message, word)?;
+        self.chat.log(format!("the owner decided: {word}"));
         let _ = question.decision.send(approves);
         Ok(true)
     }

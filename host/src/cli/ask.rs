@@ -34,6 +34,16 @@ impl Args {
         if agent.host.is_local
             && client.store.slot(agent.key)?.is_some_and(|slot| slot.run.is_none())
         {
+            if client.store.cursor(agent.key)?.is_none() {
+                let message = format!(
+                    "{} has never been started, and hears nothing from before that",
+                    agent.name
+                );
+                return Err(Error::refused(
+                    message,
+                    format!("run `beehive agent start {}`", agent.name),
+                ));
+            }
             terminal.note(format!(
                 "{0} is stopped, so it answers only after `beehive agent start {0}`.",
                 agent.name
@@ -103,11 +113,20 @@ pub async fn answer(
         };
         match reply.purpose {
             Purpose::Approval => {
-                terminal.note(&reply.text);
+                let request = reply
+                    .text
+                    .split_once("\n\n")
+                    .map_or(reply.text.as_str(), |(_, request)| request);
+                terminal.note(format!("{} asks to use this tool:\n{request}", agent.name));
                 if terminal.is_interactive() {
                     keyboard.discard();
                     terminal.note("Approve? [y/N]");
                     question = Some(reply);
+                } else {
+                    terminal.note(format!(
+                        "To decide, run `beehive agent approve {0}` or `beehive agent deny {0}`.",
+                        agent.name
+                    ));
                 }
             }
             Purpose::Answer if reply.settles => return Ok(reply),

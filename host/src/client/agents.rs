@@ -11,7 +11,7 @@ use super::Client;
 use super::hosts::Host;
 use crate::model::assignment::Assignment;
 use crate::model::status::{Detail, Heard, Listing, LogLine, Query, State, Summary};
-use crate::model::text::quoted;
+use crate::model::text::{is_secret_key, quoted};
 use crate::model::{Digest, Error, Key, Name, Result};
 
 /// How long an agent of this computer waits for the relay to say whether it has moved.
@@ -201,5 +201,8 @@ fn is_meant(wanted: &str, name: &Name, key: Key) -> bool {
 }
 
 fn missing(wanted: &str) -> Error {
+    if is_secret_key(wanted) {
+        return Error::invalid("that is a secret key", "give the agent's name, or its public key");
+    }
     Error::not_found(format!("there is no agent {}", quoted(wanted)), "run `beehive agent list`")
 }

@@ -54,6 +54,33 @@ impl Client {
         decide(&self.owner_link().await?, agent.key, turn.thread, approval.id, approves).await
     }
 
+    /// Decides the agent's one open request, or that of the thread whose id starts with `thread`, and returns it.
+    pub async fn decide_open(
+        &self,
+        agent: &Agent,
+        thread: Option<&str>,
+        approves: bool,
+    ) -> Result<TurnReport> {
+        let (mut turns, start) = (
+            self.detail(agent).await?.turns,
+            thread.unwrap_or_default().trim().to_ascii_lowercase(),
+        );
+        turns.retain(|turn| {
+            turn.approval.is_some() && turn.thread.root.to_hex().starts_with(&start)
+        });
+        let show = format!("run `beehive agent show {}`", agent.name);
+        match <[TurnReport; 1]>::try_from(turns) {
+            Ok([turn]) => self.decide(agent, &turn, approves).await.map(|()| turn),
+            Err(none) if none.is_empty() => {
+                Err(Error::not_found(format!("{} waits for no such approval", agent.name), show))
+            }
+            Err(_) => Err(Error::invalid(
+                format!("{} waits in several threads", agent.name),
+                format!("{show}, and name one with `--thread`"),
+            )),
+        }
+    }
+
     /// A new thread in a channel of the agent's, or in the owner's DM with it.
     pub async fn dialogue(&self, agent: &Agent, channel: Option<&str>) -> Result<Dialogue> {
         let link = self.owner_link().await?;
@@ -104,8 +131,11 @@ impl Client {
 
 impl Dialogue {
     pub fn check(text: &str) -> Result<()> {
-        if text.trim().is_empty() || prefix_escaped_within(text, PART_LIMIT).len() < text.len() {
-            let message = format!("a message is from 1 to {PART_LIMIT} bytes");
+        if text.trim().is_empty() {
+            return Err(Error::invalid("the message is empty", "run the command with some text"));
+        }
+        if prefix_escaped_within(text, PART_LIMIT).len() < text.len() {
+            let message = format!("the message is over {PART_LIMIT} bytes");
             return Err(Error::invalid(
                 message,
                 "put a long text into a file of the workspace, and name the file",

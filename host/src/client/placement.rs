@@ -43,10 +43,12 @@ impl Client {
             .find(|other| other.name == name || Some(other.agent) == registered)
         {
             let place = self.host_with(other.host.unwrap_or(host.key)).await?.name;
-            let hint =
-                format!("choose another, or run `beehive agent move {} --to HOST`", other.name);
+            let hint = format!(
+                "choose another name, or run `beehive agent save|move {}` to change that one",
+                other.name
+            );
             return Err(Error::conflict(
-                format!("that name or key is the agent {}'s, on the host `{place}`", other.name),
+                format!("the agent {} exists already, on the host `{place}`", other.name),
                 hint,
             ));
         }
@@ -171,7 +173,8 @@ impl Client {
             there.map_or(0, |there| there.revision),
             Action::Place(Box::new(placement)),
         )
-        .await?;
+        .await
+        .map_err(|error| error.within(format_args!("on `{}`", agent.host.name)))?;
         self.detail(&agent).await.map(|detail| (agent, detail))
     }
 }

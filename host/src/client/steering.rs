@@ -8,7 +8,7 @@ use crate::model::status::Detail;
 use crate::model::{Digest, ErrorKind, Name, Permissions, Result};
 
 /// Changes to a selection. What is `None` stays.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Changes {
     pub runtime: Option<Name>,
     pub workspace: Option<Option<Name>>,

@@ -36,7 +36,7 @@ impl FromStr for Key {
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim().to_ascii_lowercase();
         let hint = "give the public key, as npub1… or 64 hex digits";
-        if text.contains("nsec1") {
+        if super::text::is_secret_key(&text) {
             return Err(Error::invalid("that is a secret key", hint));
         }
         let key = PublicKey::parse(&text).ok().filter(|key| key.xonly().is_ok());

@@ -20,9 +20,13 @@ pub fn line(text: &str, limit: usize) -> String {
     joined.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
 }
 
+pub fn is_secret_key(text: &str) -> bool {
+    text.to_ascii_lowercase().contains("nsec1")
+}
+
 /// A rejected value as an error shows it. What looks like a secret key is withheld.
 pub fn quoted(text: &str) -> String {
-    if text.to_ascii_lowercase().contains("nsec1") {
+    if is_secret_key(text) {
         return "a secret key".into();
     }
     format!("`{}`", line(text, 80))

@@ -69,8 +69,12 @@ pub fn read_text(path: &Path, limit: usize) -> Result<String> {
     if bytes.len() > most {
         return Err(too_long());
     }
-    let not_text =
-        || Error::invalid(format!("{name} is not UTF-8 text"), "save it as UTF-8 and try again");
+    let not_text = || {
+        Error::invalid(
+            format!("{name} is not UTF-8 text, or has a NUL byte"),
+            "save it as UTF-8 and try again",
+        )
+    };
     let text = decode_text(&bytes).ok_or_else(not_text)?;
     if text.len() > limit { Err(too_long()) } else { Ok(text) }
 }

@@ -32,6 +32,16 @@ async fn only_the_owner_decides_and_a_timeout_or_cancel_denies() {
         "cancelled"
     );
 
+    let (_, mention) = asking("from the command line").await;
+    assert_has!(
+        scene.computer.ok(&["agent", "show", "a"]).await,
+        "waits for approval",
+        "from the command line"
+    );
+    assert_has!(scene.computer.ok(&["agent", "approve", "a"]).await, "from the command line");
+    assert_eq!(scene.outcome(&mention).await, "answer: allow_once");
+    assert_has!(scene.computer.fails(&["agent", "deny", "a"]).await, "no such approval");
+
     scene.limit("approval", 1).await;
     let (late, mention) = asking("d").await;
     assert_has!(scene.outcome(&mention).await, "answer: reject_once", "not approved in time");

@@ -69,6 +69,7 @@ async fn mentions_count_from_the_first_start_and_wait_through_a_stop() {
     let at = |seconds: u64, text| {
         message::post(scene.channel, text, &[agent]).custom_created_at(seconds.into())
     };
+    assert_has!(scene.computer.fails(&["ask", "a", "hello"]).await, "never been started");
     let early = scene.owner.send(at(now() - 5, "too early")).await;
     scene.computer.ok(&["agent", "start", "a"]).await;
     assert_eq!(

@@ -11,10 +11,11 @@ use super::Terminal;
 use crate::client::Client;
 use crate::client::agents::Agent;
 use crate::client::identity::Published;
+use crate::client::steering::Changes;
 use crate::model::command::Card;
 use crate::model::status::{Detail, State};
 use crate::model::text::list;
-use crate::model::{Name, Result};
+use crate::model::{Error, Name, Result};
 use crate::store::Layout;
 
 #[derive(clap::Subcommand)]
@@ -63,6 +64,10 @@ pub enum Command {
     },
     /// Recent messages for it, and what became of each
     Why(Which),
+    /// Let it use the tool that it is asking for
+    Approve(Decision),
+    /// Refuse it the tool that it is asking for
+    Deny(Decision),
     /// Publish its name, description or picture
     Describe {
         #[command(flatten)]
@@ -127,6 +132,15 @@ pub struct Which {
     host: Option<String>,
 }
 
+#[derive(clap::Args)]
+pub struct Decision {
+    #[command(flatten)]
+    which: Which,
+    /// The start of the thread's id, when it waits in several
+    #[arg(long, value_name = "ID")]
+    thread: Option<String>,
+}
+
 impl Which {
     async fn find(&self, client: &Client) -> Result<Agent> {
         client.agent(&self.name, self.host.as_deref()).await
@@ -186,6 +200,12 @@ impl Command {
             }
             Self::Save { which, choices } => {
                 let (changes, agent) = (choices.changes(client).await?, which.find(client).await?);
+                if changes == Changes::default() {
+                    return Err(Error::invalid(
+                        "no change is named",
+                        "run `beehive agent save --help`",
+                    ));
+                }
                 let detail = client.save_selection(&agent, changes).await?;
                 let verb = if detail.running.is_some() { "restart" } else { "start" };
                 report(
@@ -209,6 +229,21 @@ impl Command {
                 views::logs(client, &which.find(client).await?, follow, terminal).await
             }
             Self::Why(which) => views::why(client, &which.find(client).await?, terminal).await,
+            Self::Approve(ref decision) | Self::Deny(ref decision) => {
+                let (approves, agent) =
+                    (matches!(self, Self::Approve(_)), decision.which.find(client).await?);
+                let request = client
+                    .decide_open(&agent, decision.thread.as_deref(), approves)
+                    .await?
+                    .approval;
+                let text = request.as_ref().map_or("", |request| &request.text);
+                terminal.show(&request, || {
+                    format!(
+                        "Sent your {} for:\n{text}",
+                        if approves { "approval" } else { "denial" }
+                    )
+                })
+            }
             Self::Describe { which, display_name, about, picture } => {
                 let agent = which.find(client).await?;
                 report(

@@ -61,6 +61,22 @@ pub fn detail(agent: &Agent, detail: &Detail) -> String {
         ("waiting", summary.waiting.to_string()),
         ("tokens today", HumanCount(detail.tokens_today).to_string()),
     ]);
+    pairs.extend(detail.turns.iter().map(|turn| {
+        let thread = &turn.thread.root.to_hex()[..8];
+        match &turn.approval {
+            Some(request) => (
+                "approval",
+                format!(
+                    "thread {thread} waits for `beehive agent approve|deny {}`:\n{}",
+                    agent.name, request.text
+                ),
+            ),
+            None => (
+                "turn",
+                format!("thread {thread}, begun {}: {}", ago(turn.started, now()), turn.activity),
+            ),
+        }
+    }));
     pairs.extend(detail.warnings.iter().map(|warning| ("warning", warning.clone())));
     format!(
         "{}\n{}\n",
@@ -71,6 +87,7 @@ pub fn detail(agent: &Agent, detail: &Detail) -> String {
 
 fn state(summary: &Summary) -> String {
     match (summary.state, summary.workers) {
+        _ if summary.approvals > 0 => format!("{} (waits for approval)", summary.state),
         (State::Running, 0) => "running (asleep)".into(),
         (state, _) => state.to_string(),
     }
@@ -128,6 +145,12 @@ pub async fn why(client: &Client, agent: &Agent, terminal: &Terminal) -> Result<
         (None, State::Running) => "waiting for its turn".into(),
         (None, state) => format!("waiting, since the agent is {state}"),
     };
+    if summary.approvals > 0 {
+        terminal.note(format!(
+            "{0} waits for your approval: run `beehive agent show {0}`.",
+            agent.name
+        ));
+    }
     if summary.state != State::Running {
         let reason =
             summary.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();

@@ -182,7 +182,7 @@ impl World {
             match self.disk.heard.contains_key(&id) || self.host.is_none() {
                 true => {}
                 false if settling.iter().any(|(ids, _)| ids.contains(&id)) => {
-                    drop(self.disk.heard.insert(id, None))
+                    _ = self.disk.heard.insert(id, None);
                 }
                 false => self.feed(Input::Heard(self.mentions[index].clone())),
             }
@@ -279,8 +279,8 @@ impl World {
         }
         for change in changes.iter().cloned() {
             match change {
-                Change::Mention(mention) => drop(self.disk.heard.insert(mention.id, Some(mention))),
-                Change::Settled(id, _) => drop(self.disk.heard.insert(id, None)),
+                Change::Mention(mention) => _ = self.disk.heard.insert(mention.id, Some(mention)),
+                Change::Settled(id, _) => _ = self.disk.heard.insert(id, None),
                 Change::Post(post) => drop(self.disk.posts.insert(post.number, post)),
                 Change::Unpost(number) => drop(self.disk.posts.remove(&number)),
             }

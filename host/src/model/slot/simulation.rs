@@ -79,7 +79,7 @@ impl<'a> World<'a> {
         let first = cast.running();
         let relay = [first.assignment.clone(), None];
         hosts[0].stored = Some(first);
-        let (random, may_reassign) = (SmallRng::seed_from_u64(seed), seed % 3 == 0);
+        let (random, may_reassign) = (SmallRng::seed_from_u64(seed), seed.is_multiple_of(3));
         Self {
             cast,
             random,
