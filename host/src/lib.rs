@@ -22,4 +22,5 @@ pub mod relay;
 pub mod run;
 pub mod service;
 pub mod store;
+pub mod tui;
 pub mod vault;

@@ -4,6 +4,7 @@
 mod catalog;
 mod containment;
 mod contracts;
+mod interface;
 mod journey;
 mod mentions;
 mod plugins;

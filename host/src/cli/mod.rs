@@ -22,25 +22,31 @@ mod terminal;
 mod tool;
 mod usage;
 
+use std::io::{IsTerminal, stdin, stdout};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::terminal::Terminal;
 use crate::acp::practice;
 use crate::keeper;
 use crate::model::{Context, Result};
 use crate::store::Layout;
+use crate::tui;
 
 /// Keeps coding agents running as members of a Buzz workspace.
 #[derive(Parser)]
-#[command(name = "beehive", version, after_help = "BEEHIVE_HOME overrides the state folder.")]
+#[command(
+    name = "beehive",
+    version,
+    after_help = "With no command, it opens the full-screen interface.\nBEEHIVE_HOME overrides the state folder."
+)]
 pub struct Cli {
     /// Print the result, or the error, as JSON
     #[arg(long, global = true)]
     json: bool,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
@@ -119,18 +125,22 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Cli { json, command } = if backend::is_invoked() {
-        Cli { json: false, command: Command::Backend }
+        Cli { json: false, command: Some(Command::Backend) }
     } else {
         Cli::parse()
     };
     match command {
         // A keeper forks and enters namespaces, which needs a process with one thread.
-        Command::Keeper => return keeper::main(),
-        Command::PracticeAgent => {
+        Some(Command::Keeper) => return keeper::main(),
+        Some(Command::PracticeAgent) => {
             return practice::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
         }
-        Command::Pipe { socket } => {
+        Some(Command::Pipe { socket }) => {
             return crate::run::pipe(&socket).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        }
+        None if json || !stdin().is_terminal() || !stdout().is_terminal() => {
+            eprint!("{}", Cli::command().render_help());
+            return ExitCode::from(2);
         }
         _ => {}
     }
@@ -144,8 +154,9 @@ pub fn main() -> ExitCode {
     outcome.map_or_else(|error| terminal.fail(&error), |()| ExitCode::SUCCESS)
 }
 
-async fn run(command: Command, terminal: &Terminal) -> Result<()> {
+async fn run(command: Option<Command>, terminal: &Terminal) -> Result<()> {
     let layout = Layout::from_environment()?;
+    let Some(command) = command else { return tui::run(layout).await };
     match command {
         Command::Init(args) => args.run(layout, terminal).await,
         Command::Demo(args) => args.run(layout, terminal).await,

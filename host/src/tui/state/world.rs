@@ -1,0 +1,175 @@
+//! What the interface has been told.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::client::agents::Agent;
+use crate::client::hosts::Host;
+use crate::client::operations::Operation;
+use crate::client::plugin::PluginInfo;
+use crate::model::post::Purpose;
+use crate::model::provider::Provider;
+use crate::model::runtime::Runtime;
+use crate::model::status::{Detail, Listing, LogLine, State, Summary};
+use crate::model::{Error, Key, Result, Settings};
+use crate::service::Status;
+
+/// Lines of a log that are kept.
+pub const LOG_LIMIT: usize = 1000;
+/// Posts of a chat that are kept.
+pub const CHAT_LIMIT: usize = 200;
+
+pub enum News {
+    /// The catalog is none before set-up, and the status none while the service is stopped.
+    Local(Result<Option<Catalog>>, Result<Option<Status>>),
+    Hosts(Result<Vec<Host>>),
+    Listing(Host, Result<Listing>),
+    Detail(Agent, Box<Result<Detail>>),
+    Log(Agent, Result<Vec<LogLine>>),
+    Operations(Result<Vec<Operation>>),
+    Plugins(Result<Vec<PluginInfo>>),
+    /// With whether the owner's latest message is settled by it.
+    Post(Key, Post, bool),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Catalog {
+    pub settings: Settings,
+    pub signed_in: Result<bool>,
+    pub revision: u64,
+    pub providers: Vec<Provider>,
+    pub runtimes: Vec<Runtime>,
+    pub registered: Vec<Key>,
+}
+
+pub struct Member {
+    pub agent: Agent,
+    pub summary: Summary,
+}
+
+pub enum Post {
+    Owner(String),
+    Agent(Purpose, String),
+    Failure(Error),
+}
+
+#[derive(Default)]
+pub struct Chat {
+    pub posts: VecDeque<Post>,
+    pub is_waiting: bool,
+}
+
+/// What is `None` has not come yet.
+#[derive(Default)]
+pub struct World {
+    pub catalog: Option<Result<Option<Catalog>>>,
+    pub service: Option<Result<Option<Status>>>,
+    /// The last that were known, and how the latest asking ended.
+    pub hosts: Vec<Host>,
+    pub relay: Option<Result<()>>,
+    /// In order of name.
+    pub members: Vec<Member>,
+    /// By host, how its latest listing ended.
+    pub listed: BTreeMap<Key, Result<()>>,
+    pub detail: Option<(Agent, Result<Detail>)>,
+    pub log: Option<(Agent, VecDeque<LogLine>, Option<Error>)>,
+    pub operations: Option<Result<Vec<Operation>>>,
+    pub plugins: Option<Result<Vec<PluginInfo>>>,
+    pub chats: BTreeMap<Key, Chat>,
+}
+
+impl World {
+    pub fn learn(&mut self, news: News) {
+        match news {
+            News::Local(catalog, service) => {
+                (self.catalog, self.service) = (Some(catalog), Some(service));
+            }
+            News::Hosts(hosts) => {
+                self.relay = Some(hosts.map(|hosts| self.hosts = hosts));
+                let known: Vec<_> = self.all_hosts().iter().map(|host| host.key).collect();
+                self.members.retain(|member| known.contains(&member.agent.host.key));
+                self.listed.retain(|host, _| known.contains(host));
+            }
+            News::Listing(host, listing) => self.list(&host, listing),
+            News::Detail(agent, detail) => self.detail = Some((agent, *detail)),
+            News::Log(agent, news) => {
+                let known = self.log.take().filter(|(known, ..)| *known == agent);
+                let mut lines = known.map(|(_, lines, _)| lines).unwrap_or_default();
+                let last = lines.back().map(|line| line.number);
+                let is_new = |line: &LogLine| Some(line.number) > last;
+                let failure = news.map(|news| lines.extend(news.into_iter().filter(is_new))).err();
+                lines.drain(..lines.len().saturating_sub(LOG_LIMIT));
+                self.log = Some((agent, lines, failure));
+            }
+            News::Operations(operations) => self.operations = Some(operations),
+            News::Plugins(plugins) => self.plugins = Some(plugins),
+            News::Post(agent, post, settles) => {
+                let chat = self.chats.entry(agent).or_default();
+                chat.is_waiting = matches!(post, Post::Owner(_)) || (chat.is_waiting && !settles);
+                chat.posts.push_back(post);
+                chat.posts.drain(..chat.posts.len().saturating_sub(CHAT_LIMIT));
+            }
+        }
+    }
+
+    fn list(&mut self, host: &Host, listing: Result<Listing>) {
+        self.listed.insert(host.key, listing.as_ref().map(drop).map_err(Error::clone));
+        let Listing { partial, agents, .. } = match listing {
+            Ok(listing) => listing,
+            Err(error) => {
+                // What was last heard of them is no longer known to hold.
+                for member in self.members.iter_mut().filter(|it| it.agent.host.key == host.key) {
+                    member.summary.state = State::Unknown;
+                    member.summary.reason = Some(error.clone());
+                }
+                return;
+            }
+        };
+        let changed: BTreeMap<_, _> = agents.into_iter().map(|it| (it.key, it)).collect();
+        self.members.retain(|Member { agent, .. }| {
+            agent.host.key != host.key || (partial && !changed.contains_key(&agent.key))
+        });
+        self.members.extend(changed.into_values().map(|summary| Member {
+            agent: Agent { name: summary.name.clone(), key: summary.key, host: host.clone() },
+            summary,
+        }));
+        self.members.sort_by(|Member { agent: a, .. }, Member { agent: b, .. }| {
+            (&a.name, &a.host.name).cmp(&(&b.name, &b.host.name))
+        });
+    }
+
+    pub fn catalog(&self) -> Option<&Catalog> {
+        self.catalog.as_ref()?.as_ref().ok()?.as_ref()
+    }
+
+    pub fn status(&self) -> Option<&Status> {
+        self.service.as_ref()?.as_ref().ok()?.as_ref()
+    }
+
+    pub fn is_blank(&self) -> bool {
+        matches!(self.catalog, Some(Ok(None)))
+    }
+
+    pub fn is_signed_in(&self) -> bool {
+        self.catalog().is_some_and(|catalog| catalog.signed_in == Ok(true))
+    }
+
+    pub fn local_host(&self) -> Option<Host> {
+        let host = self.catalog()?.settings.host.as_ref()?;
+        Some(Host { name: host.name.clone(), key: host.key, is_local: true })
+    }
+
+    pub fn all_hosts(&self) -> Vec<Host> {
+        let remote = self.hosts.iter().filter(|host| !host.is_local).cloned();
+        self.local_host().into_iter().chain(remote).collect()
+    }
+
+    /// Whether the service is stopped, and with it every agent of `host`.
+    pub fn is_stopped(&self, host: &Host) -> bool {
+        host.is_local && matches!(self.service, Some(Ok(None)))
+    }
+
+    pub fn detail_of(&self, agent: &Agent) -> Option<&Result<Detail>> {
+        let (known, detail) = self.detail.as_ref()?;
+        (known == agent && !self.is_stopped(&agent.host)).then_some(detail)
+    }
+}

@@ -1,0 +1,193 @@
+//! The right pane of Agents: an agent's overview, log or chat.
+
+use indicatif::HumanCount;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::canvas::{Canvas, Typed};
+use super::facts::{clock, standing};
+use super::page::{LABEL, Page, fit, wrap};
+use super::theme::{ACCENT, BOLD, DIM, GOOD, KEY, PLAIN, WARNING};
+use crate::model::post::Purpose;
+use crate::model::status::{Detail, LogLine, State, TurnReport};
+use crate::tui::state::field::Field;
+use crate::tui::state::rows::condition;
+use crate::tui::state::world::{Member, Post};
+use crate::tui::state::{App, Mode, Pane, Side};
+
+/// Lines that the message being written may take.
+const DRAFT_HEIGHT: usize = 5;
+
+pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> usize {
+    let has_focus = app.pane == Pane::Side;
+    let Some(member) = app.member() else {
+        let mut inner = canvas.pane(area, "Details", has_focus);
+        if app.mode() == Mode::Chat {
+            canvas.lines(&mut inner, vec!["The agent has gone. Press Esc.".into()]);
+        }
+        return 0;
+    };
+    let (name, host) = (&member.agent.name, &member.agent.host.name);
+    let title = match app.side {
+        Side::Overview => format!("{name} on {host}"),
+        Side::Log => format!("Log of {name}"),
+        Side::Chat => format!("Chat with {name}"),
+    };
+    let inner = canvas.pane(area, &title, has_focus);
+    match app.side {
+        Side::Overview => {
+            canvas.scrolled(inner, overview(app, member, inner.width).lines, app.scroll)
+        }
+        Side::Log => log(app, member, canvas, inner),
+        Side::Chat => chat(app, member, canvas, inner),
+    }
+}
+
+fn overview(app: &App, member: &Member, width: u16) -> Page {
+    let mut page = Page::new(width);
+    standing(member, &mut page);
+    page.fact("waiting", mentions(member.summary.waiting));
+    match app.world.detail_of(&member.agent) {
+        Some(Ok(detail)) => details(app, detail, &mut page),
+        Some(Err(error)) if member.summary.state != State::Unknown => page.error(error),
+        _ => {}
+    }
+    page.gap();
+    page.fact("key", member.agent.key);
+    page
+}
+
+fn mentions(count: usize) -> String {
+    format!("{count} mention{}", if count == 1 { "" } else { "s" })
+}
+
+fn details(app: &App, detail: &Detail, page: &mut Page) {
+    if let Some(run) = &detail.running {
+        let (proof, style) = match &detail.proof {
+            Some(proof) if proof.enforced => ("enforced by the gateway", GOOD),
+            Some(proof) if proof.reported_model.is_some() => ("reported by the harness", PLAIN),
+            _ => ("proven at the next turn", PLAIN),
+        };
+        page.styled_fact("model", proof, style);
+        let sandbox = if run.sandboxed { "sandboxed" } else { "no sandbox" };
+        page.fact("run", format!("since {}, {sandbox}", clock(app, run.started, "%b %-d %R")));
+    }
+    page.fact("tokens today", HumanCount(detail.tokens_today));
+    let days = format!("{} days", detail.tokens_by_day.len());
+    page.styled_fact(&days, sparkline(&detail.tokens_by_day), ACCENT);
+    for warning in &detail.warnings {
+        page.styled_fact("warning", warning, WARNING);
+    }
+    for turn in &detail.turns {
+        page.heading(&format!("Turn since {}", clock(app, turn.started, "%T")));
+        match &turn.approval {
+            Some(approval) => page.text(&approval.text, WARNING),
+            None => page.text(&turn.activity, PLAIN),
+        }
+    }
+    page.gap();
+    let head = [String::new(), "Running".into(), format!("Next ({})", detail.configuration)];
+    compare(&head, BOLD, false, page);
+    for cells in detail.comparison() {
+        compare(&cells, PLAIN, detail.running.is_some() && cells[1] != cells[2], page);
+    }
+}
+
+/// The cells are wrapped, since two models may differ only at their ends.
+fn compare([label, running, next]: &[String; 3], style: Style, differs: bool, page: &mut Page) {
+    let half = page.width.saturating_sub(LABEL + 2) / 2;
+    let (running, next) = (wrap(running, half), wrap(next, half));
+    for row in 0..running.len().max(next.len()) {
+        let cell = |lines: &[String]| fit(lines.get(row).map_or("", String::as_str), half);
+        page.lines.push(Line::from(vec![
+            Span::styled(fit(if row == 0 { label } else { "" }, LABEL), DIM),
+            Span::styled(cell(&running), style),
+            Span::styled(if differs && row == 0 { "→ " } else { "  " }, WARNING),
+            Span::styled(cell(&next), if differs { WARNING } else { style }),
+        ]));
+    }
+}
+
+/// The lowest bar is kept for a day of nothing.
+fn sparkline(values: &[u64]) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let most = u128::from(values.iter().copied().max().unwrap_or(0).max(1));
+    values.iter().map(|&value| BARS[(u128::from(value) * 7).div_ceil(most) as usize]).collect()
+}
+
+fn turns<'a>(app: &'a App, member: &Member) -> &'a [TurnReport] {
+    app.world.detail_of(&member.agent).and_then(|it| it.as_ref().ok()).map_or(&[], |it| &it.turns)
+}
+
+/// One line for each running turn.
+fn activity(app: &App, member: &Member, page: &mut Page) {
+    for turn in turns(app, member).iter().take(2) {
+        let doing = match (&turn.approval, turn.activity.trim().lines().last()) {
+            (Some(_), _) => "waits for your approval",
+            (None, last) => last.unwrap_or("thinking"),
+        };
+        page.text(fit(&format!("◌ {doing}"), page.width), WARNING);
+    }
+}
+
+fn log(app: &App, member: &Member, canvas: &mut Canvas, area: Rect) -> usize {
+    let known = app.world.log.as_ref().filter(|(agent, ..)| *agent == member.agent);
+    let mut end = Page::new(area.width);
+    match known {
+        _ if app.world.is_stopped(&member.agent.host) => end.text("The service is stopped.", DIM),
+        None => end.text("Loading…", DIM),
+        Some((_, _, Some(error))) => end.error(error),
+        Some((_, lines, None)) if lines.is_empty() => end.text("Nothing is logged yet.", DIM),
+        Some(_) => activity(app, member, &mut end),
+    }
+    let block = |line: &LogLine| {
+        let mut page = Page::new(area.width);
+        page.after(Span::styled(clock(app, line.at, "%T "), DIM), &line.text, PLAIN);
+        page.lines
+    };
+    let lines = known.into_iter().flat_map(|(_, lines, _)| lines.iter().rev()).map(block);
+    canvas.tail(area, std::iter::once(end.lines).chain(lines), app.scroll)
+}
+
+fn chat(app: &App, member: &Member, canvas: &mut Canvas, mut area: Rect) -> usize {
+    let (name, chat) = (member.agent.name.as_str(), app.world.chats.get(&member.agent.key));
+    let mut end = Page::new(area.width);
+    activity(app, member, &mut end);
+    if member.summary.state != State::Running {
+        end.text(format!("{name} is {}, so a message waits.", condition(&member.summary)), WARNING);
+    } else if chat.is_none() {
+        end.text(format!("A new thread in your DM with {name}."), DIM);
+    } else if chat.is_some_and(|chat| chat.is_waiting) && end.lines.is_empty() {
+        end.text("◌ waiting for the answer", DIM);
+    }
+    let block = |post: &Post| {
+        let mut page = Page::new(area.width);
+        let (author, look, text, style) = match post {
+            Post::Owner(text) => ("you".into(), KEY, text.as_str(), PLAIN),
+            Post::Agent(Purpose::Answer, text) => (name.into(), GOOD, text.as_str(), PLAIN),
+            Post::Agent(Purpose::Silence, _) => (name.into(), GOOD, "chose not to answer", DIM),
+            Post::Agent(purpose, text) => {
+                (format!("{name} ({purpose})"), WARNING, text.as_str(), PLAIN)
+            }
+            Post::Failure(error) => {
+                page.error(error);
+                page.gap();
+                return page.lines;
+            }
+        };
+        page.text(author, look.patch(BOLD));
+        page.text(text, style);
+        page.gap();
+        page.lines
+    };
+    let empty = Field::default();
+    let typed = Typed::new(app.drafts.get(&member.agent.key).unwrap_or(&empty), false, area.width);
+    let height = (typed.lines.len().min(DRAFT_HEIGHT) as u16 + 1).min(area.height);
+    area.height -= height;
+    let mut below = Rect { y: area.bottom(), height, ..area };
+    canvas.lines(&mut below, vec![Line::styled("─".repeat(area.width.into()), DIM)]);
+    canvas.field(&mut below, typed, app.mode() == Mode::Chat);
+    let posts = chat.into_iter().flat_map(|chat| chat.posts.iter().rev()).map(block);
+    canvas.tail(area, std::iter::once(end.lines).chain(posts), app.scroll)
+}

@@ -1,0 +1,183 @@
+//! The owner's commands.
+
+use uuid::Uuid;
+
+use crate::client::Client;
+use crate::client::agents::Agent;
+use crate::client::hosts::Host;
+use crate::client::steering::Changes;
+use crate::model::command::Configure;
+use crate::model::status::{Detail, Inventory, Query, State};
+use crate::model::{Error, Name};
+use crate::tui::state::form::{Choice, Input, Question};
+use crate::tui::state::{Step, Verb};
+use crate::tui::work::prompt::{Asked, Prompt, question};
+
+pub async fn create(client: &Client, prompt: &mut Prompt) -> Asked<String> {
+    prompt.busy("Looking for hosts");
+    let host = match <[Host; 1]>::try_from(client.hosts().await?) {
+        Ok([only]) => only,
+        Err(hosts) => host(hosts, prompt).await?,
+    };
+    let changes = offer(client, &host, true, prompt).await?;
+    let mut unused = if host.is_local { client.store.registered()? } else { vec![] };
+    unused.retain(|key| client.store.slot(*key).is_ok_and(|slot| slot.is_none()));
+    let mut key = None;
+    if !unused.is_empty() {
+        let registered = unused.into_iter().map(|key| (Choice::new(key, "registered"), Some(key)));
+        let options = [(Choice::new("new", "a new identity"), None)].into_iter().chain(registered);
+        key = prompt.choose("Key", "Who it is in the workspace.", options).await?;
+    }
+    let name = prompt.text("Name", "What people will mention it by.", "").await?;
+    prompt.busy("Creating");
+    let (agent, _) = client.add_agent(host, name, key, changes).await?;
+    prompt.tell(Step::Made(agent.key));
+    Ok(format!("Created {}. Press s to start it.", agent.name))
+}
+
+pub async fn steer(
+    client: &Client,
+    agent: &Agent,
+    verb: Verb,
+    prompt: &mut Prompt,
+) -> Asked<String> {
+    let name = &agent.name;
+    match verb {
+        Verb::Start => {
+            prompt.detach(format!("Starting {name}"));
+            started(client.start(agent).await?)
+        }
+        Verb::Restart => {
+            let help = "Its next selection is proven, and then takes the place of this run.";
+            prompt.confirm("Restart it?", help).await?;
+            prompt.detach(format!("Restarting {name}"));
+            started(client.restart(agent).await?)
+        }
+        Verb::Stop => {
+            let help = "Its processes end, and it answers nobody until it is started.";
+            prompt.confirm("Stop it?", help).await?;
+            prompt.detach(format!("Stopping {name}"));
+            client.stop(agent).await?;
+            Ok(format!("Stopped {name}."))
+        }
+        Verb::Remove => {
+            let help = format!(
+                "Its slot, home and key on {} are deleted. Its workspace stays.",
+                agent.host.name
+            );
+            prompt.confirm("Remove it?", &help).await?;
+            prompt.detach(format!("Removing {name}"));
+            client.remove_agent(agent).await?;
+            Ok(format!("Removed {name}."))
+        }
+        Verb::ChangeRuntime => {
+            let changes = offer(client, &agent.host, false, prompt).await?;
+            Ok(saved(&client.save_selection(agent, changes).await?))
+        }
+        Verb::Move => relocate(client, agent, prompt).await,
+        Verb::Configure => configure(client, agent, prompt).await,
+        Verb::EditProfile => edit_profile(client, agent, prompt).await,
+        Verb::Approve => approve(client, agent, prompt).await,
+    }
+}
+
+pub async fn retry(client: &Client, id: Uuid, prompt: &mut Prompt) -> Asked<String> {
+    prompt.detach("Sending the command again");
+    client.retry(&id.to_string()).await?;
+    Ok("The operation is done.".into())
+}
+
+fn started(Detail { summary, .. }: Detail) -> Asked<String> {
+    match summary.reason.filter(|_| summary.state == State::Offline) {
+        Some(why) => {
+            Err(why.within(format_args!("{} is started, but offline", summary.name)).into())
+        }
+        None => Ok(format!("Started {}. Press c to chat.", summary.name)),
+    }
+}
+
+fn saved(detail: &Detail) -> String {
+    let next = if detail.running.is_some() { "r to restart" } else { "s to start" };
+    format!("Saved for the next run of {}. Press {next} it.", detail.summary.name)
+}
+
+async fn host(hosts: Vec<Host>, prompt: &mut Prompt) -> Asked<Host> {
+    if hosts.is_empty() {
+        let hint = "set one up, and run the `beehive host add` command that it shows";
+        return Err(Error::not_found("no other host is paired", hint).into());
+    }
+    let option = |host: Host| {
+        (Choice::new(&host.name, if host.is_local { "this computer" } else { "" }), host)
+    };
+    prompt.choose("Host", "Where it will run.", hosts.into_iter().map(option)).await
+}
+
+/// A runtime of the host's, and for an agent that `is_new` there a workspace.
+async fn offer(client: &Client, host: &Host, is_new: bool, prompt: &mut Prompt) -> Asked<Changes> {
+    prompt.busy(format!("Asking {}", host.name));
+    let Inventory { runtimes, workspaces, .. } = client.query(host, Query::Inventory).await?;
+    if runtimes.is_empty() {
+        let message = format!("the host `{}` has no runtime", host.name);
+        return Err(Error::not_found(message, "choose Add runtime on its This host screen").into());
+    }
+    let runtimes = runtimes
+        .into_iter()
+        .map(|it| (Choice::new(&it.name, format!("{} with {}", it.harness, it.model)), it.name));
+    let runtime = prompt.choose("Runtime", "Its harness, provider and model.", runtimes).await?;
+    let mut changes = Changes { runtime: Some(runtime), ..Changes::default() };
+    if is_new && !workspaces.is_empty() {
+        let shared = workspaces.into_iter().map(|name| (Choice::new(&name, ""), Some(name)));
+        let options = [(Choice::new("its own", "a new folder"), None)].into_iter().chain(shared);
+        changes.workspace = Some(prompt.choose("Workspace", "Where it works.", options).await?);
+    }
+    Ok(changes)
+}
+
+async fn relocate(client: &Client, agent: &Agent, prompt: &mut Prompt) -> Asked<String> {
+    prompt.busy("Looking for hosts");
+    let mut hosts = client.hosts().await?;
+    hosts.retain(|host| host.key != agent.host.key);
+    let to = host(hosts, prompt).await?;
+    let changes = offer(client, &to, true, prompt).await?;
+    let help = format!("The files of its workspace stay on {}.", agent.host.name);
+    prompt.confirm("Move it?", &help).await?;
+    prompt.detach(format!("Moving {}", agent.name));
+    let (moved, _) = client.move_agent(agent, to, changes).await?;
+    Ok(format!("Moved {} to {}.", moved.name, moved.host.name))
+}
+
+async fn configure(client: &Client, agent: &Agent, prompt: &mut Prompt) -> Asked<String> {
+    let Detail { configuration, next, other_configurations, .. } = client.detail(agent).await?;
+    let selected = Choice::new(&configuration, format!("selected, on {}", next.runtime));
+    let others = other_configurations
+        .into_iter()
+        .map(|(name, it)| (Choice::new(&name, format!("on {}", it.runtime)), Some(name)));
+    let options = [(selected, Some(configuration))].into_iter().chain(others);
+    let options = options.chain([(Choice::new("a new one", "a copy of the selected one"), None)]);
+    let change = match prompt.choose("Configuration", "A named selection.", options).await? {
+        Some(name) => Configure::Select(name),
+        None => Configure::Create(prompt.text::<Name>("Name", "", "").await?),
+    };
+    Ok(saved(&client.configure(agent, change).await?))
+}
+
+async fn edit_profile(client: &Client, agent: &Agent, prompt: &mut Prompt) -> Asked<String> {
+    let initial = match client.detail(agent).await?.next.profile {
+        Some(digest) => client.agent_profile(agent, &digest).await?,
+        None => String::new(),
+    };
+    let editor = Question { initial, ..question("Profile", "Its instructions.", Input::Lines) };
+    let profile = Some(prompt.ask(editor, |text| Ok(text.to_owned())).await?);
+    Ok(saved(&client.save_selection(agent, Changes { profile, ..Changes::default() }).await?))
+}
+
+async fn approve(client: &Client, agent: &Agent, prompt: &mut Prompt) -> Asked<String> {
+    let turns = client.detail(agent).await?.turns;
+    let asking = turns.iter().find_map(|turn| Some((turn, turn.approval.as_ref()?)));
+    let Some((turn, approval)) = asking else { return Ok("Nothing waits for approval.".into()) };
+    let options = [(Choice::new("deny", ""), false), (Choice::new("approve", "this once"), true)];
+    let approves = prompt.choose("Approval", &approval.text, options).await?;
+    prompt.detach("Answering");
+    client.decide(agent, turn, approves).await?;
+    Ok(if approves { "Approved." } else { "Denied." }.into())
+}

@@ -1,0 +1,45 @@
+//! Installing and removing plugins.
+
+use crate::client::Client;
+use crate::model::Digest;
+use crate::model::text::list;
+use crate::tui::state::form::Input;
+use crate::tui::work::prompt::{Asked, Prompt, question};
+
+pub async fn install(client: &Client, prompt: &mut Prompt) -> Asked<String> {
+    let source = question("Source", "A .wasm file, or its HTTPS address.", Input::Line);
+    let source = prompt.ask(source, |text| Ok(text.to_owned())).await?;
+    let mut digest = None;
+    if source.contains("://") {
+        digest = Some(prompt.text::<Digest>("SHA-256", "As its author published it.", "").await?);
+    }
+    prompt.busy("Checking the plugin");
+    let candidate = client.fetch_plugin(&source, digest.as_ref()).await?;
+    client.check_plugin(&candidate)?;
+    let (plugin, replaces) = (&candidate.plugin, !candidate.replaces.is_empty());
+    if candidate.is_granted() {
+        return Ok(format!("{} is installed already.", plugin.name));
+    }
+    if replaces {
+        let help =
+            format!("It takes the place of Beehive's own for {}.", list(&candidate.replaces));
+        prompt.confirm("Replace a contract?", &help).await?;
+    }
+    // Last, so that it is asked again whenever the plugin is fetched again.
+    let terms = format!(
+        "`{}` could run any code with an agent's rights.\nSHA-256 {}\n\n{}",
+        plugin.name,
+        plugin.digest,
+        candidate.terms()
+    );
+    prompt.confirm("Install it?", &terms).await?;
+    client.install_plugin(&candidate, replaces)?;
+    Ok(format!("Installed {}.", plugin.name))
+}
+
+pub async fn remove(client: &Client, name: &str, prompt: &mut Prompt) -> Asked<String> {
+    let help = "Running agents keep it until they stop, and then cannot start with it.";
+    prompt.confirm("Remove it?", help).await?;
+    let removed = client.remove_plugin(&name.parse()?)?;
+    Ok(format!("Removed {name}. Runtimes that used it: {}.", list(removed.runtimes)))
+}

@@ -1,0 +1,111 @@
+//! Harness, provider, model and effort.
+
+use crate::client::Client;
+use crate::client::harness::Report;
+use crate::discovery::{Progress, State};
+use crate::model::provider::Provider;
+use crate::model::runtime::Runtime;
+use crate::model::text::list;
+use crate::model::{Error, ModelId, Name};
+use crate::tui::state::form::{Choice, Input};
+use crate::tui::work::prompt::{Asked, Prompt, question};
+
+pub async fn add(client: &Client, prompt: &mut Prompt) -> Asked<String> {
+    let report = harness(client, prompt).await?;
+    let harness: Name = report.id.parse()?;
+    let provider = provider(client, &report, prompt).await?;
+    let model = model(client, provider.as_ref(), prompt).await?;
+    let efforts = client.efforts(&harness, provider.as_ref(), &model).await?;
+    let mut effort = None;
+    if !efforts.is_empty() {
+        let known = efforts.into_iter().map(|effort| (Choice::new(effort, ""), Some(effort)));
+        let options =
+            [(Choice::new("inherit", "the harness's own"), None)].into_iter().chain(known);
+        effort = prompt.choose("Effort", "How hard the model thinks.", options).await?;
+    }
+    let help = "What agents will call it. A runtime never changes.";
+    let name: Name = prompt.text("Name", help, harness.as_str()).await?;
+    prompt.busy("Saving");
+    let runtime = Runtime { name: name.clone(), harness, provider, model, effort, retired: false };
+    client.add_runtime(runtime).await?;
+    Ok(format!("Added the runtime {name}."))
+}
+
+pub async fn retire(client: &Client, name: &Name, prompt: &mut Prompt) -> Asked<String> {
+    let help = "Its runs go on, but it starts no new one. That cannot be undone.";
+    prompt.confirm("Retire it?", help).await?;
+    client.retire_runtime(name)?;
+    Ok(format!("Retired the runtime {name}."))
+}
+
+/// One that is available, if need be after installing it.
+async fn harness(client: &Client, prompt: &mut Prompt) -> Asked<Report> {
+    prompt.busy("Looking for harnesses");
+    let (mut reports, skipped) = client.harnesses().await?;
+    reports.sort_by_key(|report| (report.state != State::Available, report.packages.is_empty()));
+    let options = reports.into_iter().map(|report| {
+        let note = match (&report.version, report.state) {
+            (Some(version), State::Available) => format!("installed, {version}"),
+            (None, State::Available) => "installed".into(),
+            (_, state) if report.packages.is_empty() => format!("{state}: {}", report.detail),
+            (_, state) => format!("{state}, can be installed: {}", report.detail),
+        };
+        (Choice::new(&report.id, note), report)
+    });
+    let skipped = skipped.iter().map(|it| format!("\nSkipped: {}.", it.error.message));
+    let help = format!("The agent program to run.{}", skipped.collect::<String>());
+    let mut report = prompt.choose("Harness", &help, options).await?;
+    if report.state != State::Available && !report.packages.is_empty() {
+        let packages = list(report.packages.iter().map(|(name, it)| format!("{name}@{it}")));
+        let help = format!("npm would install {packages} into Beehive's own folder.");
+        prompt.confirm("Install it?", &help).await?;
+        prompt.busy("Installing");
+        let teller = prompt.teller();
+        let show = move |progress: Progress| match progress {
+            Progress::Step(step) => teller(format!("Installing: {step}")),
+            Progress::Fetched(count) => teller(format!("Installing: {count} requests done")),
+        };
+        report = client.install_harness(&report.id.parse()?, false, &show).await?.0;
+    }
+    if report.state != State::Available {
+        let message = format!("`{}` is {}: {}", report.id, report.state, report.detail);
+        return Err(Error::refused(message, report.fix.unwrap_or(report.install_hint)).into());
+    }
+    Ok(report)
+}
+
+async fn provider(client: &Client, harness: &Report, prompt: &mut Prompt) -> Asked<Option<Name>> {
+    if harness.dialects.is_empty() {
+        return Ok(None);
+    }
+    let mut providers = client.store.list::<Provider>()?;
+    providers.retain(|it| it.dialects.iter().any(|dialect| harness.dialects.contains(dialect)));
+    let option = |it: Provider| (Choice::new(&it.name, it.route("")), Some(it.name));
+    let mut options: Vec<_> = providers.into_iter().map(option).collect();
+    if harness.own_login {
+        let note = "the harness's own, with `beehive agent login`; the model is not enforced";
+        options.push((Choice::new("own sign-in", note), None));
+    }
+    let dialects = list(&harness.dialects);
+    if options.is_empty() {
+        let message = format!("no provider serves what `{}` speaks: {dialects}", harness.id);
+        return Err(Error::not_found(message, "press Esc, and add one with p").into());
+    }
+    prompt.choose("Provider", &format!("Those that serve one of: {dialects}."), options).await
+}
+
+async fn model(client: &Client, provider: Option<&Name>, prompt: &mut Prompt) -> Asked<ModelId> {
+    let (mut help, mut models) = ("Type the model's exact id.".to_owned(), vec![]);
+    if let Some(provider) = provider {
+        prompt.busy(format!("Asking {provider} for its models"));
+        match client.provider_models(provider).await {
+            Ok(listing) => {
+                models = listing.models.iter().map(|model| Choice::new(model, "")).collect();
+                help = "Type to search, or type an exact id that is not listed.".into();
+                help.extend(listing.incomplete.map(|why| format!(" Some may be missing: {why}.")));
+            }
+            Err(error) => help += &format!(" There is no list: {}.", error.message),
+        }
+    }
+    prompt.ask(question("Model", &help, Input::OneOfOrTyped(models)), str::parse).await
+}

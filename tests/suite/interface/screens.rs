@@ -1,0 +1,164 @@
+//! Each screen at three sizes. `INSTA_UPDATE=always` rewrites the snapshots.
+
+use beehive::client::operations::{Operation, Progress};
+use beehive::client::plugin::PluginInfo;
+use beehive::model::message::Thread;
+use beehive::model::plugin::{Grant, Right, RightKind};
+use beehive::model::post::Purpose;
+use beehive::model::status::{Approval, Detail, LogLine, State, Summary, TurnReport};
+use beehive::model::{Digest, Error};
+use beehive::relay::LinkState;
+use beehive::service::Status;
+use beehive::tui::state::Step;
+use beehive::tui::state::form::{Choice, Input, Question};
+use beehive::tui::state::world::{Catalog, News, Post};
+use ratatui::crossterm::event::KeyCode;
+use uuid::Uuid;
+
+use super::scene::*;
+
+/// Every scene, with `said` wherever other people's text can be.
+fn scenes(said: &str) -> Vec<(&'static str, Scene)> {
+    let error = || Error::unavailable(format!("it went wrong: {said}"), "run `beehive doctor`");
+    let bare = || Catalog { providers: vec![], runtimes: vec![], registered: vec![], ..catalog() };
+    let signed_out = || Catalog { signed_in: Ok(false), ..catalog() };
+    let down = Status { connection: LinkState::Down(error()), loaded_revision: 6, ..status() };
+    let setup = Question {
+        earlier: vec![("This computer", "host".into()), ("Name", "desk".into())],
+        label: "Owner",
+        help: "The public key of whoever steers the agents.".into(),
+        ..Question::default()
+    };
+    let choices =
+        (1..30).map(|it| Choice::new(format!("harness-{it}"), format!("missing: {said}")));
+    let choice =
+        Question { label: "Harness", input: Input::OneOf(choices.collect()), ..setup.clone() };
+    let key = Question {
+        label: "Key",
+        input: Input::Secret,
+        problem: Some(error()),
+        ..Question::default()
+    };
+    let initial = format!("Be brief.\n\n{said}");
+    let profile =
+        Question { label: "Profile", input: Input::Lines, initial, ..Question::default() };
+    let options = Input::OneOf(vec![Choice::new("deny", ""), Choice::new("approve", "this once")]);
+    let help = format!("{said}\n").repeat(20);
+    let approval = Question { label: "Approval", help, input: options, ..Question::default() };
+    let id = nostr::EventId::all_zeros();
+    let turn = |approval| TurnReport {
+        thread: Thread { channel: Uuid::nil(), root: id },
+        started: NOON + 60,
+        activity: said.into(),
+        approval,
+    };
+    let working = || Scene::busy().detailed(Detail { turns: vec![turn(None)], ..detail() });
+    let asking = || {
+        let summary = Summary { approvals: 1, waiting: 1, ..summary(1, "scout", State::Running) };
+        let turns = vec![turn(Some(Approval { id, text: said.into() }))];
+        Scene::busy()
+            .told(listing(desk(), true, vec![summary]))
+            .detailed(Detail { turns, ..detail() })
+    };
+    let log = (1..=50).map(|number| LogLine {
+        number,
+        at: NOON + number,
+        text: format!("line {number}: {said}"),
+    });
+    let post = |post| News::Post(scout().key, post, true);
+    let chat = || working().typed("c").pasted(said).key(KeyCode::Enter);
+    let operation = |(number, state)| Operation {
+        id: Uuid::from_u128(number),
+        at: NOON + number as u64,
+        verb: "start",
+        agent: name("scout"),
+        host: name("far"),
+        state,
+        error: (state == Progress::Failed).then(error),
+    };
+    let states = [Progress::Done, Progress::Unknown, Progress::Pending, Progress::Failed];
+    let operations = |all| Scene::busy().typed("3").told(News::Operations(all));
+    let plugin = |called: &str, source, error| PluginInfo {
+        name: called.into(),
+        source,
+        digest: Some(Digest::of(called)),
+        grant: Grant(
+            [Right { harness: name(called), kind: RightKind::Harness, what: said.into() }].into(),
+        ),
+        replaced: vec![],
+        error,
+    };
+    let installed =
+        vec![plugin("mine", Some(said.into()), Some(error())), plugin("custom", None, None)];
+    let plugins = |all| Scene::busy().typed("4").told(News::Plugins(all));
+    vec![
+        ("loading", Scene::new()),
+        ("set_up", Scene::new().told(News::Local(Ok(None), Ok(None))).asked(setup)),
+        ("host_broken", Scene::new().told(News::Local(Err(error()), Err(error())))),
+        ("host_empty", Scene::of(bare(), None)),
+        ("host", Scene::busy().typed("1")),
+        ("host_provider", Scene::busy().typed("1").key(KeyCode::Tab).typed("jjjj")),
+        ("host_unpaired", Scene::of(signed_out(), Some(down))),
+        ("form_choice", Scene::busy().typed("1r").asked(choice).typed("2").key(KeyCode::Down)),
+        ("form_refused", Scene::busy().typed("1p").asked(key).pasted("a-secret")),
+        ("form_busy", Scene::busy().typed("1r").step(Step::Busy(said.into()))),
+        ("form_profile", Scene::busy().typed("e").asked(profile)),
+        ("form_approval", asking().typed("a").asked(approval)),
+        ("agents_signed_out", Scene::of(signed_out(), Some(status())).typed("2")),
+        ("agents_empty", Scene::with(vec![])),
+        ("agents", working()),
+        ("agents_asking", asking().key(KeyCode::Tab)),
+        ("agents_held", Scene::busy().typed("/held").key(KeyCode::Enter).key(KeyCode::Tab)),
+        (
+            "agents_failed",
+            Scene::busy().told(News::Hosts(Err(error()))).typed("s").step(Step::End(Err(error()))),
+        ),
+        ("log", working().typed("l").told(News::Log(scout(), Ok(log.collect())))),
+        ("log_failed", Scene::busy().typed("l").told(News::Log(scout(), Err(error())))),
+        ("chat_empty", Scene::busy().typed("c")),
+        ("chat", chat().told(post(Post::Agent(Purpose::Answer, said.repeat(3)))).pasted(said)),
+        ("chat_failed", chat().detailed(detail()).told(post(Post::Failure(error())))),
+        ("operations", operations(Ok((1..).zip(states).map(operation).collect()))),
+        ("operations_empty", operations(Ok(vec![]))),
+        ("operations_failed", operations(Err(error()))),
+        ("plugins", plugins(Ok(installed))),
+        ("plugins_failed", plugins(Err(error()))),
+        ("help", Scene::busy().typed("?")),
+    ]
+}
+
+#[test]
+fn each_screen_is_as_it_was_approved() {
+    for (title, mut scene) in scenes(WIDE) {
+        let screens =
+            [(120, 40), (80, 24), (40, 16)].map(|(columns, rows)| scene.text(columns, rows));
+        insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, {
+            insta::assert_snapshot!(title, screens.join("\n"));
+        });
+    }
+}
+
+#[test]
+fn other_peoples_text_cannot_steer_the_terminal() {
+    let mut shown = 0;
+    for (title, mut scene) in scenes("a\u{1b}]0;title\u{7}\u{9b}2J\r\u{202e}z") {
+        let text = scene.text(120, 40);
+        assert!(
+            !text.contains(|c: char| c == '\u{202e}' || (c.is_control() && c != '\n')),
+            "{title}"
+        );
+        shown += usize::from(text.contains("a\u{fffd}]0;title\u{fffd}"));
+    }
+    assert!(shown > 15, "{shown}");
+}
+
+#[test]
+fn any_size_is_drawn_or_refused() {
+    for (title, mut scene) in scenes(&WIDE.repeat(12)) {
+        for (columns, rows) in [(1, 1), (39, 16), (40, 15), (40, 16), (79, 17), (80, 16), (201, 16)]
+        {
+            let text = scene.text(columns, rows);
+            assert_eq!(text.contains("Agents"), columns >= 40 && rows >= 16, "{title}:\n{text}");
+        }
+    }
+}
