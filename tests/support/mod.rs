@@ -6,6 +6,7 @@ mod fleet;
 pub mod mcp;
 mod media;
 mod member;
+pub mod network;
 pub mod processes;
 pub mod real;
 

@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Child;
 use uuid::Uuid;
 
-use crate::relay::network::Proxy;
+use crate::support::network::Proxy;
 use crate::support::processes::{descendants, end};
 use crate::support::{Computer, soon};
 

@@ -1,4 +1,5 @@
 use beehive::model::message::Message;
+use beehive::model::queue::Outcome;
 
 use super::Scene;
 use crate::assert_has;
@@ -27,8 +28,11 @@ async fn an_answer_wakes_only_the_agents_that_it_names_and_a_notice_nobody() {
             .message(scene.channel, |post| post.author == agent && post.root == last.id)
             .await;
     }
-    assert_eq!(scene.computer.store().why(scene.agent).unwrap().len(), 3);
-    assert_eq!(scene.computer.store().why(other).unwrap().len(), 2);
+    let woken = |agent| {
+        let heard = scene.computer.store().why(agent).unwrap().into_iter();
+        heard.filter(|heard| !matches!(heard.outcome, Some(Outcome::Ignored(_)))).count()
+    };
+    assert_eq!((woken(scene.agent), woken(other)), (3, 2));
 }
 
 #[tokio::test]

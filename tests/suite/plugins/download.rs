@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use super::installed;
 use crate::assert_has;
 use crate::contracts::forge::Forge;
-use crate::relay::network::Proxy;
+use crate::support::network::Proxy;
 use crate::support::{Computer, PATIENCE};
 
 struct Server {

@@ -132,7 +132,7 @@ async fn a_bad_or_repeated_name_makes_no_channel_and_a_strange_one_stays_text() 
 #[tokio::test]
 async fn an_agent_answers_over_tls_also_after_a_cut_and_a_new_start() {
     let (server, proxy, mut computer) =
-        (Computer::blank(), super::network::Proxy::tls().await, Computer::blank());
+        (Computer::blank(), crate::support::network::Proxy::tls().await, Computer::blank());
     let (_relay, printed) = relay(&server, &["--url", &proxy.url]).await;
     let address = printed["address"].as_str().unwrap().parse().unwrap();
     proxy.plug(address);

@@ -12,9 +12,9 @@ use nostr::{Keys, Timestamp};
 use tempfile::TempDir;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 
-use super::network::Proxy;
 use super::{goes_live, next_event};
 use crate::assert_has;
+use crate::support::network::Proxy;
 
 fn any_port() -> SocketAddr {
     ([127, 0, 0, 1], 0).into()

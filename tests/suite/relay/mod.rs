@@ -7,7 +7,6 @@ mod buzz;
 mod commands;
 mod embedded;
 mod faults;
-pub mod network;
 mod wire;
 mod wraps;
 
