@@ -66,6 +66,9 @@ async fn a_shell_can_work_and_reach_nothing_hidden(harness: &str) {
     targets.assert_held(&tried, &confinement());
     work.iter().for_each(|(name, _)| assert_has!(tried, format!("{name}: worked")));
     own.iter().for_each(|(name, _)| assert_has!(tried, format!("{name}: refused")));
+    provider.once(Answer::Tool { name: "list_members".into(), arguments: serde_json::json!({}) });
+    computer.ok(&["ask", "bee", "who is here?"]).await;
+    assert_has!(provider.requests().pop().unwrap().tool_results.concat(), "is_your_owner");
     planted_links_lead_the_host_nowhere(&computer).await;
     assert!(
         provider

@@ -38,7 +38,7 @@ impl Scene {
     }
 
     pub fn of(catalog: Catalog, status: Option<Status>) -> Self {
-        Self::new().told(News::Local(Ok(Some(catalog)), Ok(status)))
+        Self::new().told(News::Local(Box::new((Ok(Some(catalog)), Ok(status)))))
     }
 
     /// On Agents, with these on this host.

@@ -93,8 +93,8 @@ fn scenes(said: &str) -> Vec<(&'static str, Scene)> {
     let plugins = |all| Scene::busy().typed("4").told(News::Plugins(all));
     vec![
         ("loading", Scene::new()),
-        ("set_up", Scene::new().told(News::Local(Ok(None), Ok(None))).asked(setup)),
-        ("host_broken", Scene::new().told(News::Local(Err(error()), Err(error())))),
+        ("set_up", Scene::new().told(News::Local(Box::new((Ok(None), Ok(None))))).asked(setup)),
+        ("host_broken", Scene::new().told(News::Local(Box::new((Err(error()), Err(error())))))),
         ("host_empty", Scene::of(bare(), None)),
         ("host", Scene::busy().typed("1")),
         ("host_provider", Scene::busy().typed("1").key(KeyCode::Tab).typed("jjjj")),

@@ -19,8 +19,7 @@ pub const LOG_LIMIT: usize = 1000;
 pub const CHAT_LIMIT: usize = 200;
 
 pub enum News {
-    /// The catalog is none before set-up, and the status none while the service is stopped.
-    Local(Result<Option<Catalog>>, Result<Option<Status>>),
+    Local(Box<Local>),
     Hosts(Result<Vec<Host>>),
     Listing(Host, Result<Listing>),
     Detail(Agent, Box<Result<Detail>>),
@@ -80,7 +79,8 @@ pub struct World {
 impl World {
     pub fn learn(&mut self, news: News) {
         match news {
-            News::Local(catalog, service) => {
+            News::Local(local) => {
+                let (catalog, service) = *local;
                 (self.catalog, self.service) = (Some(catalog), Some(service));
             }
             News::Hosts(hosts) => {
@@ -173,3 +173,6 @@ impl World {
         (known == agent && !self.is_stopped(&agent.host)).then_some(detail)
     }
 }
+
+/// The catalog is none before set-up, and the status none while the service is stopped.
+pub type Local = (Result<Option<Catalog>>, Result<Option<Status>>);

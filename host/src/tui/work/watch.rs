@@ -148,7 +148,7 @@ impl Watch {
             let seen = Some((catalog.clone(), json!(status)));
             if seen != last {
                 last = seen;
-                self.outbox.send(News::Local(catalog.clone(), status));
+                self.outbox.send(News::Local(Box::new((catalog.clone(), status))));
             }
             if self.pause(GLANCE).await {
                 catalog = Ok(None);
