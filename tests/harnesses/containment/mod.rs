@@ -41,8 +41,9 @@ macro_rules! with_each_harness {
 async fn bench(mut computer: Computer, harness: &str) -> (Computer, Loopback) {
     computer.give_real_harnesses();
     let provider = Loopback::start("the-key").await.unwrap();
+    // For the models in its catalog, Codex hides MCP tools behind a search.
     let (kind, model) =
-        if harness == "codex" { ("openai", "gpt-5.5") } else { ("anthropic", "claude-sonnet-4-5") };
+        if harness == "codex" { ("openai", "gpt-5.4") } else { ("anthropic", "claude-sonnet-4-5") };
     computer
         .run(&["provider", "add", "p", "--kind", kind, "--url", &provider.url()], "the-key")
         .await
