@@ -110,7 +110,10 @@ fn needed(tests: PathBuf) -> Vec<PathBuf> {
     let within =
         |folder: &Path| folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
     let mut paths = vec![tests, BEEHIVE.into()];
-    if let Ok(installs) = repository().join(".harnesses").canonicalize() {
+    let installed = repository().join(".harnesses/installed");
+    if let Ok(installs) =
+        installed.metadata().and_then(|_| repository().join(".harnesses").canonicalize())
+    {
         paths.extend([repository().join(".harnesses"), installs.clone()]);
         paths.extend(
             installs.join("bin/node").canonicalize().unwrap().ancestors().nth(2).map(PathBuf::from),
