@@ -45,6 +45,7 @@ async fn one_identity_answers_in_two_channels_later_and_after_a_new_start() {
     let computer = Computer::new().await;
     computer.add_practice_runtime().await;
     let agent = computer.start_agent("Scout", "practice", &[]).await;
+    assert_has!(computer.ok(&["agent", "show", "scout"]).await, "in no channel");
     let owner = computer.owner().await;
     let (one, two) = (owner.channel(&[agent]).await, owner.channel(&[agent]).await);
     let first = owner.post(one, "first", &[agent]).await;

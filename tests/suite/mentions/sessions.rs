@@ -1,5 +1,6 @@
 use super::Scene;
 use crate::assert_has;
+use crate::support::processes::descendants;
 
 #[tokio::test]
 async fn a_thread_keeps_its_session_while_its_selection_lasts() {
@@ -82,4 +83,18 @@ async fn an_older_database_answers_nothing_again() {
         assert_eq!(scene.purposes(mention).await.len(), posts);
     }
     assert_eq!(scene.provider.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn an_evicted_thread_resumes_and_processes_do_not_pile_up() {
+    let scene = Scene::new(&[]).await;
+    scene.limit("sessions", 1).await;
+    let service = scene.computer.service_pid().await;
+    let first = scene.mention("session").await;
+    let (session, processes) = (scene.outcome(&first).await, descendants(service).len());
+    for _ in 0..20 {
+        assert_ne!(scene.ask("session").await, session);
+        assert_eq!(scene.outcome(&scene.follow(&first, "session").await).await, session);
+        assert_eq!(descendants(service).len(), processes);
+    }
 }

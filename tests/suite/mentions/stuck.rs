@@ -53,6 +53,8 @@ async fn a_cancel_right_after_a_mention_leaves_one_outcome() {
     let scene = Scene::new(&[]).await;
     // Stored messages of one second have no order, so the channel goes live first.
     scene.ask("hello").await;
+    let service = scene.computer.service_pid().await;
+    let processes = descendants(service).len();
     for round in 0..30 {
         let prompts = scene.computer.ok(&["agent", "logs", "a"]).await.matches("prompted").count();
         let mention = scene.mention("wait").await;
@@ -65,6 +67,8 @@ async fn a_cancel_right_after_a_mention_leaves_one_outcome() {
         assert_has!(scene.outcome(&mention).await, "cancelled: ");
         assert_eq!(scene.purposes(&mention).await, ["cancelled", "info"]);
     }
+    assert_eq!(scene.ask("still here").await, "answer: re: still here");
+    assert_eq!(descendants(service).len(), processes);
 }
 
 #[tokio::test]
