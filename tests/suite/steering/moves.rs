@@ -41,10 +41,12 @@ async fn a_move_proves_first_hands_over_what_is_owed_and_needs_no_owner() {
     assert_eq!(owner.answer(&owed).await.text, "from the south");
     assert_has!(owner.answer(&tooled).await.text, "interrupted");
     assert_eq!(desk.ask("a", "profile").await, r#""Travels.""#);
-    assert_has!(
-        desk.fails(&["agent", "start", "a", "--host", "north"]).await,
-        "is assigned to the host"
-    );
+    for verb in ["start", "stop"] {
+        assert_has!(
+            desk.fails(&["agent", verb, "a", "--host", "north"]).await,
+            "is assigned to the host"
+        );
+    }
 
     // The owner's command and both hosts die in mid-Move, and the hosts finish alone.
     std::fs::write(north.home_file(agent, "start"), "hang").unwrap();

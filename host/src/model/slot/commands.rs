@@ -76,6 +76,10 @@ impl Slot {
                 out.push(self.receipt(operation, Ok(None), None))
             }
             Action::Start | Action::Restart => self.begin(operation, Step::Proving, out),
+            // A standby's `done` would pass for the agent's having stopped.
+            Action::Stop if self.task.is_none() && !self.is_holder() => {
+                return Err(self.superseded());
+            }
             Action::Stop => self.stop(operation, out)?,
             Action::Remove(deed) => {
                 let newer = deed.as_ref().filter(|deed| self.is_outranked_by(deed));
