@@ -118,6 +118,8 @@ impl Workspace {
         if admitted {
             return next.run(request).await;
         }
+        // Closing on an unread body can reset the connection before the client has the status.
+        let _ = axum::body::to_bytes(request.into_body(), usize::MAX).await;
         (
             StatusCode::FORBIDDEN,
             Json(json!({ "error_code": 403, "message": format!("Invalid token {token}") })),
