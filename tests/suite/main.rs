@@ -6,6 +6,7 @@ mod containment;
 mod contracts;
 mod interface;
 mod journey;
+mod manual;
 mod mentions;
 mod plugins;
 mod providers;

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use tokio::sync::mpsc;
-
 use super::Terminal;
+use super::keyboard::Keyboard;
 use crate::client::Client;
 use crate::client::agents::Agent;
 use crate::client::ask::{Dialogue, Reply};
@@ -16,8 +15,9 @@ use crate::store::Layout;
 pub struct Args {
     /// The agent's name or key
     name: String,
+    /// The message
     text: String,
-    /// A channel that the agent is in [default: your DM with it]
+    /// A channel that the agent is in [default: your direct messages with it]
     #[arg(long)]
     channel: Option<String>,
     /// How long to wait for the answer
@@ -63,32 +63,6 @@ impl Args {
         };
         let reply = answered.await.map_err(late)??;
         terminal.show(&reply, || reply.text.clone())
-    }
-}
-
-/// Lines of standard input, read on a thread of their own from the first need on.
-#[derive(Default)]
-pub struct Keyboard(Option<mpsc::Receiver<String>>);
-
-impl Keyboard {
-    /// Cancel-safe. None at the end of input.
-    pub async fn line(&mut self) -> Option<String> {
-        let start = || {
-            let (lines, typed) = mpsc::channel(1);
-            std::thread::spawn(move || {
-                std::io::stdin()
-                    .lines()
-                    .map_while(Result::ok)
-                    .try_for_each(|line| lines.blocking_send(line))
-            });
-            typed
-        };
-        self.0.get_or_insert_with(start).recv().await
-    }
-
-    /// What was typed before a question is no answer to it.
-    fn discard(&mut self) {
-        while self.0.as_mut().is_some_and(|typed| typed.try_recv().is_ok()) {}
     }
 }
 

@@ -7,18 +7,13 @@ use crate::model::text::{line, list, quoted};
 use crate::relay::channels::NAME_LIMIT;
 use crate::store::Layout;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
-    /// The channels that the owner is in, and the owner's agents in each
+pub enum Command {
+    /// List the owner's channels, and the owner's agents in each
     List,
     /// Make a channel that everyone in the workspace can read and post to
     Create {
+        /// The channel's name
         name: String,
         /// Only its members can read and post
         #[arg(long)]
@@ -26,25 +21,25 @@ enum Action {
     },
     /// Let an agent hear and answer mentions in a channel
     Add {
-        /// A name or an id
+        /// The channel's name or id
         channel: String,
-        /// A name or a key
+        /// The agent's name or key
         agent: String,
     },
     /// Take an agent out of a channel
     Remove {
-        /// A name or an id
+        /// The channel's name or id
         channel: String,
-        /// A name or a key
+        /// The agent's name or key
         agent: String,
     },
 }
 
-impl Args {
+impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let client = Client::open(layout)?;
-        match self.action {
-            Action::List => terminal.table(
+        match self {
+            Self::List => terminal.table(
                 &client.channels().await?,
                 "No channels. Run `beehive channel create NAME`, or join one in Buzz.",
                 ["CHANNEL", "ID", "ACCESS", "MEMBERS", "AGENTS"],
@@ -59,21 +54,21 @@ impl Args {
                     ]
                 },
             ),
-            Action::Create { name, private } => {
+            Self::Create { name, private } => {
                 let channel = client.create_channel(&name, private).await?;
                 terminal.show(&channel, || {
                     let name = quoted(&channel.name);
                     format!("Created {name}. Next: run `beehive channel add CHANNEL AGENT`.")
                 })
             }
-            Action::Add { channel, agent } => {
+            Self::Add { channel, agent } => {
                 let done = client.add_to_channel(&channel, &agent).await?;
                 let state = if done.changed { "is now in" } else { "was already in" };
                 terminal.show(&done, || {
                     format!("{} {state} {}.", quoted(&agent), quoted(&done.channel.name))
                 })
             }
-            Action::Remove { channel, agent } => {
+            Self::Remove { channel, agent } => {
                 let done = client.remove_from_channel(&channel, &agent).await?;
                 let state = if done.changed { "is no longer in" } else { "was not in" };
                 terminal.show(&done, || {

@@ -1,8 +1,9 @@
 //! `beehive demo`.
 
 use super::Terminal;
-use super::ask::{Keyboard, answer};
-use super::service::interruption;
+use super::ask::answer;
+use super::foreground::interruption;
+use super::keyboard::Keyboard;
 use crate::client::agents::Agent;
 use crate::client::ask::Dialogue;
 use crate::client::demo::Demo;
@@ -16,13 +17,13 @@ pub struct Args {
     /// Say this, print the answer and end [default: an open chat]
     #[arg(long, value_name = "TEXT")]
     say: Option<String>,
-    /// A real harness in place of the practice agent; it asks for the provider's key
+    /// Install and run a real harness in place of the practice agent; it asks for the provider's key
     #[arg(long, requires = "model")]
     harness: Option<Name>,
     /// That harness's model
     #[arg(long, requires = "harness")]
     model: Option<ModelId>,
-    /// The provider's kind [default: the maker of the harness's first dialect]
+    /// The provider's kind [default: anthropic or openai, whichever suits the harness]
     #[arg(long, requires = "harness", ignore_case = true)]
     kind: Option<ProviderKind>,
     /// The provider's URL [default: its kind's]

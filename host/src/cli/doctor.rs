@@ -5,21 +5,16 @@ use crate::client::doctor::{Finding, Verdict, examine};
 use crate::model::Result;
 use crate::store::Layout;
 
-#[derive(clap::Args)]
-pub struct Args {}
-
-impl Args {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let progress = terminal.progress("Checking");
-        let findings = examine(layout).await;
-        progress.finish_and_clear();
-        terminal.show(&findings, || findings.iter().map(lines).collect())?;
-        if findings.iter().any(|finding| finding.verdict == Verdict::Fault) {
-            // The findings are the whole result; an error would add a second one under `--json`.
-            std::process::exit(1);
-        }
-        Ok(())
+pub async fn run(layout: Layout, terminal: &Terminal) -> Result<()> {
+    let progress = terminal.progress("Checking");
+    let findings = examine(layout).await;
+    progress.finish_and_clear();
+    terminal.show(&findings, || findings.iter().map(lines).collect())?;
+    if findings.iter().any(|finding| finding.verdict == Verdict::Fault) {
+        // The findings are the whole result; an error would add a second one under `--json`.
+        std::process::exit(1);
     }
+    Ok(())
 }
 
 fn lines(Finding { subject, verdict, detail, fix }: &Finding) -> String {

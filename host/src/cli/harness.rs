@@ -11,40 +11,42 @@ use crate::model::text::list;
 use crate::model::{Name, Result};
 use crate::store::Layout;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Look for every harness, and show its state, version, path and fix
     List,
     /// Show what one harness would start, and what it can do
-    Inspect { name: Name },
-    /// Install a harness's pinned npm packages into Beehive's own folder
+    Inspect {
+        /// One of `beehive harness list`
+        name: Name,
+    },
+    /// Install a harness into the state folder. It needs Node and npm
     Install {
+        /// One of `beehive harness list`
         name: Name,
         /// Install them again even if they are there
         #[arg(long)]
         force: bool,
     },
-    /// Add a custom harness from a JSON file that only you can read
+    /// Add any other ACP program as a custom harness, from a JSON file
     Add {
+        /// Its definition, with mode 600
         file: PathBuf,
         /// Replace the custom harness of the same id
         #[arg(long)]
         replace: bool,
     },
     /// Remove a custom harness, or what `install` installed
-    Remove { name: Name },
+    Remove {
+        /// One of `beehive harness list`
+        name: Name,
+    },
 }
 
-impl Args {
+impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        match self.command {
-            Command::List => {
+        match self {
+            Self::List => {
                 let spinner = terminal.progress("looking for harnesses");
                 let found = Client::browse(layout)?.harnesses().await;
                 spinner.finish_and_clear();
@@ -58,11 +60,11 @@ impl Args {
                     .for_each(|skipped| terminal.note(format!("note: {}", skipped.error)));
                 Ok(())
             }
-            Command::Inspect { name } => {
+            Self::Inspect { name } => {
                 let report = Client::browse(layout)?.harness(&name).await?;
                 terminal.show(&report, || details(&report))
             }
-            Command::Install { name, force } => {
+            Self::Install { name, force } => {
                 let client = Client::open(layout)?;
                 let spinner = terminal.progress("checking Node");
                 let show = |progress: Progress| match progress {
@@ -87,7 +89,7 @@ impl Args {
                 remark(terminal, &report);
                 Ok(())
             }
-            Command::Add { file, replace } => {
+            Self::Add { file, replace } => {
                 let (client, definition) = (Client::open(layout)?, read_definition(&file)?);
                 let report = match replace {
                     true => client.replace_definition(definition).await?,
@@ -97,7 +99,7 @@ impl Args {
                 remark(terminal, &report);
                 Ok(())
             }
-            Command::Remove { name } => {
+            Self::Remove { name } => {
                 Client::open(layout)?.remove_harness(&name).await?;
                 terminal
                     .show(&serde_json::json!({ "removed": name }), || format!("Removed `{name}`"))

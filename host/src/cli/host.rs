@@ -1,4 +1,4 @@
-//! `beehive host` and `beehive operation`.
+//! `beehive host`.
 
 use serde_json::json;
 
@@ -11,11 +11,12 @@ use crate::service::host_of;
 use crate::store::{Layout, now};
 
 #[derive(clap::Subcommand)]
-pub enum Hosts {
-    /// Every host, and what it offers
+pub enum Command {
+    /// List the hosts, and the runtimes, workspaces and tools of each
     List,
     /// On the owner's computer: pair a host, with the command that its `init` printed
     Add {
+        /// The host's name
         name: Name,
         /// The host's public key
         key: String,
@@ -24,14 +25,20 @@ pub enum Hosts {
         relay: Option<RelayUrl>,
     },
     /// Stop listing a host that has no agents
-    Remove { name: String },
+    Remove {
+        /// The host's name or key
+        name: String,
+    },
     /// On a host: print its pairing command again
     Pairing,
-    /// On a host: take the attestation that `host add` printed
-    Attest { attestation: String },
+    /// On a host: get into a members-only relay, with the command that `host add` printed
+    Attest {
+        /// The owner's signed word for this host
+        attestation: String,
+    },
 }
 
-impl Hosts {
+impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let client = Client::open(layout)?;
         match self {
@@ -106,50 +113,5 @@ fn state(report: &HostReport) -> String {
         (Some(_), _) => "online".into(),
         (None, Some(at)) => format!("unknown, last seen {}", ago(at, now())),
         (None, None) => "unknown, never seen".into(),
-    }
-}
-
-#[derive(clap::Subcommand)]
-pub enum Operations {
-    /// The commands given from this computer, with the receipts that have come since
-    List,
-    /// Send a command again; a host carries each out only once
-    Retry {
-        /// The start of its id
-        id: String,
-    },
-}
-
-impl Operations {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
-        match self {
-            Self::List => {
-                let header = ["ID", "WHEN", "COMMAND", "AGENT", "HOST", "STATE"];
-                terminal.table(
-                    &client.operations().await?,
-                    "No operations yet.",
-                    header,
-                    |operation| {
-                        let why = operation.error.as_ref().map(|error| {
-                            format!(": {}", crate::model::text::line(&error.message, 100))
-                        });
-                        let (id, state) = (
-                            operation.id.to_string()[..8].into(),
-                            format!("{}{}", operation.state, why.unwrap_or_default()),
-                        );
-                        [
-                            id,
-                            ago(operation.at, now()),
-                            operation.verb.into(),
-                            operation.agent.to_string(),
-                            operation.host.to_string(),
-                            state,
-                        ]
-                    },
-                )
-            }
-            Self::Retry { id } => terminal.show(&client.retry(&id).await?, || "Done.".into()),
-        }
     }
 }

@@ -8,19 +8,26 @@ mod backup;
 mod channel;
 mod demo;
 mod doctor;
+mod driver;
+mod foreground;
 mod harness;
 mod host;
+mod internal;
+mod keyboard;
+mod limit;
+mod manual;
+mod operation;
 mod plugin;
 mod profile;
 mod provider;
 mod relay;
 mod runtime;
 mod service;
-mod settings;
 mod setup;
 mod terminal;
 mod tool;
 mod usage;
+mod workspace;
 
 use std::io::{IsTerminal, stdin, stdout};
 use std::process::ExitCode;
@@ -28,125 +35,128 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::terminal::Terminal;
-use crate::acp::practice;
-use crate::keeper;
 use crate::model::{Context, Result};
 use crate::store::Layout;
 use crate::tui;
 
-/// Keeps coding agents running as members of a Buzz workspace.
+const KEY_INPUT: &str = "The key, as nsec or hex, comes from a hidden prompt or standard input.";
+
+/// Keeps coding agents running as members of a Buzz workspace
 #[derive(Parser)]
 #[command(
     name = "beehive",
     version,
-    after_help = "With no command, it opens the full-screen interface.\nBEEHIVE_HOME overrides the state folder."
+    after_help = "With no command, it opens a full-screen interface that leads to a first agent.
+By commands: `init`, `harness install`, `provider add`, `runtime add`, `agent add`, `agent start`, `ask`.
+
+State is kept in BEEHIVE_HOME, or else in ~/.local/share/beehive (on macOS, in ~/Library/Application Support/beehive)."
 )]
 pub struct Cli {
     /// Print the result, or the error, as JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = 100)]
     json: bool,
     #[command(subcommand)]
     command: Option<Command>,
 }
 
+// In the order in which a new user needs them.
 #[derive(Subcommand)]
 enum Command {
     /// Try Beehive in a temporary folder, with no account or network
     Demo(demo::Args),
-    /// Make this computer a host
+    /// Set this computer up as a host, where agents run
     Init(setup::Init),
-    /// Store the owner's key on this computer
+    /// Find and install harnesses: the programs that agents run on
+    #[command(subcommand)]
+    Harness(harness::Command),
+    /// Add model services, and their keys
+    #[command(subcommand)]
+    Provider(provider::Command),
+    /// Name a choice of harness, provider, model and effort
+    #[command(subcommand)]
+    Runtime(runtime::Command),
+    /// Offer folders for agents to work in
+    #[command(subcommand)]
+    Workspace(workspace::Command),
+    /// Add, start, stop and inspect agents, on any host
+    #[command(subcommand)]
+    Agent(agent::Command),
+    /// Write to an agent as its owner, and print the answer
+    Ask(ask::Args),
+    /// Make channels, and put agents in them
+    #[command(subcommand)]
+    Channel(channel::Command),
+    /// Keep versions of agents' instructions
+    #[command(subcommand)]
+    Profile(profile::Command),
+    /// Keep several configurations of one agent, and switch between them
+    #[command(subcommand)]
+    Config(agent::config::Command),
+    /// Offer MCP servers to agents
+    #[command(subcommand)]
+    Tool(tool::Command),
+    /// Start, stop or install the process that runs this host's agents
+    #[command(subcommand)]
+    Service(service::Command),
+    /// Check this host, and give the fix for each fault
+    Doctor,
+    /// Show the tokens spent on this host, by agent, model and day
+    Usage(usage::Args),
+    /// Show and change this host's limits and deadlines
+    #[command(subcommand)]
+    Limit(limit::Command),
+    /// Save this host's keys, settings and agents to an encrypted file
+    Backup(backup::Backup),
+    /// Set up this host from a backup, with every agent stopped
+    Restore(backup::Restore),
+    /// Store the owner's key on this computer, to steer agents on other hosts
     Login(setup::Login),
     /// Remove the owner's key from this computer
     Logout(setup::Logout),
     /// Print the owner's secret key, or the owner's copy of an agent's
     ExportKey(setup::ExportKey),
-    /// The process that runs this host's agents
+    /// List and pair the owner's hosts
     #[command(subcommand)]
-    Service(service::Command),
-    /// Model services and their credentials
-    Provider(provider::Args),
-    /// The agent programs that Beehive can run
-    Harness(harness::Args),
-    /// Choices of harness, provider, model and effort
-    Runtime(runtime::Args),
-    /// Folders that agents may work in
+    Host(host::Command),
+    /// Learn how an interrupted agent command ended, or send it again
     #[command(subcommand)]
-    Workspace(settings::Workspaces),
-    /// Further MCP servers for agents
+    Operation(operation::Command),
+    /// Install or write plugins, which add harnesses
     #[command(subcommand)]
-    Tool(tool::Tools),
-    /// Buzz's own conversation driver
+    Plugin(plugin::Command),
+    /// Offer Buzz's own `buzz-acp` to hold agents' conversations
     #[command(subcommand)]
-    Driver(tool::Drivers),
-    /// Add, steer and inspect agents, on any host
-    #[command(subcommand)]
-    Agent(agent::Command),
-    /// Mention an agent as its owner, and print the answer
-    Ask(ask::Args),
-    /// Versioned instructions for agents
-    #[command(subcommand)]
-    Profile(profile::Command),
-    /// An agent's named selections
-    #[command(subcommand)]
-    Config(agent::config::Command),
-    /// The owner's hosts
-    #[command(subcommand)]
-    Host(host::Hosts),
-    /// The owner's commands, and how each ended
-    #[command(subcommand)]
-    Operation(host::Operations),
-    /// This host's caps and deadlines
-    #[command(subcommand)]
-    Limit(settings::Limits),
-    /// Channels, and the agents in them
-    Channel(channel::Args),
-    /// Install and write contracts for more harnesses
-    Plugin(plugin::Args),
-    /// Tokens per agent, model and day
-    Usage(usage::Args),
-    /// Check this host, and give the fix for each fault
-    Doctor(doctor::Args),
-    /// Save this host's identities, catalog and agents to a file
-    Backup(backup::Backup),
-    /// Set up this host from a backup, with every agent stopped
-    Restore(backup::Restore),
-    /// Run the embedded relay alone
+    Driver(driver::Command),
+    /// Run the embedded relay alone, for several hosts to share
     Relay(relay::Args),
-    #[command(hide = true)]
-    Keeper,
-    #[command(hide = true)]
-    PracticeAgent,
-    #[command(hide = true)]
-    Pipe { socket: std::path::PathBuf },
-    #[command(skip)]
-    Backend,
+    /// Print a script that completes these commands in a shell
+    Completions(manual::Completions),
+    /// Write a man page for each command into a folder
+    Man(manual::Man),
 }
 
 pub fn main() -> ExitCode {
-    let Cli { json, command } = if backend::is_invoked() {
-        Cli { json: false, command: Some(Command::Backend) }
-    } else {
-        Cli::parse()
-    };
+    if let Some(code) = internal::run() {
+        return code;
+    }
+    if backend::is_invoked() {
+        return carry_out(&Terminal { json: false }, backend::run);
+    }
+    let Cli { json, command } = Cli::parse();
+    let terminal = Terminal { json };
     match command {
-        // A keeper forks and enters namespaces, which needs a process with one thread.
-        Some(Command::Keeper) => return keeper::main(),
-        Some(Command::PracticeAgent) => {
-            return practice::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
-        }
-        Some(Command::Pipe { socket }) => {
-            return crate::run::pipe(&socket).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
-        }
+        Some(command) => carry_out(&terminal, async |layout| command.run(layout, &terminal).await),
         None if json || !stdin().is_terminal() || !stdout().is_terminal() => {
             eprint!("{}", Cli::command().render_help());
-            return ExitCode::from(2);
+            ExitCode::from(2)
         }
-        _ => {}
+        None => carry_out(&terminal, tui::run),
     }
-    let terminal = Terminal { json };
+}
+
+fn carry_out(terminal: &Terminal, work: impl AsyncFnOnce(Layout) -> Result<()>) -> ExitCode {
     let outcome = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
-        let outcome = runtime.block_on(run(command, &terminal));
+        let outcome = runtime.block_on(async { work(Layout::from_environment()?).await });
         // A blocked read of standard input must not hold the exit up.
         runtime.shutdown_background();
         outcome
@@ -154,39 +164,37 @@ pub fn main() -> ExitCode {
     outcome.map_or_else(|error| terminal.fail(&error), |()| ExitCode::SUCCESS)
 }
 
-async fn run(command: Option<Command>, terminal: &Terminal) -> Result<()> {
-    let layout = Layout::from_environment()?;
-    let Some(command) = command else { return tui::run(layout).await };
-    match command {
-        Command::Init(args) => args.run(layout, terminal).await,
-        Command::Demo(args) => args.run(layout, terminal).await,
-        Command::Login(args) => args.run(layout, terminal).await,
-        Command::Logout(args) => args.run(layout, terminal).await,
-        Command::ExportKey(args) => args.run(layout, terminal).await,
-        Command::Service(args) => args.run(layout, terminal).await,
-        Command::Agent(args) => args.run(layout, terminal).await,
-        Command::Ask(args) => args.run(layout, terminal).await,
-        Command::Profile(args) => args.run(layout, terminal).await,
-        Command::Config(args) => args.run(layout, terminal).await,
-        Command::Host(args) => args.run(layout, terminal).await,
-        Command::Operation(args) => args.run(layout, terminal).await,
-        Command::Workspace(args) => args.run(layout, terminal),
-        Command::Limit(args) => args.run(layout, terminal),
-        Command::Provider(args) => args.run(layout, terminal).await,
-        Command::Harness(args) => args.run(layout, terminal).await,
-        Command::Runtime(args) => args.run(layout, terminal).await,
-        Command::Channel(args) => args.run(layout, terminal).await,
-        Command::Plugin(args) => args.run(layout, terminal).await,
-        Command::Usage(args) => args.run(layout, terminal).await,
-        Command::Doctor(args) => args.run(layout, terminal).await,
-        Command::Backup(args) => args.run(layout, terminal).await,
-        Command::Restore(args) => args.run(layout, terminal).await,
-        Command::Relay(args) => args.run(layout, terminal).await,
-        Command::Tool(args) => args.run(layout, terminal).await,
-        Command::Driver(args) => args.run(layout, terminal),
-        Command::Backend => backend::run(layout).await,
-        Command::Keeper | Command::PracticeAgent | Command::Pipe { .. } => {
-            unreachable!("handled before the runtime starts")
+impl Command {
+    async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        match self {
+            Self::Demo(args) => args.run(layout, terminal).await,
+            Self::Init(args) => args.run(layout, terminal).await,
+            Self::Harness(args) => args.run(layout, terminal).await,
+            Self::Provider(args) => args.run(layout, terminal).await,
+            Self::Runtime(args) => args.run(layout, terminal).await,
+            Self::Workspace(args) => args.run(layout, terminal),
+            Self::Agent(args) => args.run(layout, terminal).await,
+            Self::Ask(args) => args.run(layout, terminal).await,
+            Self::Channel(args) => args.run(layout, terminal).await,
+            Self::Profile(args) => args.run(layout, terminal).await,
+            Self::Config(args) => args.run(layout, terminal).await,
+            Self::Tool(args) => args.run(layout, terminal).await,
+            Self::Service(args) => args.run(layout, terminal).await,
+            Self::Doctor => doctor::run(layout, terminal).await,
+            Self::Usage(args) => args.run(layout, terminal).await,
+            Self::Limit(args) => args.run(layout, terminal),
+            Self::Backup(args) => args.run(layout, terminal).await,
+            Self::Restore(args) => args.run(layout, terminal).await,
+            Self::Login(args) => args.run(layout, terminal).await,
+            Self::Logout(args) => args.run(layout, terminal).await,
+            Self::ExportKey(args) => args.run(layout, terminal).await,
+            Self::Host(args) => args.run(layout, terminal).await,
+            Self::Operation(args) => args.run(layout, terminal).await,
+            Self::Plugin(args) => args.run(layout, terminal).await,
+            Self::Driver(args) => args.run(layout, terminal),
+            Self::Relay(args) => args.run(layout, terminal).await,
+            Self::Completions(args) => args.run(terminal),
+            Self::Man(args) => args.run(terminal),
         }
     }
 }

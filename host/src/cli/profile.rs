@@ -15,18 +15,37 @@ use crate::store::{Layout, now};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Publish a file as the next revision; it applies nothing
-    Publish { name: Name, file: PathBuf },
+    /// Save a file as a profile's next revision; `agent save --use-profile` applies it
+    Publish {
+        /// The profile's name
+        name: Name,
+        /// A text file of instructions
+        file: PathBuf,
+    },
     /// Write the next revision in $VISUAL or $EDITOR
-    Edit { name: Name },
-    /// The latest revision of each
+    Edit {
+        /// The profile's name
+        name: Name,
+    },
+    /// List the latest revision of each profile
     List,
-    /// Every revision of one
-    History { name: String },
-    /// Print NAME or NAME@REVISION
-    Show { name: String },
-    /// What changed in a revision, or between two
-    Diff { name: String, other: Option<String> },
+    /// List every revision of a profile
+    History {
+        /// The profile's name
+        name: String,
+    },
+    /// Print a revision
+    Show {
+        /// NAME for the latest, or NAME@REVISION
+        name: String,
+    },
+    /// Show what changed in a revision, or between two
+    Diff {
+        /// NAME for the latest, or NAME@REVISION
+        name: String,
+        /// A revision to compare it with [default: the one before]
+        other: Option<String>,
+    },
 }
 
 impl Command {

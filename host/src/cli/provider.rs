@@ -1,9 +1,7 @@
 //! `beehive provider`.
 
-use clap::Subcommand;
-use tokio::sync::mpsc;
-
 use super::Terminal;
+use super::keyboard::Keyboard;
 use crate::client::Client;
 use crate::client::provider::Saved;
 use crate::model::provider::{Dialect, Provider, ProviderKind};
@@ -12,41 +10,45 @@ use crate::provider::Credential;
 use crate::provider::oauth::SignIn;
 use crate::store::Layout;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Add a service, with its key from a hidden prompt or standard input
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Add a model service, with its key from a hidden prompt or standard input
     Add(Add),
     /// List the providers
     List,
     /// List the models that a provider offers
-    Models { name: Name },
+    Models {
+        /// One of `beehive provider list`
+        name: Name,
+    },
     /// Sign in to a Databricks workspace again, in the browser
     Login {
+        /// One of `beehive provider list`
         name: Name,
         /// Only print the address to open
         #[arg(long)]
         no_browser: bool,
     },
-    /// Replace the key; running agents use the new one at once
+    /// Replace the key, from a hidden prompt or standard input; running agents use the new one at once
     SetKey {
+        /// One of `beehive provider list`
         name: Name,
         /// Databricks: the key is the secret of this service principal
         #[arg(long, value_name = "ID")]
         client_id: Option<String>,
     },
     /// Remove a provider and its credential
-    Remove { name: Name },
+    Remove {
+        /// One of `beehive provider list`
+        name: Name,
+    },
 }
 
 #[derive(clap::Args)]
-struct Add {
+pub struct Add {
+    /// What to call it in `runtime add --provider`
     name: Name,
+    /// Which service it is
     #[arg(long, ignore_case = true)]
     kind: ProviderKind,
     /// The service's address, with or without /v1; needed for openai-compatible and databricks
@@ -69,16 +71,13 @@ struct Add {
     no_browser: bool,
 }
 
-impl Args {
+impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = if matches!(self.command, Command::List) {
-            Client::browse(layout)
-        } else {
-            Client::open(layout)
-        }?;
-        match self.command {
-            Command::Add(add) => add.run(&client, terminal).await,
-            Command::List => terminal.table(
+        let client =
+            if matches!(self, Self::List) { Client::browse(layout) } else { Client::open(layout) }?;
+        match self {
+            Self::Add(add) => add.run(&client, terminal).await,
+            Self::List => terminal.table(
                 &client.store.list::<Provider>()?,
                 "No providers yet. Run `beehive provider add NAME --kind KIND`.",
                 ["NAME", "KIND", "URL", "DIALECTS"],
@@ -91,15 +90,15 @@ impl Args {
                     ]
                 },
             ),
-            Command::Models { name } => models(&client, &name, terminal).await,
-            Command::Login { name, no_browser } => {
+            Self::Models { name } => models(&client, &name, terminal).await,
+            Self::Login { name, no_browser } => {
                 let provider = client.store.require(&name)?;
                 only_databricks(&provider, "a browser sign-in")?;
                 client.vault()?.health().await?;
                 let credential = sign_in(&provider, no_browser, terminal).await?;
                 show(&client.set_credential(&name, credential).await?, "Signed in to", terminal)
             }
-            Command::SetKey { name, client_id } => {
+            Self::SetKey { name, client_id } => {
                 let credential = read_key(&client.store.require(&name)?, client_id, terminal)?;
                 show(
                     &client.set_credential(&name, credential).await?,
@@ -107,7 +106,7 @@ impl Args {
                     terminal,
                 )
             }
-            Command::Remove { name } => {
+            Self::Remove { name } => {
                 let removed = client.remove_provider(&name).await?;
                 terminal.show(&removed, || {
                     format!("Removed the provider {} and its credential.", removed.name)
@@ -207,21 +206,14 @@ async fn sign_in(provider: &Provider, no_browser: bool, terminal: &Terminal) -> 
         "Sign in at this address:\n\n{}\n\nIf the browser is on another computer, it ends at a page that does not load. Paste that page's address here.",
         sign_in.url
     ));
-    let (typed, mut lines) = mpsc::channel(1);
-    // A thread, because a read of standard input cannot be cancelled.
-    std::thread::spawn(move || {
-        std::io::stdin()
-            .lines()
-            .map_while(std::io::Result::ok)
-            .try_for_each(|line| typed.blocking_send(line))
-    });
     // Over SSH, a browser that opened here would be on a screen that nobody sees.
     if !no_browser && terminal.is_interactive() && std::env::var_os("SSH_CONNECTION").is_none() {
         // The address is printed either way.
         let _ = open::that_detached(sign_in.url.as_str());
     }
     let pasted = async {
-        while let Some(line) = lines.recv().await {
+        let mut keyboard = Keyboard::default();
+        while let Some(line) = keyboard.line().await {
             match sign_in.pasted(&line) {
                 // Without a terminal, it is most likely a token that was meant for `--token`.
                 Err(error) if error.kind == ErrorKind::Invalid && !terminal.is_interactive() => {

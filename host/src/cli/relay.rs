@@ -3,10 +3,9 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::Terminal;
-use crate::model::{Context, RelayUrl, Result};
+use super::{Terminal, foreground};
+use crate::model::{RelayUrl, Result};
 use crate::relay::embedded::{Options, Server};
 use crate::store::Layout;
 
@@ -31,9 +30,7 @@ impl Args {
         // Parsed here because clap would repeat a secret key given by mistake.
         let options =
             Options { url: self.url, admin: self.admin.as_deref().map(str::parse).transpose()? };
-        let mut terminate = signal(SignalKind::terminate()).context("cannot watch for signals")?;
-        let mut interrupt = signal(SignalKind::interrupt()).context("cannot watch for signals")?;
-        tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+        let stopped = foreground::begin_serving()?;
         crate::service::raise_file_limit();
         let server = Server::start_with(self.listen, &layout.relay_database(), options).await?;
         let (url, address) = (server.url(), server.address());
@@ -41,10 +38,7 @@ impl Args {
         terminal.note(format!(
             "Listening on {address}. To use it, run `beehive init --relay {url}`. Ctrl-C stops it."
         ));
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        stopped.await;
         server.stop().await;
         Ok(())
     }

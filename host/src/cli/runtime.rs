@@ -10,16 +10,11 @@ use crate::model::text::list;
 use crate::model::{Digest, ModelId, Name, Result};
 use crate::store::Layout;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Save a choice of harness, provider, model and effort. It never changes
     Add {
+        /// What to call it in `agent add --runtime`
         name: Name,
         #[command(flatten)]
         choice: Choice,
@@ -27,23 +22,26 @@ enum Command {
         #[arg(long, ignore_case = true)]
         effort: Option<Effort>,
     },
-    /// Show the runtimes
+    /// List the runtimes
     List,
-    /// Start no new run with a runtime. Its name stays taken
-    Retire { name: Name },
+    /// Let no agent start with a runtime any more. Its name stays taken
+    Retire {
+        /// One of `beehive runtime list`
+        name: Name,
+    },
     /// Show the efforts that a harness and a model both take
     Efforts(Choice),
 }
 
 #[derive(clap::Args)]
-struct Choice {
+pub struct Choice {
     /// One of `beehive harness list`
     #[arg(long)]
     harness: Name,
     /// One of `beehive provider list` [default: the harness's own sign-in]
     #[arg(long)]
     provider: Option<Name>,
-    /// The exact id, as the provider spells it
+    /// The model's exact id, as in `beehive provider models`
     #[arg(long)]
     model: ModelId,
 }
@@ -61,10 +59,10 @@ impl From<Runtime> for Shown {
     }
 }
 
-impl Args {
+impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        match self.command {
-            Command::Add { name, choice: Choice { harness, provider, model }, effort } => {
+        match self {
+            Self::Add { name, choice: Choice { harness, provider, model }, effort } => {
                 let client = Client::open(layout)?;
                 let runtime = Runtime {
                     name: name.clone(),
@@ -82,7 +80,7 @@ impl Args {
                 super::harness::remark(terminal, &harness);
                 Ok(())
             }
-            Command::List => {
+            Self::List => {
                 let runtimes: Vec<Shown> = Client::browse(layout)?
                     .store
                     .list::<Runtime>()?
@@ -98,12 +96,12 @@ impl Args {
                     row,
                 )
             }
-            Command::Retire { name } => {
+            Self::Retire { name } => {
                 let shown = Shown::from(Client::open(layout)?.retire_runtime(&name)?);
                 terminal
                     .show(&shown, || format!("Retired the runtime `{name}`: it starts no new run"))
             }
-            Command::Efforts(Choice { harness, provider, model }) => {
+            Self::Efforts(Choice { harness, provider, model }) => {
                 let efforts =
                     Client::browse(layout)?.efforts(&harness, provider.as_ref(), &model).await?;
                 // "none" is an effort.

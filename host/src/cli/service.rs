@@ -3,10 +3,9 @@
 use std::io::Write;
 
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::Terminal;
 use super::terminal::fields;
+use super::{Terminal, foreground};
 use crate::client::Client;
 use crate::client::unit::Scope;
 use crate::keeper::Launcher;
@@ -28,9 +27,9 @@ pub enum Command {
     Start,
     /// Stop, and return when no process is left; agents resume at the next start
     Stop,
-    /// Show the running service, or fail
+    /// Show its relay connection and its agents; fails unless it runs
     Status,
-    /// Have systemd or launchd keep it running
+    /// Have systemd or launchd start it now, at boot and after a crash
     Install {
         /// For the whole system, in place of this user
         #[arg(long)]
@@ -101,34 +100,11 @@ impl Command {
     }
 }
 
-/// Resolves at SIGINT, SIGTERM or SIGHUP.
-pub fn interruption() -> Result<impl Future<Output = ()> + use<>> {
-    let listen = |kind| signal(kind).context("cannot listen for signals");
-    let mut signals = [
-        listen(SignalKind::interrupt())?,
-        listen(SignalKind::terminate())?,
-        listen(SignalKind::hangup())?,
-    ];
-    Ok(async move {
-        drop(
-            futures_util::future::select_all(
-                signals.iter_mut().map(|signal| Box::pin(signal.recv())),
-            )
-            .await,
-        )
-    })
-}
-
 async fn serve(layout: Layout, detached: bool) -> Result<()> {
     if detached {
         nix::unistd::setsid().context("cannot detach")?;
     }
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
-    let interrupted = interruption()?;
+    let stopped = foreground::begin_serving()?;
     let starting = async {
         Service::start(layout.clone(), Client::open(layout)?.store, Launcher::current()).await
     };
@@ -139,7 +115,7 @@ async fn serve(layout: Layout, detached: bool) -> Result<()> {
     }
     let service = started?;
     tracing::info!("the service is ready");
-    service.run(interrupted).await;
+    service.run(stopped).await;
     tracing::info!("the service has stopped");
     Ok(())
 }

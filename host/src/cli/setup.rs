@@ -4,7 +4,6 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::Terminal;
-
 use super::terminal::fields;
 use crate::client::Client;
 use crate::client::setup::Setup;
@@ -18,7 +17,7 @@ pub struct Init {
     /// The host's name [default: the computer's]
     #[arg(long)]
     name: Option<Name>,
-    /// The Buzz relay [default: an embedded one]
+    /// The Buzz relay, such as wss://buzz.example [default: an embedded one, for this computer alone]
     #[arg(long, value_name = "URL")]
     relay: Option<RelayUrl>,
     /// The owner's public key, as npub or hex [default: a new key, kept here]
@@ -29,6 +28,7 @@ pub struct Init {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = super::KEY_INPUT)]
 pub struct Login {
     /// The relay, on a computer that is not set up yet
     #[arg(long, value_name = "URL")]

@@ -1,4 +1,4 @@
-//! `beehive tool` and `beehive driver`.
+//! `beehive tool`.
 
 use std::path::PathBuf;
 
@@ -8,16 +8,17 @@ use serde_json::json;
 use super::Terminal;
 use crate::client::Client;
 use crate::model::text::list;
-use crate::model::tools::{Bridge, ToolServer};
+use crate::model::tools::ToolServer;
 use crate::model::{Error, Name, Result};
 use crate::store::Layout;
 
 #[derive(clap::Subcommand)]
-pub enum Tools {
-    /// Offer a stdio MCP server, which owners select with `--tools NAME`
+pub enum Command {
+    /// Offer a stdio MCP server, which an agent gets with `--tools NAME`
     Add {
+        /// What to call it
         name: Name,
-        /// A variable for it. Values come from hidden prompts, or from standard input, one a line
+        /// The name of an environment variable for it. Values come from hidden prompts, or from standard input, one a line
         #[arg(long, value_name = "VARIABLE")]
         env: Vec<String>,
         /// A further path that its sandbox lets it read and run
@@ -27,13 +28,16 @@ pub enum Tools {
         #[arg(last = true, required = true)]
         command: Vec<String>,
     },
-    /// The servers that this host offers
+    /// List the servers that this host offers
     List,
     /// Stop offering one, and delete its variables' values
-    Remove { name: Name },
+    Remove {
+        /// One of `beehive tool list`
+        name: Name,
+    },
 }
 
-impl Tools {
+impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let client = Client::open(layout)?;
         match self {
@@ -92,41 +96,4 @@ fn values(variables: &[String], terminal: &Terminal) -> Result<Vec<SecretString>
         return Err(Error::invalid(message, "give one value a line, in the order of `--env`"));
     }
     Ok(values)
-}
-
-#[derive(clap::Subcommand)]
-pub enum Drivers {
-    /// Offer Buzz's own `buzz-acp`, which owners select with `--driver buzz-acp`
-    Add {
-        /// That program
-        #[arg(long, value_name = "PATH", default_value = "buzz-acp")]
-        acp: PathBuf,
-        /// Buzz's CLI
-        #[arg(long, value_name = "PATH", default_value = "buzz")]
-        cli: PathBuf,
-    },
-    /// The external driver that this host offers
-    List,
-}
-
-impl Drivers {
-    pub fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
-        if let Self::Add { acp, cli } = self {
-            client.set_bridge(&acp, &cli)?;
-            terminal.note("buzz-acp holds the key of each agent that it drives, and the one-answer rule does not cover it.");
-        }
-        terminal.table(
-            &client.store.list::<Bridge>()?,
-            "Only the built-in driver. Run `beehive driver add`.",
-            ["NAME", "PROGRAM", "CLI"],
-            |bridge| {
-                [
-                    bridge.name.to_string(),
-                    bridge.acp.display().to_string(),
-                    bridge.cli.display().to_string(),
-                ]
-            },
-        )
-    }
 }

@@ -11,25 +11,25 @@ use crate::store::files::read_text;
 
 #[derive(clap::Args)]
 pub struct Choices {
-    /// One of the host's runtimes
+    /// Its harness and model: one of `beehive runtime list` on its host
     #[arg(long, value_name = "NAME")]
     runtime: Option<Name>,
-    /// One of the host's workspaces [default: a folder of its own]
+    /// Where it works: one of `beehive workspace list` on its host [default: a folder of its own]
     #[arg(long, value_name = "NAME")]
     workspace: Option<Name>,
-    /// Go back to a folder of its own
+    /// Work in a folder of its own, in place of a workspace
     #[arg(long, conflicts_with = "workspace")]
     own_workspace: bool,
-    /// A file of instructions; an empty one removes them
+    /// A text file of instructions for it; an empty one removes them
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
-    /// A published profile, as NAME or NAME@REVISION
+    /// Instructions from `beehive profile list`, as NAME or NAME@REVISION
     #[arg(long, value_name = "NAME", conflicts_with = "profile")]
     use_profile: Option<String>,
     /// What happens to tool calls [default: allow where the sandbox fully holds, else ask]
     #[arg(long, ignore_case = true)]
     permissions: Option<Permissions>,
-    /// Its budget for a UTC day; 0 for none [default: 200,000,000]
+    /// The tokens that it may spend in a UTC day; 0 for no limit [default: 200,000,000]
     #[arg(long, value_name = "N", value_parser = tokens)]
     daily_tokens: Option<u64>,
     /// Who may ask it: `owner`, `anyone`, or keys separated by commas [default: owner]
@@ -38,10 +38,10 @@ pub struct Choices {
     /// The channels that its Buzz tools can use [default: turn]
     #[arg(long, ignore_case = true)]
     reach: Option<Reach>,
-    /// Further MCP servers of the host's, separated by commas, or `none`
+    /// MCP servers from `beehive tool list` on its host, separated by commas, or `none`
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     tools: Option<Vec<Name>>,
-    /// What holds its conversations [default: built-in]
+    /// What hears its mentions and posts its answers [default: built-in]
     #[arg(long, ignore_case = true)]
     driver: Option<Driver>,
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Which;
+use super::grammar::Which;
 use crate::cli::terminal::{Terminal, table};
 use crate::client::Client;
 use crate::model::command::Configure;
@@ -11,16 +11,17 @@ use crate::store::Layout;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// An agent's configurations
+    /// List an agent's configurations
     List(Which),
-    /// Copy the selected one and select the copy, for `agent save` to change
+    /// Copy the selected configuration and select the copy, for `agent save` to change
     Create(Named),
-    /// Make one the agent's next run
+    /// Select one for the agent's next start or restart
     Select(Named),
     /// Give one another name
     Rename {
         #[command(flatten)]
         named: Named,
+        /// Its new name
         new_name: Name,
     },
     /// Remove one that is not selected
@@ -31,6 +32,7 @@ pub enum Command {
 pub struct Named {
     #[command(flatten)]
     which: Which,
+    /// The configuration's name
     configuration: Name,
 }
 

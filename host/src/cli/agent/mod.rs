@@ -2,11 +2,12 @@
 
 mod choices;
 pub mod config;
+mod grammar;
 mod views;
 
 use serde_json::json;
 
-use self::choices::Choices;
+pub use self::grammar::Command;
 use super::Terminal;
 use crate::client::Client;
 use crate::client::agents::Agent;
@@ -15,137 +16,8 @@ use crate::client::steering::Changes;
 use crate::model::command::Card;
 use crate::model::status::{Detail, State};
 use crate::model::text::list;
-use crate::model::{Error, Name, Result};
+use crate::model::{Error, Result};
 use crate::store::Layout;
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Give a new agent a key and a place on a host
-    #[command(mut_arg("runtime", |runtime| runtime.required(true)))]
-    Add {
-        name: Name,
-        /// The host [default: this computer, or the only one]
-        #[arg(long)]
-        host: Option<String>,
-        /// A key that is registered on that host, in place of a new one
-        #[arg(long, value_name = "NPUB")]
-        key: Option<String>,
-        #[command(flatten)]
-        choices: Choices,
-    },
-    /// Prove its selection, and let it answer
-    Start(Which),
-    /// End its processes, until the next start
-    Stop(Which),
-    /// Prove its next selection, then put that in place of the run
-    Restart(Which),
-    /// Change its next run
-    Save {
-        #[command(flatten)]
-        which: Which,
-        #[command(flatten)]
-        choices: Choices,
-    },
-    /// Every agent on every host
-    List {
-        /// Only this host's
-        #[arg(long)]
-        host: Option<String>,
-    },
-    /// Its state, and its run beside the next one
-    Show(Which),
-    /// What its host has done for it
-    Logs {
-        #[command(flatten)]
-        which: Which,
-        /// Keep printing new lines
-        #[arg(long, short)]
-        follow: bool,
-    },
-    /// Recent messages for it, and what became of each
-    Why(Which),
-    /// Let it use the tool that it is asking for
-    Approve(Decision),
-    /// Refuse it the tool that it is asking for
-    Deny(Decision),
-    /// Publish its name, description or picture
-    Describe {
-        #[command(flatten)]
-        which: Which,
-        /// The name that Buzz shows
-        #[arg(long, value_name = "TEXT")]
-        display_name: Option<String>,
-        /// Its description
-        #[arg(long, value_name = "TEXT")]
-        about: Option<String>,
-        /// Its picture, on HTTPS
-        #[arg(long, value_name = "URL")]
-        picture: Option<String>,
-    },
-    /// Hand it to another host; workspace files do not move
-    Move {
-        #[command(flatten)]
-        which: Which,
-        /// The target
-        #[arg(long, value_name = "HOST")]
-        to: String,
-        #[command(flatten)]
-        choices: Choices,
-    },
-    /// Take it from a lost host, which stays silent if it returns
-    #[command(mut_arg("runtime", |runtime| runtime.required(true)))]
-    Reassign {
-        name: String,
-        /// Its new host
-        #[arg(long, value_name = "HOST")]
-        to: String,
-        #[command(flatten)]
-        choices: Choices,
-    },
-    /// Stop it, and delete its slot and home; its workspace stays
-    Remove {
-        #[command(flatten)]
-        which: Which,
-        /// Do not ask on a terminal
-        #[arg(long)]
-        yes: bool,
-    },
-    /// Store an existing secret key on this host, with no slot
-    Register,
-    /// Remove an agent's key from this host; its assignment stays
-    Unregister {
-        /// An agent's name, or a registered key
-        name: String,
-    },
-    /// The keys that are registered on this host
-    Keys,
-    /// Run its harness's own sign-in, in its home on this host
-    Login { name: String },
-}
-
-#[derive(clap::Args)]
-pub struct Which {
-    /// The agent's name or key
-    name: String,
-    /// Its host [default: the one that holds it]
-    #[arg(long)]
-    host: Option<String>,
-}
-
-#[derive(clap::Args)]
-pub struct Decision {
-    #[command(flatten)]
-    which: Which,
-    /// The start of the thread's id, when it waits in several
-    #[arg(long, value_name = "ID")]
-    thread: Option<String>,
-}
-
-impl Which {
-    async fn find(&self, client: &Client) -> Result<Agent> {
-        client.agent(&self.name, self.host.as_deref()).await
-    }
-}
 
 impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {

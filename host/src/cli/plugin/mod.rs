@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::Terminal;
+use super::foreground::interruption;
 use crate::client::Client;
 use crate::client::harness::read_definition;
 use crate::client::plugin::author::Live;
@@ -16,15 +17,9 @@ use crate::model::text::list;
 use crate::model::{Digest, Error, ModelId, Name, Result};
 use crate::store::Layout;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
-    /// The installed and the bundled plugins
+pub enum Command {
+    /// List the installed and the bundled plugins
     List,
     /// Show what a plugin may do
     Inspect {
@@ -37,13 +32,16 @@ enum Command {
     /// Install or upgrade a plugin, after showing what it may do
     Install(Install),
     /// Remove an installed plugin; running agents keep it until they stop
-    Remove { name: Name },
-    /// Write a Rust crate for a new contract
+    Remove {
+        /// One of `beehive plugin list`
+        name: Name,
+    },
+    /// Start a Rust crate for a contract: the code that a plugin is made from
     New {
         /// A new folder, whose name becomes the harness's id
         dir: PathBuf,
     },
-    /// Make the component of a contract
+    /// Build a contract into a plugin that can be installed
     Build {
         /// The crate's folder, or a core module that is already built
         dir: PathBuf,
@@ -56,7 +54,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Install {
+pub struct Install {
     /// A `.wasm` file, or its HTTPS address
     source: String,
     /// The file's SHA-256; required for an address
@@ -71,7 +69,7 @@ struct Install {
 }
 
 #[derive(clap::Args)]
-struct Test {
+pub struct Test {
     /// The folder that holds `transcripts`; a crate is built first
     dir: PathBuf,
     /// The component to test [default: DIR/plugin.wasm]
@@ -94,10 +92,10 @@ struct Test {
     definition: Option<PathBuf>,
 }
 
-impl Args {
+impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        match self.command {
-            Command::List => {
+        match self {
+            Self::List => {
                 let plugins = Client::browse(layout)?.plugins().await?;
                 terminal.table(&plugins, "No plugins.", words::HEADER, words::row)?;
                 for error in plugins.iter().filter_map(|plugin| plugin.error.as_ref()) {
@@ -105,7 +103,7 @@ impl Args {
                 }
                 Ok(())
             }
-            Command::Inspect { plugin, sha256 } => {
+            Self::Inspect { plugin, sha256 } => {
                 let client = Client::browse(layout)?;
                 if plugin.contains('/')
                     || plugin.to_ascii_lowercase().ends_with(".wasm")
@@ -117,8 +115,8 @@ impl Args {
                 let plugin = client.plugin(&plugin.parse()?).await?;
                 terminal.show(&plugin, || words::plugin(&plugin))
             }
-            Command::Install(install) => install.run(&Client::open(layout)?, terminal).await,
-            Command::Remove { name } => {
+            Self::Install(install) => install.run(&Client::open(layout)?, terminal).await,
+            Self::Remove { name } => {
                 let removed = Client::open(layout)?.remove_plugin(&name)?;
                 terminal.show(&removed, || match removed.runtimes.as_slice() {
                     [] => format!("Removed `{name}`."),
@@ -128,19 +126,19 @@ impl Args {
                     ),
                 })
             }
-            Command::New { dir } => {
+            Self::New { dir } => {
                 let (id, shown) = (kit::scaffold(&dir)?, dir.display());
                 terminal.show(&json!({ "id": id, "path": dir.to_string_lossy() }), || {
                     format!("Wrote a contract for `{id}`. Edit {shown}/src/lib.rs, then run `beehive plugin test {shown}`.")
                 })
             }
-            Command::Build { dir, out } => {
+            Self::Build { dir, out } => {
                 let built = Client::browse(layout)?.build_plugin(&dir, out).await?;
                 terminal.show(&built, || {
                     format!("Built {}\nSHA-256 {}", built.path.display(), built.digest)
                 })
             }
-            Command::Test(test) => test.run(&Client::browse(layout)?, terminal).await,
+            Self::Test(test) => test.run(&Client::browse(layout)?, terminal).await,
         }
     }
 }
@@ -188,11 +186,12 @@ impl Test {
                 "Running the real harness against a loopback provider, which can take a minute.",
             );
         }
+        let interrupted = interruption()?;
         let testing = client.test_plugin(&self.dir, self.component.as_deref(), live);
         // Returning, unlike dying of the signal, removes the temporary host.
         let checks = tokio::select! {
             checks = testing => checks?,
-            _ = tokio::signal::ctrl_c() => return Err(Error::refused("interrupted", "run the command again")),
+            () = interrupted => return Err(Error::refused("interrupted", "run the command again")),
         };
         let failed: Vec<&Check> = checks.iter().filter(|check| check.failed()).collect();
         // Under `--json` a failure prints one value, the error, so that names every fault.

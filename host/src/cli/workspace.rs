@@ -1,4 +1,4 @@
-//! `beehive workspace` and `beehive limit`.
+//! `beehive workspace`.
 
 use std::path::PathBuf;
 
@@ -6,28 +6,32 @@ use serde_json::json;
 
 use super::Terminal;
 use crate::client::Client;
-use crate::model::limits::Limit;
 use crate::model::text::list;
 use crate::model::{Name, Result, Workspace};
 use crate::store::Layout;
 
 #[derive(clap::Subcommand)]
-pub enum Workspaces {
+pub enum Command {
     /// Offer a folder for agents to work in
     Add {
+        /// What to call it in `agent add --workspace`
         name: Name,
+        /// A folder that exists. Agents can change everything in it
         dir: PathBuf,
         /// A further path that the sandbox lets its agents read and run, such as a toolchain
         #[arg(long, value_name = "PATH")]
         read: Vec<PathBuf>,
     },
-    /// The folders that this host offers
+    /// List the folders that this host offers
     List,
     /// Stop offering a folder, and leave its files alone
-    Remove { name: Name },
+    Remove {
+        /// One of `beehive workspace list`
+        name: Name,
+    },
 }
 
-impl Workspaces {
+impl Command {
     pub fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let client = Client::open(layout)?;
         match self {
@@ -59,44 +63,6 @@ impl Workspaces {
                 client.remove_workspace(&name)?;
                 terminal.show(&json!({ "removed": name }), || {
                     format!("Removed the workspace `{name}`. Its files stay.")
-                })
-            }
-        }
-    }
-}
-
-#[derive(clap::Subcommand)]
-pub enum Limits {
-    /// This host's limits and deadlines
-    List,
-    /// Change one; a running service adopts it
-    Set {
-        #[arg(ignore_case = true)]
-        name: Limit,
-        value: u64,
-    },
-}
-
-impl Limits {
-    pub fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        match self {
-            Self::List => terminal.table(
-                &Client::browse(layout)?.limits()?,
-                "",
-                ["NAME", "VALUE", "DEFAULT", "MEANING"],
-                |limit| {
-                    [
-                        limit.name.to_string(),
-                        limit.value.to_string(),
-                        limit.default.to_string(),
-                        limit.meaning.clone(),
-                    ]
-                },
-            ),
-            Self::Set { name, value } => {
-                Client::open(layout)?.set_limit(name, value)?;
-                terminal.show(&json!({ "name": name, "value": value }), || {
-                    format!("`{name}` is now {value}.")
                 })
             }
         }

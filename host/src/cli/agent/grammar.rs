@@ -1,0 +1,146 @@
+//! The verbs of `beehive agent`, and their arguments.
+
+use super::choices::Choices;
+use crate::cli::KEY_INPUT;
+use crate::client::Client;
+use crate::client::agents::Agent;
+use crate::model::{Name, Result};
+
+const KEPT: &str = "What no flag names stays as it is. The defaults are those of a new agent.";
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make an agent, with a key of its own, on a host. It is not started yet
+    #[command(mut_arg("runtime", |runtime| runtime.required(true)))]
+    Add {
+        /// What to call it, here and in Buzz
+        name: Name,
+        /// The host [default: this computer, or the only one]
+        #[arg(long)]
+        host: Option<String>,
+        /// Use a key from `agent register` on that host, in place of a new one
+        #[arg(long, value_name = "NPUB")]
+        key: Option<String>,
+        #[command(flatten)]
+        choices: Choices,
+    },
+    /// Check that its harness has the exact model, then let it answer
+    Start(Which),
+    /// End its processes, and keep it stopped until the next `agent start`
+    Stop(Which),
+    /// Apply what `agent save` changed. If that cannot start, the old run goes on
+    Restart(Which),
+    /// Change its runtime, workspace, profile or policies, from its next start or restart
+    #[command(after_help = KEPT)]
+    Save {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        choices: Choices,
+    },
+    /// List the agents on every host
+    List {
+        /// Only this host's
+        #[arg(long)]
+        host: Option<String>,
+    },
+    /// Show its state, what it runs with now, and what it will run with next
+    Show(Which),
+    /// Show its log: starts, turns, failures
+    Logs {
+        #[command(flatten)]
+        which: Which,
+        /// Keep printing new lines
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Show its recent mentions, and why each was or was not answered
+    Why(Which),
+    /// Let it use the tool that it is asking for
+    Approve(Decision),
+    /// Refuse it the tool that it is asking for
+    Deny(Decision),
+    /// Set the name, description or picture that Buzz shows
+    Describe {
+        #[command(flatten)]
+        which: Which,
+        /// The name that Buzz shows
+        #[arg(long, value_name = "TEXT")]
+        display_name: Option<String>,
+        /// Its description
+        #[arg(long, value_name = "TEXT")]
+        about: Option<String>,
+        /// The HTTPS address of its picture
+        #[arg(long, value_name = "URL")]
+        picture: Option<String>,
+    },
+    /// Hand it to another host; workspace files do not move
+    #[command(after_help = KEPT)]
+    Move {
+        #[command(flatten)]
+        which: Which,
+        /// Its new host
+        #[arg(long, value_name = "HOST")]
+        to: String,
+        #[command(flatten)]
+        choices: Choices,
+    },
+    /// Take it from a lost host, which stays silent if it returns
+    #[command(mut_arg("runtime", |runtime| runtime.required(true)))]
+    Reassign {
+        /// The agent's name or key
+        name: String,
+        /// Its new host
+        #[arg(long, value_name = "HOST")]
+        to: String,
+        #[command(flatten)]
+        choices: Choices,
+    },
+    /// Stop it, and delete its key, history and home on that host; its workspace stays
+    Remove {
+        #[command(flatten)]
+        which: Which,
+        /// Do not ask on a terminal
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Store an existing secret key on this host, for `agent add --key`
+    #[command(after_help = KEY_INPUT)]
+    Register,
+    /// Delete a stopped agent's key from this host; `agent register` brings it back
+    Unregister {
+        /// An agent's name, or a registered key
+        name: String,
+    },
+    /// List the keys that are registered on this host
+    Keys,
+    /// Sign its harness in to a subscription, for a runtime with no provider
+    Login {
+        /// The agent's name or key
+        name: String,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// The agent's name or key
+    name: String,
+    /// Its host [default: the one that holds it]
+    #[arg(long)]
+    host: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Decision {
+    #[command(flatten)]
+    pub which: Which,
+    /// The start of the thread's id, when it waits in several
+    #[arg(long, value_name = "ID")]
+    pub thread: Option<String>,
+}
+
+impl Which {
+    pub async fn find(&self, client: &Client) -> Result<Agent> {
+        client.agent(&self.name, self.host.as_deref()).await
+    }
+}

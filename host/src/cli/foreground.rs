@@ -1,0 +1,31 @@
+//! Commands that go on until a signal ends them.
+
+use futures_util::future::select_all;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::model::{Context, Result};
+
+/// Sends the log to standard error, and resolves at SIGINT or SIGTERM. SIGHUP is
+/// left alone, since listening for it would undo `nohup`.
+pub fn begin_serving() -> Result<impl Future<Output = ()>> {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+    any_of(&[SignalKind::interrupt(), SignalKind::terminate()])
+}
+
+/// Resolves at SIGINT, SIGTERM or SIGHUP, for a command that has a temporary host to remove.
+pub fn interruption() -> Result<impl Future<Output = ()>> {
+    any_of(&[SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])
+}
+
+/// Listens from now on, not from the first poll.
+fn any_of(kinds: &[SignalKind]) -> Result<impl Future<Output = ()> + use<>> {
+    let listen = |kind: &SignalKind| signal(*kind).context("cannot listen for signals");
+    let mut signals = kinds.iter().map(listen).collect::<Result<Vec<_>>>()?;
+    Ok(async move {
+        select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    })
+}

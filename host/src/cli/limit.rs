@@ -1,0 +1,49 @@
+//! `beehive limit`.
+
+use serde_json::json;
+
+use super::Terminal;
+use crate::client::Client;
+use crate::model::Result;
+use crate::model::limits::Limit;
+use crate::store::Layout;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the limits, with their values and meanings
+    List,
+    /// Change one; a running service adopts it
+    Set {
+        /// The limit
+        #[arg(ignore_case = true)]
+        name: Limit,
+        /// Its new value, from 1 to 1000000
+        value: u64,
+    },
+}
+
+impl Command {
+    pub fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        match self {
+            Self::List => terminal.table(
+                &Client::browse(layout)?.limits()?,
+                "",
+                ["NAME", "VALUE", "DEFAULT", "MEANING"],
+                |limit| {
+                    [
+                        limit.name.to_string(),
+                        limit.value.to_string(),
+                        limit.default.to_string(),
+                        limit.meaning.clone(),
+                    ]
+                },
+            ),
+            Self::Set { name, value } => {
+                Client::open(layout)?.set_limit(name, value)?;
+                terminal.show(&json!({ "name": name, "value": value }), || {
+                    format!("`{name}` is now {value}.")
+                })
+            }
+        }
+    }
+}

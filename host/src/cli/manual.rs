@@ -1,0 +1,49 @@
+//! `beehive completions` and `beehive man`.
+
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+use serde_json::json;
+
+use super::{Cli, Terminal};
+use crate::model::{Context, Result};
+
+#[derive(clap::Args)]
+#[command(after_help = "To load it, add one of these to the shell's start-up file:
+  bash: eval \"$(beehive completions bash)\"
+  zsh:  source <(beehive completions zsh)     # after compinit
+  fish: beehive completions fish | source")]
+pub struct Completions {
+    /// The shell to complete in
+    #[arg(ignore_case = true)]
+    shell: Shell,
+}
+
+impl Completions {
+    pub fn run(self, terminal: &Terminal) -> Result<()> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "beehive", &mut script);
+        let script = String::from_utf8_lossy(&script);
+        terminal.show(&json!({ "script": script }), || script.to_string())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Man {
+    /// Where to write them, such as ~/.local/share/man/man1
+    dir: PathBuf,
+}
+
+impl Man {
+    pub fn run(self, terminal: &Terminal) -> Result<()> {
+        let shown = self.dir.display();
+        std::fs::create_dir_all(&self.dir)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.dir))
+            .context(format_args!("cannot write the pages into {shown}"))
+            .map_err(|error| error.with_hint("run `beehive man DIR` with a folder of yours"))?;
+        terminal.show(&json!({ "path": self.dir.to_string_lossy() }), || {
+            format!("Wrote the pages into {shown}. If man looks there, run `man beehive`.")
+        })
+    }
+}
