@@ -7,6 +7,8 @@ mod discovery;
 mod mentions;
 mod plugins;
 mod providers;
+#[path = "../suite/interface/pty.rs"]
+pub mod pty;
 #[path = "../support/mod.rs"]
 pub mod support;
 mod tools;

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::Client;
 use super::hosts::Host;
 use crate::model::assignment::Assignment;
+use crate::model::slot::Slot;
 use crate::model::status::{Detail, Heard, Listing, LogLine, Query, State, Summary};
 use crate::model::text::{is_secret_key, quoted};
 use crate::model::{Digest, Error, Key, Name, Result};
@@ -34,11 +35,7 @@ pub struct Row {
 impl Client {
     /// By name or key, on the host that holds it.
     pub async fn find_agent(&self, wanted: &str) -> Result<Agent> {
-        let local = match (wanted.parse::<Key>(), wanted.parse::<Name>()) {
-            (Ok(key), _) => self.store.slot(key)?,
-            (_, name) => self.store.slot_named(&name?)?,
-        };
-        if let Some(slot) = local {
+        if let Some(slot) = self.local_slot(wanted)? {
             // A stopped slot does not watch the relay, so it may not know that it was superseded.
             let known = tokio::time::timeout(GLANCE, self.assignment(slot.agent))
                 .await
@@ -170,6 +167,14 @@ impl Client {
 
     pub async fn why(&self, agent: &Agent) -> Result<Vec<Heard>> {
         self.query(&agent.host, Query::Why(agent.key)).await
+    }
+
+    /// The slot on this computer that has this name or key.
+    pub(super) fn local_slot(&self, wanted: &str) -> Result<Option<Slot>> {
+        match wanted.parse() {
+            Ok(key) => self.store.slot(key),
+            Err(_) => self.store.slot_named(&wanted.parse()?),
+        }
     }
 
     /// The highest on the relay, which for a removed agent names no host.

@@ -8,9 +8,9 @@ use uuid::Uuid;
 
 use super::Client;
 use super::agents::Agent;
+use super::approval::decide;
 use crate::model::message::{self, Message, Thread, kind, tag};
 use crate::model::post::{PART_LIMIT, Purpose, part_of, settled_by};
-use crate::model::status::TurnReport;
 use crate::model::text::{prefix_escaped_within, quoted};
 use crate::model::{Error, Key, Result, Seconds};
 use crate::relay::{Heard, Link, Subscription, channels};
@@ -26,6 +26,8 @@ pub struct Dialogue {
     asked: Vec<EventId>,
     filter: Filter,
     subscription: Subscription,
+    /// The subscription has begun anew, and what it missed is still to be queried.
+    has_gap: bool,
     unread: VecDeque<Event>,
     read: HashSet<EventId>,
     parts: BTreeMap<usize, String>,
@@ -48,67 +50,35 @@ pub struct Reply {
 }
 
 impl Client {
-    /// Answers the turn's request for approval, if it has one.
-    pub async fn decide(&self, agent: &Agent, turn: &TurnReport, approves: bool) -> Result<()> {
-        let Some(approval) = &turn.approval else { return Ok(()) };
-        decide(&self.owner_link().await?, agent.key, turn.thread, approval.id, approves).await
-    }
-
-    /// Decides the agent's one open request, or that of the thread whose id starts with `thread`, and returns it.
-    pub async fn decide_open(
-        &self,
-        agent: &Agent,
-        thread: Option<&str>,
-        approves: bool,
-    ) -> Result<TurnReport> {
-        let (mut turns, start) = (
-            self.detail(agent).await?.turns,
-            thread.unwrap_or_default().trim().to_ascii_lowercase(),
-        );
-        turns.retain(|turn| {
-            turn.approval.is_some() && turn.thread.root.to_hex().starts_with(&start)
-        });
-        let show = format!("run `beehive agent show {}`", agent.name);
-        match <[TurnReport; 1]>::try_from(turns) {
-            Ok([turn]) => self.decide(agent, &turn, approves).await.map(|()| turn),
-            Err(none) if none.is_empty() => {
-                Err(Error::not_found(format!("{} waits for no such approval", agent.name), show))
-            }
-            Err(_) => Err(Error::invalid(
-                format!("{} waits in several threads", agent.name),
-                format!("{show}, and name one with `--thread`"),
-            )),
+    /// Whether the agent is known to be stopped, so that a message waits. It fails for
+    /// one that has never been started, which would never hear the message.
+    pub async fn will_wait(&self, agent: &Agent) -> Result<bool> {
+        let slot = self.store.slot(agent.key)?.filter(|_| agent.host.is_local);
+        let is_stopped = slot.is_some_and(|slot| slot.run.is_none());
+        if is_stopped && self.store.cursor(agent.key)?.is_none() {
+            let name = &agent.name;
+            return Err(Error::refused(
+                format!("{name} has never been started, and hears nothing from before that"),
+                format!("run `beehive agent start {name}`"),
+            ));
         }
+        Ok(is_stopped)
     }
 
-    /// A new thread in a channel of the agent's, or in the owner's DM with it.
+    /// A new thread in a channel that both are in, or in the owner's DM with it.
     pub async fn dialogue(&self, agent: &Agent, channel: Option<&str>) -> Result<Dialogue> {
         let link = self.owner_link().await?;
         let channel = match channel {
             None => channels::open_dm(&link, agent.key).await?,
             Some(wanted) => {
-                let mut found = channels::of(&link, agent.key).await?;
-                let name = wanted.trim().trim_start_matches('#').to_lowercase();
-                found.retain(|channel| {
-                    name.parse() == Ok(channel.id)
-                        || (!channel.dm && channel.name.to_lowercase() == name)
-                });
-                match found.as_slice() {
-                    [channel] => channel.id,
-                    [] => {
-                        let hint = format!("run `beehive channel add CHANNEL {}`", agent.name);
-                        return Err(Error::not_found(
-                            format!("{} is in no channel {}", agent.name, quoted(wanted)),
-                            hint,
-                        ));
-                    }
-                    _ => {
-                        return Err(Error::invalid(
-                            format!("several channels are called {}", quoted(wanted)),
-                            "run `beehive channel list`, and give its id",
-                        ));
-                    }
+                let channel = channels::find(&link, wanted).await?;
+                if !channel.members.contains(&agent.key) {
+                    return Err(Error::not_found(
+                        format!("{} is not in {}", agent.name, quoted(&channel.name)),
+                        format!("run `beehive channel add CHANNEL {}`", agent.name),
+                    ));
                 }
+                channel.id
             }
         };
         let filter =
@@ -121,6 +91,7 @@ impl Client {
             channel,
             root: None,
             asked: vec![],
+            has_gap: false,
             unread: VecDeque::new(),
             read: HashSet::new(),
             parts: BTreeMap::new(),
@@ -166,6 +137,12 @@ impl Dialogue {
     /// The agent's next post in the thread. Cancel-safe.
     pub async fn next(&mut self) -> Result<Reply> {
         loop {
+            if self.has_gap {
+                // A failed query means a lost connection, which brings another `Live`.
+                let stored = self.link.query_all(self.filter.clone()).await;
+                self.unread.extend(stored.unwrap_or_default());
+                self.has_gap = false;
+            }
             while let Some(event) = self.unread.pop_front() {
                 if let Some(reply) = self.read(&event) {
                     return Ok(reply);
@@ -173,10 +150,7 @@ impl Dialogue {
             }
             match self.subscription.next().await {
                 Some(Heard::Event(event)) => self.unread.push_back(*event),
-                // A failed query means a lost connection, which brings another `Live`.
-                Some(Heard::Live) => self
-                    .unread
-                    .extend(self.link.query_all(self.filter.clone()).await.unwrap_or_default()),
+                Some(Heard::Live) => self.has_gap = true,
                 Some(Heard::Closed(_)) | None => {
                     return Err(Error::refused(
                         "the relay closed the channel",
@@ -223,18 +197,4 @@ impl Dialogue {
             settles,
         })
     }
-}
-
-/// Replies to the request itself, so that it can decide no other.
-async fn decide(
-    link: &Link,
-    agent: Key,
-    thread: Thread,
-    request: EventId,
-    approves: bool,
-) -> Result<()> {
-    let marks = [(thread.root, "root"), (request, "reply")]
-        .map(|(id, mark)| tag("e", [&id.to_hex(), "", mark]));
-    let draft = message::post(thread.channel, if approves { "approve" } else { "deny" }, &[agent]);
-    Ok(link.publish(&link.sign(draft.tags(marks))?).await.map(drop)?)
 }

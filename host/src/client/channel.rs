@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Client;
-use crate::model::text::{line, quoted};
+use crate::model::text::{is_secret_key, line, quoted};
 use crate::model::{Error, Key, Name, Result};
 use crate::relay::channels::{self, Channel, NAME_LIMIT};
 
@@ -44,7 +44,7 @@ impl Client {
     pub async fn create_channel(&self, name: &str, private: bool) -> Result<Channel> {
         let name = channels::bare(name);
         // A name that would change on its way to a terminal could not be typed again.
-        if name.is_empty() || line(name, NAME_LIMIT) != name || name.contains("nsec1") {
+        if name.is_empty() || line(name, NAME_LIMIT) != name || is_secret_key(name) {
             return Err(Error::invalid(
                 format!("{} cannot be a channel's name", quoted(name)),
                 format!("use 1 to {NAME_LIMIT} characters, with single spaces between words"),

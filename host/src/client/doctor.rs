@@ -16,6 +16,7 @@ use crate::model::{Attestation, Context, Error, ErrorKind, Key, Result, Settings
 use crate::relay::{self, AUTH_WINDOW, Link};
 use crate::service::Status;
 use crate::store::Layout;
+use crate::vault::SecretId;
 
 /// Free bytes under which the state folder's disk is reported.
 const LOW_SPACE: u64 = 100 << 20;
@@ -130,6 +131,7 @@ impl Client {
             let detail = format!("{} in the {} store", vault.list()?.len(), settings.secrets);
             findings.push(Finding::of("secrets", Ok(detail)));
         }
+        findings.extend(self.leftovers()?.into_iter().map(leftover));
         Ok(findings)
     }
 
@@ -259,6 +261,22 @@ fn state(layout: &Layout) -> Finding {
             Finding::of("state", measured.map(|_| format!("{root}, with a whole database")))
         }
     }
+}
+
+fn leftover(id: SecretId) -> Finding {
+    let fix = match id {
+        SecretId::Identity(key) => {
+            format!(
+                "run that command again, or delete the key with `beehive agent unregister {key}`"
+            )
+        }
+        SecretId::Provider(_) => {
+            "run `beehive provider add` or `set-key` again, which deletes it".into()
+        }
+        SecretId::Tool(_) => "run `beehive tool add` again, which deletes it".into(),
+    };
+    let detail = "the command that stored it was interrupted, so nothing uses it";
+    Finding::warning(format!("secret of {id}"), detail, fix)
 }
 
 fn service(status: Option<Status>) -> Finding {

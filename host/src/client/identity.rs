@@ -1,4 +1,4 @@
-//! Agents' keys on this host, and their harnesses' own sign-ins.
+//! Agents' keys on this host.
 
 use nostr::{Filter, Kind};
 use secrecy::SecretString;
@@ -8,12 +8,12 @@ use serde_json::Value;
 use super::Client;
 use super::agents::Agent;
 use super::owner::parse_secret_key;
-use crate::keeper::{Launcher, Mark};
 use crate::model::directory::KeptKey;
+use crate::model::slot::Slot;
 use crate::model::text::line;
 use crate::model::{Error, Key, Result};
-use crate::run::{Recipe, Site};
 use crate::service::host_of;
+use crate::vault::SecretId;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Registration {
@@ -67,29 +67,20 @@ impl Client {
 
     /// Removes a key from this host. A slot that has it stays assigned, but cannot start.
     pub async fn unregister(&self, wanted: &str) -> Result<Key> {
-        let slot = match wanted.parse::<Key>() {
-            Ok(key)
-                if self.store.slot(key)?.is_none() && self.store.registered()?.contains(&key) =>
-            {
-                Err(key)
-            }
-            Ok(key) => Ok(self.store.slot(key)?),
-            Err(_) => Ok(self.store.slot_named(&wanted.parse()?)?),
+        let is_here = |key| {
+            let is_left_over = self.leftovers()?.contains(&SecretId::Identity(key));
+            Ok::<_, Error>(is_left_over || self.store.registered()?.contains(&key))
         };
-        let key = match slot {
-            Err(key) => key,
-            Ok(Some(slot)) if slot.run.is_none() && slot.task.is_none() => slot.agent,
-            Ok(Some(slot)) => {
-                return Err(Error::conflict(
-                    format!("{} is not stopped", slot.name),
-                    format!("run `beehive agent stop {}`", slot.name),
-                ));
+        let key = match (self.local_slot(wanted)?, wanted.parse()) {
+            (Some(slot), _) if slot.run.is_none() && slot.task.is_none() => slot.agent,
+            (Some(Slot { name, .. }), _) => {
+                let hint = format!("run `beehive agent stop {name}`");
+                return Err(Error::conflict(format!("{name} is not stopped"), hint));
             }
-            Ok(None) => {
-                return Err(Error::not_found(
-                    "this host has no such key",
-                    "run `beehive agent keys`",
-                ));
+            (None, Ok(key)) if is_here(key)? => key,
+            (None, _) => {
+                let hint = "run `beehive agent keys`";
+                return Err(Error::not_found("this host has no such key", hint));
             }
         };
         self.vault()?.remove_keys(key).await?;
@@ -103,41 +94,5 @@ impl Client {
             format!("the key of {} was registered, and never leaves its hosts", agent.name);
         kept.map(|kept| kept.secret.into())
             .ok_or_else(|| Error::refused(message, "use the copy that it was registered from"))
-    }
-
-    /// Runs the vendor's sign-in on this terminal, in the agent's own home.
-    pub async fn sign_in(&self, agent: &Agent) -> Result<()> {
-        let elsewhere = || {
-            Error::invalid(
-                format!("{} is on another host", agent.name),
-                format!("run this command on `{}`", agent.host.name),
-            )
-        };
-        let slot = self.store.slot(agent.key)?.ok_or_else(elsewhere)?;
-        let site =
-            Site::new(self.layout.clone(), self.store.clone(), Launcher::current(), Mark::random())
-                .await?;
-        let (run, offer) =
-            site.catalog.current().resolve(slot.agent, &slot.name, slot.selection()).await?;
-        let Some(command) = offer.harness.login.clone().filter(|_| run.provider.is_none()) else {
-            let message =
-                format!("the runtime `{}` does not use a harness's own sign-in", run.runtime.name);
-            return Err(Error::refused(
-                message,
-                "run `beehive provider set-key PROVIDER`, or add a runtime with no `--provider`",
-            ));
-        };
-        let recipe = Recipe::of(&site, slot.agent, &run, offer).await?;
-        let (spec, _temporary) =
-            recipe.spec(&site, &recipe.offer.plan(&recipe.launch).await?, &command, None)?;
-        let exit = site.launcher.interactive(spec).await?;
-        if !exit.success() {
-            return Err(Error::needs_sign_in(
-                format!("the sign-in {exit}"),
-                format!("run `beehive agent login {}` again", agent.name),
-            ));
-        }
-        // That releases the mentions that were held for it.
-        self.store.touch_catalog()
     }
 }

@@ -1,7 +1,9 @@
 //! Everything that an operator or owner can do, for any face to present.
 //! Nothing here prints or prompts.
 
+mod advertise;
 pub mod agents;
+mod approval;
 pub mod ask;
 pub mod backup;
 pub mod channel;
@@ -12,7 +14,8 @@ pub mod doctor;
 pub mod harness;
 pub mod hosts;
 pub mod identity;
-mod listing;
+mod leftovers;
+pub mod limits;
 pub mod operations;
 mod owner;
 pub mod placement;
@@ -21,12 +24,13 @@ pub mod profile;
 pub mod provider;
 pub mod runtime;
 mod service;
-pub mod settings;
 pub mod setup;
+mod sign_in;
 pub mod steering;
 mod tools;
 pub mod unit;
 pub mod usage;
+mod workspace;
 
 use std::sync::Arc;
 

@@ -115,10 +115,9 @@ impl Client {
         for intent in open.extract_if(.., |intent| {
             self.local_host().is_ok_and(|local| local.key == intent.command.host)
         }) {
-            self.store.put_intent(&Intent {
-                receipt: self.store.receipt(intent.command.id)?,
-                ..intent
-            })?;
+            if let receipt @ Some(_) = self.store.receipt(intent.command.id)? {
+                self.store.put_intent(&Intent { receipt, ..intent })?;
+            }
         }
         let Some(since) = open.iter().map(|intent| intent.at.saturating_sub(Cursor::DRIFT)).min()
         else {

@@ -9,6 +9,9 @@ use crate::model::{Error, Name, Result, text};
 use crate::provider::{Account, Credential, Listing};
 use crate::vault::SecretId;
 
+const NO_REFRESH_TOKEN: &str = "the workspace gave no refresh token, so this sign-in ends with its first token. \
+    Ask its administrator to allow `offline_access`, or use a service principal.";
+
 /// A provider whose credential is stored.
 #[derive(Debug, serde::Serialize)]
 pub struct Saved {
@@ -16,6 +19,8 @@ pub struct Saved {
     pub provider: Provider,
     /// Why the credential is unproven, if the service gave no verdict on it.
     pub unchecked: Option<String>,
+    /// Set for a sign-in that cannot be renewed.
+    pub warning: Option<&'static str>,
 }
 
 impl Client {
@@ -99,9 +104,7 @@ impl Client {
         credential: Credential,
         commit: impl FnOnce(&Provider) -> Result<()>,
     ) -> Result<Saved> {
-        let local = matches!(provider.kind, ProviderKind::OpenaiCompatible | ProviderKind::Mesh)
-            || provider.url.scheme() == "http";
-        if credential.is_empty() && !local {
+        if credential.is_empty() && !may_have_no_key(&provider) {
             return Err(Error::invalid(
                 "the key is empty",
                 "run the command again, and give the key at the prompt or on standard input",
@@ -113,12 +116,14 @@ impl Client {
         })?;
         // The check may have renewed it.
         let credential = trial.credential().await.unwrap_or(credential);
+        self.discard_leftover_credentials().await?;
         self.vault()?
             .add(SecretId::Provider(provider.credential), &credential.encode(), async || {
                 commit(&provider)
             })
             .await?;
-        Ok(Saved { provider, unchecked: verdict.err().map(|error| error.message) })
+        let warning = credential.runs_out().then_some(NO_REFRESH_TOKEN);
+        Ok(Saved { provider, unchecked: verdict.err().map(|error| error.message), warning })
     }
 
     async fn forget_credential(&self, provider: &Provider) -> Result<()> {
@@ -127,4 +132,10 @@ impl Client {
         let _alone = vault.lock(id).await?;
         vault.remove(id).await
     }
+}
+
+/// Only a server of the operator's own can do without.
+pub fn may_have_no_key(provider: &Provider) -> bool {
+    matches!(provider.kind, ProviderKind::OpenaiCompatible | ProviderKind::Mesh)
+        || provider.url.scheme() == "http"
 }

@@ -11,6 +11,7 @@ use tokio::process::Command;
 use super::Client;
 use crate::model::status::Query;
 use crate::model::{Context, Error, ErrorKind, Result};
+use crate::relay::LinkState;
 use crate::service::{Endpoint, Request, Status, host_of};
 use crate::store::Layout;
 use crate::store::files::private_folder;
@@ -79,6 +80,17 @@ impl Client {
             Err(error) if error.kind == ErrorKind::Conflict => Ok(false),
             started => started.map(|()| true),
         }
+    }
+
+    /// Has a service that the relay shuts out start again with the saved settings.
+    /// It has nothing in flight to lose.
+    pub async fn restart_service_if_shut_out(&self) -> Result<()> {
+        let status = Self::service_status(&self.layout).await?;
+        if status.is_some_and(|status| status.connection != LinkState::Connected) {
+            Self::stop_service(&self.layout).await?;
+            self.ensure_service().await?;
+        }
+        Ok(())
     }
 
     /// A request to this computer's service, which is started if need be.

@@ -4,7 +4,7 @@ use super::Client;
 use super::agents::Agent;
 use crate::model::command::{Action, Card, Configure};
 use crate::model::selection::{Audience, Driver, Reach, Selection};
-use crate::model::status::Detail;
+use crate::model::status::{Detail, State};
 use crate::model::{Digest, ErrorKind, Name, Permissions, Result};
 
 /// Changes to a selection. What is `None` stays.
@@ -47,12 +47,12 @@ impl Changes {
 
 impl Client {
     pub async fn start(&self, agent: &Agent) -> Result<Detail> {
-        self.steer(agent, |_| Action::Start).await
+        self.steer(agent, |_| Action::Start).await.and_then(online)
     }
 
     /// The old run goes on unless the new selection is proven.
     pub async fn restart(&self, agent: &Agent) -> Result<Detail> {
-        self.steer(agent, |_| Action::Restart).await
+        self.steer(agent, |_| Action::Restart).await.and_then(online)
     }
 
     /// The owner means a Stop whatever changed meanwhile, so a conflict is tried again.
@@ -105,5 +105,15 @@ impl Client {
             self.advertise(agent, Some(&detail)).await;
         }
         Ok(detail)
+    }
+}
+
+/// A run that is up but does not hear the relay is no success to whoever started it.
+fn online(detail: Detail) -> Result<Detail> {
+    let summary = &detail.summary;
+    match summary.reason.clone().filter(|_| summary.state == State::Offline) {
+        Some(why) => Err(why
+            .within(format_args!("{} is started and keeps trying, but is offline", summary.name))),
+        None => Ok(detail),
     }
 }

@@ -38,7 +38,8 @@ impl Client {
             );
             return Err(Error::invalid(message, hint));
         }
-        variables.iter().try_for_each(|(variable, _)| check_variable(variable))?;
+        let checked = variables.iter().try_for_each(|(variable, _)| check_variable(variable));
+        checked.map_err(|error| error.with_hint("run the command again without that `--env`"))?;
         let server = ToolServer {
             name,
             program: self.program(Path::new(program))?,
@@ -54,6 +55,7 @@ impl Client {
         let values = SecretString::from(
             variables.iter().map(|(_, value)| value.expose_secret()).collect::<Vec<_>>().join("\n"),
         );
+        self.discard_leftover_credentials().await?;
         self.vault()?
             .add(SecretId::Tool(server.credential), &values, async || self.store.insert(&server))
             .await?;
@@ -75,8 +77,11 @@ impl Client {
             );
             return Err(Error::conflict(format!("the agent {agent} uses `{name}`"), hint));
         }
-        self.store.remove::<ToolServer>(name)?;
-        self.vault()?.remove(SecretId::Tool(server.credential)).await
+        // The secret goes first: a record without one can be seen, and removed again.
+        if !server.variables.is_empty() {
+            self.vault()?.remove(SecretId::Tool(server.credential)).await?;
+        }
+        self.store.remove::<ToolServer>(name)
     }
 
     pub fn set_bridge(&self, acp: &Path, cli: &Path) -> Result<Bridge> {

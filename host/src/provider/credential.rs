@@ -47,6 +47,11 @@ impl Credential {
         self.renewal.is_some()
     }
 
+    /// It was granted for a while, and nothing renews it.
+    pub fn runs_out(&self) -> bool {
+        self.granted.is_some() && !self.is_renewable()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.token.expose_secret().is_empty() && self.renewal.is_none()
     }

@@ -30,7 +30,7 @@ use crate::store::now;
 const CLIENT: &str = "databricks-cli";
 const SCOPE: &str = "all-apis";
 const BODY_LIMIT: usize = 1 << 20;
-pub const SIGN_IN_DEADLINE: Duration = Duration::from_secs(10 * 60);
+const SIGN_IN_DEADLINE: Duration = Duration::from_secs(10 * 60);
 
 type Parameters = HashMap<String, String>;
 
@@ -101,6 +101,14 @@ impl SignIn {
             redirected,
             _listener: stop.drop_guard(),
         })
+    }
+
+    /// Opens the page, where someone can see it. A failure is passed over, so show [`url`](Self::url) too.
+    pub fn open_browser(&self) {
+        // Over SSH, a browser that opened here would be on a screen that nobody sees.
+        if std::env::var_os("SSH_CONNECTION").is_none() {
+            let _ = open::that_detached(self.url.as_str());
+        }
     }
 
     /// Waits for a browser on this computer to come back.

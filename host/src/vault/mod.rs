@@ -187,9 +187,16 @@ impl Vault {
         Ok(self.named(&format!(".{PENDING}"))?.into_iter().filter(abandoned).collect())
     }
 
-    /// Takes a secret off the interrupted list, and keeps it.
-    pub fn settle(&self, id: SecretId) -> Result<()> {
-        remove_file(&self.path(id).with_extension(PENDING))
+    /// Takes a secret off the interrupted list, and removes it unless it `is_recorded`,
+    /// which is asked while nobody is adding it.
+    pub async fn settle(
+        &self,
+        id: SecretId,
+        is_recorded: impl FnOnce() -> Result<bool>,
+    ) -> Result<()> {
+        let marker = self.path(id).with_extension(PENDING);
+        let _alone = lock(&marker).await?;
+        if is_recorded()? { remove_file(&marker) } else { self.remove(id).await }
     }
 
     /// Every secret of this state folder. [`write`](Self::write) puts one back, into either store.

@@ -56,7 +56,10 @@ pub struct Bench {
 impl Bench {
     /// With the agent `bee`, not yet started.
     pub async fn new(subject: Subject, permissions: &str) -> Self {
-        let computer = Computer::with_real_harnesses().await;
+        Self::on(Computer::with_real_harnesses().await, subject, permissions).await
+    }
+
+    pub async fn on(computer: Computer, subject: Subject, permissions: &str) -> Self {
         let provider = Loopback::start(KEY).await.unwrap();
         let (url, dialect) = (provider.url(), subject.dialect.to_string());
         let kind = ["--kind", "openai-compatible", "--url", &url, "--dialect", &dialect];

@@ -4,12 +4,14 @@ use std::fs;
 
 use beehive::provider::loopback::{Answer, REPLY};
 use beehive::relay::channels;
+use beehive::relay::embedded::{Options, Server};
 use nostr::{Keys, ToBech32};
 
 use super::bench::{Bench, INSTRUCTIONS, KEY, PROFILE, Subject, answer, files_with};
 use super::for_each;
 use crate::assert_has;
 use crate::support::Computer;
+use crate::support::network::Proxy;
 use crate::support::processes::descendants;
 
 for_each!(four_replies:
@@ -69,8 +71,17 @@ async fn four_replies(subject: Subject) {
 }
 
 #[tokio::test]
-async fn claude_gives_four_signed_replies_by_commands_alone() {
-    let bench = Bench::started(super::bench::CLAUDE, "allow").await;
+async fn claude_gives_four_signed_replies_over_tls_by_commands_alone() {
+    let (proxy, mut computer) = (Proxy::tls().await, Computer::blank());
+    let options = Options { url: Some(proxy.url.parse().unwrap()), admin: None };
+    let database = computer.path("relay.db");
+    let relay = Server::start_with(([127, 0, 0, 1], 0).into(), &database, options).await.unwrap();
+    proxy.plug(relay.address());
+    computer.init(&["--relay", &proxy.url]).await;
+    computer.env.push(("SSL_CERT_FILE", computer.write("relay.pem", &proxy.certificate).into()));
+    computer.give_real_harnesses();
+    let bench = Bench::on(computer, super::bench::CLAUDE, "allow").await;
+    bench.agent("start").await;
     let (computer, key) = (&bench.computer, bench.key().await);
     for channel in ["first", "second"] {
         computer.ok(&["channel", "create", channel]).await;

@@ -12,6 +12,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 
 use self::registry::Registry;
 use crate::assert_has;
+use crate::pty::{ENTER, Pty, SHIFT_TAB};
 use crate::support::Computer;
 use crate::support::real::{self, locate};
 
@@ -185,4 +186,27 @@ async fn a_killed_install_is_not_used_and_is_cleared_by_the_next() {
 async fn a_package_that_needs_a_newer_node_says_so() {
     let (computer, _registry) = with_registry(">=999").await;
     assert_has!(computer.fails(INSTALL).await, ">=999", "install a newer Node");
+}
+
+#[tokio::test]
+async fn the_interface_installs_a_harness_on_the_way_to_a_runtime_with_an_effort() {
+    let (computer, _registry) = with_registry(">=22").await;
+    let provider = Loopback::start("the-key").await.unwrap();
+    provider.list_models(&["claude-opus-4-7"]);
+    let add = ["provider", "add", "p", "--kind", "anthropic", "--url", &provider.url()];
+    computer.run(&add, "the-key").await.ok();
+    let mut pty = Pty::run(computer.command(&[]));
+    pty.at("press r to add", "r").await;
+    pty.at("can be installed", "claude\r").await;
+    pty.at("Install it?", "yes\r").await;
+    // The question before this one is no longer asked.
+    pty.at("Those that serve", SHIFT_TAB).await;
+    pty.at("The agent program to run", ENTER).await;
+    pty.at("Those that serve", ENTER).await;
+    pty.at("Type to search", ENTER).await;
+    pty.at("How hard the model thinks", "high\r").await;
+    pty.at("A runtime never changes", ENTER).await;
+    pty.sees("Added the runtime claude").await;
+    assert_eq!(inspect(&computer).await["managed"], true);
+    assert_eq!(computer.json(&["runtime", "list"]).await[0]["effort"], "high");
 }

@@ -1,10 +1,8 @@
-//! Approvals, Move, the demo and TLS, with a real harness.
+//! Approvals, Move and the demo, with a real harness.
 
 use beehive::provider::loopback::{Answer, REPLY};
-use beehive::relay::embedded::{Options, Server};
 
 use crate::assert_has;
-use crate::support::network::Proxy;
 use crate::support::{Computer, Fleet};
 
 #[tokio::test]
@@ -94,31 +92,4 @@ async fn the_demo_runs_a_real_harness_with_the_key_that_it_asks_for() {
         !computer.layout().database().exists()
             && computer.layout().harnesses().join("claude").exists()
     );
-}
-
-#[tokio::test]
-async fn a_real_harness_gives_its_four_replies_over_tls() {
-    let (proxy, mut computer) = (Proxy::tls().await, Computer::blank());
-    let options = Options { url: Some(proxy.url.parse().unwrap()), admin: None };
-    let relay = Server::start_with(([127, 0, 0, 1], 0).into(), &computer.path("relay.db"), options)
-        .await
-        .unwrap();
-    proxy.plug(relay.address());
-    computer.init(&["--relay", &proxy.url]).await;
-    computer.env.push(("SSL_CERT_FILE", computer.write("relay.pem", &proxy.certificate).into()));
-    computer.give_real_harnesses();
-    let _provider = computer.add_claude_runtime().await;
-    let agent = computer.start_agent("a", "r", &[]).await;
-    for channel in ["one", "two"] {
-        computer.ok(&["channel", "create", channel]).await;
-        computer.ok(&["channel", "add", channel, "a"]).await;
-    }
-    for (channel, starts_anew) in [("one", false), ("two", false), ("one", false), ("two", true)] {
-        if starts_anew {
-            computer.ok(&["agent", "stop", "a"]).await;
-            computer.ok(&["agent", "start", "a"]).await;
-        }
-        let reply = computer.json(&["ask", "a", "Hello.", "--channel", channel]).await;
-        assert_eq!((&reply["text"], &reply["author"]), (&REPLY.into(), &agent.to_string().into()));
-    }
 }

@@ -9,17 +9,10 @@ use nix::unistd::Pid;
 use nostr::{Keys, ToBech32};
 use serde_json::json;
 
+use super::open;
 use super::pty::{ENTER, ESC, Pty, SHIFT_TAB};
 use crate::assert_has;
 use crate::support::{BEEHIVE, Computer};
-
-/// On a computer with no keyring and no harness of its own.
-fn open(computer: &Computer) -> Pty {
-    let (mut command, nowhere) = (computer.command(&[]), computer.path("nowhere"));
-    command.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={}", nowhere.display()));
-    command.env("BEEHIVE_SEARCH_PATH", nowhere);
-    Pty::run(command)
-}
 
 #[tokio::test]
 async fn a_new_user_gets_from_an_empty_folder_to_an_answer() {

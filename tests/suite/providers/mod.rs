@@ -7,7 +7,7 @@ mod gateway;
 mod pairing;
 mod usage;
 mod vault;
-mod workspace;
+pub mod workspace;
 
 use beehive::gateway::{Admission, Gateway, Pass};
 use beehive::model::Key;

@@ -71,7 +71,7 @@ async fn a_write_that_was_cut_off_or_left_in_doubt_is_listed_and_kept() {
     for keys in [cut_off, in_doubt] {
         let id = SecretId::Identity(Key::of(&keys));
         assert!(vault.interrupted().unwrap().contains(&id));
-        vault.settle(id).unwrap();
+        vault.settle(id, || Ok(true)).await.unwrap();
         assert_eq!(vault.keys(Key::of(&keys)).await.unwrap(), keys);
     }
     assert_eq!(vault.interrupted().unwrap(), []);

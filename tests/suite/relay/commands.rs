@@ -97,7 +97,7 @@ async fn an_agent_is_added_to_a_channel_answers_there_and_is_removed() {
     assert_eq!(listed().await, json!([["Big Plans", true, []], ["general", false, []]]));
 
     computer.ok(&["channel", "add", "big plans", "scout"]).await;
-    assert_has!(computer.ok(&["ask", "scout", "back", "--channel", "big plans"]).await, "back");
+    assert_has!(computer.ok(&["ask", "scout", "back", "--channel", "# Big Plans"]).await, "back");
     assert_has!(
         computer.fails(&["channel", "add", "lobby", "scout"]).await,
         "`lobby`",

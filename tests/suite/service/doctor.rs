@@ -2,7 +2,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use axum::http::header::DATE;
 use beehive::keeper::confinement;
+use beehive::model::{Error, Key, Result};
 use beehive::provider::loopback::Loopback;
+use beehive::vault::SecretId;
 use serde_json::{Value, json};
 
 use super::Hive;
@@ -65,6 +67,30 @@ async fn a_sound_host_passes_and_each_fault_comes_with_its_fix() {
     assert_has!(fault(&findings, "harness practice"), "harness");
     assert_has!(fault(&findings, "workspace work"), "is gone");
     assert_has!(fault(&findings, "state"), "chmod 700");
+}
+
+#[tokio::test]
+async fn a_secret_whose_command_was_interrupted_is_listed_until_its_fix_has_run() {
+    let (computer, provider) = (Computer::new().await, Loopback::start("the-key").await.unwrap());
+    let (vault, keys) = (computer.client().vault().unwrap(), nostr::Keys::generate());
+    let in_doubt = async || Result::<()>::Err(Error::system("cut off"));
+    let credential = SecretId::Provider(uuid::Uuid::new_v4());
+    vault.add(credential, &"the-key".into(), in_doubt).await.unwrap_err();
+    vault.add_keys(&keys, in_doubt).await.unwrap_err();
+    let leftovers = async || {
+        let mut findings = troubles(&computer).await;
+        findings.retain(|it| it["subject"].as_str().unwrap().starts_with("secret of"));
+        json!(findings).to_string()
+    };
+    let key = Key::of(&keys).to_string();
+    assert_has!(leftovers().await, credential, "provider add", format!("agent unregister {key}"));
+
+    let add = ["provider", "add", "p", "--kind", "anthropic", "--url", &provider.url()];
+    computer.run(&add, "the-key").await.ok();
+    assert_eq!(vault.keys(Key::of(&keys)).await.unwrap(), keys);
+    computer.ok(&["agent", "unregister", &key]).await;
+    assert_eq!(leftovers().await, "[]");
+    assert_eq!(vault.list().unwrap().len(), 3, "the host's, the owner's and the provider's");
 }
 
 #[tokio::test]

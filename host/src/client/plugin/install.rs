@@ -16,6 +16,7 @@ use crate::model::definition::Definition;
 use crate::model::plugin::Plugin;
 use crate::model::text::{line, list};
 use crate::model::{Context, Digest, Error, Name, Result};
+use crate::provider::http;
 use crate::store::files;
 
 /// How long a server may be silent.
@@ -197,10 +198,7 @@ async fn download(source: &str, sha256: Option<&Digest>) -> Result<(String, Vec<
         ));
     }
     let failed = |error: reqwest::Error| {
-        let error = error.without_url();
-        let causes =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-        let cause = line(&causes.last().map(ToString::to_string).unwrap_or_default(), 300);
+        let cause = line(&http::cause(&error.without_url()), 300);
         Error::unavailable(
             format!("cannot download {shown}: {cause}"),
             "check the address and try again",

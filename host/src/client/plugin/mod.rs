@@ -6,7 +6,7 @@ pub mod install;
 use serde::Serialize;
 
 use super::Client;
-use crate::contract::{BUNDLED, Registry};
+use crate::contract::BUNDLED;
 use crate::model::definition::Definition;
 use crate::model::plugin::{Grant, Plugin};
 use crate::model::runtime::Runtime;
@@ -45,7 +45,7 @@ pub struct Removed {
 impl Client {
     /// The installed plugins, then the bundled ones.
     pub async fn plugins(&self) -> Result<Vec<PluginInfo>> {
-        let registry = Registry::load(&self.layout, &self.store).await?;
+        let registry = self.contracts().await?;
         let mut infos: Vec<PluginInfo> = Vec::new();
         for (name, installed, contract) in registry.plugins().await {
             let (digest, grant) = match (installed, &contract) {

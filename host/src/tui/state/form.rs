@@ -4,6 +4,7 @@ use super::JobId;
 use super::field::Field;
 use super::rows::has_words;
 use crate::model::Error;
+use crate::model::text::is_secret_key;
 
 #[derive(Clone, Default)]
 pub struct Question {
@@ -12,6 +13,8 @@ pub struct Question {
     /// Unique in its flow.
     pub label: &'static str,
     pub help: String,
+    /// An address to copy, or nothing.
+    pub link: String,
     pub input: Input,
     /// The text to start with, or the choice to start on.
     pub initial: String,
@@ -103,8 +106,7 @@ impl Form {
 
     /// A secret key is hidden in any field, since it gets pasted for a public one.
     pub fn is_masked(&self) -> bool {
-        self.question.input == Input::Secret
-            || (self.question.input == Input::Line
-                && self.field.text().to_ascii_lowercase().contains("nsec1"))
+        let input = &self.question.input;
+        *input == Input::Secret || (*input == Input::Line && is_secret_key(self.field.text()))
     }
 }

@@ -154,7 +154,8 @@ fn chat(app: &App, member: &Member, canvas: &mut Canvas, mut area: Rect) -> usiz
     let (name, chat) = (member.agent.name.as_str(), app.world.chats.get(&member.agent.key));
     let mut end = Page::new(area.width);
     activity(app, member, &mut end);
-    if member.summary.state != State::Running {
+    let has_failed = matches!(chat.and_then(|chat| chat.posts.back()), Some(Post::Failure(_)));
+    if member.summary.state != State::Running && !has_failed {
         end.text(format!("{name} is {}, so a message waits.", condition(&member.summary)), WARNING);
     } else if chat.is_none() {
         end.text(format!("A new thread in your DM with {name}."), DIM);

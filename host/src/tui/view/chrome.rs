@@ -5,7 +5,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::Canvas;
-use super::page::{Page, fit, width};
+use super::page::{Page, fit, fold, width};
 use super::theme::{BAD, BOLD, DIM, GOOD, KEY, PLAIN, SELECTED, WARNING, spinner};
 use crate::relay::LinkState;
 use crate::tui::state::App;
@@ -35,9 +35,13 @@ fn strip(canvas: &mut Canvas, mut area: Rect, parts: Vec<(Line<'_>, Option<Actio
     }
 }
 
-/// What runs in the background, and how the last flow ended.
+/// An open question's link, what runs in the background, and how the last flow ended.
 pub fn notice(app: &App, area: Rect) -> Vec<Line<'static>> {
     let mut page = Page::new(area.width);
+    if let Some(form) = app.form.as_ref().filter(|it| it.is_open && !it.question.link.is_empty()) {
+        // From edge to edge, since a selection of several lines takes all that is on them.
+        page.lines.extend(fold(&form.question.link, page.width).into_iter().map(Line::from));
+    }
     let in_form = app.form.as_ref().map(|form| form.job);
     for (_, doing) in app.jobs.iter().filter(|(job, _)| Some(**job) != in_form) {
         page.after(

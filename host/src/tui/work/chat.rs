@@ -22,7 +22,9 @@ async fn converse(
     mut said: UnboundedReceiver<String>,
     outbox: &Outbox,
 ) -> Result<()> {
-    let mut dialogue = Client::open(layout)?.dialogue(agent, None).await?;
+    let client = Client::open(layout)?;
+    client.will_wait(agent).await?;
+    let mut dialogue = client.dialogue(agent, None).await?;
     loop {
         tokio::select! {
             Some(text) = said.recv() => dialogue.say(&text).await?,

@@ -98,8 +98,15 @@ impl Prompt {
         let (label, is_secret) = (question.label, question.input == Input::Secret);
         let mut given =
             self.replayed.extract_if(.., |it| it.label == label).next().map(|it| it.text);
-        if let Some(undone) = self.undone.take_if(|it| it.label == label && !is_secret) {
-            question.initial = undone.text;
+        match self.undone.take_if(|_| given.is_none()) {
+            Some(undone) if undone.label == label && !is_secret => question.initial = undone.text,
+            // The question to go back to is settled and no longer asked, so the one before it is.
+            Some(undone)
+                if undone.label != label && self.problem.is_none() && !self.passed.is_empty() =>
+            {
+                return Err(Halt::Back);
+            }
+            _ => {}
         }
         question.earlier = self.passed.iter().map(Answer::shown).collect();
         loop {

@@ -7,7 +7,7 @@ use crate::client::agents::Agent;
 use crate::client::hosts::Host;
 use crate::client::steering::Changes;
 use crate::model::command::Configure;
-use crate::model::status::{Detail, Inventory, Query, State};
+use crate::model::status::{Detail, Inventory, Query};
 use crate::model::{Error, Name};
 use crate::tui::state::form::{Choice, Input, Question};
 use crate::tui::state::{Step, Verb};
@@ -45,13 +45,13 @@ pub async fn steer(
     match verb {
         Verb::Start => {
             prompt.detach(format!("Starting {name}"));
-            started(client.start(agent).await?)
+            Ok(started(client.start(agent).await?))
         }
         Verb::Restart => {
             let help = "Its next selection is proven, and then takes the place of this run.";
             prompt.confirm("Restart it?", help).await?;
             prompt.detach(format!("Restarting {name}"));
-            started(client.restart(agent).await?)
+            Ok(started(client.restart(agent).await?))
         }
         Verb::Stop => {
             let help = "Its processes end, and it answers nobody until it is started.";
@@ -87,13 +87,8 @@ pub async fn retry(client: &Client, id: Uuid, prompt: &mut Prompt) -> Asked<Stri
     Ok("The operation is done.".into())
 }
 
-fn started(Detail { summary, .. }: Detail) -> Asked<String> {
-    match summary.reason.filter(|_| summary.state == State::Offline) {
-        Some(why) => {
-            Err(why.within(format_args!("{} is started, but offline", summary.name)).into())
-        }
-        None => Ok(format!("Started {}. Press c to chat.", summary.name)),
-    }
+fn started(detail: Detail) -> String {
+    format!("Started {}. Press c to chat.", detail.summary.name)
 }
 
 fn saved(detail: &Detail) -> String {

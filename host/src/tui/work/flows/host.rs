@@ -3,7 +3,8 @@
 use crate::client::Client;
 use crate::client::identity::Published;
 use crate::client::setup::Setup;
-use crate::model::Secrets;
+use crate::model::{ErrorKind, RelayUrl, Secrets};
+use crate::relay;
 use crate::store::Layout;
 use crate::tui::state::form::Choice;
 use crate::tui::work::prompt::{Asked, Prompt};
@@ -22,6 +23,7 @@ pub async fn set_up(layout: &Layout, prompt: &mut Prompt) -> Asked<String> {
     let welcome = "Beehive keeps coding agents running as members of a Buzz workspace. What is this computer for?";
     if is_new && !prompt.choose("This computer", welcome, roles).await? {
         let relay = prompt.text("Relay", "The workspace's relay, as wss://HOST.", "").await?;
+        check_relay(&relay, prompt).await?;
         let secrets = secrets(prompt).await?;
         let key = prompt.secret("Owner's key", OWNER_KEY).await?;
         Client::login(layout.clone(), &key, Some(relay), secrets).await?;
@@ -34,6 +36,9 @@ pub async fn set_up(layout: &Layout, prompt: &mut Prompt) -> Asked<String> {
         setup.owner = prompt.optional("Owner", help).await?;
         let help = "The Buzz workspace's relay, as wss://HOST. Leave it empty for a small one on this computer.";
         setup.relay = prompt.optional("Relay", help).await?;
+        if let Some(relay) = &setup.relay {
+            check_relay(relay, prompt).await?;
+        }
         setup.secrets = secrets(prompt).await?;
     }
     prompt.busy("Setting up");
@@ -41,14 +46,29 @@ pub async fn set_up(layout: &Layout, prompt: &mut Prompt) -> Asked<String> {
     Ok("This computer is now a host.".into())
 }
 
+/// A folder keeps its relay for good, so a slip of the finger must show now.
+async fn check_relay(url: &RelayUrl, prompt: &mut Prompt) -> Asked<()> {
+    prompt.busy("Asking the relay");
+    let Err(error) = relay::describe(url).await else { return Ok(()) };
+    let help = format!("It cannot be changed later, and {}. Shift-Tab goes back.", error.message);
+    prompt.confirm("Use it anyway?", &help).await
+}
+
 /// The file store is never the first choice, so it is never taken unasked.
 async fn secrets(prompt: &mut Prompt) -> Asked<Secrets> {
     prompt.busy("Looking for a keyring");
     let keyring = Vault::probe_keyring().await;
-    let keyring = keyring.map_or_else(|error| error.message, |()| "the system's own".into());
-    let notes = [(Secrets::Keyring, keyring.as_str()), (Secrets::File, "owner-only files")];
+    let state =
+        keyring.as_ref().map_or_else(|error| error.message.as_str(), |()| "the system's own");
+    let notes = [(Secrets::Keyring, state), (Secrets::File, "owner-only files")];
     let options = notes.map(|(store, note)| (Choice::new(store, note), store));
-    prompt.choose("Secret store", "Where keys are kept.", options).await
+    match (prompt.choose("Secret store", "Where keys are kept.", options).await?, keyring) {
+        (Secrets::Keyring, Err(error)) if error.kind == ErrorKind::Unavailable => {
+            Err(error.with_hint("choose `file`, or run this in your desktop session").into())
+        }
+        (Secrets::Keyring, Err(error)) => Err(error.into()),
+        (store, _) => Ok(store),
+    }
 }
 
 pub async fn sign_in(layout: &Layout, prompt: &mut Prompt) -> Asked<String> {

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use crate::client::Client;
-use crate::client::provider::Saved;
+use crate::client::provider::{Saved, may_have_no_key};
 use crate::model::Name;
 use crate::model::provider::{Dialect, Provider, ProviderKind};
 use crate::model::text::list;
@@ -53,9 +53,10 @@ pub async fn remove(client: &Client, name: &Name, prompt: &mut Prompt) -> Asked<
     Ok(format!("Removed the provider {name}."))
 }
 
-fn saved(done: &str, Saved { provider, unchecked }: Saved) -> String {
+fn saved(done: &str, Saved { provider, unchecked, warning }: Saved) -> String {
     let doubt = unchecked.map(|why| format!(" It is unchecked: {why}.")).unwrap_or_default();
-    format!("{done} {}.{doubt}", provider.name)
+    let warning = warning.map(|text| format!(" Warning: {text}")).unwrap_or_default();
+    format!("{done} {}.{doubt}{warning}", provider.name)
 }
 
 #[derive(Clone, Copy)]
@@ -78,8 +79,11 @@ async fn credential(provider: &Provider, prompt: &mut Prompt) -> Asked<Credentia
     let credential = match method {
         Method::Browser => in_browser(provider, prompt).await?,
         Method::Key => {
-            let help = "It goes to the secret store, and never to a harness. Leave it empty for a server that takes none.";
-            Credential::key(prompt.secret("Key", help).await?)
+            let mut help = "It goes to the secret store, and never to a harness.".to_owned();
+            if may_have_no_key(provider) {
+                help += " Leave it empty for a server that takes none.";
+            }
+            Credential::key(prompt.secret("Key", &help).await?)
         }
         Method::Principal => {
             let id = question("Client id", "", Input::Line);
@@ -94,15 +98,10 @@ async fn credential(provider: &Provider, prompt: &mut Prompt) -> Asked<Credentia
 async fn in_browser(provider: &Provider, prompt: &mut Prompt) -> Asked<Credential> {
     prompt.busy("Asking the workspace");
     let sign_in = SignIn::begin(provider).await?;
-    // Over SSH, a browser that opened here would be on a screen that nobody sees.
-    if std::env::var_os("SSH_CONNECTION").is_none() {
-        let _ = open::that_detached(sign_in.url.as_str());
-    }
-    let help = format!(
-        "Sign in at the address below. A browser on another computer ends at a page that does not load: paste that page's address here.\n\n{}",
-        sign_in.url
-    );
-    let pasted = prompt.ask(question("Page", &help, Input::Secret), |text| sign_in.pasted(text));
+    sign_in.open_browser();
+    let help = "Sign in at the address at the bottom; hold Shift to select it. A browser on another computer ends at a page that does not load: paste that page's address here.";
+    let page = Question { link: sign_in.url.to_string(), ..question("Page", help, Input::Secret) };
+    let pasted = prompt.ask(page, |text| sign_in.pasted(text));
     let code = tokio::select! {
         code = sign_in.redirected() => code?,
         code = pasted => code?,

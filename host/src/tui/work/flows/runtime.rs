@@ -62,8 +62,8 @@ async fn harness(client: &Client, prompt: &mut Prompt) -> Asked<Report> {
         prompt.busy("Installing");
         let teller = prompt.teller();
         let show = move |progress: Progress| match progress {
-            Progress::Step(step) => teller(format!("Installing: {step}")),
-            Progress::Fetched(count) => teller(format!("Installing: {count} requests done")),
+            Progress::Step(step) => teller(step.into()),
+            Progress::Fetched(count) => teller(format!("npm: {count} requests done")),
         };
         report = client.install_harness(&report.id.parse()?, false, &show).await?.0;
     }

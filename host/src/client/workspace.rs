@@ -1,25 +1,13 @@
-//! The operator's workspaces and limits.
+//! The operator's workspaces, and the paths that an agent may be given.
 
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
-use serde::Serialize;
-
 use super::Client;
 use crate::keeper;
-use crate::model::limits::{Limit, Limits, Setting};
 use crate::model::{Error, Name, Result, Workspace};
 
 /// Further readable paths of one workspace.
 const READABLE_LIMIT: usize = 64;
-
-#[derive(Serialize)]
-pub struct LimitReport {
-    pub name: Limit,
-    pub value: u64,
-    pub default: u64,
-    pub meaning: String,
-}
 
 impl Client {
     pub fn add_workspace(
@@ -64,26 +52,6 @@ impl Client {
             ));
         }
         self.store.remove::<Workspace>(name)
-    }
-
-    pub fn limits(&self) -> Result<Vec<LimitReport>> {
-        let limits = Limits::new(self.store.list()?);
-        let report = |&name: &Limit| {
-            let meaning = name
-                .to_possible_value()
-                .and_then(|value| value.get_help().map(ToString::to_string));
-            LimitReport {
-                name,
-                value: limits.get(name),
-                default: name.default_value(),
-                meaning: meaning.unwrap_or_default(),
-            }
-        };
-        Ok(Limit::value_variants().iter().map(report).collect())
-    }
-
-    pub fn set_limit(&self, limit: Limit, value: u64) -> Result<()> {
-        self.store.put(&Setting::new(limit, value)?)
     }
 
     /// `path` with no link in it, if an agent may be given it.

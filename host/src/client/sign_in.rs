@@ -1,0 +1,45 @@
+//! A harness's own sign-in, for a runtime with no provider.
+
+use super::Client;
+use super::agents::Agent;
+use crate::keeper::{Launcher, Mark};
+use crate::model::{Error, Result};
+use crate::run::{Recipe, Site};
+
+impl Client {
+    /// Runs the vendor's sign-in on this terminal, in the agent's own home.
+    pub async fn sign_in(&self, agent: &Agent) -> Result<()> {
+        let elsewhere = || {
+            Error::invalid(
+                format!("{} is on another host", agent.name),
+                format!("run this command on `{}`", agent.host.name),
+            )
+        };
+        let slot = self.store.slot(agent.key)?.ok_or_else(elsewhere)?;
+        let site =
+            Site::new(self.layout.clone(), self.store.clone(), Launcher::current(), Mark::random())
+                .await?;
+        let (run, offer) =
+            site.catalog.current().resolve(slot.agent, &slot.name, slot.selection()).await?;
+        let Some(command) = offer.harness.login.clone().filter(|_| run.provider.is_none()) else {
+            let message =
+                format!("the runtime `{}` does not use a harness's own sign-in", run.runtime.name);
+            return Err(Error::refused(
+                message,
+                "run `beehive provider set-key PROVIDER`, or add a runtime with no `--provider`",
+            ));
+        };
+        let recipe = Recipe::of(&site, slot.agent, &run, offer).await?;
+        let (spec, _temporary) =
+            recipe.spec(&site, &recipe.offer.plan(&recipe.launch).await?, &command, None)?;
+        let exit = site.launcher.interactive(spec).await?;
+        if !exit.success() {
+            return Err(Error::needs_sign_in(
+                format!("the sign-in {exit}"),
+                format!("run `beehive agent login {}` again", agent.name),
+            ));
+        }
+        // That releases the mentions that were held for it.
+        self.store.touch_catalog()
+    }
+}
