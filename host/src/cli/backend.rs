@@ -6,10 +6,10 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::client::deploy;
-use crate::model::{Context, Result};
+use crate::model::{Context, Error, Result};
 use crate::store::Layout;
 
-const REQUEST_LIMIT: u64 = 4 << 20;
+const REQUEST_LIMIT: usize = 4 << 20;
 
 /// Desktop may run a copy under a name of its own, so any name but Beehive's counts.
 pub fn is_invoked() -> bool {
@@ -21,9 +21,18 @@ pub fn is_invoked() -> bool {
 /// A refusal is an answer too, which Desktop shows as it is.
 pub async fn run(layout: Layout) -> Result<()> {
     let mut request = Vec::new();
-    stdin().take(REQUEST_LIMIT).read_to_end(&mut request).context("cannot read the request")?;
-    let answer = deploy::answer(layout, &request)
-        .await
-        .unwrap_or_else(|error| json!({ "ok": false, "error": error.to_string() }));
+    stdin()
+        .take(REQUEST_LIMIT as u64 + 1)
+        .read_to_end(&mut request)
+        .context("cannot read the request")?;
+    let answer = if request.len() > REQUEST_LIMIT {
+        Err(Error::invalid(
+            format!("the request is over {REQUEST_LIMIT} bytes"),
+            "shorten the agent's settings, and deploy it again",
+        ))
+    } else {
+        deploy::answer(layout, &request).await
+    };
+    let answer = answer.unwrap_or_else(|error| json!({ "ok": false, "error": error.to_string() }));
     writeln!(stdout(), "{answer}").context("cannot answer")
 }
