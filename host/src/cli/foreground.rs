@@ -2,16 +2,23 @@
 
 use futures_util::future::select_all;
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::model::{Context, Result};
 
 /// Sends the log to standard error, and resolves at SIGINT or SIGTERM. SIGHUP is
 /// left alone, since listening for it would undo `nohup`.
 pub fn begin_serving() -> Result<impl Future<Output = ()>> {
+    // Libraries remark on every connection.
+    let wanted = Targets::new().with_default(Level::WARN).with_target("beehive", Level::INFO);
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)
         .log_internal_errors(false)
+        .finish()
+        .with(wanted)
         .init();
     any_of(&[SignalKind::interrupt(), SignalKind::terminate()])
 }

@@ -1,6 +1,6 @@
 //! `beehive completions` and `beehive man`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
 use clap_complete::Shell;
@@ -38,12 +38,21 @@ pub struct Man {
 impl Man {
     pub fn run(self, terminal: &Terminal) -> Result<()> {
         let shown = self.dir.display();
+        let mut root = Cli::command().disable_help_subcommand(true);
+        root.build();
         std::fs::create_dir_all(&self.dir)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.dir))
+            .and_then(|()| write_pages(&root, &self.dir))
             .context(format_args!("cannot write the pages into {shown}"))
             .map_err(|error| error.with_hint("run `beehive man DIR` with a folder of yours"))?;
         terminal.show(&json!({ "path": self.dir.to_string_lossy() }), || {
             format!("Wrote the pages into {shown}. If man looks there, run `man beehive`.")
         })
     }
+}
+
+fn write_pages(command: &clap::Command, folder: &Path) -> std::io::Result<()> {
+    // An empty date is left out of the title line, which moves the version into its place.
+    let page = clap_mangen::Man::new(command.clone()).date(" ");
+    page.source(concat!("Beehive ", env!("CARGO_PKG_VERSION"))).generate_to(folder)?;
+    command.get_subcommands().try_for_each(|below| write_pages(below, folder))
 }
