@@ -4,6 +4,7 @@
 mod containment;
 mod contracts;
 mod discovery;
+mod manual;
 mod mentions;
 mod plugins;
 mod providers;
