@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::model::Digest;
 use crate::model::text::line;
 
 /// Bytes of text that are kept of one turn; the oldest messages give way.
 pub const ANSWER_LIMIT: usize = 1 << 20;
 /// Tool calls that may be open at once.
 const OPEN_LIMIT: usize = 256;
+/// Bytes that are kept of an open call's title, and of its input. No more could be shown for approval.
+const CALL_LIMIT: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct Fold {
@@ -21,8 +24,44 @@ pub struct Fold {
     size: usize,
     /// The id of the message that is still growing.
     growing: Option<Value>,
-    /// The title and input of each open tool call.
-    open: BTreeMap<String, (Value, Value)>,
+    open: BTreeMap<Digest, Call>,
+}
+
+/// What was said about a tool call.
+#[derive(Default)]
+struct Call {
+    title: Option<Kept>,
+    input: Option<Kept>,
+}
+
+/// The start of a text.
+struct Kept {
+    text: String,
+    is_whole: bool,
+}
+
+impl Kept {
+    fn of(text: &str) -> Self {
+        Self {
+            text: text[..text.floor_char_boundary(CALL_LIMIT)].into(),
+            is_whole: text.len() <= CALL_LIMIT,
+        }
+    }
+}
+
+fn id(call: &Value) -> Digest {
+    Digest::of(call["toolCallId"].to_string())
+}
+
+fn shown(input: &Value) -> String {
+    let field = |(name, value): (&String, &Value)| match value.as_str() {
+        Some(text) => format!("{name}: {}", text.replace('\n', "\n  ")),
+        None => format!("{name}: {value}"),
+    };
+    match input {
+        Value::Object(fields) => fields.iter().map(field).collect::<Vec<_>>().join("\n"),
+        other => other.to_string(),
+    }
 }
 
 /// Whether an update is streamed content, which a contract's `watch` does not see.
@@ -44,13 +83,13 @@ impl Fold {
     pub fn begin_tool(&mut self, call: &Value) {
         (self.used_tools, self.growing) = (true, None);
         if self.open.len() < OPEN_LIMIT {
-            self.open.entry(call["toolCallId"].to_string()).or_default();
+            self.open.entry(id(call)).or_default();
         }
         self.update_tool(call);
     }
 
     pub fn end_tool(&mut self, call: &Value) {
-        self.open.remove(&call["toolCallId"].to_string());
+        self.open.remove(&id(call));
     }
 
     pub fn is_using_a_tool(&self) -> bool {
@@ -59,7 +98,7 @@ impl Fold {
 
     /// The tool in use, or else the last line of the text.
     pub fn activity(&self) -> String {
-        let tool = self.open.values().find_map(|(title, _)| title.as_str());
+        let tool = self.open.values().find_map(|call| Some(call.title.as_ref()?.text.as_str()));
         line(
             tool.or_else(|| self.messages.last()?.trim_end().lines().next_back())
                 .unwrap_or_default(),
@@ -67,33 +106,27 @@ impl Fold {
         )
     }
 
-    /// An open call's title and input, from all that was said about it.
-    pub fn describe(&self, call: &Value) -> (String, String) {
-        let (title, input) =
-            self.open.get(&call["toolCallId"].to_string()).cloned().unwrap_or_default();
-        let field = |(name, value): (&String, &Value)| match value.as_str() {
-            Some(text) => format!("{name}: {}", text.replace('\n', "\n  ")),
-            None => format!("{name}: {value}"),
-        };
-        let input = match input {
-            Value::Object(fields) => fields.iter().map(field).collect::<Vec<_>>().join("\n"),
-            Value::Null => String::new(),
-            other => other.to_string(),
-        };
-        (title.as_str().unwrap_or("a tool").into(), input)
+    /// An open call's title and input, from all that was said about it. No input if either is too long to keep.
+    pub fn describe(&self, call: &Value) -> (&str, Option<&str>) {
+        let Some(Call { title, input }) = self.open.get(&id(call)) else { return ("a tool", None) };
+        let is_whole = title.iter().chain(input).all(|kept| kept.is_whole);
+        let input = input.as_ref().map_or("", |input| &input.text);
+        (title.as_ref().map_or("a tool", |title| &title.text), is_whole.then_some(input))
     }
 
     fn update_tool(&mut self, call: &Value) {
         if matches!(call["status"].as_str(), Some("completed" | "failed")) {
             return self.end_tool(call);
         }
-        let Some((title, input)) = self.open.get_mut(&call["toolCallId"].to_string()) else {
-            return;
-        };
-        let edits = Some(&call["content"]).filter(|_| input.is_null());
-        let new_input = Some(&call["rawInput"]).filter(|input| !input.is_null()).or(edits);
-        for (known, new) in [(title, Some(&call["title"])), (input, new_input)] {
-            new.filter(|new| !new.is_null()).inspect(|new| *known = (*new).clone());
+        let Some(known) = self.open.get_mut(&id(call)) else { return };
+        if let Some(title) = call["title"].as_str() {
+            known.title = Some(Kept::of(title));
+        }
+        let edits = Some(&call["content"]).filter(|_| known.input.is_none());
+        if let Some(input) =
+            [&call["rawInput"]].into_iter().chain(edits).find(|input| !input.is_null())
+        {
+            known.input = Some(Kept::of(&shown(input)));
         }
     }
 
@@ -135,13 +168,26 @@ mod tests {
         [chunk("Let me ", None), chunk("look.", None), call.clone(), input]
             .iter()
             .for_each(|update| fold.add(update));
-        assert_eq!(fold.describe(&call), ("Shell".into(), "command: a\n  b".into()));
+        assert_eq!(fold.describe(&call), ("Shell", Some("command: a\n  b")));
         let done = json!({ "sessionUpdate": "tool_call_update", "toolCallId": "t", "status": "completed" });
         [done, chunk("One", None), chunk("Two", Some("m"))]
             .iter()
             .for_each(|update| fold.add(update));
         assert_eq!(fold.messages, ["Let me look.", "One", "Two"]);
         assert!(fold.used_tools && !fold.is_using_a_tool());
+    }
+
+    #[test]
+    fn a_call_that_was_not_kept_has_no_input_to_approve() {
+        let call = |id: usize, input: &str| json!({ "toolCallId": id, "rawInput": { "a": input } });
+        let mut fold = Fold::default();
+        let mut begin = |call: Value| {
+            fold.begin_tool(&call);
+            fold.describe(&call).1.is_some()
+        };
+        assert!(!begin(call(0, &"é".repeat(CALL_LIMIT))));
+        assert!((0..OPEN_LIMIT).all(|id| begin(call(id, "ls"))));
+        assert!(!begin(call(OPEN_LIMIT, "ls")));
     }
 
     #[test]

@@ -14,6 +14,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::fold::{ANSWER_LIMIT, Fold, is_content};
+use crate::model::json::{VALUE_LIMIT, is_crowded};
 use crate::model::{Error, Result};
 
 pub const VERSION: u64 = 1;
@@ -106,6 +107,12 @@ impl Connection {
     pub async fn next(&mut self) -> Result<Option<Incoming>> {
         let too_long = |_| Error::invalid(format!("it sent a line over {FRAME_LIMIT} bytes"), "");
         while let Some(line) = self.frames.next().await.transpose().map_err(too_long)? {
+            if is_crowded(&line) {
+                return Err(Error::invalid(
+                    format!("it sent a line of over {VALUE_LIMIT} values"),
+                    "",
+                ));
+            }
             // Harnesses and the libraries in them print banners between frames.
             let Ok(mut frame @ Value::Object(_)) = serde_json::from_slice(&line) else { continue };
             self.copy(Direction::Received, &frame);

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Fault;
+use crate::model::json::is_crowded;
 use crate::model::provider::{Dialect, Tokens};
 use crate::provider::{Credential, http};
 
@@ -62,7 +63,7 @@ impl Meter {
             if let Some(name) = line.strip_prefix(b"event:") {
                 self.named_error = name.trim_ascii() == b"error";
             }
-            let mut event = serde_json::from_slice::<Value>(data).unwrap_or_default();
+            let mut event = parse(data).unwrap_or_default();
             // An event that is named as an error need not have the shape of one.
             if self.named_error && !data.is_empty() && event["error"].is_null() {
                 event = json!({ "error": if event.is_object() { event } else { String::from_utf8_lossy(data).into() } });
@@ -83,7 +84,7 @@ impl Meter {
 
     /// The same for an answer that is not streamed.
     pub fn whole(&mut self, body: Vec<u8>) -> Vec<u8> {
-        let Ok(answer) = serde_json::from_slice(&body) else { return body };
+        let Some(answer) = parse(&body) else { return body };
         self.over = true;
         self.unreported = (body.len() / BYTES_PER_TOKEN) as u64;
         if self.read(&answer) { self.credential.redact(&body).into() } else { body }
@@ -167,6 +168,10 @@ impl Meter {
             (self.output, self.unreported) = (output, 0);
         }
     }
+}
+
+fn parse(json: &[u8]) -> Option<Value> {
+    if is_crowded(json) { None } else { serde_json::from_slice(json).ok() }
 }
 
 /// The status that an error inside a successful answer stands for.

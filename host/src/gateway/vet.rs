@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Fault;
+use crate::model::json::{VALUE_LIMIT, is_crowded};
 use crate::model::provider::Dialect;
 use crate::model::{ModelId, text};
 
@@ -38,6 +39,9 @@ pub struct Vetted {
 }
 
 pub fn vet(body: &[u8], dialect: Dialect, model: &ModelId) -> Result<Vetted, Fault> {
+    if is_crowded(body) {
+        return Err(malformed(&format!("has over {VALUE_LIMIT} values")));
+    }
     let fields: Fields =
         serde_json::from_slice(body).map_err(|_| malformed("is not a JSON object"))?;
     fields.only_names(model)?;

@@ -8,6 +8,7 @@ pub mod directory;
 pub mod effort;
 mod error;
 pub mod hearing;
+pub mod json;
 mod key;
 pub mod limits;
 pub mod message;

@@ -190,15 +190,14 @@ impl Worker {
         progress.fold.begin_tool(call);
         progress.announce_tools().await;
         let (title, input) = progress.fold.describe(call);
-        let (title, input) = (self.redact(&title), self.redact(&input));
+        let (title, input) = (self.redact(title), input.map(|input| self.redact(input)));
+        let input = input.filter(|input| title.len() + input.len() <= APPROVAL_LIMIT);
         let name = line(&title, 120);
-        let denial = match self.recipe.launch.permissions {
-            Permissions::Allow => return Some(true),
-            Permissions::Deny => name,
-            Permissions::Ask if title.len() + input.len() > APPROVAL_LIMIT => {
-                format!("{name} (too long to show)")
-            }
-            Permissions::Ask => {
+        let denial = match (self.recipe.launch.permissions, input) {
+            (Permissions::Allow, _) => return Some(true),
+            (Permissions::Deny, _) => name,
+            (Permissions::Ask, None) => format!("{name} (too long to show)"),
+            (Permissions::Ask, Some(input)) => {
                 let (decision, decided) = oneshot::channel();
                 let Turn { signals, limits, cancel, .. } = &progress.turn;
                 signals.send(Signal::Approval { title, input, decision }).await.ok()?;
