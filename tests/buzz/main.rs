@@ -51,11 +51,8 @@ impl Person<'_> {
             .args(args)
             .env_clear()
             .env("BUZZ_PRIVATE_KEY", self.0.link.keys().secret_key().to_secret_hex());
-        let output = command
-            .env("BUZZ_RELAY_URL", self.0.link.url().to_string().replacen("ws", "http", 1))
-            .output()
-            .await
-            .unwrap();
+        let output =
+            command.env("BUZZ_RELAY_URL", self.0.link.url().http()).output().await.unwrap();
         assert!(
             output.status.success(),
             "buzz {args:?}: {}",

@@ -64,6 +64,11 @@ impl RelayUrl {
     pub fn url(&self) -> &Url {
         &self.0
     }
+
+    /// Where the same relay answers plain requests.
+    pub fn http(&self) -> String {
+        self.to_string().replacen("ws", "http", 1)
+    }
 }
 
 impl FromStr for RelayUrl {

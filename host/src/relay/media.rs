@@ -1,5 +1,7 @@
 //! Files that are attached to messages (NIP-92), from the relay's own Blossom store.
 
+use std::time::Duration;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use nostr::JsonUtil;
 use url::Url;
@@ -11,6 +13,8 @@ use crate::store::now;
 
 /// Bytes in one file.
 pub const SIZE_LIMIT: usize = 25 << 20;
+/// For one file: the largest takes as long at under 2 Mbit/s.
+const DEADLINE: Duration = Duration::from_secs(120);
 const BLOSSOM_AUTH: u16 = 24242;
 
 pub struct Attachment {
@@ -40,8 +44,7 @@ pub async fn fetch(link: &Link, attachment: &Attachment) -> Result<Vec<u8>> {
     let refused = |why: &str| {
         Error::refused(format!("it {why}"), "ask its author to attach it again in Buzz")
     };
-    let relay = Url::parse(&link.url().to_string().replacen("ws", "http", 1))
-        .context("the relay has no origin")?;
+    let relay = Url::parse(&link.url().http()).context("the relay has no origin")?;
     let url = Url::parse(&attachment.url)
         .ok()
         .filter(|url| url.origin() == relay.origin() && url.path().starts_with("/media/"));
@@ -57,7 +60,7 @@ pub async fn fetch(link: &Link, attachment: &Attachment) -> Result<Vec<u8>> {
         draft(BLOSSOM_AUTH, "Get media")
             .tags(scope.map(|(name, value): (_, String)| tag(name, [value]))),
     )?;
-    let mut request = describe::http(link.url())?.get(url).header(
+    let mut request = describe::http(link.url())?.get(url).timeout(DEADLINE).header(
         "authorization",
         format!("Nostr {}", BASE64_URL_SAFE_NO_PAD.encode(proof.as_json())),
     );

@@ -46,10 +46,7 @@ impl Facade {
         let (site, dropped) = (self.chat.site.clone(), CancellationToken::new());
         let (home, mut env, _guard) =
             (site.scratch()?, super::identity(&self.link), dropped.clone().drop_guard());
-        env.push((
-            "BUZZ_RELAY_URL".into(),
-            self.link.url().to_string().replacen("ws", "http", 1).into(),
-        ));
+        env.push(("BUZZ_RELAY_URL".into(), self.link.url().http().into()));
         let sandbox = Some(Sandbox { write: vec![home.path().into()], ..Sandbox::default() });
         let (program, args) = (self.cli.clone(), argv.into_iter().map(Into::into).collect());
         let spec = Spec { program, args, env, cwd: home.path().into(), mark: site.mark, sandbox };
