@@ -13,9 +13,6 @@ use crate::relay::Link;
 use crate::relay::channels::Channel;
 use crate::store::{Store, now};
 
-/// The relay's note that it has admitted a member.
-const ADMITTED: u16 = 8000;
-
 /// Publishes the agent's attested kind 0 and, given its channels, its kind 10100,
 /// unless this host has published the same before.
 pub async fn publish(
@@ -44,7 +41,7 @@ pub async fn publish(
     let policy = async {
         // Buzz records no owner for an agent that is itself a member, so `owner_only` would shut its owner out.
         let admissions =
-            link.query(Filter::new().kind(Kind::from(ADMITTED)).pubkey(link.key().0)).await?;
+            link.query(Filter::new().kind(Kind::from(kind::ADMITTED)).pubkey(link.key().0)).await?;
         Ok(
             json!({ "channel_add_policy": if admissions.is_empty() { "owner_only" } else { "anyone" } }),
         )

@@ -17,6 +17,7 @@ use uuid::Uuid;
 
 use super::ears::{Ears, Sound};
 use super::feedback::Feedback;
+use super::news::News;
 use super::people::People;
 use super::sending::{Pen, send};
 use super::turn::Errand;
@@ -41,6 +42,7 @@ pub struct Desk {
     pub chat: Arc<Chat>,
     pub pool: Option<Arc<Pool>>,
     pub people: People,
+    pub news: News,
     pub channels: HashMap<Uuid, Channel>,
     pub turns: BTreeMap<Thread, Running>,
     pub feedback: Feedback,
@@ -91,6 +93,7 @@ impl Desk {
             queue: Queue::recover(Pen(link.clone()), mentions, posts),
             feedback: Feedback::new(link.clone()),
             people: People::default(),
+            news: News::default(),
             channels: HashMap::new(),
             turns: BTreeMap::new(),
             warning: None,
@@ -201,6 +204,7 @@ impl Desk {
             Sound::Channels(joined) => {
                 self.channels = joined.into_iter().map(|channel| (channel.id, channel)).collect()
             }
+            Sound::Gap => self.news.forget(),
             Sound::Live(event) => self.hear(vec![*event], None)?,
             Sound::Stored { events, from } => self.hear(events, Some(from))?,
             Sound::Round(cursor) => {
@@ -241,6 +245,7 @@ impl Desk {
             link,
             pool,
             people,
+            news: self.news.clone(),
             channel,
             thread,
             cancel,

@@ -28,6 +28,8 @@ const RETRY: Duration = Duration::from_secs(5);
 pub enum Sound {
     Channels(Vec<Channel>),
     Live(Box<Event>),
+    /// Live messages may have been missed. A round follows.
+    Gap,
     /// One channel's stored events. Those before `from` matter only for what they settle.
     Stored {
         events: Vec<Event>,
@@ -87,8 +89,9 @@ impl Ears {
             self.chat.log(format!("cannot publish the agent's profile: {error}"));
         }
         // The owner can rename the agent at any time.
-        self.people.forget(agent);
-        self.people.meet(&self.link, [agent, self.chat.site.settings.owner]).await?;
+        let closest = [agent, self.chat.site.settings.owner];
+        closest.iter().for_each(|key| self.people.forget(*key));
+        self.people.meet(&self.link, closest).await?;
         let _ = self.sounds.send(Sound::Channels(joined.clone())).await;
         followed.retain(|id, task| {
             !task.is_finished() && joined.iter().any(|channel| channel.id == *id)
@@ -146,7 +149,12 @@ impl Ears {
                             let _ = ears.sounds.send(Sound::Live(event)).await;
                         }
                         Heard::Closed(_) => break,
-                        Heard::Event(_) | Heard::Live => ears.again.notify_one(),
+                        Heard::Event(_) | Heard::Live => {
+                            if are_messages {
+                                let _ = ears.sounds.send(Sound::Gap).await;
+                            }
+                            ears.again.notify_one();
+                        }
                     }
                 }
                 if are_messages {

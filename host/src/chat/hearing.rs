@@ -86,6 +86,9 @@ impl Desk {
 
     fn hear_other(&mut self, listener: &Listener, message: Message, is_live: bool) -> Result<()> {
         let (store, me, thread) = (self.chat.site.store.clone(), self.chat.agent, message.thread());
+        if !Purpose::is_notice(&message) {
+            self.news.note(thread, message.id);
+        }
         if self.decide(listener, &message, is_live)? {
             return Ok(());
         }
@@ -132,6 +135,10 @@ impl Desk {
                 );
                 return if streak < cap { self.acknowledge(&message, &text) } else { Ok(()) };
             }
+        }
+        if is_live && message.parent.is_none() {
+            self.news.watch(thread);
+            self.news.complete(thread, [message.id]);
         }
         self.enqueue(message, chain)
     }

@@ -6,6 +6,7 @@ mod desk;
 mod ears;
 mod feedback;
 mod hearing;
+mod news;
 mod people;
 mod reading;
 mod sending;

@@ -33,9 +33,12 @@ pub struct Person {
 impl People {
     /// Asks the relay about those of `keys` that are not known, or no longer.
     pub async fn meet(&self, link: &Link, keys: impl IntoIterator<Item = Key>) -> Result<()> {
+        let owner = link.attestation().map(|attestation| attestation.owner);
         let is_stale = |key: &Key| {
             self.known().get(key).is_none_or(|(at, person)| {
-                at + if person.name.is_some() { FRESH } else { FRESH_UNNAMED } < now()
+                // Nothing but a name is taken from the owner's profile, so no mention waits for it: each round forgets it.
+                let is_kept = Some(*key) == owner && *at > 0;
+                !is_kept && at + if person.name.is_some() { FRESH } else { FRESH_UNNAMED } < now()
             })
         };
         let mut unknown: Vec<_> = keys.into_iter().filter(is_stale).take(KEPT / 2).collect();
@@ -46,7 +49,6 @@ impl People {
             let theirs = link.query(theirs.authors(keys.iter().map(|key| key.0))).await?;
             let (profiles, mut listings): (Vec<_>, Vec<_>) =
                 theirs.into_iter().partition(|event| event.kind == Kind::Metadata);
-            let owner = link.attestation().map(|attestation| attestation.owner);
             if let Some(owner) =
                 owner.filter(|owner| keys.iter().any(|key| key != owner && *key != link.key()))
             {

@@ -13,23 +13,28 @@ use crate::run::Lease;
 use crate::store::Request;
 
 /// A thread's latest replies that are read for context.
-const HISTORY_MESSAGES: usize = 100;
+pub const HISTORY_MESSAGES: usize = 100;
 /// Files that one turn is given.
 const ATTACHMENTS: usize = 10;
 
 impl Errand {
     /// What was written in the thread up to the requests, without them and without notices.
+    /// Of a quiet thread it learns only who asks.
     /// It waits for the relay, without which no answer could be posted either.
-    pub(super) async fn read_thread(&self, requests: &[Request]) -> Vec<Message> {
+    pub(super) async fn read_thread(&self, requests: &[Request], is_quiet: bool) -> Vec<Message> {
         let asks = || requests.iter().map(|request| &request.message);
         let read = || async {
             let mut messages = Vec::new();
-            if asks().any(|ask| ask.parent.is_some()) {
+            if !is_quiet && asks().any(|ask| ask.parent.is_some()) {
+                self.news.watch(self.thread);
                 let replies =
                     self.link.query(message::in_thread(self.thread).limit(HISTORY_MESSAGES));
                 let (root, replies) =
                     tokio::try_join!(self.link.query(message::root_of(self.thread)), replies)?;
                 messages.extend(root.iter().chain(replies.iter().rev()).filter_map(Message::read));
+                messages.retain(|message| !Purpose::is_notice(message));
+                let others = messages.iter().filter(|message| message.author != self.chat.agent);
+                self.news.complete(self.thread, others.map(|message| message.id));
             }
             let mut authors: Vec<_> = asks().map(|ask| ask.author).collect();
             authors.extend(messages.iter().map(|message| message.author));
@@ -46,9 +51,8 @@ impl Errand {
         };
         let latest = asks().map(|ask| ask.at).max();
         messages.retain(|message| {
-            let is_notice = Purpose::of(message).is_some_and(|purpose| purpose != Purpose::Answer);
             let is_earlier = Some(message.at) <= latest || message.author == self.chat.agent;
-            is_earlier && !is_notice && asks().all(|ask| ask.id != message.id)
+            is_earlier && asks().all(|ask| ask.id != message.id)
         });
         messages.sort_by_key(|message| (message.parent.is_some(), message.at));
         messages

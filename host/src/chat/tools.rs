@@ -54,6 +54,7 @@ impl Toolbox<'_> {
 
     async fn call(&mut self, call: Call) -> Result<Value> {
         let (errand, here) = (self.errand, self.errand.thread);
+        // Asked anew each time, so that a removal from a channel ends the agent's reach at once.
         let mut reachable = channels::of(&errand.link, errand.chat.agent).await?;
         let reaches_all = self.reaches_all();
         reachable.retain(|channel| reaches_all || channel.id == here.channel);

@@ -9,13 +9,15 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::Chat;
+use super::news::News;
 use super::people::People;
+use super::reading::HISTORY_MESSAGES;
 use super::tools::Toolbox;
 
 use crate::model::message::{Message, Thread};
 use crate::model::post::{Chain, Draft, MENTION_LIMIT, Purpose};
 use crate::model::prompt::{Prompt, is_silence};
-use crate::model::queue::{Ending, Hold};
+use crate::model::queue::{BATCH_LIMIT, Ending, Hold};
 use crate::model::text::fenced;
 use crate::model::{Digest, Error, Result, slot};
 use crate::relay::Link;
@@ -25,12 +27,15 @@ use crate::store::{Request, Session};
 
 /// Turns in a row that a session may fail before it is replaced.
 const SESSION_FAILURES: u32 = 2;
+/// The root, the replies that are read, and one turn's mentions.
+const SEEN_LIMIT: usize = 1 + HISTORY_MESSAGES + BATCH_LIMIT;
 
 pub struct Errand {
     pub chat: Arc<Chat>,
     pub link: Link,
     pub pool: Arc<Pool>,
     pub people: People,
+    pub news: News,
     pub channel: Option<Channel>,
     pub thread: Thread,
     pub cancel: CancellationToken,
@@ -151,9 +156,17 @@ impl Errand {
             .conversation(me, self.thread)?
             .session
             .filter(|session| session.binding == binding);
+        let asked: Vec<_> = requests.iter().map(|request| request.message.id).collect();
         let opening = async {
-            let thread = self.read_thread(requests).await;
-            (thread, self.pool.begin(known.as_ref().map(|session| session.id.as_str())).await)
+            let is_quiet = known
+                .as_ref()
+                .is_some_and(|session| self.news.is_none(self.thread, &session.seen, &asked));
+            let mut thread = self.read_thread(requests, is_quiet).await;
+            let lease = self.pool.begin(known.as_ref().map(|session| session.id.as_str())).await;
+            if is_quiet && lease.as_ref().is_ok_and(|lease| !lease.resumed) {
+                thread = self.read_thread(requests, false).await;
+            }
+            (thread, lease)
         };
         let (thread, mut lease) = match self.cancel.run_until_cancelled(opening).await {
             Some((thread, Ok(lease))) => (thread, lease),
@@ -202,11 +215,14 @@ impl Errand {
         if !matches!(end, End::Reply { .. }) || self.cancel.is_cancelled() {
             return self.remember_failure(end);
         }
-        let seen = thread
-            .iter()
-            .chain(requests.iter().map(|request| &request.message))
-            .map(|message| message.id)
-            .collect();
+        let mut seen = seen.unwrap_or_default();
+        let given: Vec<_> = thread.iter().map(|message| message.id).chain(asked).collect();
+        seen.retain(|id| !given.contains(id));
+        seen.extend(given);
+        // The root is read however long the thread grows.
+        while seen.len() > SEEN_LIMIT {
+            seen.remove(usize::from(seen[0] == self.thread.root));
+        }
         let session = Some(Session { id, binding, seen, failures: 0 });
         // The answer is worth more than the session.
         if let Err(error) = site

@@ -46,8 +46,8 @@ pub enum Order {
 impl Listener {
     pub fn meaning(&self, message: &Message, around: Circumstances) -> Meaning {
         let tagged = message.mentions.contains(&self.me);
-        let is_notice = Purpose::of(message).is_some_and(|purpose| purpose != Purpose::Answer);
-        if message.author == self.me || is_notice {
+
+        if message.author == self.me || Purpose::is_notice(message) {
             return Meaning::Unrelated;
         }
         // Agents would otherwise answer each other's every answer.

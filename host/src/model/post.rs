@@ -68,6 +68,11 @@ impl Purpose {
         message.tag_values("beehive").next().map(Self::named)
     }
 
+    /// A host's own remark, as against something that a person or an agent said.
+    pub fn is_notice(message: &Message) -> bool {
+        Self::of(message).is_some_and(|purpose| purpose != Self::Answer)
+    }
+
     pub fn of_event(event: &Event) -> Option<Self> {
         values(event, "beehive").next().map(Self::named)
     }
@@ -142,6 +147,7 @@ pub fn settled_by(event: &Event) -> Vec<EventId> {
 pub fn part_of(event: &Event) -> (usize, usize) {
     let part = values(event, "part").next().and_then(|part| part.split_once('/'));
     part.and_then(|(number, count)| Some((number.parse().ok()?, count.parse().ok()?)))
+        .filter(|(number, count)| (1..=*count).contains(number))
         .unwrap_or((1, 1))
 }
 
