@@ -98,13 +98,19 @@ impl Harness {
         match verb {
             "say" => self.say(rest),
             "long" => self.say(&"a line of é\n".repeat(rest.parse().unwrap())),
+            // `FILE TIMES`: a file of its home, as it is but for `$session` and `$n`.
+            "dump" => {
+                let (name, times) = rest.split_once(' ').unwrap();
+                let text = std::fs::read_to_string(home(name)).unwrap().replace("$session", &self.session.to_string());
+                (0..times.parse().unwrap()).for_each(|n: u64| print!("{}", text.replace("$n", &n.to_string())));
+            }
             "prompt" => self.say(&self.prompt.clone()),
             "profile" => self.say(&self.profile.to_string()),
             "session" => self.say(&self.session.to_string()),
             "token" => self.say(&variable("FAKE_TOKEN")),
             "nothing" => {}
             "socket" => self.say(&self.servers[0]["args"][1].to_string().replace('"', "")),
-            "call" => self.say(&self.call(rest)),
+            "call" => self.say(&self.call(&rest.replace("$token", &variable("FAKE_TOKEN")))),
             "attached" => {
                 let paths = self.prompt.lines().filter_map(|line| line.strip_suffix(')')?.split_once("saved as "));
                 let texts: Vec<_> = paths.map(|(_, path)| std::fs::read_to_string(path).unwrap()).collect();

@@ -18,7 +18,7 @@ use crate::model::slot::{Effect, Input, Slot, Step, refusal};
 use crate::model::status::Detail;
 use crate::model::{Error, ErrorKind, Key, Result};
 use crate::run::{Pool, Vitals};
-use crate::store::now;
+use crate::store::{files, now};
 
 /// The wait before a step that could not be stored is tried again.
 const RETRY: Duration = Duration::from_secs(1);
@@ -85,6 +85,9 @@ impl Driver {
         Box::pin(self.step(Input::Recovered)).await;
         loop {
             self.show();
+            if self.slot.is_none() && self.control.retire(self.agent, &calls) {
+                break;
+            }
             tokio::select! {
                 biased;
                 () = closing.cancelled() => break,
@@ -270,7 +273,11 @@ impl Driver {
     async fn erase(&mut self) {
         let (site, agent) = (&self.control.site, self.agent);
         self.slot = None;
-        let _ = tokio::fs::remove_dir_all(site.layout.home(agent)).await;
+        let home = site.layout.home(agent);
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || files::remove_tree(&home)).await
+        {
+            tracing::error!("{error}");
+        }
         if site.store.registered().is_ok_and(|keys| !keys.contains(&agent))
             && let Err(error) = site.vault.remove_keys(agent).await
         {

@@ -10,7 +10,7 @@ mod status;
 mod work;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
@@ -20,7 +20,6 @@ use self::board::Board;
 use self::driver::{Call, Driver};
 use crate::model::command::{Command, Receipt};
 use crate::model::signed::Signed;
-use crate::model::slot::Slot;
 use crate::model::{Error, HostIdentity, Key, Result};
 use crate::relay::Link;
 use crate::run::Site;
@@ -61,8 +60,14 @@ impl Control {
             tracker,
             closing,
         });
-        for slot in control.site.store.slots()? {
-            control.driver(slot.agent, Some(slot));
+        for mut slot in control.site.store.slots()? {
+            // The state folder may have been moved, and the agent's own workspace with it.
+            if let Some(run) = slot.run.as_mut().filter(|run| run.selection.workspace.is_none()) {
+                run.workspace.path =
+                    control.site.layout.own_workspace(&run.workspace.name, slot.agent);
+            }
+            let agent = slot.agent;
+            control.drivers().insert(agent, Driver::spawn(control.clone(), agent, Some(slot)));
         }
         control.spawn(office::receive(control.clone()));
         control.spawn(office::send_receipts(control.clone()));
@@ -99,24 +104,25 @@ impl Control {
             return Err(Error::refused(message, "run `beehive login` with the owner's key"));
         }
         let (done, taken) = oneshot::channel();
-        let _ = self.driver(command.agent, None).send(Call::Command(
-            Box::new(Command::clone(&command)),
-            route,
-            done,
-        ));
+        let call = Call::Command(Box::new(Command::clone(&command)), route, done);
+        let spawn = || Driver::spawn(self.clone(), command.agent, None);
+        let _ = self.drivers().entry(command.agent).or_insert_with(spawn).send(call);
         taken.await.map_err(|_| stopping())?
-    }
-
-    /// The agent's driver, started with `slot` if it has none yet.
-    fn driver(self: &Arc<Self>, agent: Key, slot: Option<Slot>) -> mpsc::UnboundedSender<Call> {
-        let mut drivers = self.drivers.lock().unwrap_or_else(PoisonError::into_inner);
-        drivers.entry(agent).or_insert_with(|| Driver::spawn(self.clone(), agent, slot)).clone()
     }
 
     /// Whether there is a slot to tell. Nothing that a stranger sends makes a driver.
     fn tell(&self, agent: Key, call: Call) -> bool {
-        let drivers = self.drivers.lock().unwrap_or_else(PoisonError::into_inner);
-        drivers.get(&agent).is_some_and(|driver| driver.send(call).is_ok())
+        self.drivers().get(&agent).is_some_and(|driver| driver.send(call).is_ok())
+    }
+
+    /// Whether a driver with no slot may end. Calls are sent under the same lock, so none is lost.
+    fn retire(&self, agent: Key, calls: &mpsc::UnboundedReceiver<Call>) -> bool {
+        let mut drivers = self.drivers();
+        calls.is_empty() && drivers.remove(&agent).is_some()
+    }
+
+    fn drivers(&self) -> MutexGuard<'_, HashMap<Key, mpsc::UnboundedSender<Call>>> {
+        self.drivers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {

@@ -72,6 +72,7 @@ impl Driver {
             default_permissions: default_permissions(),
             configuration: slot.configurations.selected.clone(),
             other_configurations: slot.configurations.others.clone(),
+            hears_since: site.store.cursor(self.agent)?.map(|cursor| cursor.since),
             tokens_today: site.store.tokens_used(self.agent, today)?,
             tokens_by_day: used.collect::<Result<_>>()?,
             turns,

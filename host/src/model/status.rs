@@ -94,6 +94,8 @@ pub struct Detail {
     pub default_permissions: Permissions,
     pub configuration: Name,
     pub other_configurations: BTreeMap<Name, Selection>,
+    /// When its first Start was. It hears nothing from before that.
+    pub hears_since: Option<Seconds>,
     pub tokens_today: u64,
     /// The last [`CHARTED_DAYS`], oldest first.
     pub tokens_by_day: Vec<u64>,

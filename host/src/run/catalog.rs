@@ -108,7 +108,7 @@ impl Catalog {
         let workspace = match &selection.workspace {
             Some(name) => find(&self.workspaces, name)?,
             None => {
-                let path = self.layout.workspaces().join(format!("{name}-{}", &agent.hex()[..8]));
+                let path = self.layout.own_workspace(name, agent);
                 Workspace { name: name.clone(), path, readable: vec![] }
             }
         };

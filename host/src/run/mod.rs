@@ -14,7 +14,6 @@ mod worker;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tempfile::TempDir;
 use tokio::sync::watch;
 
 pub use self::catalog::{Catalog, LiveCatalog, default_permissions};
@@ -30,7 +29,8 @@ use crate::gateway::Gateway;
 use crate::keeper::{Launcher, Mark};
 use crate::model::limits::Limits;
 use crate::model::{Context, Key, Result, Settings};
-use crate::store::{Layout, Store, files};
+use crate::store::files::Scratch;
+use crate::store::{Layout, Store};
 use crate::vault::Vault;
 
 /// What all the runs of one host share.
@@ -75,10 +75,8 @@ impl Site {
     }
 
     /// A private folder that lasts no longer than the service.
-    pub fn scratch(&self) -> Result<TempDir> {
-        files::private_folder(&self.layout.worker_folders())?;
-        TempDir::with_prefix_in("", self.layout.worker_folders())
-            .context("cannot make a temporary folder")
+    pub fn scratch(&self) -> Result<Scratch> {
+        Scratch::new(&self.layout.worker_folders())
     }
 
     pub fn limits(&self) -> Limits {

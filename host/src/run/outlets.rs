@@ -3,7 +3,6 @@
 
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -11,7 +10,7 @@ use tokio_util::task::TaskTracker;
 
 use super::Site;
 use crate::model::{Context, Result};
-use crate::store::files::short_path;
+use crate::store::files::{Scratch, short_path};
 
 /// Connections to one socket at once. A harness makes one for each session.
 const CONNECTIONS: usize = 64;
@@ -19,7 +18,7 @@ const CONNECTIONS: usize = 64;
 /// Dropping it tells every connection to end, which its tracker then waits for.
 pub struct Outlets {
     pub sockets: Vec<PathBuf>,
-    folder: TempDir,
+    folder: Scratch,
     tracker: TaskTracker,
     closing: CancellationToken,
     _closes: DropGuard,

@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use tokio::sync::{OnceCell, mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use uuid::Uuid;
 
 use super::recipe::admission;
 use super::verdict::budget_spent;
@@ -45,11 +44,14 @@ pub struct Pool {
 struct Idle {
     parked: Vec<Parked>,
     /// The worker that has each session's latest turns. Any other that has it open is behind.
-    holders: HashMap<String, Uuid>,
+    holders: HashMap<String, Weak<()>>,
 }
 
+/// Stands for one worker, and lives as long as it is leased or parked.
+type Identity = Arc<()>;
+
 struct Parked {
-    id: Uuid,
+    id: Identity,
     sessions: Vec<String>,
     /// A proven session that no thread has had yet.
     spare: Option<String>,
@@ -63,7 +65,7 @@ pub struct Lease {
     pub resumed: bool,
     /// Why a session that should have been resumed was not.
     pub lost: Option<Error>,
-    id: Uuid,
+    id: Identity,
     worker: Worker,
 }
 
@@ -71,7 +73,8 @@ impl Lease {
     /// The worker's calls of the host's tools, for as long as the receiver is kept.
     pub fn tool_calls(&mut self) -> mpsc::Receiver<ToolCall> {
         let (caller, calls) = mpsc::channel(8);
-        self.worker.tools.send_replace(Some(caller));
+        let token = self.worker.pass.as_ref().map(|pass| pass.token().clone());
+        self.worker.tools.send_replace(Some(tools::Line { calls: caller, token }));
         calls
     }
 
@@ -161,7 +164,7 @@ impl Pool {
     async fn lease(&self, wanted: Option<&str>) -> Result<Lease> {
         let (id, mut worker, ready) = match self.recall(wanted).await {
             Some(recalled) => recalled,
-            None => (Uuid::new_v4(), self.launch().await?, None),
+            None => (Identity::default(), self.launch().await?, None),
         };
         let (mut resumed, mut lost) = (wanted.is_some(), None);
         let session = match ready {
@@ -194,24 +197,24 @@ impl Pool {
                 }
             }
         };
-        self.idle().holders.insert(session.clone(), id);
+        self.idle().holders.insert(session.clone(), Arc::downgrade(&id));
         Ok(Lease { session, resumed, lost, id, worker })
     }
 
     /// An idle worker that suits `wanted`, with a session if it has one ready.
     /// If none suits, one is stopped to make way for a new one.
-    async fn recall(&self, wanted: Option<&str>) -> Option<(Uuid, Worker, Option<String>)> {
+    async fn recall(&self, wanted: Option<&str>) -> Option<(Identity, Worker, Option<String>)> {
         let room = self.site.limits().count(Limit::Sessions);
         let (parked, ready, suits) = {
             let mut idle = self.idle();
             let Idle { parked, holders } = &mut *idle;
-            for gone in parked.extract_if(.., |parked| parked.task.is_finished()) {
-                holders.retain(|_, holder| *holder != gone.id);
-            }
+            parked.retain(|parked| !parked.task.is_finished());
+            holders.retain(|_, holder| holder.strong_count() > 0);
             let ready = |parked: &Parked| match wanted {
-                Some(session) => {
-                    (holders.get(session) == Some(&parked.id)).then(|| session.to_owned())
-                }
+                Some(session) => holders
+                    .get(session)
+                    .filter(|holder| holder.ptr_eq(&Arc::downgrade(&parked.id)))
+                    .map(|_| session.to_owned()),
                 None => parked.spare.clone(),
             };
             let has_room = |parked: &Parked| {
@@ -233,7 +236,7 @@ impl Pool {
             Some(worker) => worker.stop().await,
             None => {}
         }
-        self.idle().holders.retain(|_, holder| *holder != parked.id);
+
         None
     }
 
@@ -287,7 +290,7 @@ impl Pool {
         session
     }
 
-    fn park(&self, id: Uuid, mut worker: Worker, spare: Option<String>) {
+    fn park(&self, id: Identity, mut worker: Worker, spare: Option<String>) {
         let (site, agent, vitals) = (self.site.clone(), self.agent, self.vitals.clone());
         let (recall, closing, sessions) =
             (CancellationToken::new(), self.closing.clone(), worker.sessions.clone());

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
-use tempfile::TempDir;
 
 use super::{Site, folders};
 use crate::contract::{self, Access, Command, Launch, Offer, Plan};
@@ -12,7 +11,7 @@ use crate::gateway::Admission;
 use crate::keeper::{self, Sandbox, Spec};
 use crate::model::selection::Run;
 use crate::model::{Error, Key, Result};
-use crate::store::files::private_folder;
+use crate::store::files::{Scratch, private_folder};
 
 /// All that one worker is made from.
 pub struct Recipe {
@@ -99,7 +98,7 @@ impl Recipe {
         plan: &Plan,
         command: &Command,
         token: Option<&SecretString>,
-    ) -> Result<(Spec, TempDir)> {
+    ) -> Result<(Spec, Scratch)> {
         let Launch { home, workspace, .. } = &self.launch;
         let (program, args) = self.installation.command(command)?;
         let mut env = self.offer.environment(plan, token)?;

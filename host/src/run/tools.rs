@@ -18,6 +18,7 @@ use tokio_util::io::StreamReader;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::worker::redact;
 use super::{Outlets, Recipe, Site};
 use crate::contract;
 use crate::keeper::{Pipes, Sandbox, Spec};
@@ -37,7 +38,14 @@ pub struct ToolCall {
 }
 
 /// Where a worker's tool calls go: to its present turn, and between turns nowhere.
-pub type Switch = watch::Sender<Option<mpsc::Sender<ToolCall>>>;
+pub type Switch = watch::Sender<Option<Line>>;
+
+#[derive(Clone)]
+pub struct Line {
+    pub calls: mpsc::Sender<ToolCall>,
+    /// The worker's, which must not be posted.
+    pub token: Option<SecretString>,
+}
 
 /// Opens the run's servers, and names them in `recipe`.
 pub fn equip(
@@ -83,7 +91,7 @@ pub fn equip(
 #[derive(Clone)]
 struct Server {
     tools: &'static [Tool],
-    turn: watch::Receiver<Option<mpsc::Sender<ToolCall>>>,
+    turn: watch::Receiver<Option<Line>>,
 }
 
 impl Server {
@@ -126,12 +134,13 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let ((result, answered), turn) = (oneshot::channel(), self.turn.borrow().clone());
-        let call = ToolCall {
-            name: request.name.into(),
-            arguments: request.arguments.unwrap_or_default().into(),
-            result,
+        let answer = async {
+            let Line { calls, token } = turn?;
+            let arguments = Value::from(request.arguments.unwrap_or_default()).to_string();
+            let arguments = serde_json::from_str(&redact(&arguments, token.as_ref())).ok()?;
+            let call = ToolCall { name: request.name.into(), arguments, result };
+            calls.send(call).await.ok().and(answered.await.ok())
         };
-        let answer = async { turn?.send(call).await.ok().and(answered.await.ok()) };
         let result = match answer.await {
             Some(Ok(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Some(Err(error)) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
@@ -200,12 +200,8 @@ impl Worker {
         Error::unavailable(message, LOGS)
     }
 
-    /// A shell command can print the worker's token, and an answer can repeat it.
     pub(super) fn redact(&self, text: &str) -> String {
-        self.pass.as_ref().map_or_else(
-            || text.into(),
-            |pass| text.replace(pass.token().expose_secret(), "[token]"),
-        )
+        redact(text, self.pass.as_ref().map(Pass::token))
     }
 
     async fn initialize(&mut self) -> Result<Exchange> {
@@ -272,6 +268,11 @@ pub fn check_evidence(launch: &Launch, evidence: &Evidence) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// A shell command can print the worker's token, and an answer or a post can repeat it.
+pub(super) fn redact(text: &str, token: Option<&SecretString>) -> String {
+    token.map_or_else(|| text.into(), |token| text.replace(token.expose_secret(), "[token]"))
 }
 
 fn greeting(first: &Exchange) -> Value {

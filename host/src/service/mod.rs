@@ -22,11 +22,12 @@ use crate::keeper::{self, Launcher, Mark};
 use crate::model::{Context, Error, HostIdentity, Key, Name, RelayUrl, Result, Seconds, Settings};
 use crate::relay::{self, LinkState, embedded};
 use crate::run::Site;
-use crate::store::{Layout, Store, now};
+use crate::store::{Layout, Store, files, now};
 
 /// How often the catalog's revision is read, and the watchdog fed.
 const PULSE: Duration = Duration::from_millis(500);
-const PRUNING: Duration = Duration::from_secs(3600);
+/// By the wall clock, which unlike a timer goes on while a laptop sleeps.
+const PRUNING: Seconds = 3600;
 /// Bytes at which the service's own log starts again.
 const LOG_LIMIT: u64 = 8 << 20;
 
@@ -74,7 +75,8 @@ impl Service {
         }
         let mark = Mark::random();
         store.set_fact("mark", &mark)?;
-        let _ = std::fs::remove_dir_all(layout.worker_folders());
+        files::remove_tree(&layout.worker_folders())
+            .unwrap_or_else(|error| tracing::warn!("{error}"));
         raise_file_limit();
         let relay = match settings
             .relay
@@ -182,13 +184,20 @@ impl Shared {
 
     async fn pulse(self: Arc<Self>) {
         let site = &self.control.site;
-        let (mut pulse, mut pruning, mut reported) = (interval(PULSE), interval(PRUNING), None);
+        let (mut pulse, mut pruned, mut reported) = (interval(PULSE), 0, None);
         pulse.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let failure = tokio::select! {
-                _ = pulse.tick() => site.catalog.refresh().await.err().map(|error| error.within("the last good catalog stays")),
-                _ = pruning.tick() => prune(site).err(),
-            };
+            pulse.tick().await;
+            let mut failure = site
+                .catalog
+                .refresh()
+                .await
+                .err()
+                .map(|error| error.within("the last good catalog stays"));
+            if now().abs_diff(pruned) >= PRUNING {
+                pruned = now();
+                failure = prune(site).err().or(failure);
+            }
             if let Some(error) = failure.as_ref().filter(|_| failure != reported) {
                 tracing::error!("{error}");
             }
@@ -231,6 +240,7 @@ impl Shared {
                 .filter(|error| !reported.contains(*error))
                 .for_each(|error| tracing::warn!("skipped: {error}"));
             reported = skipped;
+            tracing::info!("the contracts are loaded");
             if catalogs.changed().await.is_err() {
                 return;
             }

@@ -1,10 +1,13 @@
 //! Private files that survive a crash, and text files that users wrote.
 
 use std::fs::{DirBuilder, File};
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, PermissionsExt};
 use tempfile::TempDir;
 
 use crate::model::{Context, Error, Result};
@@ -45,6 +48,53 @@ pub fn short_path(socket: &Path) -> Result<(PathBuf, Option<TempDir>)> {
         .context(format_args!("cannot reach {}", socket.display()))
 }
 
+/// Removes a tree that an agent wrote, and may have made read-only, if it is there.
+pub fn remove_tree(path: &Path) -> Result<()> {
+    let open_up = || {
+        let open = || cap_std::fs::Permissions::from_mode(0o700);
+        let parent = Dir::open_ambient_dir(path.parent().unwrap_or(path), ambient_authority())?;
+        let mut closed = vec![(Rc::new(parent), path.file_name().unwrap_or_default().to_owned())];
+        while let Some((parent, name)) = closed.pop() {
+            parent.set_permissions(&name, open())?;
+            let folder = Rc::new(parent.open_dir(name)?);
+            for entry in folder.entries()? {
+                let entry = entry?;
+                if entry.file_type()?.is_dir() {
+                    closed.push((folder.clone(), entry.file_name()));
+                }
+            }
+        }
+        std::fs::remove_dir_all(path)
+    };
+    match std::fs::remove_dir_all(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+        Err(cause) if cause.kind() == ErrorKind::PermissionDenied => open_up(),
+        removed => removed,
+    }
+    .context(format_args!("cannot remove {}", path.display()))
+}
+
+/// A private folder for an agent's processes, which is removed when this is dropped.
+pub struct Scratch(PathBuf);
+
+impl Scratch {
+    pub fn new(parent: &Path) -> Result<Self> {
+        private_folder(parent)?;
+        let folder = TempDir::with_prefix_in("", parent);
+        Ok(Self(folder.context("cannot make a temporary folder")?.keep()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        remove_tree(&self.0).unwrap_or_else(|error| tracing::warn!("{}", error.message));
+    }
+}
+
 /// Makes a folder's entries durable.
 pub fn sync(folder: &Path) -> Result<()> {
     File::open(folder)
@@ -83,4 +133,31 @@ pub fn read_text(path: &Path, limit: usize) -> Result<String> {
 pub fn decode_text(bytes: &[u8]) -> Option<String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     (!malformed && !text.contains('\0')).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use nix::unistd::{Uid, setfsuid};
+
+    use super::Scratch;
+
+    #[test]
+    fn a_read_only_tree_is_removed_and_no_link_is_followed() {
+        // Modes do not bind root. This changes only the test's own thread, and only for root.
+        setfsuid(Uid::from_raw(65534));
+        let folder = tempfile::tempdir().unwrap();
+        let (scratch, outside) = (Scratch::new(folder.path()).unwrap(), folder.path().join("out"));
+        let (top, inner) = (scratch.path().to_owned(), scratch.path().join("a/b"));
+        [&inner, &outside].iter().for_each(|path| std::fs::create_dir_all(path).unwrap());
+        symlink(&outside, inner.join("link")).unwrap();
+        for (path, mode) in [(&outside, 0o555), (&inner, 0o555), (&top.join("a"), 0), (&top, 0o500)]
+        {
+            std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
+        }
+        drop(scratch);
+        assert!(!top.exists());
+        assert_eq!(outside.metadata().unwrap().permissions().mode() & 0o777, 0o555);
+    }
 }

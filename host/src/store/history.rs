@@ -1,9 +1,8 @@
 //! Agents' logs, the owner's journal, and the pruning of all that ages.
 
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
-use super::{Store, all, clock, encode, one, run};
+use super::{Store, all, clock, encode, run};
 use crate::model::command::{Command, Receipt};
 use crate::model::signed::Signed;
 use crate::model::status::LogLine;
@@ -58,10 +57,6 @@ impl Store {
             run(db, sql, (intent.command.id.to_string(), intent.at as i64, encode(intent)?))
                 .map(drop)
         })
-    }
-
-    pub fn intent(&self, id: Uuid) -> Result<Option<Intent>> {
-        self.read(|db| one(db, "SELECT body FROM intents WHERE id = ?", [id.to_string()]))
     }
 
     /// The latest `count`, oldest first.

@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use crate::model::{Context, Error, Key, Result};
+use crate::model::{Context, Error, Key, Name, Result};
 
 /// Where things are in the state folder.
 #[derive(Clone, Debug)]
@@ -73,5 +73,10 @@ impl Layout {
             "Beehive is not set up here",
             "run `beehive init`, or `beehive login` to steer other hosts",
         )
+    }
+
+    /// The workspace of an agent that was given none.
+    pub fn own_workspace(&self, name: &Name, agent: Key) -> PathBuf {
+        self.workspaces().join(format!("{name}-{}", &agent.hex()[..8]))
     }
 }

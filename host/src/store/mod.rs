@@ -59,6 +59,14 @@ impl Store {
         Self::prepare(Connection::open_in_memory()?)
     }
 
+    /// Another connection to the same database, whose reads never wait for this one's writes.
+    pub fn reader(&self) -> Result<Self> {
+        match self.read(|db| Ok(db.path().filter(|path| !path.is_empty()).map(String::from)))? {
+            Some(path) => Self::open(path.as_ref()),
+            None => Ok(self.clone()),
+        }
+    }
+
     fn prepare(connection: Connection) -> Result<Self> {
         let found = version(&connection)?;
         if found > MIGRATIONS.len() {

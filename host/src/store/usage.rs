@@ -9,14 +9,6 @@ impl Store {
         (time / (24 * 60 * 60)) as Day
     }
 
-    /// Another connection to the same database, whose reads never wait for this one's writes.
-    pub fn reader(&self) -> Result<Self> {
-        match self.read(|db| Ok(db.path().filter(|path| !path.is_empty()).map(String::from)))? {
-            Some(path) => Self::open(path.as_ref()),
-            None => Ok(self.clone()),
-        }
-    }
-
     /// Counts one request.
     pub fn add_usage(&self, agent: Key, day: Day, model: &ModelId, used: Tokens) -> Result<()> {
         let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, 1, ?4, ?5, ?6) ON CONFLICT DO UPDATE

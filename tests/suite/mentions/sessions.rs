@@ -1,5 +1,6 @@
 use super::Scene;
 use crate::assert_has;
+use crate::support::Computer;
 use crate::support::processes::descendants;
 
 #[tokio::test]
@@ -36,6 +37,25 @@ async fn a_thread_keeps_its_session_while_its_selection_lasts() {
     assert_ne!(second, session);
     assert_has!(again("@a !rotate").await, "info: ", "fresh session");
     assert_ne!(again("session").await, second);
+}
+
+#[tokio::test]
+async fn a_warm_session_is_told_what_is_new_and_not_what_was_deleted() {
+    let scene = Scene::new(&[]).await;
+    let first = scene.mention("one").await;
+    scene.outcome(&first).await;
+    let prompt = async || scene.outcome(&scene.follow(&first, "prompt").await).await;
+    assert!(!prompt().await.contains("Earlier in the thread"));
+
+    let stranger = scene.computer.stranger();
+    stranger.reply(first.thread(), "an aside", &[]).await;
+    let slip = stranger.reply(first.thread(), "a password", &[]).await;
+    let deletion = stranger.link.sign(beehive::model::message::deletion(slip.id)).unwrap();
+    stranger.link.publish(&deletion).await.unwrap();
+    let told = prompt().await;
+    assert_has!(told, "> an aside");
+    assert!(!told.contains("a password") && !told.contains("> one"), "{told}");
+    assert!(!prompt().await.contains("Earlier in the thread"));
 }
 
 #[tokio::test]
@@ -97,4 +117,18 @@ async fn an_evicted_thread_resumes_and_processes_do_not_pile_up() {
         assert_eq!(scene.outcome(&scene.follow(&first, "session").await).await, session);
         assert_eq!(descendants(service).len(), processes);
     }
+}
+
+#[tokio::test]
+async fn a_running_agent_keeps_its_own_workspace_when_the_state_folder_moves() {
+    let mut computer = Computer::new().await;
+    computer.add_practice_runtime().await;
+    computer.start_agent("a", "practice", &[]).await;
+    computer.ok(&["service", "stop"]).await;
+    let (old, new) = (computer.path("state"), computer.path("moved"));
+    std::fs::rename(&old, &new).unwrap();
+    computer.env.push(("BEEHIVE_HOME", new.into()));
+    computer.ok(&["service", "start"]).await;
+    assert_has!(computer.ask("a", "hello").await, "hello");
+    assert!(!old.exists());
 }

@@ -49,6 +49,10 @@ async fn an_agent_reads_and_writes_as_itself() {
     );
     assert_has!(scene.call("post", json!({ "txt": "a" })).await, "error: ", "schema");
 
+    scene.call("post", json!({ "text": "mine is $token" })).await;
+    let written = scene.owner.written_by(scene.agent, scene.channel).await;
+    assert!(written.iter().any(|post| post.text == "mine is [token]"));
+
     for last in ["say once", "say NO_REPLY"] {
         assert_eq!(
             scene.computer.ask("a", &format!(r#"call buzz reply {{"text":"once"}}; {last}"#)).await,
