@@ -4,6 +4,7 @@
 mod catalog;
 mod containment;
 mod contracts;
+mod fuzz;
 mod interface;
 mod journey;
 mod manual;

@@ -15,7 +15,7 @@ mod sandbox;
 pub use bindings::{
     Access, Availability, Call, Cause, Command, DefinedVariable, Definition, Dialect, EndedTurn,
     Evidence, Exchange, Found, Gateway, Harness, Launch, NpmPackage, Opening, Outcome, Permissions,
-    Plan, Program, Refusal, State, Step, ToolServer, Value,
+    Plan, Program, Refusal, State, Step, ToolServer, Value, pieces,
 };
 pub use component::{Contract, INTERFACE, SIZE_LIMIT, read_component};
 pub use declaration::check_variable;

@@ -15,8 +15,10 @@ use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+pub use self::meter::Meter;
 use self::pass::Seat;
 pub use self::pass::{Fault, Pass, TurnReport};
+pub use self::vet::vet;
 use crate::model::provider::Provider;
 use crate::model::{Context, Digest, Error, Key, ModelId, Name, Result};
 use crate::provider::Account;

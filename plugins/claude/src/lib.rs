@@ -32,7 +32,7 @@ const SWITCHES: [(&str, &str); 9] = [
     ("ENABLE_TOOL_SEARCH", "false"),
 ];
 
-struct Claude;
+pub struct Claude;
 export!(Claude);
 
 impl Contract for Claude {

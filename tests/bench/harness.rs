@@ -1,0 +1,66 @@
+//! The least that an ACP program can do, so that only its host is measured.
+
+use std::io::{Read, Write};
+use std::net::{TcpStream, UdpSocket};
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+
+pub const ARGUMENT: &str = "serve-acp";
+pub const MODEL: &str = "the-model";
+
+/// Seconds, on a clock that all processes share.
+pub fn clock() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
+}
+
+/// Sends the time of each prompt to a loopback `port`, unless that is 0. With a
+/// gateway in its environment, it makes one model request in each turn.
+pub fn serve(port: u16) {
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let send = |mut frame: Value| {
+        frame["jsonrpc"] = "2.0".into();
+        println!("{frame}");
+    };
+    for line in std::io::stdin().lines() {
+        let (arrived, request) = (clock(), serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        let model = json!({ "id": "model", "category": "model", "type": "select", "currentValue": MODEL, "options": [{ "value": MODEL }] });
+        let result = match request["method"].as_str().unwrap_or_default() {
+            _ if request["id"].is_null() => continue,
+            "initialize" => json!({
+                "protocolVersion": 1, "agentInfo": { "name": "bench", "version": "1.0.0" },
+                "agentCapabilities": { "loadSession": true },
+            }),
+            "session/new" => json!({ "sessionId": uuid::Uuid::new_v4(), "configOptions": [model] }),
+            "session/load" => json!({ "configOptions": [model] }),
+            "session/prompt" => {
+                if port != 0 {
+                    socket.send_to(&arrived.to_le_bytes(), ("127.0.0.1", port)).unwrap();
+                }
+                if let Ok(url) = std::env::var("GATEWAY_URL") {
+                    ask_model(url.trim_start_matches("http://"));
+                }
+                let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": "Done." } });
+                let params =
+                    json!({ "sessionId": request["params"]["sessionId"], "update": update });
+                send(json!({ "method": "session/update", "params": params }));
+                json!({ "stopReason": "end_turn" })
+            }
+            _ => json!({}),
+        };
+        send(json!({ "id": request["id"], "result": result }));
+    }
+}
+
+fn ask_model(address: &str) {
+    let body = json!({ "model": MODEL, "stream": true, "messages": [] }).to_string();
+    let token = std::env::var("GATEWAY_TOKEN").unwrap();
+    let request = format!(
+        "POST /v1/chat/completions HTTP/1.0\r\nAuthorization: Bearer {token}\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    stream.write_all(request.as_bytes()).unwrap();
+    stream.read_to_string(&mut response).unwrap();
+    assert!(response.contains("[DONE]"), "{response}");
+}

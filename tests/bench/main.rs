@@ -1,0 +1,57 @@
+//! `cargo bench [-- NAME…]`. `docs/performance.md` has the method and the figures.
+//!
+//! It needs Linux, the harnesses that `tests/real` installs, and for the soak libfaketime.
+//! Buzz's own `buzz-acp` is measured too when the variables of `tests/buzz` are set.
+#![allow(clippy::unwrap_used)]
+
+mod catch_up;
+mod contract;
+mod figures;
+mod gateway;
+mod harness;
+mod idle;
+mod mention;
+mod peer;
+mod ready;
+mod service;
+mod site;
+mod soak;
+#[path = "../support/mod.rs"]
+pub mod support;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+
+type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
+
+const BENCHMARKS: [(&str, Benchmark); 8] = [
+    ("idle", || idle::run().boxed_local()),
+    ("mention", || mention::run().boxed_local()),
+    ("ready", || ready::run().boxed_local()),
+    ("gateway", || gateway::run().boxed_local()),
+    ("contract", || contract::run().boxed_local()),
+    ("service", || service::run().boxed_local()),
+    ("catch-up", || catch_up::run().boxed_local()),
+    ("soak", || soak::run().boxed_local()),
+];
+
+fn main() {
+    let names: Vec<_> = std::env::args().skip(1).filter(|name| name != "--bench").collect();
+    if let [harness::ARGUMENT, port] = names.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        return harness::serve(port.parse().unwrap());
+    }
+    let known = BENCHMARKS.map(|(name, _)| name);
+    if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        eprintln!(
+            "There is no benchmark `{unknown}`. Run `cargo bench -- NAME` with one of {known:?}."
+        );
+        std::process::exit(2);
+    }
+    beehive::service::raise_file_limit();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    for (name, run) in BENCHMARKS {
+        if names.is_empty() || names.iter().any(|wanted| wanted == name) {
+            runtime.block_on(run());
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Start to ready on each real harness, against the same harness with no host.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use beehive::acp::{Connection, Incoming};
+use beehive::contract::{Call, Exchange, Opening, Step};
+use beehive::keeper::{self, Launcher, Mark};
+use beehive::model::selection::Selection;
+use beehive::provider::loopback::Loopback;
+use beehive::run::{self, Recipe};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use secrecy::ExposeSecret;
+
+use crate::figures::{Samples, row};
+use crate::peer;
+use crate::site::{Relay, Site};
+use crate::support::{BEEHIVE, Computer, real};
+
+const WARM_UP: usize = 2;
+const STARTS: usize = 21;
+
+pub async fn run() {
+    compare("claude", "anthropic-messages", "claude-opus-5-5").await;
+    for harness in ["codex", "goose", "pi"] {
+        compare(harness, "openai-responses", "gpt-5.5").await;
+    }
+    if peer::program("buzz-agent").is_some_and(|program| program.exists()) {
+        compare("buzz-agent", "openai-chat", "gpt-5.5").await;
+    }
+}
+
+async fn compare(harness: &str, dialect: &str, model: &str) {
+    let (relay, mut computer) = (Relay::start(Computer::blank(), None).await, Computer::blank());
+    computer.give_real_harnesses();
+    let folders = [real::tools()].into_iter().chain(peer::program(""));
+    computer.env.push(("BEEHIVE_SEARCH_PATH", std::env::join_paths(folders).unwrap()));
+    let site = Site::new(computer, &relay.url(), None).await;
+    let provider = Loopback::start("the-real-key").await.unwrap();
+    site.add_provider(&provider.url(), dialect).await;
+    let runtime =
+        ["runtime", "add", "r", "--provider", "p", "--harness", harness, "--model", model];
+    site.computer.ok(&runtime).await;
+    let agent = site.add_agent("bee", "r").await;
+    site.channel(std::slice::from_ref(&agent)).await;
+
+    let (layout, store) = (site.computer.layout(), site.computer.store());
+    let bare = run::Site::new(layout, store, Launcher::new(BEEHIVE.into()), Mark::random());
+    let bare = bare.await.unwrap();
+    let (mut hosted, mut direct) = (Samples::default(), Samples::default());
+    for round in 0..WARM_UP + STARTS {
+        let began = Instant::now();
+        site.client.start(&agent).await.unwrap();
+        let took = began.elapsed();
+        site.client.stop(&agent).await.unwrap();
+        let (catalog, selection) = (bare.catalog.current(), Selection::new("r".parse().unwrap()));
+        let (run, offer) = catalog.resolve(agent.key, &agent.name, &selection).await.unwrap();
+        let alone = open(&bare, Recipe::of(&bare, agent.key, &run, offer).await.unwrap()).await;
+        if round >= WARM_UP {
+            hosted.add(took);
+            direct.add(alone);
+        }
+    }
+    let (hosted, direct) = (hosted.median(), direct.median());
+    let (more, share) = (hosted - direct, (hosted / direct - 1.0) * 100.0);
+    row(
+        format!("Start to ready, {harness}"),
+        format!("{hosted:.0} ms, directly {direct:.0} ms: {more:+.0} ms, {share:+.1}%"),
+    );
+}
+
+/// The same program, environment and calls, with no keeper or sandbox, and the contract's time left out.
+async fn open(site: &run::Site, recipe: Recipe) -> Duration {
+    let (plan, pass) = (
+        recipe.offer.plan(&recipe.launch).await.unwrap(),
+        site.gateway.admit(recipe.admission.clone().unwrap()),
+    );
+    let (spec, _temporary) = recipe.spec(site, &plan, &plan.command, Some(pass.token())).unwrap();
+    let keeper::Spec { program, args, env, cwd, .. } = spec;
+    let mut command = tokio::process::Command::new(program);
+    command.args(args).current_dir(cwd).process_group(0).env_clear();
+    command.envs(env.iter().map(|(name, value)| (name, value.expose_secret())));
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+
+    let began = Instant::now();
+    let mut child = command.spawn().unwrap();
+    let mut acp = Connection::new(child.stdin.take().unwrap(), child.stdout.take().unwrap(), None);
+    let params = Connection::initialize_params().to_string();
+    let mut step = Step::Call(Call { method: "initialize".into(), params });
+    let (mut so_far, mut in_contract) = (Vec::new(), Duration::ZERO);
+    while let Step::Call(call) = step {
+        acp.call(&call.method, serde_json::from_str(&call.params).unwrap());
+        let answer = loop {
+            if let Incoming::Answer(_, answer) = acp.next().await.unwrap().unwrap() {
+                break answer.map(|result| result.to_string()).map_err(|error| error.to_string());
+            }
+        };
+        so_far.push(Exchange { call, answer });
+        let asked = Instant::now();
+        step = recipe.offer.next_step(&recipe.launch, &Opening::New, &so_far).await.unwrap();
+        in_contract += asked.elapsed();
+    }
+    let took = began.elapsed() - in_contract;
+    killpg(Pid::from_raw(child.id().unwrap() as i32), Signal::SIGKILL).unwrap();
+    child.wait().await.unwrap();
+    took
+}

@@ -1,0 +1,189 @@
+//! The parsers that Beehive wrote itself, each with what must hold for any input.
+
+use std::fmt::{Debug, Display};
+use std::str::FromStr;
+
+use beehive::acp::{ANSWER_LIMIT, Connection, Fold, Incoming};
+use beehive::gateway::{Fault, Meter, vet};
+use beehive::model::assignment::Assignment;
+use beehive::model::definition::Definition;
+use beehive::model::hearing::{Circumstances, Listener};
+use beehive::model::message::{Message, Thread};
+use beehive::model::post::{self, Draft, Purpose};
+use beehive::model::prompt::{Prompt, Role, Said};
+use beehive::model::provider::Dialect;
+use beehive::model::selection::Audience;
+use beehive::model::text::{fenced, line, plain};
+use beehive::model::wire::Binder;
+use beehive::model::{Digest, Error, Key, ModelId, Name, RelayUrl};
+use beehive::provider::Credential;
+use beehive::relay::media;
+use nostr::{Event, EventId, JsonUtil, PublicKey};
+use serde_json::Value;
+use uuid::Uuid;
+
+pub type Target = fn(&[u8]);
+
+pub const ALL: [(&str, Target); 7] = [
+    ("acp", acp),
+    ("definition", definition),
+    ("event", event),
+    ("letter", letter),
+    ("request", request),
+    ("stream", stream),
+    ("text", text),
+];
+
+const SOMEONE: Key = Key(PublicKey::from_byte_array([2; 32]));
+
+/// A harness's output.
+fn acp(data: &[u8]) {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    runtime.block_on(async {
+        let output = std::io::Cursor::new(data.to_vec());
+        let (mut acp, mut fold) =
+            (Connection::new(tokio::io::sink(), output, None), Fold::default());
+        while let Some(incoming) = acp.next().await.unwrap() {
+            match incoming {
+                Incoming::Update { update, .. } => fold.add(&update),
+                Incoming::Permission(permission) => {
+                    fold.begin_tool(permission.tool_call());
+                    let _ = fold.describe(permission.tool_call());
+                    acp.decide(permission, Some(true));
+                }
+                Incoming::Answer(..) => {}
+            }
+            assert_harmless(&fold.activity());
+        }
+        assert!(fold.messages.concat().len() <= ANSWER_LIMIT);
+    });
+}
+
+/// The file of a custom harness.
+fn definition(data: &[u8]) {
+    match Definition::parse(&String::from_utf8_lossy(data)) {
+        Ok(read) => {
+            // What is accepted is stored, and must be readable then.
+            serde_json::from_str::<Definition>(&serde_json::to_string(&read).unwrap()).unwrap();
+            for value in read.env.values() {
+                let pieces = beehive::contract::pieces(value).map(|(piece, _)| piece);
+                assert_eq!(pieces.collect::<String>(), *value);
+            }
+        }
+        Err(error) => assert_harmless(&error.message),
+    }
+}
+
+/// What any member can publish.
+fn event(data: &[u8]) {
+    let Ok(event) = Event::from_json(data) else { return };
+    assert!(Assignment::read(&event, SOMEONE).is_none());
+    let (number, count) = post::part_of(&event);
+    assert!((1..=count).contains(&number), "part {number} of {count}");
+    post::settled_by(&event);
+    let Some(message) = Message::read(&event) else { return };
+    media::attachments(&message).for_each(drop);
+    let (me, names) = (*message.mentions.first().unwrap_or(&SOMEONE), vec!["Bée".into()]);
+    let listener = Listener { me, owner: SOMEONE, names, audience: Audience::Anyone, started: 0 };
+    listener.decision(&message);
+    for authors_owner in [None, Some(SOMEONE)] {
+        listener.meaning(&message, Circumstances { authors_owner, ..Default::default() });
+    }
+}
+
+/// Pages from an owner or a host, one a line.
+fn letter(data: &[u8]) {
+    let mut binder = Binder::default();
+    for page in String::from_utf8_lossy(data).lines() {
+        match binder.add(SOMEONE, true, page) {
+            Ok(Some(letter)) => {
+                let pages = letter.pages(Uuid::nil(), 1000).unwrap();
+                let mut anew = Binder::default();
+                let read = pages.iter().filter_map(|page| anew.add(SOMEONE, true, page).unwrap());
+                assert_eq!(read.count(), 1);
+            }
+            Ok(None) => {}
+            Err(error) => assert_harmless(&error.message),
+        }
+    }
+}
+
+/// A harness's request to the gateway, against what a plain JSON parser makes of it.
+fn request(data: &[u8]) {
+    for dialect in Dialect::ALL {
+        let Ok(vetted) = vet(data, dialect, &"m".parse().unwrap()) else { continue };
+        let Ok(Value::Object(mut sent)) = serde_json::from_slice(data) else { continue };
+        assert_eq!(sent["model"], "m");
+        if let Some(rewritten) = vetted.asking_usage {
+            let rewritten: Value = serde_json::from_str(&rewritten).unwrap();
+            assert_eq!(rewritten["stream_options"]["include_usage"], true);
+            sent.insert("stream_options".into(), rewritten["stream_options"].clone());
+            assert_eq!(Value::Object(sent), rewritten);
+        }
+    }
+}
+
+/// A provider's answer, streamed or whole.
+fn stream(data: &[u8]) {
+    const KEY: &str = "sk-the-real-key";
+    for dialect in Dialect::ALL {
+        let [mut at_once, mut by_line, mut whole] =
+            [(); 3].map(|()| Meter::new(dialect, Credential::key(KEY.into()), 100, true));
+        let lines = data.split_inclusive(|byte| *byte == b'\n');
+        let shown: Vec<_> = lines.flat_map(|line| by_line.lines(line)).collect();
+        assert_eq!((at_once.lines(data), at_once.used()), (shown, by_line.used()));
+        whole.whole(data.to_vec());
+        for meter in [at_once, whole] {
+            // The database counts in 63 bits, and adds to what it has.
+            assert!(meter.used().total() < 1 << 48);
+            if let Some(Fault::Provider { message, .. }) = &meter.fault {
+                assert!(!message.contains(KEY), "{message}");
+                assert_harmless(message);
+            }
+        }
+    }
+}
+
+/// What people type and agents write.
+fn text(data: &[u8]) {
+    let text = &*String::from_utf8_lossy(data);
+    reads_back::<Name>(text);
+    reads_back::<Key>(text);
+    reads_back::<ModelId>(text);
+    reads_back::<RelayUrl>(text);
+    reads_back::<Digest>(text);
+    assert!(line(text, 20).chars().count() <= 20);
+    assert_harmless(&line(text, 20));
+    let block = fenced(text);
+    assert_eq!(block.matches(block.lines().next().unwrap()).count(), 2);
+
+    let (name, notes) = (text.to_owned(), vec![]);
+    let asks = [Said { author: SOMEONE, name, role: Role::Member, text: text.into(), notes }];
+    let prompt = Prompt { agent: "a", channel: None, is_first: false, history: &[], asks: &asks };
+    let lines = prompt.text();
+    let lines = lines.split(['\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}']);
+    assert_eq!(lines.filter(|line| !line.is_empty() && !line.starts_with('>')).count(), 2);
+
+    let thread = Thread { channel: Uuid::nil(), root: EventId::all_zeros() };
+    let long = text.repeat(if text.starts_with('*') { 60_000 / text.len() } else { 1 });
+    let parts = Draft::new(thread, Purpose::Answer, long.clone()).split();
+    assert_eq!(parts.iter().map(|part| &*part.text).collect::<String>(), long);
+    assert!(
+        parts.iter().all(|part| Value::from(&*part.text).to_string().len() <= post::PART_LIMIT + 2)
+    );
+}
+
+fn reads_back<T: FromStr<Err = Error> + Display + Debug + PartialEq>(text: &str) {
+    match text.parse::<T>() {
+        Ok(value) => {
+            assert_harmless(&value.to_string());
+            assert_eq!(value.to_string().parse(), Ok(value));
+        }
+        Err(error) => assert_harmless(&error.message),
+    }
+}
+
+#[track_caller]
+fn assert_harmless(text: &str) {
+    assert_eq!(plain(text), text);
+}
