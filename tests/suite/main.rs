@@ -7,6 +7,7 @@ mod contracts;
 mod fuzz;
 mod interface;
 mod journey;
+mod limits;
 mod manual;
 mod mentions;
 mod plugins;
