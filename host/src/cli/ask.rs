@@ -30,25 +30,13 @@ impl Args {
         Dialogue::check(&self.text)?;
         let client = Client::open(layout)?;
         let agent = client.find_agent(&self.name).await?;
-        let mut dialogue = client.dialogue(&agent, self.channel.as_deref()).await?;
-        if agent.host.is_local
-            && client.store.slot(agent.key)?.is_some_and(|slot| slot.run.is_none())
-        {
-            if client.store.cursor(agent.key)?.is_none() {
-                let message = format!(
-                    "{} has never been started, and hears nothing from before that",
-                    agent.name
-                );
-                return Err(Error::refused(
-                    message,
-                    format!("run `beehive agent start {}`", agent.name),
-                ));
-            }
+        if client.will_wait(&agent).await? {
             terminal.note(format!(
                 "{0} is stopped, so it answers only after `beehive agent start {0}`.",
                 agent.name
             ));
         }
+        let mut dialogue = client.dialogue(&agent, self.channel.as_deref()).await?;
         dialogue.say(&self.text).await?;
         let mut keyboard = Keyboard::default();
         let answered = tokio::time::timeout(

@@ -93,14 +93,7 @@ impl Command {
             }
             Self::Attest { attestation } => {
                 client.attest(&attestation)?;
-                // A service that the relay shuts out has nothing in flight to lose.
-                let status = Client::service_status(&client.layout).await?;
-                if status
-                    .is_some_and(|status| status.connection != crate::relay::LinkState::Connected)
-                {
-                    Client::stop_service(&client.layout).await?;
-                    client.ensure_service().await?;
-                }
+                client.restart_service_if_shut_out().await?;
                 terminal.show(&json!({ "attested": true }), || "The host now shows the owner's attestation. Next: run `beehive service start`.".into())
             }
         }

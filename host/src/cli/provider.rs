@@ -164,6 +164,9 @@ fn show(saved: &Saved, done: &str, terminal: &Terminal) -> Result<()> {
     if let Some(why) = &saved.unchecked {
         terminal.note(format!("The credential is stored, but unchecked: {why}"));
     }
+    if let Some(warning) = &saved.warning {
+        terminal.note(format!("warning: {warning}"));
+    }
     let Provider { name, kind, .. } = &saved.provider;
     let url = saved.provider.route("");
     terminal.show(saved, || {
@@ -206,10 +209,8 @@ async fn sign_in(provider: &Provider, no_browser: bool, terminal: &Terminal) -> 
         "Sign in at this address:\n\n{}\n\nIf the browser is on another computer, it ends at a page that does not load. Paste that page's address here.",
         sign_in.url
     ));
-    // Over SSH, a browser that opened here would be on a screen that nobody sees.
-    if !no_browser && terminal.is_interactive() && std::env::var_os("SSH_CONNECTION").is_none() {
-        // The address is printed either way.
-        let _ = open::that_detached(sign_in.url.as_str());
+    if !no_browser && terminal.is_interactive() {
+        sign_in.open_browser();
     }
     let pasted = async {
         let mut keyboard = Keyboard::default();
@@ -229,9 +230,5 @@ async fn sign_in(provider: &Provider, no_browser: bool, terminal: &Terminal) -> 
         code = sign_in.redirected() => code?,
         code = pasted => code?,
     };
-    let credential = sign_in.finish(code).await?;
-    if !credential.is_renewable() {
-        terminal.note("warning: the workspace gave no refresh token, so this sign-in ends with its first token. Ask its administrator to allow `offline_access`, or use a service principal.");
-    }
-    Ok(credential)
+    sign_in.finish(code).await
 }

@@ -80,13 +80,7 @@ impl Command {
                         format!("Removed {}.", path.display())
                     })
                 } else {
-                    // A detached service holds the lock that the manager's needs.
-                    let was_running = Client::stop_service(&client.layout).await?;
-                    let installed = client.install_service(scope).await;
-                    if was_running && installed.is_err() {
-                        client.ensure_service().await?;
-                    }
-                    let installed = installed?;
+                    let installed = client.install_service(scope).await?;
                     terminal.show(&installed, || {
                         format!(
                             "Installed and started {}.\n{}",

@@ -14,7 +14,7 @@ use crate::client::agents::Agent;
 use crate::client::identity::Published;
 use crate::client::steering::Changes;
 use crate::model::command::Card;
-use crate::model::status::{Detail, State};
+use crate::model::status::Detail;
 use crate::model::text::list;
 use crate::model::{Error, Result};
 use crate::store::Layout;
@@ -48,23 +48,7 @@ impl Command {
                     client.restart(&agent).await
                 };
                 progress.finish_and_clear();
-                let detail = started?;
-                match detail
-                    .summary
-                    .reason
-                    .clone()
-                    .filter(|_| detail.summary.state == State::Offline)
-                {
-                    Some(reason) => Err(reason.within(format_args!(
-                        "{} is started and keeps trying, but is offline",
-                        agent.name
-                    ))),
-                    None => report(
-                        &agent,
-                        &detail,
-                        &format!("Next: run `beehive ask {} TEXT`.", agent.name),
-                    ),
-                }
+                report(&agent, &started?, &format!("Next: run `beehive ask {} TEXT`.", agent.name))
             }
             Self::Stop(which) => {
                 let agent = which.find(client).await?;
