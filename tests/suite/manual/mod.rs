@@ -1,7 +1,9 @@
 //! The manual and the shell's helpers, against the commands that exist.
 
+mod pages;
 mod reference;
 mod shells;
+mod troubleshooting;
 
 use beehive::cli::Cli;
 use clap::{Command, CommandFactory};
