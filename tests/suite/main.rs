@@ -15,6 +15,7 @@ mod providers;
 mod relay;
 mod service;
 mod steering;
+mod stored;
 #[path = "../support/mod.rs"]
 pub mod support;
 mod workspace;

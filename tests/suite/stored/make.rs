@@ -1,0 +1,161 @@
+//! Uses a host and an owner's computer until they hold a record of each kind.
+
+use std::path::Path;
+
+use beehive::model::message::Message;
+use beehive::model::plugin::Plugin;
+use beehive::model::post::{Draft, Purpose};
+use beehive::model::queue::{Change, Mention, Post, Stage};
+use beehive::model::slot::Effect;
+use beehive::model::{Key, Settings};
+use beehive::provider::loopback::{Answer, Loopback};
+use nostr::Keys;
+use serde_json::json;
+
+use super::{KEY, PASSPHRASE, PROVIDER, RELAY, WORKSPACE, files, give_harness, words};
+use crate::contracts::forge::Forge;
+use crate::support::{Computer, repository};
+
+pub async fn fixture(provider: &Loopback) {
+    let (host, desk) = (super::host(), super::desk());
+    host.init(&["--name", "north"]).await;
+    let settings = Settings { relay: RELAY.parse().unwrap(), ..host.store().settings().unwrap() };
+    host.store().save_settings(&settings).unwrap();
+    catalog(&host).await;
+    let scout = agents(&host).await;
+    desk.login(&host.client().owner_keys().await.unwrap(), RELAY).await;
+    desk.ok(&["agent", "describe", "scout", "--about", "Finds things"]).await;
+    let last = conversations(&host, scout, provider).await;
+    let secret = host.json(&words("export-key --agent scout")).await;
+    host.ok(&["service", "stop"]).await;
+    leave_unsent(&host, &Keys::parse(secret["nsec"].as_str().unwrap()).unwrap(), &last);
+    std::fs::remove_file(host.home_file(scout, "harness")).unwrap();
+
+    let _ = std::fs::remove_dir_all(super::fixture(""));
+    save(&host, &super::fixture("host"));
+    save(&desk, &super::fixture("desk"));
+    let backup = super::fixture("host.backup");
+    host.run(&["backup", backup.to_str().unwrap()], PASSPHRASE).await.ok();
+}
+
+async fn catalog(host: &Computer) {
+    let definition = json!({
+        "id": "scripted", "label": "Scripted", "contract": "acp", "profile": "system-prompt",
+        "executable": "/bin/sh", "args": ["-c", "exec ./harness"], "dialects": ["openai-chat"],
+        "env": {
+            "FAKE_URL": "{{gateway_url}}", "FAKE_TOKEN": "{{gateway_token}}",
+            "FAKE_REPORT": "{{model}}", "FAKE_REQUEST": "{{model}}",
+        },
+    });
+    host.write("definition.json", definition.to_string());
+    host.write("forged.wasm", Forge::default().component());
+    for line in [
+        &format!("provider add local --kind openai-compatible --url {PROVIDER}"),
+        &format!("provider add work --kind openai --url {PROVIDER} --dialect openai-responses"),
+        &format!("provider add lake --kind databricks --url {PROVIDER} --client-id robot"),
+        "harness add definition.json",
+        "plugin install forged.wasm --yes",
+        "runtime add plain --harness scripted --provider local --model the-model",
+        "runtime add deep --harness codex --provider work --model gpt-5.5 --effort high",
+        "runtime add old --harness claude --model claude-sonnet-5-5",
+        "runtime retire old",
+        &format!("workspace add project {WORKSPACE} --read /usr/share"),
+        "tool add notes --env NOTES_TOKEN -- /bin/cat -u",
+        "driver add --acp /bin/true --cli /bin/false",
+        "limit set workers 3",
+    ] {
+        host.run(&words(line), KEY).await.ok();
+    }
+    let from_elsewhere = |plugin: &mut Plugin| {
+        plugin.source = "https://plugins.example/forged.wasm".into();
+        Ok(())
+    };
+    host.store().update(&"forged".parse().unwrap(), from_elsewhere).unwrap();
+}
+
+/// `scout` runs, with another configuration selected for its next run. `spare` failed to start.
+async fn agents(host: &Computer) -> Key {
+    host.ok(&["service", "start"]).await;
+    for text in ["Be brief.", "Be brief and kind."] {
+        host.ok(&["profile", "publish", "manners", &host.write("profile.md", text)]).await;
+    }
+    let add = "agent add scout --runtime plain --workspace project --use-profile manners@2 --permissions allow";
+    let scout = host.json(&words(add)).await["key"].as_str().unwrap().parse().unwrap();
+    give_harness(host, "scout");
+    let spare = Keys::generate();
+    host.run(&["agent", "register"], &spare.secret_key().to_secret_hex()).await.ok();
+    let spare = Key::of(&spare);
+    for line in [
+        "channel create general",
+        "channel create hidden --private",
+        "channel add general scout",
+        "agent start scout",
+        "config create scout careful",
+        "agent save scout --permissions deny --daily-tokens 5k --reach all --tools notes",
+        &format!("agent save scout --respond-to {spare}"),
+        &format!("agent add spare --runtime deep --key {spare} --respond-to anyone"),
+    ] {
+        host.ok(&words(line)).await;
+    }
+    host.fails(&words("agent start spare")).await;
+    scout
+}
+
+/// Returns the second of two mentions that still wait.
+async fn conversations(host: &Computer, scout: Key, provider: &Loopback) -> Message {
+    let (owner, channels) = (host.owner().await, host.client().channels().await.unwrap());
+    let general = channels.iter().find(|one| one.channel.name == "general").unwrap().channel.id;
+    owner.post(general, "!rotate", &[scout]).await;
+    host.stranger().post(general, "say a secret", &[scout]).await;
+    owner.post(general, "say NO_REPLY", &[scout]).await;
+    for text in ["model", "session"] {
+        owner.answer(&owner.post(general, text, &[scout]).await).await;
+    }
+    host.until("scout", |detail| detail.summary.waiting == 0).await;
+    provider.once(Answer::Fail { status: 429, retry_after: Some(3600) });
+    let mut last = None;
+    for text in ["model; say at last", "say too late"] {
+        let mention = last.insert(owner.post(general, text, &[scout]).await);
+        owner.notice(mention.thread(), "hold").await;
+    }
+    last.unwrap()
+}
+
+/// A reply and a receipt, as a crash leaves them: stored, and not yet on the relay.
+fn leave_unsent(host: &Computer, keys: &Keys, mention: &Message) {
+    let (store, agent) = (host.store(), Key::of(keys));
+    let draft = Draft::new(mention.thread(), Purpose::Answer, "Signed before the stop.");
+    let draft = Draft { settles: vec![mention.id], ..draft };
+    let event = draft.builder().sign_with_keys(keys).unwrap();
+    let waiting = store.queue(agent).unwrap().0.pop().unwrap();
+    let changes = [
+        Change::Mention(Mention { stage: Stage::Posting, ..waiting }),
+        Change::Post(Post { number: 100, draft, event }),
+    ];
+    store.commit_queue(agent, None, &changes).unwrap();
+    let receipt = store.intents(1).unwrap().remove(0).receipt.unwrap();
+    let owner = store.settings().unwrap().owner;
+    store.commit_step(None, &[Effect::Receipt(receipt, None)], |_| Some(owner)).unwrap();
+}
+
+/// Without what means nothing on another computer.
+fn save(computer: &Computer, to: &Path) {
+    let layout = computer.layout();
+    for database in [layout.database(), layout.relay_database()].iter().filter(|it| it.exists()) {
+        let database = rusqlite::Connection::open(database).unwrap();
+        database.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+    }
+    let passing = [layout.cache(), layout.run(), layout.temporary(), layout.service_log()];
+    let local = [layout.root().parent().unwrap(), repository()].map(|path| path.to_str().unwrap());
+    for file in files(layout.root()) {
+        let from = layout.root().join(&file);
+        let is_lock =
+            ["db-wal", "db-shm", "lock"].iter().any(|it| file.extension() == Some(it.as_ref()));
+        if !is_lock && !passing.iter().any(|path| from.starts_with(path)) {
+            let bytes = std::fs::read(from).unwrap();
+            let text = String::from_utf8_lossy(&bytes);
+            assert!(!local.iter().any(|path| text.contains(path)), "{file:?} has a local path");
+            beehive::store::files::write_private(&to.join(file), &bytes).unwrap();
+        }
+    }
+}
