@@ -80,6 +80,10 @@ impl Client {
             sources.push((digest.to_string(), plugin_file(&self.layout, &digest)));
         }
         drop(copy);
+        let sizes = sources.iter().filter_map(|(_, path)| Some(path.metadata().ok()?.len()));
+        if sizes.sum::<u64>() > SIZE_LIMIT {
+            return Err(too_large(self.layout.root()));
+        }
         let mut archive = Archive::new();
         for (name, path) in sources {
             archive.insert(name, read(&path)?.into());
@@ -92,7 +96,8 @@ impl Client {
                 secret.expose_secret().as_bytes().to_vec().into(),
             );
         }
-        let sealed = envelope::seal(pack(&archive).context("cannot pack the backup")?, passphrase)?;
+        let packed = pack(archive).context("cannot pack the backup")?;
+        let sealed = envelope::seal(packed, passphrase)?;
         if sealed.len() as u64 > SIZE_LIMIT {
             return Err(too_large(file));
         }
@@ -232,7 +237,7 @@ fn too_large(file: &Path) -> Error {
     Error::invalid(message, "run `beehive service stop`, and copy the state folder instead")
 }
 
-fn pack(archive: &Archive) -> std::io::Result<Zeroizing<Vec<u8>>> {
+fn pack(archive: Archive) -> std::io::Result<Zeroizing<Vec<u8>>> {
     let mut packed = tar::Builder::new(Vec::new());
     for (name, bytes) in archive {
         let mut header = tar::Header::new_gnu();
