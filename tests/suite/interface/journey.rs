@@ -107,7 +107,8 @@ async fn the_owner_steers_an_agent_and_a_stopped_service_stays_stopped() {
     pty.at("bundled with Beehive", "1x").await;
 
     pty.at("Stop the service?", "y\r").await;
-    pty.at("○ service stopped", "2l").await;
+    pty.at("○ service stopped", "2").await;
+    pty.at("start it on This host", "l").await;
     pty.at("The service is stopped.", "3").await;
     pty.at("restart scout", "q").await;
     assert!(pty.ends().await.success());
