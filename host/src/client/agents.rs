@@ -15,7 +15,7 @@ use crate::model::status::{Detail, Heard, Listing, LogLine, Query, State, Summar
 use crate::model::text::{is_secret_key, quoted};
 use crate::model::{Digest, Error, Key, Name, Result};
 
-/// How long an agent of this computer waits for the relay to say whether it has moved.
+/// How long the relay or a host is waited for, where a command can do without the answer.
 pub(super) const GLANCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

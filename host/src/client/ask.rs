@@ -7,10 +7,12 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::Client;
-use super::agents::Agent;
+use super::agents::{Agent, GLANCE};
 use super::approval::decide;
 use crate::model::message::{self, Message, Thread, kind, tag};
 use crate::model::post::{PART_LIMIT, Purpose, part_of, settled_by};
+use crate::model::slot::Slot;
+use crate::model::status::State;
 use crate::model::text::{prefix_escaped_within, quoted};
 use crate::model::{Error, Key, Result, Seconds};
 use crate::relay::{Heard, Link, Subscription, channels};
@@ -53,9 +55,19 @@ impl Client {
     /// Whether the agent is known to be stopped, so that a message waits. It fails for
     /// one that has never been started, which would never hear the message.
     pub async fn will_wait(&self, agent: &Agent) -> Result<bool> {
-        let slot = self.store.slot(agent.key)?.filter(|_| agent.host.is_local);
-        let is_stopped = slot.is_some_and(|slot| slot.run.is_none());
-        if is_stopped && self.store.cursor(agent.key)?.is_none() {
+        let (is_stopped, hears_since) = if agent.host.is_local {
+            // From the store, since asking would start the service.
+            let rests = |slot: Slot| slot.is_holder() && slot.run.is_none() && slot.task.is_none();
+            let cursor = self.store.cursor(agent.key)?;
+            (self.store.slot(agent.key)?.is_some_and(rests), cursor.map(|cursor| cursor.since))
+        } else {
+            // A message needs only the relay, so a silent host does not hold it up.
+            let Ok(Ok(detail)) = tokio::time::timeout(GLANCE, self.detail(agent)).await else {
+                return Ok(false);
+            };
+            (detail.summary.state == State::Stopped, detail.hears_since)
+        };
+        if is_stopped && hears_since.is_none() {
             let name = &agent.name;
             return Err(Error::refused(
                 format!("{name} has never been started, and hears nothing from before that"),

@@ -131,6 +131,9 @@ async fn an_owner_sets_up_a_console_and_sends_a_lost_command_again() {
     pty.paste(&keys.secret_key().to_bech32().unwrap());
     pty.press(ENTER);
     pty.at("Signed in. Press 2", "2").await;
+    pty.at("scout on north", "c").await;
+    pty.at("Chat with scout", "hello\r").await;
+    pty.at("has never been started", ESC).await;
     pty.sees("scout on north").await;
 
     // What a command leaves that ends between recording a Start and sending it.
