@@ -5,6 +5,7 @@ use std::time::Duration;
 use reqwest::{Client, Response, redirect};
 use serde_json::Value;
 
+use crate::model::json::{VALUE_LIMIT, is_crowded};
 use crate::model::provider::Provider;
 use crate::model::{Context, Result, text};
 
@@ -39,6 +40,9 @@ pub async fn read(mut response: Response, limit: usize) -> Result<Vec<u8>, Strin
             return Err(format!("sent an answer of over {limit} bytes"));
         }
         body.extend(chunk);
+    }
+    if is_crowded(&body) {
+        return Err(format!("sent an answer of over {VALUE_LIMIT} values"));
     }
     Ok(body)
 }
