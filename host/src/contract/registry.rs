@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
@@ -102,11 +103,10 @@ impl Registry {
 
     /// Every plugin: its name, its record if it was installed, and its contract or why it has none.
     pub async fn plugins(&self) -> Vec<(&str, Option<&Plugin>, Result<Arc<Contract>>)> {
-        let mut plugins = Vec::new();
-        for slot in self.plugins.iter() {
-            plugins.push((slot.name(), slot.installed(), slot.contract(&self.layout).await));
-        }
-        plugins
+        let load = self.plugins.iter().map(|slot| async move {
+            (slot.name(), slot.installed(), slot.contract(&self.layout).await)
+        });
+        join_all(load).await
     }
 
     async fn find(&self, id: &Name) -> Result<Option<Offer>> {

@@ -107,7 +107,10 @@ impl Store {
         changes: &[Change<Event>],
     ) -> Result<()> {
         let key = agent.to_string();
-        self.write(|db| {
+        // A verdict of the relay's that is lost is asked for again, with the same signed event.
+        let is_verdict =
+            |change: &Change<_>| matches!(change, Change::Settled(..) | Change::Unpost(_));
+        let commit = |db: &rusqlite::Connection| {
             heard.map(|request| insert(db, agent, request, None)).transpose()?;
             for change in changes {
                 match change {
@@ -121,15 +124,22 @@ impl Store {
                     }
                     Change::Post(post) => {
                         note_said(db, agent, post.event.id)?;
-                        run(db, "REPLACE INTO posts VALUES (?, ?, ?)", (&key, post.number as i64, encode(post)?))?
+                        run(
+                            db,
+                            "REPLACE INTO posts VALUES (?, ?, ?)",
+                            (&key, post.number as i64, encode(post)?),
+                        )?
                     }
-                    Change::Unpost(number) => {
-                        run(db, "DELETE FROM posts WHERE agent = ? AND number = ?", (&key, *number as i64))?
-                    }
+                    Change::Unpost(number) => run(
+                        db,
+                        "DELETE FROM posts WHERE agent = ? AND number = ?",
+                        (&key, *number as i64),
+                    )?,
                 };
             }
             Ok(())
-        })
+        };
+        if changes.iter().all(is_verdict) { self.write_lazily(commit) } else { self.write(commit) }
     }
 
     pub fn request(&self, agent: Key, id: EventId) -> Result<Option<Request>> {
