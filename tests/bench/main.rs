@@ -25,13 +25,13 @@ use futures_util::future::LocalBoxFuture;
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
 const BENCHMARKS: [(&str, Benchmark); 8] = [
-    ("idle", || idle::run().boxed_local()),
     ("mention", || mention::run().boxed_local()),
     ("ready", || ready::run().boxed_local()),
     ("gateway", || gateway::run().boxed_local()),
     ("contract", || contract::run().boxed_local()),
     ("service", || service::run().boxed_local()),
     ("catch-up", || catch_up::run().boxed_local()),
+    ("idle", || idle::run().boxed_local()),
     ("soak", || soak::run().boxed_local()),
 ];
 

@@ -19,7 +19,7 @@ use crate::site::{Relay, Site};
 use crate::support::{BEEHIVE, Computer, real};
 
 const WARM_UP: usize = 2;
-const STARTS: usize = 21;
+const STARTS: usize = 15;
 
 pub async fn run() {
     compare("claude", "anthropic-messages", "claude-opus-5-5").await;

@@ -6,7 +6,6 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use beehive::client::agents::Agent;
 use beehive::model::message::{self, Message, Thread};
@@ -67,7 +66,7 @@ async fn soak(calendar: &Path) {
         computer.env.extend(faketime(calendar));
         computer
     };
-    let (cable, began) = (Proxy::plain().await, Instant::now());
+    let cable = Proxy::plain().await;
     let relay = Relay::start(computer(), Some(&cable.url)).await;
     cable.plug(relay.address);
     let site = Site::new(computer(), &cable.url.parse().unwrap(), None).await;
@@ -112,7 +111,6 @@ async fn soak(calendar: &Path) {
             row(format!("Soak, day {day}, {turns} turns"), figure);
         }
     }
-    row("Soak, real time", format!("{} s", began.elapsed().as_secs()));
 }
 
 async fn talk(site: &Site, channel: Uuid, agent: &Agent) {

@@ -7,15 +7,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nostr::{Event, Filter, Kind};
+use nostr::{Event, EventId, Filter, Kind};
 use tokio::sync::{Notify, mpsc};
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use super::people::People;
-use super::{Chat, card};
+use super::{Chat, card, on_the_beat};
 use crate::model::assignment::Cursor;
+use crate::model::command::Card;
 use crate::model::limits::Limit;
 use crate::model::message::{self, kind};
 use crate::model::{Error, ErrorKind, Key, Result, Seconds};
@@ -24,6 +25,8 @@ use crate::relay::{Heard, Link};
 use crate::store::now;
 
 const RETRY: Duration = Duration::from_secs(5);
+/// Rounds in a row that may leave channels' names and people's profiles unread.
+const BRIEF_ROUNDS: u32 = 4;
 
 pub enum Sound {
     Channels(Vec<Channel>),
@@ -49,57 +52,82 @@ pub struct Ears {
     pub again: Arc<Notify>,
 }
 
+/// What one round leaves to the next.
+#[derive(Default)]
+struct Known {
+    joined: Vec<Channel>,
+    followed: HashMap<Uuid, AbortOnDropHandle<()>>,
+    /// The member lists and the card that `joined` and the profiles were read under.
+    basis: (Vec<EventId>, Option<Card>),
+    rounds_left: u32,
+}
+
 impl Ears {
     pub async fn listen(self, mut cursor: Cursor) {
         let _memberships = self.follow(channels::changes(self.chat.agent), false);
-        let (mut followed, mut is_first) = (HashMap::new(), true);
+        let (mut known, mut is_first) = (Known::default(), true);
         self.again.notified().await;
         loop {
-            let pause = match self.round(cursor, is_first, &mut followed).await {
+            // Boxed, so that an idle agent does not hold a round's memory.
+            let pause = match Box::pin(self.round(cursor, is_first, &mut known)).await {
                 Ok(next) => {
                     (cursor, is_first) = (next, false);
-                    self.chat
-                        .site
-                        .limits()
-                        .time(Limit::Recheck)
-                        .mul_f64(rand::random_range(0.8..1.0))
+                    let recheck = self.chat.site.limits().time(Limit::Recheck);
+                    recheck.mul_f64(rand::random_range(0.8..1.0))
                 }
                 Err(error) => {
                     let _ = self.sounds.send(Sound::Deaf(error)).await;
                     RETRY
                 }
             };
-            let _ = timeout(pause, self.again.notified()).await;
+            if timeout_at(on_the_beat(pause), self.again.notified()).await.is_ok() {
+                known.rounds_left = 0;
+            }
         }
     }
 
-    async fn round(
-        &self,
-        cursor: Cursor,
-        is_first: bool,
-        followed: &mut HashMap<Uuid, AbortOnDropHandle<()>>,
-    ) -> Result<Cursor> {
-        let (began, agent) = (now(), self.chat.agent);
-        let joined = channels::of(&self.link, agent).await?;
-        if let Some(slot) = self.chat.site.store.slot(agent)?
-            && let Err(error) =
-                card::publish(&self.chat.site.store, &self.link, &slot, Some(&joined)).await
-            && is_first
+    /// Learns the agent's channels, and the rest only when there is cause or it is time.
+    async fn look_around(&self, is_first: bool, known: &mut Known) -> Result<()> {
+        let (store, agent) = (&self.chat.site.store, self.chat.agent);
+        let (rosters, slot) = (channels::rosters(&self.link, agent).await?, store.slot(agent)?);
+        let basis = (
+            rosters.values().map(|roster| roster.id).collect(),
+            slot.as_ref().map(|slot| slot.card.clone()),
+        );
+        if known.rounds_left > 0 && known.basis == basis {
+            known.rounds_left -= 1;
+            return Ok(());
+        }
+        let (joined, mut rounds_left) =
+            (channels::described(&self.link, &rosters).await?, BRIEF_ROUNDS);
+        if let Some(slot) = slot
+            && let Err(error) = card::publish(store, &self.link, &slot, Some(&joined)).await
         {
-            self.chat.log(format!("cannot publish the agent's profile: {error}"));
+            rounds_left = 0;
+            if is_first {
+                self.chat.log(format!("cannot publish the agent's profile: {error}"));
+            }
         }
         // The owner can rename the agent at any time.
         let closest = [agent, self.chat.site.settings.owner];
         closest.iter().for_each(|key| self.people.forget(*key));
         self.people.meet(&self.link, closest).await?;
         let _ = self.sounds.send(Sound::Channels(joined.clone())).await;
+        (known.joined, known.basis, known.rounds_left) = (joined, basis, rounds_left);
+        Ok(())
+    }
+
+    async fn round(&self, cursor: Cursor, is_first: bool, known: &mut Known) -> Result<Cursor> {
+        let (began, agent) = (now(), self.chat.agent);
+        self.look_around(is_first, known).await?;
+        let Known { joined, followed, .. } = known;
         followed.retain(|id, task| {
             !task.is_finished() && joined.iter().any(|channel| channel.id == *id)
         });
         let from = cursor.window(began);
         // An answer can bear an earlier time than the mention that it settles.
         let since = if is_first { from.saturating_sub(Cursor::DRIFT) } else { from };
-        for channel in &joined {
+        for channel in joined {
             followed
                 .entry(channel.id)
                 .or_insert_with(|| self.follow(message::in_channel(channel.id), true));

@@ -7,6 +7,7 @@ use std::time::Duration;
 use nostr::{EventBuilder, EventId};
 use tokio::time::Instant;
 
+use super::on_the_beat;
 use crate::model::message::{self, Thread};
 use crate::relay::Link;
 
@@ -47,7 +48,7 @@ impl Feedback {
         if can_answer != self.next_presence.is_some() || (can_answer && is_due(self.next_presence))
         {
             self.offer(message::presence(can_answer));
-            self.next_presence = can_answer.then(|| now + PRESENCE);
+            self.next_presence = can_answer.then(|| on_the_beat(PRESENCE));
         }
         if typing_in.is_empty() {
             self.next_typing = None;

@@ -13,10 +13,11 @@ mod sending;
 mod tools;
 mod turn;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::desk::Desk;
@@ -121,5 +122,17 @@ impl Chat {
 
     fn log(&self, text: impl AsRef<str>) {
         self.site.log(self.agent, text);
+    }
+}
+
+/// The end of `pause`, or for a long one the process's last beat before that. Waking
+/// costs more than what an idle agent does then, so agents wake together.
+fn on_the_beat(pause: Duration) -> Instant {
+    const BEAT: u64 = 2;
+    static FIRST: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let end = (FIRST.elapsed() + pause).as_secs();
+    match pause.as_secs() > 10 * BEAT {
+        true => *FIRST + Duration::from_secs(end - end % BEAT),
+        false => Instant::now() + pause,
     }
 }

@@ -36,7 +36,7 @@ impl People {
         let owner = link.attestation().map(|attestation| attestation.owner);
         let is_stale = |key: &Key| {
             self.known().get(key).is_none_or(|(at, person)| {
-                // Nothing but a name is taken from the owner's profile, so no mention waits for it: each round forgets it.
+                // Nothing but a name is taken from the owner's profile, so no mention waits for it: rounds refresh it.
                 let is_kept = Some(*key) == owner && *at > 0;
                 !is_kept && at + if person.name.is_some() { FRESH } else { FRESH_UNNAMED } < now()
             })

@@ -10,6 +10,10 @@ use crate::store::{Store, now};
 
 impl Driver {
     pub(super) fn show(&self) {
+        // A stopping service empties its drivers, but the slots stay.
+        if self.control.closing.is_cancelled() {
+            return;
+        }
         self.control.board.set(self.agent, self.slot.as_ref().map(|slot| self.summary(slot)));
     }
 

@@ -12,6 +12,7 @@ mod mark;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod os;
+mod tail;
 mod tree;
 mod wire;
 
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 pub use confinement::{Confinement, confinement, exposes};
 pub use launcher::{Keeper, Launcher, Output, Pipes};
 pub use mark::{Mark, sweep};
+pub use tail::Tail;
 pub use tree::main;
 
 /// What a keeper runs.

@@ -39,8 +39,17 @@ pub fn bare(name: &str) -> &str {
 
 /// The channels that `member` is in and the link's key can see, by name, without archived ones.
 pub async fn of(link: &Link, member: Key) -> Result<Vec<Channel>> {
-    let rosters =
-        by_channel(link.query_all(records(kind::CHANNEL_MEMBERS).pubkey(member.0)).await?);
+    described(link, &rosters(link, member).await?).await
+}
+
+/// The member list of each channel.
+pub type Rosters = BTreeMap<Uuid, Event>;
+
+pub async fn rosters(link: &Link, member: Key) -> Result<Rosters> {
+    Ok(by_channel(link.query_all(records(kind::CHANNEL_MEMBERS).pubkey(member.0)).await?))
+}
+
+pub async fn described(link: &Link, rosters: &Rosters) -> Result<Vec<Channel>> {
     let ids: Vec<_> = rosters.keys().collect();
     let mut found = Vec::new();
     for ids in ids.chunks(Link::PAGE) {

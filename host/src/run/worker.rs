@@ -1,16 +1,13 @@
 //! One harness process, and the gate that its sessions pass before any prompt.
 
 use std::any::Any;
-use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
-use tokio::io::AsyncReadExt;
-use tokio::process::ChildStderr;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
@@ -20,13 +17,10 @@ use super::{Recipe, Site, folders};
 use crate::acp::{self, Connection, Incoming, Tap};
 use crate::contract::{Access, Call, Evidence, Exchange, Launch, Opening, Step};
 use crate::gateway::Pass;
-use crate::keeper::Keeper;
+use crate::keeper::{Keeper, Tail};
 use crate::model::text::{fenced, quoted};
 use crate::model::{Context, Error, Result};
 
-/// Bytes and lines of a harness's standard error that an error shows.
-const STDERR_BYTES: usize = 2000;
-const STDERR_LINES: usize = 10;
 /// How long a harness that has closed its output gets to exit, so that its status is known.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 /// The images that providers take inside a request.
@@ -48,7 +42,7 @@ pub struct Worker {
     initialized: Option<Exchange>,
     /// An update that the contract has yet to see, kept here to survive a cancelled wait.
     unwatched: Option<String>,
-    stderr: Arc<Mutex<VecDeque<u8>>>,
+    stderr: Tail,
     stderr_reader: JoinHandle<()>,
     keeper: Arc<Keeper>,
     /// What is given up only when the tree is gone.
@@ -71,7 +65,7 @@ impl Worker {
         // As a task, so that a cancelled launch still ends in a worker that is dropped.
         let launching = tracker.spawn(async move {
             let (keeper, pipes) = launcher.spawn(spec).await?;
-            let stderr = Arc::default();
+            let stderr = Tail::default();
             Ok(Self {
                 recipe,
                 acp: Connection::new(pipes.stdin, pipes.stdout, tap),
@@ -82,7 +76,7 @@ impl Worker {
                 temporary: temporary.path().into(),
                 initialized: None,
                 unwatched: None,
-                stderr_reader: tokio::spawn(keep_tail(pipes.stderr, Arc::clone(&stderr))),
+                stderr_reader: tokio::spawn(stderr.clone().follow(pipes.stderr)),
                 stderr,
                 keeper: Arc::new(keeper),
                 held: vec![Box::new(temporary)],
@@ -188,14 +182,9 @@ impl Worker {
 
     /// What the harness did wrong, with the last of its standard error.
     pub(super) fn trouble(&self, what: &str) -> Error {
-        let tail: Vec<u8> =
-            self.stderr.lock().unwrap_or_else(PoisonError::into_inner).iter().copied().collect();
-        let tail = self.redact(&String::from_utf8_lossy(&tail));
-        let lines: Vec<_> = tail.lines().filter(|line| !line.trim().is_empty()).collect();
-        let mut message = format!("the harness {what}");
-        if !lines.is_empty() {
-            let last = lines[lines.len().saturating_sub(STDERR_LINES)..].join("\n");
-            message += &format!(", after writing:\n{}\n", fenced(&last));
+        let (last, mut message) = (self.stderr.lines().join("\n"), format!("the harness {what}"));
+        if !last.is_empty() {
+            message += &format!(", after writing:\n{}\n", fenced(&self.redact(&last)));
         }
         Error::unavailable(message, LOGS)
     }
@@ -277,14 +266,4 @@ pub(super) fn redact(text: &str, token: Option<&SecretString>) -> String {
 
 fn greeting(first: &Exchange) -> Value {
     first.answer.as_ref().ok().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-}
-
-async fn keep_tail(mut stderr: ChildStderr, tail: Arc<Mutex<VecDeque<u8>>>) {
-    let mut buffer = vec![0; STDERR_BYTES];
-    while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
-        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
-        tail.extend(&buffer[..read]);
-        let surplus = tail.len().saturating_sub(STDERR_BYTES);
-        tail.drain(..surplus);
-    }
 }

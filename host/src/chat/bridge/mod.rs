@@ -10,13 +10,12 @@ mod facade;
 use std::sync::Arc;
 
 use secrecy::SecretString;
-use tokio::io::AsyncReadExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::facade::Facade;
 use super::{Chat, Health, card};
-use crate::keeper::{Pipes, Sandbox, Spec};
+use crate::keeper::{Pipes, Sandbox, Spec, Tail};
 use crate::model::assignment::Cursor;
 use crate::model::limits::Limit;
 use crate::model::selection::Audience;
@@ -129,23 +128,26 @@ async fn drive(
         }
         std::future::pending().await
     };
+    let tail = Tail::default();
+    let reading = async { tokio::join!(tail.clone().follow(stdout), tail.clone().follow(stderr)) };
     let ended = tokio::select! {
         () = stop.cancelled() => None,
         () = watching => None,
-        ended = async { tokio::join!(keeper.exited(), tail(stdout), tail(stderr)) } => Some(ended),
+        ended = async { tokio::join!(keeper.exited(), reading).0 } => Some(ended),
     };
     drop(outlets);
     tracker.close();
     tokio::join!(keeper.stop(), tracker.wait());
     match ended {
-        Some((exit, ..)) if exit.success() => {
+        Some(exit) if exit.success() => {
             // The owner's `!shutdown`.
             let _ = chat.slot.send(slot::Input::Ended(pool.run.id, None));
             stop.cancelled().await;
             Ok(())
         }
-        Some((exit, stdout, stderr)) => {
-            let said = line(&cli::redact(&link, &format!("{stderr} {stdout}")), 1000);
+        Some(exit) => {
+            let last: Vec<_> = tail.lines().into_iter().rev().collect();
+            let said = line(&cli::redact(&link, &last.join(" ← ")), 1000);
             Err(Error::unavailable(
                 format!("buzz-acp {exit}, after writing: {said}"),
                 "run `beehive driver list`",
@@ -166,15 +168,4 @@ fn identity(link: &Link) -> Vec<(String, SecretString)> {
         ("NO_COLOR", Some("1".into())),
     ];
     variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect()
-}
-
-/// Reads a stream to its end, and keeps its last lines.
-async fn tail(mut stream: impl AsyncReadExt + Unpin) -> String {
-    let (mut kept, mut buffer) = (Vec::new(), vec![0; 4096]);
-    while let Ok(read @ 1..) = stream.read(&mut buffer).await {
-        kept.extend(&buffer[..read]);
-        kept.drain(..kept.len().saturating_sub(4096));
-    }
-    let kept = String::from_utf8_lossy(&kept);
-    kept.lines().rev().take(3).collect::<Vec<_>>().join(" ← ")
 }
