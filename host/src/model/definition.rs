@@ -20,6 +20,8 @@ const VARIABLES_LIMIT: usize = 64;
 const VARIABLE_NAME_LIMIT: usize = 100;
 /// Bytes in one argument or value.
 const VALUE_LIMIT: usize = 16 * 1024;
+/// Lists and objects within each other, in an option. A much deeper one could be stored, but not read again.
+const DEPTH_LIMIT: usize = 32;
 
 /// Has no `Debug`: arguments and values are never printed.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -96,6 +98,9 @@ impl Definition {
                 return Err(invalid(format!("`{key}` has over {limit} entries")));
             }
         }
+        if let Some((key, _)) = self.options.iter().find(|(_, value)| depth(value) > DEPTH_LIMIT) {
+            return Err(invalid(format!("{} is nested over {DEPTH_LIMIT} deep", quoted(key))));
+        }
         for (argument, number) in self.args.iter().zip(1..) {
             literal(format_args!("entry {number} of `args`"), argument)?;
         }
@@ -105,6 +110,12 @@ impl Definition {
         }
         Ok(())
     }
+}
+
+fn depth(value: &serde_json::Value) -> usize {
+    let items = value.as_array().into_iter().flatten();
+    let members = value.as_object().into_iter().flat_map(serde_json::Map::values);
+    items.chain(members).map(|inner| 1 + depth(inner)).max().unwrap_or(0)
 }
 
 impl Entry for Definition {
