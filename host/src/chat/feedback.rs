@@ -1,7 +1,7 @@
 //! The signs of life that Buzz shows: a seen reaction, typing and presence.
 //! None is stored or retried, and none ever holds up an answer.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use nostr::{EventBuilder, EventId};
@@ -11,6 +11,8 @@ use super::on_the_beat;
 use crate::model::message::{self, Thread};
 use crate::relay::Link;
 
+/// The signs of a turn wait this long, so that making them never delays its prompt.
+const AFTER_THE_PROMPT: Duration = Duration::from_millis(30);
 const TYPING: Duration = Duration::from_secs(3);
 /// Buzz forgets presence after 90 s.
 const PRESENCE: Duration = Duration::from_secs(60);
@@ -19,6 +21,8 @@ pub struct Feedback {
     link: Link,
     /// The reaction on each unsettled mention.
     reactions: HashMap<EventId, EventId>,
+    /// Mentions that have none yet, and when they get it.
+    unmarked: Option<(Instant, HashSet<EventId>)>,
     next_typing: Option<Instant>,
     /// Set while the agent shows as online.
     next_presence: Option<Instant>,
@@ -26,16 +30,22 @@ pub struct Feedback {
 
 impl Feedback {
     pub fn new(link: Link) -> Self {
-        Self { link, reactions: HashMap::new(), next_typing: None, next_presence: None }
+        Self {
+            link,
+            reactions: HashMap::new(),
+            unmarked: None,
+            next_typing: None,
+            next_presence: None,
+        }
     }
 
     pub fn seen(&mut self, mention: EventId) {
-        self.reactions.extend(
-            self.offer(message::reaction(mention, "👀")).map(|reaction| (mention, reaction)),
-        );
+        let due = || (Instant::now() + AFTER_THE_PROMPT, HashSet::new());
+        self.unmarked.get_or_insert_with(due).1.insert(mention);
     }
 
     pub fn settled(&mut self, mention: EventId) {
+        self.unmarked.iter_mut().for_each(|(_, mentions)| _ = mentions.remove(&mention));
         if let Some(reaction) = self.reactions.remove(&mention) {
             self.offer(message::deletion(reaction));
         }
@@ -44,19 +54,26 @@ impl Feedback {
     /// Sends what is due, and returns when to call again.
     pub fn show(&mut self, can_answer: bool, typing_in: &[Thread]) -> Option<Instant> {
         let now = Instant::now();
-        let is_due = |next: Option<Instant>| next.is_none_or(|next| next <= now);
-        if can_answer != self.next_presence.is_some() || (can_answer && is_due(self.next_presence))
+        if can_answer != self.next_presence.is_some()
+            || self.next_presence.is_some_and(|next| next <= now)
         {
             self.offer(message::presence(can_answer));
             self.next_presence = can_answer.then(|| on_the_beat(PRESENCE));
         }
+        for mention in
+            self.unmarked.take_if(|(due, _)| *due <= now).into_iter().flat_map(|(_, all)| all)
+        {
+            let reaction = self.offer(message::reaction(mention, "👀"));
+            self.reactions.extend(reaction.map(|reaction| (mention, reaction)));
+        }
         if typing_in.is_empty() {
             self.next_typing = None;
-        } else if is_due(self.next_typing) {
+        } else if *self.next_typing.get_or_insert(now + AFTER_THE_PROMPT) <= now {
             typing_in.iter().for_each(|thread| _ = self.offer(message::typing(*thread)));
             self.next_typing = Some(now + TYPING);
         }
-        self.next_typing.into_iter().chain(self.next_presence).min()
+        let marking = self.unmarked.as_ref().map(|(due, _)| *due);
+        [marking, self.next_typing, self.next_presence].into_iter().flatten().min()
     }
 
     /// Waits for the relay's word, since the link is about to close.

@@ -1,7 +1,7 @@
 //! Which threads have messages that their session has not been given.
 //!
-//! A turn reads its thread from the relay, unless this is sure that there is nothing
-//! to read. It keeps only ids, so a deleted message is never passed on from memory.
+//! A turn reads only those from the relay, or its whole thread when this is not sure.
+//! It keeps only ids, so a deleted message is never passed on from memory.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,7 +10,7 @@ use nostr::EventId;
 
 use crate::model::message::Thread;
 
-/// The threads that are watched, and the messages of each that wait. Past either, the relay is asked.
+/// The threads that are watched, and the messages of each that wait. Past either, nothing is sure.
 const THREADS: usize = 16;
 const MESSAGES: usize = 128;
 
@@ -55,14 +55,17 @@ impl News {
         self.watches().clear();
     }
 
-    /// Whether the thread surely holds only what its session has `seen`, and the turn's own `asks`.
-    pub fn is_none(&self, thread: Thread, seen: &[EventId], asks: &[EventId]) -> bool {
+    /// The messages besides the turn's own `asks` that its session has not `seen`. None if that is not sure.
+    pub fn unseen(
+        &self,
+        thread: Thread,
+        seen: &[EventId],
+        asks: &[EventId],
+    ) -> Option<Vec<EventId>> {
         let mut watches = self.watches();
-        let watch = watches.iter_mut().find(|watch| watch.thread == thread && watch.is_whole);
-        watch.is_some_and(|watch| {
-            watch.ids.retain(|id| !seen.contains(id));
-            watch.ids.iter().all(|id| asks.contains(id))
-        })
+        let watch = watches.iter_mut().find(|watch| watch.thread == thread && watch.is_whole)?;
+        watch.ids.retain(|id| !seen.contains(id));
+        Some(watch.ids.iter().copied().filter(|id| !asks.contains(id)).collect())
     }
 
     fn watches(&self) -> MutexGuard<'_, VecDeque<Watch>> {
@@ -81,7 +84,7 @@ mod tests {
     fn watched(news: &News, root: usize) -> Thread {
         let thread = Thread { channel: uuid::Uuid::nil(), root: id(root) };
         news.watch(thread);
-        assert!(!news.is_none(thread, &[id(root)], &[]));
+        assert_eq!(news.unseen(thread, &[id(root)], &[]), None);
         news.complete(thread, [id(root)]);
         thread
     }
@@ -91,11 +94,11 @@ mod tests {
         let news = News::default();
         let thread = watched(&news, 0);
         news.note(thread, id(1));
-        assert!(news.is_none(thread, &[id(0)], &[id(1)]));
+        assert_eq!(news.unseen(thread, &[id(0)], &[id(1)]), Some(vec![]));
         // That turn failed, so its mention was never given.
         news.note(thread, id(2));
-        assert!(!news.is_none(thread, &[id(0)], &[id(2)]));
-        assert!(news.is_none(thread, &[id(0), id(1)], &[id(2)]));
+        assert_eq!(news.unseen(thread, &[id(0)], &[id(2)]), Some(vec![id(1)]));
+        assert_eq!(news.unseen(thread, &[id(0), id(1)], &[id(2)]), Some(vec![]));
     }
 
     #[test]
@@ -110,7 +113,7 @@ mod tests {
             let news = News::default();
             let thread = watched(&news, 0);
             doubt(&news, thread);
-            assert!(!news.is_none(thread, &all, &[]));
+            assert_eq!(news.unseen(thread, &all, &[]), None);
         }
     }
 }

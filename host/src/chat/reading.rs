@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use nostr::EventId;
+
 use super::turn::Errand;
 use crate::model::hearing::names;
 use crate::model::message::{self, Message};
@@ -19,13 +21,25 @@ const ATTACHMENTS: usize = 10;
 
 impl Errand {
     /// What was written in the thread up to the requests, without them and without notices.
-    /// Of a quiet thread it learns only who asks.
+    /// With `only`, no other messages than those are read.
     /// It waits for the relay, without which no answer could be posted either.
-    pub(super) async fn read_thread(&self, requests: &[Request], is_quiet: bool) -> Vec<Message> {
+    pub(super) async fn read_thread(
+        &self,
+        requests: &[Request],
+        only: Option<&[EventId]>,
+    ) -> Vec<Message> {
         let asks = || requests.iter().map(|request| &request.message);
         let read = || async {
             let mut messages = Vec::new();
-            if !is_quiet && asks().any(|ask| ask.parent.is_some()) {
+            if let Some(ids) = only {
+                if !ids.is_empty() {
+                    let filter = message::in_channel(self.thread.channel).ids(ids.iter().copied());
+                    messages
+                        .extend(self.link.query(filter).await?.iter().filter_map(Message::read));
+                    // Timestamps are whole seconds, so the order in which they came is the better one.
+                    messages.sort_by_key(|message| ids.iter().position(|id| *id == message.id));
+                }
+            } else if asks().any(|ask| ask.parent.is_some()) {
                 self.news.watch(self.thread);
                 let replies =
                     self.link.query(message::in_thread(self.thread).limit(HISTORY_MESSAGES));

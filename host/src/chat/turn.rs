@@ -158,13 +158,12 @@ impl Errand {
             .filter(|session| session.binding == binding);
         let asked: Vec<_> = requests.iter().map(|request| request.message.id).collect();
         let opening = async {
-            let is_quiet = known
-                .as_ref()
-                .is_some_and(|session| self.news.is_none(self.thread, &session.seen, &asked));
-            let mut thread = self.read_thread(requests, is_quiet).await;
+            let news =
+                known.as_ref().and_then(|known| self.news.unseen(self.thread, &known.seen, &asked));
+            let mut thread = self.read_thread(requests, news.as_deref()).await;
             let lease = self.pool.begin(known.as_ref().map(|session| session.id.as_str())).await;
-            if is_quiet && lease.as_ref().is_ok_and(|lease| !lease.resumed) {
-                thread = self.read_thread(requests, false).await;
+            if news.is_some() && lease.as_ref().is_ok_and(|lease| !lease.resumed) {
+                thread = self.read_thread(requests, None).await;
             }
             (thread, lease)
         };
