@@ -37,8 +37,11 @@ const BENCHMARKS: [(&str, Benchmark); 8] = [
 
 fn main() {
     let names: Vec<_> = std::env::args().skip(1).filter(|name| name != "--bench").collect();
-    if let [harness::ARGUMENT, port] = names.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        return harness::serve(port.parse().unwrap());
+    match names.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [harness::ARGUMENT, port] => return harness::serve(port.parse().unwrap()),
+        // A harness that is opened directly reaches its tools through this program.
+        ["pipe", socket] => return drop(beehive::run::pipe(socket.as_ref())),
+        _ => {}
     }
     let known = BENCHMARKS.map(|(name, _)| name);
     if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use beehive::model::message::{self, Thread};
+use beehive::model::message::{self, Thread, kind};
 use beehive::model::{Key, RelayUrl};
 use beehive::relay::{Heard, Link};
 use tokio::net::UdpSocket;
@@ -17,7 +17,7 @@ use crate::site::{Relay, Site};
 use crate::support::{Computer, Member, soon};
 
 const WARM_UP: usize = 3;
-const MENTIONS: usize = 200;
+const MENTIONS: usize = 100;
 /// Lets a turn's aftermath end, and keeps the owner under Buzz's burst limit.
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -42,6 +42,14 @@ pub async fn run() {
     let (buzz, relay) = (Buzz::named(), Relay::start(Computer::blank(), None).await);
     let url = buzz.as_ref().map_or(relay.url(), |buzz| buzz.url.clone());
     let site = Site::new(Computer::blank(), &url, buzz.as_ref().map(|buzz| &buzz.admin)).await;
+    // With no profile to find, `buzz-acp` waits half a second and asks again.
+    site.owner
+        .link
+        .publish(
+            &site.owner.link.sign(message::draft(kind::PROFILE, r#"{"name":"Owner"}"#)).unwrap(),
+        )
+        .await
+        .unwrap();
     let prompts = UdpSocket::bind("127.0.0.1:0").await.unwrap();
     let port = prompts.local_addr().unwrap().port();
     site.add_runtime(port, None).await;

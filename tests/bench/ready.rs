@@ -12,14 +12,15 @@ use beehive::run::{self, Recipe};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use secrecy::ExposeSecret;
+use tokio_util::task::TaskTracker;
 
 use crate::figures::{Samples, row};
 use crate::peer;
 use crate::site::{Relay, Site};
 use crate::support::{BEEHIVE, Computer, real};
 
-const WARM_UP: usize = 2;
-const STARTS: usize = 15;
+const WARM_UP: usize = 1;
+const STARTS: usize = 11;
 
 pub async fn run() {
     compare("claude", "anthropic-messages", "claude-opus-5-5").await;
@@ -56,7 +57,9 @@ async fn compare(harness: &str, dialect: &str, model: &str) {
         site.client.stop(&agent).await.unwrap();
         let (catalog, selection) = (bare.catalog.current(), Selection::new("r".parse().unwrap()));
         let (run, offer) = catalog.resolve(agent.key, &agent.name, &selection).await.unwrap();
-        let alone = open(&bare, Recipe::of(&bare, agent.key, &run, offer).await.unwrap()).await;
+        let mut recipe = Recipe::of(&bare, agent.key, &run, offer).await.unwrap();
+        let _tools = run::equip(&bare, agent.key, &run, &mut recipe, &TaskTracker::new()).unwrap();
+        let alone = open(&bare, recipe).await;
         if round >= WARM_UP {
             hosted.add(took);
             direct.add(alone);
@@ -70,7 +73,7 @@ async fn compare(harness: &str, dialect: &str, model: &str) {
     );
 }
 
-/// The same program, environment and calls, with no keeper or sandbox, and the contract's time left out.
+/// The same program, environment, tools and calls, with no keeper or sandbox, and the contract's time left out.
 async fn open(site: &run::Site, recipe: Recipe) -> Duration {
     let (plan, pass) = (
         recipe.offer.plan(&recipe.launch).await.unwrap(),

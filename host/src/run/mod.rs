@@ -21,7 +21,7 @@ pub use self::outlets::{Outlets, pipe};
 pub use self::pool::{Lease, Pool, Vitals};
 pub use self::recipe::Recipe;
 use self::seats::Seats;
-pub use self::tools::ToolCall;
+pub use self::tools::{ToolCall, equip};
 pub use self::turn::{Signal, Turn};
 pub use self::verdict::End;
 pub use self::worker::{Worker, check_evidence};
