@@ -20,7 +20,8 @@ pub fn serve(port: u16) {
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
     let send = |mut frame: Value| {
         frame["jsonrpc"] = "2.0".into();
-        println!("{frame}");
+        // Its host may have been ended in mid-turn.
+        let _ = writeln!(std::io::stdout(), "{frame}");
     };
     for line in std::io::stdin().lines() {
         let (arrived, request) = (clock(), serde_json::from_str::<Value>(&line.unwrap()).unwrap());
