@@ -173,9 +173,9 @@ impl Archive {
 
         let kinds = filter.kinds.as_ref().map(|kinds| any(json!(kinds)));
         let by_tag = [("e", tagged('e')), ("d", tagged('d')), ("p", sole('p'))];
-        // A `+` keeps SQLite off an index, here the one that narrows least.
-        let narrow = filter.ids.is_some() || filter.authors.is_some() || sole('h').is_some();
-        let narrow = narrow || by_tag.iter().any(|(_, values)| values.is_some());
+        // A `+` keeps SQLite off an index, here those that narrow least: a thread is not read by scanning its channel.
+        let pointed = filter.ids.is_some() || by_tag.iter().any(|(_, values)| values.is_some());
+        let narrow = pointed || filter.authors.is_some() || sole('h').is_some();
         let mut terms: Vec<_> = kinds
             .iter()
             .map(|kinds| format!("{}kind {kinds}", if narrow { "+" } else { "" }))
@@ -191,12 +191,9 @@ impl Archive {
                 "number IN (SELECT event FROM tags WHERE name = '{name}' AND value {values} {kinds} AND at BETWEEN ?1 AND ?2)"
             ));
         }
-        terms.extend(
-            sole('h')
-                .into_iter()
-                .flatten()
-                .map(|channel| format!("channel = {}", bind(channel.clone()))),
-        );
+        terms.extend(sole('h').into_iter().flatten().map(|channel| {
+            format!("{}channel = {}", if pointed { "+" } else { "" }, bind(channel.clone()))
+        }));
         let words =
             filter.search.iter().flat_map(|search| search.split_whitespace()).take(SEARCH_WORDS);
         terms.extend(
