@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use beehive::model::message;
+use beehive::model::buzz::message;
 use beehive::store::now;
 
 use crate::figures::row;
@@ -33,7 +33,7 @@ pub async fn run() {
         let began = Instant::now();
         site.computer.ok(&["service", "start"]).await;
         site.computer
-            .until("bee", |bee| bee.summary.state == beehive::model::status::State::Running)
+            .until("bee", |bee| bee.summary.state == beehive::model::agent::status::State::Running)
             .await;
         let heard = began.elapsed().as_secs_f64();
         site.until_idle().await;

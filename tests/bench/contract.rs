@@ -62,19 +62,19 @@ macro_rules! arguments {
 pub async fn run() {
     let computer = Computer::new().await;
     let registry = Registry::load(&computer.layout(), &computer.store()).await.unwrap();
-    let offer = registry.offer(&"claude".parse().unwrap()).await.unwrap();
+    let resolved = registry.resolve(&"claude".parse().unwrap()).await.unwrap();
     let transcript: Value = serde_json::from_str(TRANSCRIPT).unwrap();
     let (launch, calls, turn) = arguments!(contract, transcript);
     let (own_launch, own_calls, own_turn) = arguments!(beehive_sdk, transcript);
     compare(
         "`plan-launch`",
-        async || offer.plan(&launch).await.is_ok(),
+        async || resolved.plan(&launch).await.is_ok(),
         || native::Claude::plan_launch(own_launch.clone()).is_ok(),
     )
     .await;
     compare(
         "`judge`",
-        async || matches!(offer.judge(&launch, &turn).await, Ok(contract::Outcome::Reply(_))),
+        async || matches!(resolved.judge(&launch, &turn).await, Ok(contract::Outcome::Reply(_))),
         || {
             let outcome = native::Claude::judge(own_launch.clone(), own_turn.clone());
             matches!(outcome, beehive_sdk::Outcome::Reply(_))
@@ -87,7 +87,7 @@ pub async fn run() {
         compare(
             &format!("the {words} `next-step`, on {:.1} KB of answers", bytes as f64 / 1000.0),
             async || {
-                offer.next_step(&launch, &contract::Opening::New, &calls[..count]).await.is_ok()
+                resolved.next_step(&launch, &contract::Opening::New, &calls[..count]).await.is_ok()
             },
             || {
                 let (opening, calls) = (beehive_sdk::Opening::New, own_calls[..count].to_vec());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use beehive::model::message::{self, Thread, kind};
+use beehive::model::buzz::message::{self, Thread, kind};
 use beehive::model::{Key, RelayUrl};
 use beehive::relay::{Heard, Link};
 use tokio::net::UdpSocket;

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use beehive::acp::{Connection, Incoming};
 use beehive::contract::{Call, Exchange, Opening, Step};
 use beehive::keeper::{self, Launcher, Mark};
-use beehive::model::selection::Selection;
+use beehive::model::agent::selection::Selection;
 use beehive::provider::loopback::Loopback;
-use beehive::run::{self, Recipe};
+use beehive::run::{self, LaunchSpec};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use secrecy::ExposeSecret;
@@ -47,7 +47,7 @@ async fn compare(harness: &str, dialect: &str, model: &str) {
     site.channel(std::slice::from_ref(&agent)).await;
 
     let (layout, store) = (site.computer.layout(), site.computer.store());
-    let bare = run::Site::new(layout, store, Launcher::new(BEEHIVE.into()), Mark::random());
+    let bare = run::HostContext::new(layout, store, Launcher::new(BEEHIVE.into()), Mark::random());
     let bare = bare.await.unwrap();
     let (mut hosted, mut direct) = (Samples::default(), Samples::default());
     for round in 0..WARM_UP + STARTS {
@@ -56,10 +56,12 @@ async fn compare(harness: &str, dialect: &str, model: &str) {
         let took = began.elapsed();
         site.client.stop(&agent).await.unwrap();
         let (catalog, selection) = (bare.catalog.current(), Selection::new("r".parse().unwrap()));
-        let (run, offer) = catalog.resolve(agent.key, &agent.name, &selection).await.unwrap();
-        let mut recipe = Recipe::of(&bare, agent.key, &run, offer).await.unwrap();
-        let _tools = run::equip(&bare, agent.key, &run, &mut recipe, &TaskTracker::new()).unwrap();
-        let alone = open(&bare, recipe).await;
+        let (run, resolved) = catalog.resolve(agent.key, &agent.name, &selection).await.unwrap();
+        let mut launch_spec = LaunchSpec::of(&bare, agent.key, &run, resolved).await.unwrap();
+        let _tools =
+            run::open_mcp_servers(&bare, agent.key, &run, &mut launch_spec, &TaskTracker::new())
+                .unwrap();
+        let alone = open(&bare, launch_spec).await;
         if round >= WARM_UP {
             hosted.add(took);
             direct.add(alone);
@@ -74,12 +76,13 @@ async fn compare(harness: &str, dialect: &str, model: &str) {
 }
 
 /// The same program, environment, tools and calls, with no keeper or sandbox, and the contract's time left out.
-async fn open(site: &run::Site, recipe: Recipe) -> Duration {
+async fn open(site: &run::HostContext, launch_spec: LaunchSpec) -> Duration {
     let (plan, pass) = (
-        recipe.offer.plan(&recipe.launch).await.unwrap(),
-        site.gateway.admit(recipe.admission.clone().unwrap()),
+        launch_spec.resolved.plan(&launch_spec.launch).await.unwrap(),
+        site.gateway.admit(launch_spec.admission.clone().unwrap()),
     );
-    let (spec, _temporary) = recipe.spec(site, &plan, &plan.command, Some(pass.token())).unwrap();
+    let (spec, _temporary) =
+        launch_spec.spec(site, &plan, &plan.command, Some(pass.token())).unwrap();
     let keeper::Spec { program, args, env, cwd, .. } = spec;
     let mut command = tokio::process::Command::new(program);
     command.args(args).current_dir(cwd).process_group(0).env_clear();
@@ -101,7 +104,11 @@ async fn open(site: &run::Site, recipe: Recipe) -> Duration {
         };
         so_far.push(Exchange { call, answer });
         let asked = Instant::now();
-        step = recipe.offer.next_step(&recipe.launch, &Opening::New, &so_far).await.unwrap();
+        step = launch_spec
+            .resolved
+            .next_step(&launch_spec.launch, &Opening::New, &so_far)
+            .await
+            .unwrap();
         in_contract += asked.elapsed();
     }
     let took = began.elapsed() - in_contract;

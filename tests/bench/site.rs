@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use beehive::client::Client;
 use beehive::client::agents::Agent;
 use beehive::client::steering::Changes;
-use beehive::model::status::State;
+use beehive::model::agent::status::State;
 use beehive::model::{Key, RelayUrl};
 use beehive::relay::channels;
 use serde_json::{Value, json};

@@ -8,8 +8,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use beehive::client::agents::Agent;
-use beehive::model::message::{self, Message, Thread};
-use beehive::model::post::Purpose;
+use beehive::model::buzz::message::{self, Message, Thread};
+use beehive::model::buzz::post::Purpose;
 use beehive::store::files::write_private;
 use beehive::store::now;
 use futures_util::future::join_all;

@@ -11,7 +11,7 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
-use beehive::model::message::{Message, draft, kind, tag};
+use beehive::model::buzz::message::{Message, draft, kind, tag};
 use beehive::model::{Key, RelayUrl};
 use beehive::provider::loopback::{Answer, REPLY};
 use nostr::Keys;

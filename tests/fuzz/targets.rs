@@ -3,18 +3,18 @@
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
-use beehive::acp::{ANSWER_LIMIT, Connection, Fold, Incoming};
+use beehive::acp::{ANSWER_LIMIT, Connection, Incoming, TurnTranscript};
 use beehive::gateway::{Fault, Meter, vet};
-use beehive::model::assignment::Assignment;
-use beehive::model::definition::Definition;
+use beehive::model::agent::selection::Audience;
+use beehive::model::authority::assignment::Assignment;
+use beehive::model::authority::wire::Reassembler;
+use beehive::model::buzz::message::{Message, Thread};
+use beehive::model::buzz::post::{self, Draft, Purpose};
+use beehive::model::buzz::prompt::{Prompt, Role, Said};
+use beehive::model::catalog::definition::Definition;
+use beehive::model::catalog::provider::Dialect;
 use beehive::model::hearing::{Circumstances, Listener};
-use beehive::model::message::{Message, Thread};
-use beehive::model::post::{self, Draft, Purpose};
-use beehive::model::prompt::{Prompt, Role, Said};
-use beehive::model::provider::Dialect;
-use beehive::model::selection::Audience;
 use beehive::model::text::{fenced, line, plain};
-use beehive::model::wire::Binder;
 use beehive::model::{Digest, Error, Key, ModelId, Name, RelayUrl};
 use beehive::provider::Credential;
 use beehive::relay::media;
@@ -42,7 +42,7 @@ fn acp(data: &[u8]) {
     runtime.block_on(async {
         let output = std::io::Cursor::new(data.to_vec());
         let (mut acp, mut fold) =
-            (Connection::new(tokio::io::sink(), output, None), Fold::default());
+            (Connection::new(tokio::io::sink(), output, None), TurnTranscript::default());
         while let Some(incoming) = acp.next().await.unwrap() {
             match incoming {
                 Incoming::Update { update, .. } => fold.add(&update),
@@ -93,12 +93,12 @@ fn event(data: &[u8]) {
 
 /// Pages from an owner or a host, one a line.
 fn letter(data: &[u8]) {
-    let mut binder = Binder::default();
+    let mut binder = Reassembler::default();
     for page in String::from_utf8_lossy(data).lines() {
         match binder.add(SOMEONE, true, page) {
             Ok(Some(letter)) => {
                 let pages = letter.pages(Uuid::nil(), 1000).unwrap();
-                let mut anew = Binder::default();
+                let mut anew = Reassembler::default();
                 let read = pages.iter().filter_map(|page| anew.add(SOMEONE, true, page).unwrap());
                 assert_eq!(read.count(), 1);
             }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use beehive::client::Client;
 use beehive::model::Key;
-use beehive::model::status::Detail;
+use beehive::model::agent::status::Detail;
 use beehive::provider::loopback::Loopback;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use beehive::model::Digest;
-use beehive::model::message::{tag, values};
+use beehive::model::buzz::message::{tag, values};
 use beehive::relay::embedded::{Options, Server};
 use nostr::{Event, Tag};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

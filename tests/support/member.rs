@@ -1,6 +1,6 @@
 //! A person in the workspace, who sees only what is on the relay.
 
-use beehive::model::message::{self, Message, Thread, tag};
+use beehive::model::buzz::message::{self, Message, Thread, tag};
 use beehive::model::{Key, RelayUrl};
 use beehive::relay::{Heard, Link, channels};
 use nostr::{Event, EventBuilder, Filter, Keys};

@@ -30,10 +30,10 @@ impl Computer {
 /// a command find the harness first, or this process's own PATH is searched.
 pub async fn locate(computer: &Computer, harness: &str) -> Result<Installation> {
     let (layout, store) = (computer.layout(), computer.store());
-    let offer = Registry::load(&layout, &store).await?.offer(&harness.parse()?).await?;
+    let resolved = Registry::load(&layout, &store).await?.resolve(&harness.parse()?).await?;
     let launcher = Launcher::new(BEEHIVE.into()).hiding(&layout);
     let locate =
-        async move { beehive::discovery::locate(&layout, &store, &launcher, &offer).await };
+        async move { beehive::discovery::locate(&layout, &store, &launcher, &resolved).await };
     tokio::spawn(locate).await.unwrap()
 }
 

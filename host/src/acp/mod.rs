@@ -3,8 +3,8 @@
 //! Contracts read and write the protocol's objects themselves. The host needs a
 //! handful of fields and must pass over all it does not know, so frames stay JSON.
 
-mod fold;
 pub mod practice;
+mod transcript;
 
 use futures_util::StreamExt;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::fold::{ANSWER_LIMIT, Fold, is_content};
+pub use self::transcript::{ANSWER_LIMIT, TurnTranscript, is_content};
 use crate::model::json::{VALUE_LIMIT, is_crowded};
 use crate::model::{Error, Result};
 

@@ -4,7 +4,7 @@ use std::io::{BufRead, Write};
 
 use serde_json::{Value, json};
 
-use crate::model::prompt::last_message;
+use crate::model::buzz::prompt::last_message;
 use crate::model::text::line;
 
 /// What it reports in place of a model.

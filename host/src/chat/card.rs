@@ -3,9 +3,9 @@
 use nostr::{Event, Filter, Kind};
 use serde_json::{Map, Value, json};
 
-use crate::model::command::Card;
-use crate::model::directory::superseding;
-use crate::model::message::{draft, kind};
+use crate::model::authority::command::Card;
+use crate::model::authority::directory::superseding;
+use crate::model::buzz::message::{draft, kind};
 
 use crate::model::slot::Slot;
 use crate::model::{Attestation, Digest, Result};

@@ -22,17 +22,17 @@ use super::people::People;
 use super::sending::{Pen, send};
 use super::turn::Errand;
 use super::{Chat, Health};
-use crate::model::assignment::Cursor;
-use crate::model::limits::Limit;
-use crate::model::message::Thread;
-use crate::model::post::{Draft, Purpose};
+use crate::model::agent::status::{Approval, State, TurnReport};
+use crate::model::authority::assignment::Cursor;
+use crate::model::buzz::message::Thread;
+use crate::model::buzz::post::{Draft, Purpose};
+use crate::model::catalog::limits::Limit;
 use crate::model::queue::{Change, Effect, Ending, Input, Outcome, Queue};
-use crate::model::status::{Approval, State, TurnReport};
 use crate::model::text::{fenced, line};
 use crate::model::{Context, Error, Result, Seconds};
 use crate::relay::channels::Channel;
 use crate::relay::{Link, LinkState};
-use crate::run::{Pool, Signal};
+use crate::run::{Pool, TurnEvent};
 use crate::store::{Request, now};
 
 /// How long a stopping agent tries to send what it has. The rest goes out at its next Start.
@@ -52,7 +52,7 @@ pub struct Desk {
     /// Each ends in an input for the queue.
     running: JoinSet<Input>,
     sending: JoinSet<Input>,
-    signals: SelectAll<BoxStream<'static, (Thread, Signal)>>,
+    signals: SelectAll<BoxStream<'static, (Thread, TurnEvent)>>,
     /// None until the first round, then whether the last one failed.
     hearing: Option<Result<()>>,
 }
@@ -88,7 +88,7 @@ pub struct Question {
 
 impl Desk {
     pub fn open(chat: Arc<Chat>, link: Link, pool: Option<Arc<Pool>>) -> Result<Self> {
-        let (mentions, posts) = chat.site.store.queue(chat.agent)?;
+        let (mentions, posts) = chat.context.store.queue(chat.agent)?;
         Ok(Self {
             queue: Queue::recover(Pen(link.clone()), mentions, posts),
             feedback: Feedback::new(link.clone()),
@@ -108,9 +108,12 @@ impl Desk {
     }
 
     pub async fn serve(mut self, stop: &CancellationToken) -> Result<()> {
-        let (site, agent) = (self.chat.site.clone(), self.chat.agent);
-        let cursor =
-            site.store.cursor(agent)?.unwrap_or(Cursor::starting(now())).owing(self.queue.owed());
+        let (context, agent) = (self.chat.context.clone(), self.chat.agent);
+        let cursor = context
+            .store
+            .cursor(agent)?
+            .unwrap_or(Cursor::starting(now()))
+            .owing(self.queue.owed());
         let (sounds, mut heard) = mpsc::channel(16);
         let ears = Ears {
             chat: self.chat.clone(),
@@ -120,7 +123,7 @@ impl Desk {
             again: Arc::default(),
         };
         let _ears = AbortOnDropHandle::new(tokio::spawn(ears.listen(cursor)));
-        let (mut link, mut catalog) = (self.link.state(), site.catalog.changes());
+        let (mut link, mut catalog) = (self.link.state(), context.catalog.changes());
         while self.pool.is_some() || !self.queue.is_drained() {
             let can_answer = self.report(&link.borrow_and_update().clone());
             let turns = self.chat.health.borrow().turns.clone();
@@ -158,12 +161,12 @@ impl Desk {
         if let Input::Ended(thread, _) = &input {
             self.turns.remove(thread);
         }
-        let limits = self.chat.site.limits();
+        let limits = self.chat.context.limits();
         self.queue.width = if self.pool.is_some() { limits.count(Limit::Turns) } else { 0 };
         self.queue.first_hold = limits.get(Limit::Hold);
         let step = self.queue.step(input, now());
         if !step.changes.is_empty() {
-            self.chat.site.store.commit_queue(self.chat.agent, heard, &step.changes)?;
+            self.chat.context.store.commit_queue(self.chat.agent, heard, &step.changes)?;
         }
         for effect in step.effects {
             match effect {
@@ -210,7 +213,7 @@ impl Desk {
             Sound::Round(cursor) => {
                 // With no run, mentions are passed over, and must be heard again.
                 if self.pool.is_some() {
-                    self.chat.site.store.advance_cursor(self.chat.agent, cursor)?;
+                    self.chat.context.store.advance_cursor(self.chat.agent, cursor)?;
                 }
                 self.hearing = Some(Ok(()));
                 self.step(Input::CaughtUp)?;
@@ -255,9 +258,9 @@ impl Desk {
         self.running.spawn(async move { Input::Ended(thread, errand.run(&batch).await) });
     }
 
-    fn signal(&mut self, thread: Thread, signal: Signal) -> Result<()> {
+    fn signal(&mut self, thread: Thread, signal: TurnEvent) -> Result<()> {
         match signal {
-            Signal::Tools(stored) => {
+            TurnEvent::ToolsBegun(stored) => {
                 self.step(Input::UsedTools(thread))?;
                 self.chat.log(format!(
                     "the turn in thread {} is using tools",
@@ -265,21 +268,21 @@ impl Desk {
                 ));
                 let _ = stored.send(());
             }
-            Signal::Notice(text) => {
+            TurnEvent::Notice(text) => {
                 self.step(Input::Say(Draft::new(thread, Purpose::Info, text)))?
             }
-            Signal::Activity(activity) => {
+            TurnEvent::Activity(activity) => {
                 self.turns.entry(thread).and_modify(|turn| turn.activity = activity);
             }
-            Signal::Approval { title, input, decision } => {
+            TurnEvent::Approval { title, input, decision } => {
                 let text = format!("{title}\n{input}").trim().to_owned();
                 self.chat.log(format!("asked the owner to approve: {}", line(&text, 200)));
                 let request = format!(
                     "May I use this tool? Only my owner decides: reply `approve` or `deny` within {} s.\n\n{}",
-                    self.chat.site.limits().get(Limit::Approval),
+                    self.chat.context.limits().get(Limit::Approval),
                     fenced(&text),
                 );
-                let mentions = vec![self.chat.site.settings.owner];
+                let mentions = vec![self.chat.context.settings.owner];
                 let posts = self.advance(
                     Input::Say(Draft {
                         mentions,

@@ -15,10 +15,10 @@ use uuid::Uuid;
 
 use super::people::People;
 use super::{Chat, card, on_the_beat};
-use crate::model::assignment::Cursor;
-use crate::model::command::Card;
-use crate::model::limits::Limit;
-use crate::model::message::{self, kind};
+use crate::model::authority::assignment::Cursor;
+use crate::model::authority::command::Card;
+use crate::model::buzz::message::{self, kind};
+use crate::model::catalog::limits::Limit;
 use crate::model::{Error, ErrorKind, Key, Result, Seconds};
 use crate::relay::channels::{self, Channel};
 use crate::relay::{Heard, Link};
@@ -72,7 +72,7 @@ impl Ears {
             let pause = match Box::pin(self.round(cursor, is_first, &mut known)).await {
                 Ok(next) => {
                     (cursor, is_first) = (next, false);
-                    let recheck = self.chat.site.limits().time(Limit::Recheck);
+                    let recheck = self.chat.context.limits().time(Limit::Recheck);
                     recheck.mul_f64(rand::random_range(0.8..1.0))
                 }
                 Err(error) => {
@@ -88,7 +88,7 @@ impl Ears {
 
     /// Learns the agent's channels, and the rest only when there is cause or it is time.
     async fn look_around(&self, is_first: bool, known: &mut Known) -> Result<()> {
-        let (store, agent) = (&self.chat.site.store, self.chat.agent);
+        let (store, agent) = (&self.chat.context.store, self.chat.agent);
         let (rosters, slot) = (channels::rosters(&self.link, agent).await?, store.slot(agent)?);
         let basis = (
             rosters.values().map(|roster| roster.id).collect(),
@@ -109,7 +109,7 @@ impl Ears {
             }
         }
         // The owner can rename the agent at any time.
-        let closest = [agent, self.chat.site.settings.owner];
+        let closest = [agent, self.chat.context.settings.owner];
         closest.iter().for_each(|key| self.people.forget(*key));
         self.people.meet(&self.link, closest).await?;
         let _ = self.sounds.send(Sound::Channels(joined.clone())).await;
@@ -143,7 +143,7 @@ impl Ears {
                     ));
                     self.link
                         .query_all(
-                            filter.clone().authors([agent.0, self.chat.site.settings.owner.0]),
+                            filter.clone().authors([agent.0, self.chat.context.settings.owner.0]),
                         )
                         .await?
                 }
@@ -189,7 +189,7 @@ impl Ears {
                     return;
                 }
                 ears.again.notify_one();
-                sleep(ears.chat.site.limits().time(Limit::Recheck)).await;
+                sleep(ears.chat.context.limits().time(Limit::Recheck)).await;
             }
         }))
     }

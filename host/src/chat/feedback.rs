@@ -8,7 +8,7 @@ use nostr::{EventBuilder, EventId};
 use tokio::time::Instant;
 
 use super::on_the_beat;
-use crate::model::message::{self, Thread};
+use crate::model::buzz::message::{self, Thread};
 use crate::relay::Link;
 
 /// The signs of a turn wait this long, so that making them never delays its prompt.

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use nostr::{Event, EventId};
 
 use super::desk::Desk;
+use crate::model::buzz::message::Message;
+use crate::model::buzz::post::{Chain, Draft, Purpose, settled_by};
+use crate::model::catalog::limits::Limit;
 use crate::model::hearing::{Circumstances, Listener, Meaning, Order};
-use crate::model::limits::Limit;
-use crate::model::message::Message;
-use crate::model::post::{Chain, Draft, Purpose, settled_by};
 use crate::model::queue::{Input, Mention, Outcome};
 use crate::model::{Key, Result, Seconds, slot};
 use crate::store::{Request, now};
@@ -21,7 +21,7 @@ const READING: Seconds = 15;
 impl Desk {
     /// `from` is set for stored events, and is the time of the oldest that may still be answered.
     pub(super) fn hear(&mut self, events: Vec<Event>, from: Option<Seconds>) -> Result<()> {
-        let (store, me) = (self.chat.site.store.clone(), self.chat.agent);
+        let (store, me) = (self.chat.context.store.clone(), self.chat.agent);
         let (own, others): (Vec<_>, Vec<_>) =
             events.iter().partition(|event| Key(event.pubkey) == me);
         let mut settled = HashMap::new();
@@ -31,7 +31,7 @@ impl Desk {
         let Some(run) = self.pool.as_ref().map(|pool| &pool.run) else { return Ok(()) };
         let names =
             [self.chat.name.to_string()].into_iter().chain(self.people.get(me).name).collect();
-        let (owner, audience) = (self.chat.site.settings.owner, run.selection.audience.clone());
+        let (owner, audience) = (self.chat.context.settings.owner, run.selection.audience.clone());
         let listener = Listener { me, owner, names, audience, started: run.started };
         let mut others: Vec<_> =
             others.into_iter().filter(|event| Some(event.created_at.as_secs()) >= from).collect();
@@ -51,7 +51,7 @@ impl Desk {
     }
 
     fn hear_own(&mut self, event: &Event, settled: &mut HashMap<EventId, Purpose>) -> Result<()> {
-        let (store, me) = (self.chat.site.store.clone(), self.chat.agent);
+        let (store, me) = (self.chat.context.store.clone(), self.chat.agent);
         let (purpose, ids) = (Purpose::of_event(event), settled_by(event));
         for question in self.turns.values_mut().filter_map(|turn| turn.question.as_mut()) {
             if question.posts.last() == Some(&event.id) {
@@ -77,7 +77,7 @@ impl Desk {
             self.warning = Some(warning.into());
             let draft = Draft::new(message.thread(), Purpose::Info, format!("Warning: {warning}."));
             self.step(Input::Say(Draft {
-                mentions: vec![self.chat.site.settings.owner],
+                mentions: vec![self.chat.context.settings.owner],
                 ..draft
             }))?;
         }
@@ -85,7 +85,8 @@ impl Desk {
     }
 
     fn hear_other(&mut self, listener: &Listener, message: Message, is_live: bool) -> Result<()> {
-        let (store, me, thread) = (self.chat.site.store.clone(), self.chat.agent, message.thread());
+        let (store, me, thread) =
+            (self.chat.context.store.clone(), self.chat.agent, message.thread());
         if !Purpose::is_notice(&message) {
             self.news.note(thread, message.id);
         }
@@ -123,7 +124,7 @@ impl Desk {
             store.change_conversation(me, thread, |conversation| {
                 conversation.streak = chain.depth
             })?;
-            let cap = self.chat.site.limits().get(Limit::Chain);
+            let cap = self.chat.context.limits().get(Limit::Chain);
             if chain.depth >= cap {
                 store.dispose(
                     me,
@@ -144,10 +145,10 @@ impl Desk {
     }
 
     fn enqueue(&mut self, message: Message, chain: Chain) -> Result<()> {
-        let site = &self.chat.site;
-        if self.queue.unsettled() >= WAITING_LIMIT && message.author != site.settings.owner {
+        let context = &self.chat.context;
+        if self.queue.unsettled() >= WAITING_LIMIT && message.author != context.settings.owner {
             let why = format!("{WAITING_LIMIT} mentions are waiting already");
-            site.store.dispose(self.chat.agent, &message, &Outcome::Ignored(why.clone()))?;
+            context.store.dispose(self.chat.agent, &message, &Outcome::Ignored(why.clone()))?;
             return self.acknowledge(&message, &format!("No answer: {why}. Ask again later."));
         }
         let (id, author) = (message.id, message.author);
@@ -182,13 +183,13 @@ impl Desk {
             let why = "it is no answer to a request that is open".into();
             return self
                 .chat
-                .site
+                .context
                 .store
                 .dispose(self.chat.agent, message, &Outcome::Ignored(why))
                 .map(|()| true);
         };
         let word = if approves { "Approved." } else { "Denied." };
-        self.chat.site.store.dispose(self.chat.agent, message, &Outcome::Obeyed(word.into()))?;
+        self.chat.context.store.dispose(self.chat.agent, message, &Outcome::Obeyed(word.into()))?;
         self.acknowledge(message, word)?;
         self.chat.log(format!("the owner decided: {word}"));
         let _ = question.decision.send(approves);
@@ -197,7 +198,7 @@ impl Desk {
 
     /// In a thread an order is about that thread, and at the top level about the whole channel.
     fn obey(&mut self, order: Order, message: &Message) -> Result<()> {
-        let (store, me) = (self.chat.site.store.clone(), self.chat.agent);
+        let (store, me) = (self.chat.context.store.clone(), self.chat.agent);
         let root = message.parent.map(|_| message.root);
         let mut threads = self.queue.threads();
         threads.retain(|thread| {

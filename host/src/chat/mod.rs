@@ -21,13 +21,13 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::desk::Desk;
-use crate::model::assignment::Assignment;
-use crate::model::selection::Driver;
+use crate::model::agent::selection::Driver;
+use crate::model::agent::status::{State, TurnReport};
+use crate::model::authority::assignment::Assignment;
 use crate::model::slot::{Input, Slot};
-use crate::model::status::{State, TurnReport};
 use crate::model::{Attestation, Error, Key, Name, Result};
 use crate::relay::{Fence, Link};
-use crate::run::{Pool, Site};
+use crate::run::{HostContext, Pool};
 
 /// The wait after the database or the secret store has failed.
 const RECOVERY: Duration = Duration::from_secs(3);
@@ -49,7 +49,7 @@ impl Default for Health {
 
 /// An agent under one assignment.
 pub struct Chat {
-    site: Arc<Site>,
+    context: Arc<HostContext>,
     agent: Key,
     name: Name,
     attestation: Attestation,
@@ -60,9 +60,13 @@ pub struct Chat {
 }
 
 impl Chat {
-    pub fn new(site: Arc<Site>, slot: &Slot, inputs: mpsc::UnboundedSender<Input>) -> Arc<Self> {
+    pub fn new(
+        context: Arc<HostContext>,
+        slot: &Slot,
+        inputs: mpsc::UnboundedSender<Input>,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            site,
+            context,
             agent: slot.agent,
             name: slot.name.clone(),
             attestation: slot.attestation.clone(),
@@ -104,8 +108,8 @@ impl Chat {
     /// The agent's link. On every connection it reads the assignment before it
     /// says anything, and it closes for good when a newer one appears.
     pub async fn connect(&self) -> Result<Link> {
-        let keys = self.site.vault.keys(self.agent).await?;
-        let (owner, rank, slot) = (self.site.settings.owner, self.rank, self.slot.clone());
+        let keys = self.context.vault.keys(self.agent).await?;
+        let (owner, rank, slot) = (self.context.settings.owner, self.rank, self.slot.clone());
         let allows = move |record: &nostr::Event| {
             let newer =
                 Assignment::read(record, owner).filter(|found| Some(found.deed.rank()) > rank);
@@ -113,7 +117,7 @@ impl Chat {
         };
         let fence = Fence { filter: Assignment::of_agent(self.agent), allows: Arc::new(allows) };
         Ok(Link::open_fenced(
-            self.site.settings.relay.clone(),
+            self.context.settings.relay.clone(),
             keys,
             Some(self.attestation.clone()),
             fence,
@@ -121,7 +125,7 @@ impl Chat {
     }
 
     fn log(&self, text: impl AsRef<str>) {
-        self.site.log(self.agent, text);
+        self.context.log(self.agent, text);
     }
 }
 

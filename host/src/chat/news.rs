@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nostr::EventId;
 
-use crate::model::message::Thread;
+use crate::model::buzz::message::Thread;
 
 /// The threads that are watched, and the messages of each that wait. Past either, nothing is sure.
 const THREADS: usize = 16;

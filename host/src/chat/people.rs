@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use nostr::{Event, Filter, Kind};
 use serde_json::Value;
 
-use crate::model::message::kind;
+use crate::model::buzz::message::kind;
 use crate::model::text::line;
 use crate::model::{Attestation, Key, Result, Seconds};
 use crate::relay::Link;

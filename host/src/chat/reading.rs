@@ -5,10 +5,10 @@ use std::time::Duration;
 use nostr::EventId;
 
 use super::turn::Errand;
+use crate::model::buzz::message::{self, Message};
+use crate::model::buzz::post::Purpose;
+use crate::model::buzz::prompt::{Role, Said};
 use crate::model::hearing::names;
-use crate::model::message::{self, Message};
-use crate::model::post::Purpose;
-use crate::model::prompt::{Role, Said};
 use crate::model::{Error, ErrorKind, Key};
 use crate::relay::{channels, media};
 use crate::run::Lease;
@@ -99,7 +99,7 @@ impl Errand {
                         &message.id.to_hex()[..8],
                         extension.unwrap_or("bin")
                     );
-                    lease.enclose(
+                    lease.attach(
                         &name,
                         &attachment.mime,
                         &media::fetch(&self.link, &attachment).await?,
@@ -121,7 +121,7 @@ impl Errand {
         let (author, person) = (message.author, self.people.get(message.author));
         let role = match message.attested_by.or(person.owner) {
             _ if author == self.chat.agent => Role::You,
-            _ if author == self.chat.site.settings.owner => Role::Owner,
+            _ if author == self.chat.context.settings.owner => Role::Owner,
             Some(_) => Role::Agent,
             None => Role::Member,
         };

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::Chat;
 use crate::model::Seconds;
-use crate::model::post::Draft;
+use crate::model::buzz::post::Draft;
 use crate::model::queue::{Input, Signer};
 use crate::relay::{Link, Refusal};
 

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::turn::Errand;
-use crate::model::message::{self, Message, Thread, draft, kind, tag, values};
-use crate::model::post::{Chain, Draft, MENTION_LIMIT, PART_LIMIT, Purpose};
-use crate::model::selection::Reach;
+use crate::model::agent::selection::Reach;
+use crate::model::buzz::message::{self, Message, Thread, draft, kind, tag, values};
+use crate::model::buzz::post::{Chain, Draft, MENTION_LIMIT, PART_LIMIT, Purpose};
+use crate::model::buzz::tools::Call;
 use crate::model::text::{line, prefix_escaped_within, quoted};
-use crate::model::tools::Call;
 use crate::model::{Error, Key, Result};
 use crate::relay::channels::{self, Channel};
-use crate::run::{Signal, ToolCall};
+use crate::run::{ToolCall, TurnEvent};
 
 /// Messages in one result, messages that a search reads, and bytes in one result.
 const MESSAGES: usize = 200;
@@ -36,7 +36,7 @@ impl Toolbox<'_> {
     /// Whoever else asks must not see, through the agent, a channel that they are not in.
     pub fn reaches_all(&self) -> bool {
         self.errand.pool.run.selection.reach == Reach::All
-            && self.chain.origin == self.errand.chat.site.settings.owner
+            && self.chain.origin == self.errand.chat.context.settings.owner
     }
 
     /// Never returns.
@@ -202,11 +202,11 @@ impl Toolbox<'_> {
         // From here on the turn is never run again, whatever the harness has told of its tools.
         if !wrote.swap(true, Ordering::Relaxed) {
             let (stored, acknowledged) = oneshot::channel();
-            let _ = signals.send(Signal::Tools(stored)).await;
+            let _ = signals.send(TurnEvent::ToolsBegun(stored)).await;
             acknowledged.await.map_err(|_| Error::system("the turn cannot be recorded"))?;
         }
         let event = link.sign(draft)?;
-        chat.site.store.note_said(chat.agent, event.id)?;
+        chat.context.store.note_said(chat.agent, event.id)?;
         link.publish(&event).await?;
         Ok(json!({ "id": event.id }))
     }
@@ -257,7 +257,7 @@ impl Toolbox<'_> {
 
     fn person(&self, key: Key) -> Value {
         let person = self.errand.people.get(key);
-        json!({ "key": key, "name": person.name, "is_agent": person.owner.is_some(), "is_your_owner": key == self.errand.chat.site.settings.owner })
+        json!({ "key": key, "name": person.name, "is_agent": person.owner.is_some(), "is_your_owner": key == self.errand.chat.context.settings.owner })
     }
 }
 

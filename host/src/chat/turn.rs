@@ -14,15 +14,15 @@ use super::people::People;
 use super::reading::HISTORY_MESSAGES;
 use super::tools::Toolbox;
 
-use crate::model::message::{Message, Thread};
-use crate::model::post::{Chain, Draft, MENTION_LIMIT, Purpose};
-use crate::model::prompt::{Prompt, is_silence};
+use crate::model::buzz::message::{Message, Thread};
+use crate::model::buzz::post::{Chain, Draft, MENTION_LIMIT, Purpose};
+use crate::model::buzz::prompt::{Prompt, is_silence};
 use crate::model::queue::{BATCH_LIMIT, Ending, Hold};
 use crate::model::text::fenced;
 use crate::model::{Digest, Error, Result, slot};
 use crate::relay::Link;
 use crate::relay::channels::Channel;
-use crate::run::{End, Pool, Signal, Turn};
+use crate::run::{Pool, Turn, TurnEnd, TurnEvent};
 use crate::store::{Request, Session};
 
 /// Turns in a row that a session may fail before it is replaced.
@@ -39,14 +39,14 @@ pub struct Errand {
     pub channel: Option<Channel>,
     pub thread: Thread,
     pub cancel: CancellationToken,
-    pub signals: mpsc::Sender<Signal>,
+    pub signals: mpsc::Sender<TurnEvent>,
     /// It has written in Buzz by a tool.
     pub wrote: AtomicBool,
 }
 
 impl Errand {
     pub async fn run(self, batch: &[EventId]) -> Ending {
-        let (store, me) = (&self.chat.site.store, self.chat.agent);
+        let (store, me) = (&self.chat.context.store, self.chat.agent);
         let requests = batch
             .iter()
             .filter_map(|id| store.request(me, *id).transpose())
@@ -60,18 +60,18 @@ impl Errand {
         let end = self
             .converse(&requests, &mut toolbox, &mut prompted)
             .await
-            .unwrap_or_else(End::Crashed);
+            .unwrap_or_else(TurnEnd::Crashed);
         let is_posted = match &end {
-            End::Reply { text, .. } => {
+            TurnEnd::Reply { text, .. } => {
                 toolbox.replies.iter().any(|reply| reply == text.trim() || is_silence(text))
             }
-            end => *end == End::Empty && !toolbox.replies.is_empty(),
+            end => *end == TurnEnd::Empty && !toolbox.replies.is_empty(),
         };
         if is_posted {
             return Ending::Posted(Draft::new(self.thread, Purpose::Answer, ""));
         }
-        let is_gone =
-            self.cancel.is_cancelled() && !matches!(end, End::Reply { .. } | End::Drifted(_));
+        let is_gone = self.cancel.is_cancelled()
+            && !matches!(end, TurnEnd::Reply { .. } | TurnEnd::Drifted(_));
         let noted = |error: Error| {
             let error = error.about(&self.chat.name);
             self.chat.log(format!("a turn failed: {error}"));
@@ -82,11 +82,11 @@ impl Errand {
             .filter(|request| request.chain.depth == 0)
             .map(|request| request.message.author);
         let mut mentions: Vec<_> = people.collect();
-        let draft = match if is_gone { End::Cancelled } else { end } {
-            End::Reply { text, .. } if is_silence(&text) => {
+        let draft = match if is_gone { TurnEnd::Cancelled } else { end } {
+            TurnEnd::Reply { text, .. } if is_silence(&text) => {
                 return Ending::Posted(Draft::new(self.thread, Purpose::Silence, ""));
             }
-            End::Reply { mut text, denied } => {
+            TurnEnd::Reply { mut text, denied } => {
                 mentions.extend(self.named_in(&text).await);
                 if !denied.is_empty() {
                     text = format!(
@@ -101,32 +101,32 @@ impl Errand {
                     ..Draft::new(self.thread, Purpose::Answer, text)
                 }
             }
-            End::Cancelled => Draft::new(self.thread, Purpose::Cancelled, "Cancelled."),
-            End::Failed(error) => Draft::failure(self.thread, &noted(error)),
-            End::Overdue { error, so_far } => {
+            TurnEnd::Cancelled => Draft::new(self.thread, Purpose::Cancelled, "Cancelled."),
+            TurnEnd::Failed(error) => Draft::failure(self.thread, &noted(error)),
+            TurnEnd::Overdue { error, so_far } => {
                 let mut draft = Draft::failure(self.thread, &noted(error));
                 draft.text.extend(
                     so_far.map(|text| format!("\n\nIncomplete, as far as it got:\n\n{text}")),
                 );
                 draft
             }
-            End::Drifted(error) => {
+            TurnEnd::Drifted(error) => {
                 let error = noted(error.within("the run has ended"));
                 // Nothing is awaited from here on, so the stop cannot cut the notice off.
                 let _ =
                     self.chat.slot.send(slot::Input::Ended(self.pool.run.id, Some(error.clone())));
                 Draft::failure(self.thread, &error)
             }
-            End::Empty => {
+            TurnEnd::Empty => {
                 return Ending::Faulted(noted(Error::unavailable(
                     "the harness ended its turn with no answer",
                     "ask again",
                 )));
             }
-            End::Faulted(error) => return Ending::Faulted(noted(error)),
-            End::Crashed(error) => return Ending::Crashed { error: noted(error), prompted },
-            End::Held(Hold { error, until }) => {
-                return Ending::Held(Hold { error: noted(error), until });
+            TurnEnd::Faulted(error) => return Ending::Faulted(noted(error)),
+            TurnEnd::Crashed(error) => return Ending::Crashed { error: noted(error), prompted },
+            TurnEnd::Held(Hold { cause, error, until }) => {
+                return Ending::Held(Hold { cause, error: noted(error), until });
             }
         };
         mentions.sort();
@@ -140,18 +140,18 @@ impl Errand {
         requests: &[Request],
         toolbox: &mut Toolbox<'_>,
         prompted: &mut bool,
-    ) -> Result<End> {
-        let (site, me, run) = (&self.chat.site, self.chat.agent, &self.pool.run);
+    ) -> Result<TurnEnd> {
+        let (context, me, run) = (&self.chat.context, self.chat.agent, &self.pool.run);
         let binding = json!([
             run.runtime.fingerprint(),
             run.selection.profile,
             run.workspace.path,
             run.permissions,
-            site.settings.relay,
+            context.settings.relay,
             toolbox.reaches_all()
         ]);
         let binding = Digest::of(binding.to_string());
-        let known = site
+        let known = context
             .store
             .conversation(me, self.thread)?
             .session
@@ -170,7 +170,7 @@ impl Errand {
         let (thread, mut lease) = match self.cancel.run_until_cancelled(opening).await {
             Some((thread, Ok(lease))) => (thread, lease),
             Some((_, Err(end))) => return self.remember_failure(end),
-            None => return Ok(End::Cancelled),
+            None => return Ok(TurnEnd::Cancelled),
         };
         let (seen, lost) =
             (known.filter(|_| lease.resumed).map(|session| session.seen), lease.lost.clone());
@@ -182,7 +182,7 @@ impl Errand {
         let Some(asks) =
             self.cancel.run_until_cancelled(self.with_attachments(requests, &mut lease)).await
         else {
-            return Ok(End::Cancelled);
+            return Ok(TurnEnd::Cancelled);
         };
         let channel = self
             .channel
@@ -200,18 +200,18 @@ impl Errand {
         if let Some(error) = lost {
             self.chat.log(format!("a session could not be resumed: {error}"));
             let text = "My session for this thread could not be resumed, so I begin afresh from the thread's messages.";
-            let _ = self.signals.send(Signal::Notice(text.into())).await;
+            let _ = self.signals.send(TurnEvent::Notice(text.into())).await;
         }
-        let (id, limits) = (lease.session.clone(), site.limits());
+        let (id, limits) = (lease.session.clone(), context.limits());
         *prompted = true;
         self.chat
             .log(format!("prompted the harness in thread {}", &self.thread.root.to_hex()[..8]));
         let calls = lease.tool_calls();
         let end = tokio::select! {
-            end = self.pool.turn(lease, Turn { session: &id, prompt, limits, cancel: &self.cancel, signals: &self.signals }) => end,
-            () = toolbox.serve(calls) => End::Cancelled,
+            end = self.pool.turn(lease, Turn { session: &id, prompt, limits, cancel: &self.cancel, events: &self.signals }) => end,
+            () = toolbox.serve(calls) => TurnEnd::Cancelled,
         };
-        if !matches!(end, End::Reply { .. }) || self.cancel.is_cancelled() {
+        if !matches!(end, TurnEnd::Reply { .. }) || self.cancel.is_cancelled() {
             return self.remember_failure(end);
         }
         let mut seen = seen.unwrap_or_default();
@@ -224,7 +224,7 @@ impl Errand {
         }
         let session = Some(Session { id, binding, seen, failures: 0 });
         // The answer is worth more than the session.
-        if let Err(error) = site
+        if let Err(error) = context
             .store
             .change_conversation(me, self.thread, |conversation| conversation.session = session)
         {
@@ -233,9 +233,9 @@ impl Errand {
         Ok(end)
     }
 
-    fn remember_failure(&self, end: End) -> Result<End> {
-        if !matches!(end, End::Held(_) | End::Cancelled | End::Reply { .. }) {
-            self.chat.site.store.change_conversation(
+    fn remember_failure(&self, end: TurnEnd) -> Result<TurnEnd> {
+        if !matches!(end, TurnEnd::Held(_) | TurnEnd::Cancelled | TurnEnd::Reply { .. }) {
+            self.chat.context.store.change_conversation(
                 self.chat.agent,
                 self.thread,
                 |conversation| {
@@ -251,7 +251,7 @@ impl Errand {
 
     /// An answer has the rights of the least trusted person behind it.
     fn chain(&self, requests: &[Request]) -> Chain {
-        let owner = self.chat.site.settings.owner;
+        let owner = self.chat.context.settings.owner;
         let mut others =
             requests.iter().map(|request| request.chain.origin).filter(|origin| *origin != owner);
         let origin = match others.next() {

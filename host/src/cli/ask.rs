@@ -7,7 +7,7 @@ use super::keyboard::Keyboard;
 use crate::client::Client;
 use crate::client::agents::Agent;
 use crate::client::ask::{Dialogue, Reply};
-use crate::model::post::Purpose;
+use crate::model::buzz::post::Purpose;
 use crate::model::{Error, Result};
 use crate::store::Layout;
 

@@ -6,6 +6,7 @@ use secrecy::ExposeSecret;
 
 use super::Terminal;
 use super::terminal::fields;
+use crate::cli::values::one_of;
 use crate::client::Client;
 use crate::client::backup::Contents;
 use crate::model::text::list;
@@ -46,7 +47,7 @@ pub struct Restore {
     /// What `beehive backup` wrote
     file: PathBuf,
     /// Where secrets are kept [default: as on the host that was backed up]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Secrets>())]
     secrets: Option<Secrets>,
 }
 

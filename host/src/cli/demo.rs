@@ -4,10 +4,11 @@ use super::Terminal;
 use super::ask::answer;
 use super::foreground::interruption;
 use super::keyboard::Keyboard;
+use crate::cli::values::one_of;
 use crate::client::agents::Agent;
 use crate::client::ask::Dialogue;
 use crate::client::demo::Demo;
-use crate::model::provider::{Dialect, Provider, ProviderKind};
+use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
 use crate::model::{ModelId, Name, Result};
 use crate::provider::Credential;
 use crate::store::Layout;
@@ -24,7 +25,7 @@ pub struct Args {
     #[arg(long, requires = "harness")]
     model: Option<ModelId>,
     /// The provider's kind [default: anthropic or openai, whichever suits the harness]
-    #[arg(long, requires = "harness", ignore_case = true)]
+    #[arg(long, requires = "harness", ignore_case = true, value_parser = one_of::<ProviderKind>())]
     kind: Option<ProviderKind>,
     /// The provider's URL [default: its kind's]
     #[arg(long, requires = "harness")]

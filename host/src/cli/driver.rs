@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::Terminal;
 use crate::client::Client;
 use crate::model::Result;
-use crate::model::tools::Bridge;
+use crate::model::catalog::tool_server::Bridge;
 use crate::store::Layout;
 
 #[derive(clap::Subcommand)]

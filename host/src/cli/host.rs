@@ -50,12 +50,12 @@ impl Command {
                     header,
                     |report| {
                         let [agents, runtimes, workspaces, tools] =
-                            report.inventory.as_ref().map_or_else(Default::default, |offers| {
+                            report.inventory.as_ref().map_or_else(Default::default, |inventory| {
                                 [
-                                    offers.agents.to_string(),
-                                    list(offers.runtimes.iter().map(|runtime| &runtime.name)),
-                                    list(&offers.workspaces),
-                                    list(&offers.tools),
+                                    inventory.agents.to_string(),
+                                    list(inventory.runtimes.iter().map(|runtime| &runtime.name)),
+                                    list(&inventory.workspaces),
+                                    list(&inventory.tools),
                                 ]
                             });
                         [

@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use super::Terminal;
+use crate::cli::values::one_of;
 use crate::client::Client;
 use crate::model::Result;
-use crate::model::limits::Limit;
+use crate::model::catalog::limits::Limit;
 use crate::store::Layout;
 
 #[derive(clap::Subcommand)]
@@ -15,7 +16,7 @@ pub enum Command {
     /// Change one; a running service adopts it
     Set {
         /// The limit
-        #[arg(ignore_case = true)]
+        #[arg(ignore_case = true, value_parser = one_of::<Limit>())]
         name: Limit,
         /// Its new value, from 1 to 1000000
         value: u64,

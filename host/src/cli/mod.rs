@@ -27,6 +27,7 @@ mod setup;
 mod terminal;
 mod tool;
 mod usage;
+mod values;
 mod workspace;
 
 use std::io::{IsTerminal, stdin, stdout};

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Terminal;
 use crate::client::Client;
 use crate::client::profile::Revision;
-use crate::model::selection::PROFILE_LIMIT;
+use crate::model::agent::selection::PROFILE_LIMIT;
 use crate::model::text::{ago, line};
 use crate::model::{Context, Error, ErrorKind, Name, Result};
 use crate::store::files::read_text;

@@ -2,9 +2,10 @@
 
 use super::Terminal;
 use super::keyboard::Keyboard;
+use crate::cli::values::one_of;
 use crate::client::Client;
 use crate::client::provider::Saved;
-use crate::model::provider::{Dialect, Provider, ProviderKind};
+use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
 use crate::model::{Error, ErrorKind, Name, Result, text};
 use crate::provider::Credential;
 use crate::provider::oauth::SignIn;
@@ -49,13 +50,13 @@ pub struct Add {
     /// What to call it in `runtime add --provider`
     name: Name,
     /// Which service it is
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = one_of::<ProviderKind>())]
     kind: ProviderKind,
     /// The service's address, with or without /v1; needed for openai-compatible and databricks
     #[arg(long)]
     url: Option<String>,
     /// A request format that the service takes, best first [default: those of its kind]
-    #[arg(long = "dialect", value_name = "DIALECT", ignore_case = true, value_delimiter = ',')]
+    #[arg(long = "dialect", value_name = "DIALECT", ignore_case = true, value_parser = one_of::<Dialect>(), value_delimiter = ',')]
     dialects: Vec<Dialect>,
     /// Agree to plain HTTP to a private address
     #[arg(long)]

@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use super::Terminal;
+use crate::cli::values::one_of;
 use crate::client::Client;
-use crate::model::effort::Effort;
-use crate::model::runtime::Runtime;
+use crate::model::catalog::effort::Effort;
+use crate::model::catalog::runtime::Runtime;
 use crate::model::text::list;
 use crate::model::{Digest, ModelId, Name, Result};
 use crate::store::Layout;
@@ -19,7 +20,7 @@ pub enum Command {
         #[command(flatten)]
         choice: Choice,
         /// How hard the model thinks [default: the harness's own]
-        #[arg(long, ignore_case = true)]
+        #[arg(long, ignore_case = true, value_parser = one_of::<Effort>())]
         effort: Option<Effort>,
     },
     /// List the runtimes

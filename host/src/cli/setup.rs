@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::Terminal;
 use super::terminal::fields;
+use crate::cli::values::one_of;
 use crate::client::Client;
 use crate::client::setup::Setup;
 use crate::model::{ErrorKind, Name, RelayUrl, Result, Secrets};
@@ -54,7 +55,7 @@ pub struct ExportKey {
 #[derive(clap::Args)]
 struct SecretStore {
     /// Where secrets are kept [default: keyring]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Secrets>())]
     secrets: Option<Secrets>,
 }
 

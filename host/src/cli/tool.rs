@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::Terminal;
 use crate::client::Client;
+use crate::model::catalog::tool_server::ToolServer;
 use crate::model::text::list;
-use crate::model::tools::ToolServer;
 use crate::model::{Error, Name, Result};
 use crate::store::Layout;
 

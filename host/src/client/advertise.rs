@@ -6,9 +6,9 @@ use serde_json::{Map, Value, json};
 use super::Client;
 use super::agents::{Agent, GLANCE};
 use crate::model::Result;
-use crate::model::directory::superseding;
-use crate::model::message::{self, draft, kind};
-use crate::model::status::Detail;
+use crate::model::agent::status::Detail;
+use crate::model::authority::directory::superseding;
+use crate::model::buzz::message::{self, draft, kind};
 use crate::store::now;
 
 impl Client {

@@ -9,9 +9,9 @@ use serde::Serialize;
 
 use super::Client;
 use super::hosts::Host;
-use crate::model::assignment::Assignment;
+use crate::model::agent::status::{Detail, HeardMessage, Listing, LogLine, Query, State, Summary};
+use crate::model::authority::assignment::Assignment;
 use crate::model::slot::Slot;
-use crate::model::status::{Detail, Heard, Listing, LogLine, Query, State, Summary};
 use crate::model::text::{is_secret_key, quoted};
 use crate::model::{Digest, Error, Key, Name, Result};
 
@@ -165,7 +165,7 @@ impl Client {
         text.ok_or_else(|| Error::not_found("the host has lost the profile", hint))
     }
 
-    pub async fn why(&self, agent: &Agent) -> Result<Vec<Heard>> {
+    pub async fn why(&self, agent: &Agent) -> Result<Vec<HeardMessage>> {
         self.query(&agent.host, Query::Why(agent.key)).await
     }
 

@@ -4,8 +4,8 @@ use nostr::EventId;
 
 use super::Client;
 use super::agents::Agent;
-use crate::model::message::{self, Thread, tag};
-use crate::model::status::TurnReport;
+use crate::model::agent::status::TurnReport;
+use crate::model::buzz::message::{self, Thread, tag};
 use crate::model::{Error, Key, Result};
 use crate::relay::Link;
 

@@ -10,11 +10,11 @@ use super::Client;
 use super::agents::Agent;
 use super::owner::{nsec, parse_secret_key};
 use super::steering::Changes;
-use crate::model::command::Card;
-use crate::model::directory::KeptKey;
-use crate::model::runtime::Runtime;
-use crate::model::selection::{Audience, PROFILE_LIMIT};
-use crate::model::status::{Inventory, Query};
+use crate::model::agent::selection::{Audience, PROFILE_LIMIT};
+use crate::model::agent::status::{Inventory, Query};
+use crate::model::authority::command::Card;
+use crate::model::authority::directory::KeptKey;
+use crate::model::catalog::runtime::Runtime;
 use crate::model::text::{line, list, quoted};
 use crate::model::{Attestation, Error, Key, Name, RelayUrl, Result};
 use crate::store::Layout;
@@ -93,10 +93,14 @@ impl Client {
             (None, Some(current)) => current.host.clone(),
             (named, _) => self.host(named).await?,
         };
-        let offers: Inventory = self.query(&host, Query::Inventory).await?;
+        let inventory: Inventory = self.query(&host, Query::Inventory).await?;
         let model = deployed.model.as_deref().map(str::trim).filter(|model| !model.is_empty());
         let changes = Changes {
-            runtime: Some(choose(&offers, field("runtime").map(str::parse).transpose()?, model)?),
+            runtime: Some(choose(
+                &inventory,
+                field("runtime").map(str::parse).transpose()?,
+                model,
+            )?),
             workspace: Some(field("workspace").map(str::parse).transpose()?),
             profile: Some(deployed.system_prompt.clone().unwrap_or_default().replace("\r\n", "\n")),
             audience: Some(audience(&deployed)?),
@@ -189,16 +193,16 @@ impl Client {
 }
 
 /// The exact model, or nothing.
-fn choose(offers: &Inventory, named: Option<Name>, model: Option<&str>) -> Result<Name> {
+fn choose(inventory: &Inventory, named: Option<Name>, model: Option<&str>) -> Result<Name> {
     let suits = |runtime: &&Runtime| {
         named.as_ref().is_none_or(|name| *name == runtime.name)
             && model.is_none_or(|model| model == runtime.model.as_str())
     };
-    if let [runtime] = offers.runtimes.iter().filter(suits).collect::<Vec<_>>()[..] {
+    if let [runtime] = inventory.runtimes.iter().filter(suits).collect::<Vec<_>>()[..] {
         return Ok(runtime.name.clone());
     }
     let offered = list(
-        offers
+        inventory
             .runtimes
             .iter()
             .take(50)
@@ -207,7 +211,10 @@ fn choose(offers: &Inventory, named: Option<Name>, model: Option<&str>) -> Resul
     let wanted =
         model.map(|model| format!(" with the model {}", quoted(model))).unwrap_or_default();
     Err(Error::refused(
-        format!("not exactly one runtime of `{}` suits{wanted}; it offers {offered}", offers.name),
+        format!(
+            "not exactly one runtime of `{}` suits{wanted}; it offers {offered}",
+            inventory.name
+        ),
         "name a runtime and its model in Desktop, or run `beehive runtime add` on the host",
     ))
 }

@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::Client;
 use crate::discovery::State;
 use crate::keeper::{Confinement, Launcher, Mark, Sandbox, Spec, confinement};
-use crate::model::provider::Provider;
-use crate::model::runtime::Runtime;
+use crate::model::catalog::provider::Provider;
+use crate::model::catalog::runtime::Runtime;
 use crate::model::text::{line, list};
 use crate::model::{Attestation, Context, Error, ErrorKind, Key, Result, Settings, Workspace};
 use crate::relay::{self, AUTH_WINDOW, Link};
@@ -32,16 +32,15 @@ pub struct Finding {
     pub fix: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Verdict {
     Ok,
     /// Agents can answer all the same.
     Warning,
     Fault,
 }
-
-crate::model::display_as_value!(Verdict);
 
 impl Finding {
     fn of(subject: impl Into<String>, outcome: Result<String>) -> Self {

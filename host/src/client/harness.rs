@@ -8,12 +8,12 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::Client;
-use crate::contract::{Offer, Registry, Skipped, check_variable};
+use crate::contract::{Registry, ResolvedHarness, Skipped, check_variable};
 use crate::discovery::{self, Discovery, Progress, State, Survey};
 use crate::keeper::Launcher;
-use crate::model::definition::Definition;
-use crate::model::provider::Dialect;
-use crate::model::runtime::Runtime;
+use crate::model::catalog::definition::Definition;
+use crate::model::catalog::provider::Dialect;
+use crate::model::catalog::runtime::Runtime;
 use crate::model::text::list;
 use crate::model::{Error, ErrorKind, Name, Permissions, Result};
 use crate::store::files;
@@ -64,14 +64,14 @@ impl Client {
     pub async fn harnesses(&self) -> Result<(Vec<Report>, Vec<Skipped>)> {
         let (registry, launcher) = (self.contracts().await?, self.prober());
         let discovery = Discovery::new(&self.layout, &self.store, &launcher);
-        let offers = registry.offers().await;
+        let harnesses = registry.resolve_all().await;
         let reports: Vec<_> =
-            offers.iter().map(|offer| Report::survey(&discovery, offer)).collect();
+            harnesses.iter().map(|resolved| Report::survey(&discovery, resolved)).collect();
         Ok((stream::iter(reports).buffered(AT_ONCE).try_collect().await?, registry.skipped().await))
     }
 
     pub async fn harness(&self, id: &Name) -> Result<Report> {
-        self.survey(&self.contracts().await?.offer(id).await?).await
+        self.survey(&self.contracts().await?.resolve(id).await?).await
     }
 
     /// Also says whether it had to be installed.
@@ -81,29 +81,29 @@ impl Client {
         again: bool,
         progress: &(dyn Fn(Progress) + Sync),
     ) -> Result<(Report, bool)> {
-        let (offer, launcher) = (self.contracts().await?.offer(id).await?, self.prober());
+        let (resolved, launcher) = (self.contracts().await?.resolve(id).await?, self.prober());
         let discovery = Discovery::new(&self.layout, &self.store, &launcher);
-        let (survey, installed) = discovery.install(&offer, again, progress).await?;
-        Ok((Report::new(&offer, survey), installed))
+        let (survey, installed) = discovery.install(&resolved, again, progress).await?;
+        Ok((Report::new(&resolved, survey), installed))
     }
 
     /// Adds a custom harness whose id is free.
     pub async fn add_definition(&self, definition: Definition) -> Result<Report> {
-        let offer = self.define(&definition).await?;
+        let resolved = self.define(&definition).await?;
         self.store.insert(&definition).map_err(|error| match error.kind {
             ErrorKind::Conflict => {
                 error.with_hint("choose another `id`, or run `beehive harness add FILE --replace`")
             }
             _ => error,
         })?;
-        self.survey(&offer).await
+        self.survey(&resolved).await
     }
 
     /// Adds a custom harness, or replaces the one of that id from its next run on.
     pub async fn replace_definition(&self, definition: Definition) -> Result<Report> {
-        let offer = self.define(&definition).await?;
+        let resolved = self.define(&definition).await?;
         for runtime in self.runtimes_of(&definition.id)? {
-            self.check_pairing(&runtime, &offer).map_err(|error| {
+            self.check_pairing(&runtime, &resolved).map_err(|error| {
                 let name = &runtime.name;
                 error
                     .within(format_args!("the runtime `{name}` would stop working"))
@@ -111,7 +111,7 @@ impl Client {
             })?;
         }
         self.store.put(&definition)?;
-        self.survey(&offer).await
+        self.survey(&resolved).await
     }
 
     /// Removes a custom harness that no runtime uses, or what `harness install` installed.
@@ -138,16 +138,16 @@ impl Client {
         Err(Error::not_found(message, "run `beehive harness list`"))
     }
 
-    async fn define(&self, definition: &Definition) -> Result<Offer> {
+    async fn define(&self, definition: &Definition) -> Result<ResolvedHarness> {
         definition.check()?;
         if let Some(name) = definition.env.keys().find(|name| check_variable(name).is_err()) {
             let hint = "remove it from `env`, then run `beehive harness add FILE` again";
             return Err(Error::invalid(format!("the variable `{name}` is reserved"), hint));
         }
         let (registry, id) = (self.contracts().await?, &definition.id);
-        let offer = registry.define(definition).await?;
+        let resolved = registry.define(definition).await?;
         if self.store.get::<Definition>(id)?.is_none()
-            && let Ok(taken) = registry.offer(id).await
+            && let Ok(taken) = registry.resolve(id).await
         {
             let message = format!("the plugin `{}` has a harness `{id}` already", taken.plugin());
             return Err(Error::conflict(
@@ -155,7 +155,7 @@ impl Client {
                 "choose another `id`, then run `beehive harness add FILE` again",
             ));
         }
-        Ok(offer)
+        Ok(resolved)
     }
 
     fn runtimes_of(&self, harness: &Name) -> Result<Vec<Runtime>> {
@@ -163,8 +163,8 @@ impl Client {
         Ok(runtimes.filter(|runtime| runtime.harness == *harness && !runtime.retired).collect())
     }
 
-    pub(super) async fn survey(&self, offer: &Offer) -> Result<Report> {
-        Report::survey(&Discovery::new(&self.layout, &self.store, &self.prober()), offer).await
+    pub(super) async fn survey(&self, resolved: &ResolvedHarness) -> Result<Report> {
+        Report::survey(&Discovery::new(&self.layout, &self.store, &self.prober()), resolved).await
     }
 
     pub(super) async fn contracts(&self) -> Result<Registry> {
@@ -195,12 +195,12 @@ fn retire(runtime: &Runtime) -> String {
 }
 
 impl Report {
-    async fn survey(discovery: &Discovery<'_>, offer: &Offer) -> Result<Self> {
-        Ok(Self::new(offer, discovery.survey(offer).await?))
+    async fn survey(discovery: &Discovery<'_>, resolved: &ResolvedHarness) -> Result<Self> {
+        Ok(Self::new(resolved, discovery.survey(resolved).await?))
     }
 
-    fn new(offer: &Offer, survey: Survey) -> Self {
-        let harness = offer.harness.clone();
+    fn new(resolved: &ResolvedHarness, survey: Survey) -> Self {
+        let harness = resolved.harness.clone();
         let program = |program: &discovery::Program| ProgramReport {
             name: program.name.clone(),
             path: program.file.entry.clone(),
@@ -213,7 +213,7 @@ impl Report {
                 .as_deref()
                 .map(|output| crate::model::text::line(output, 120)),
         };
-        let packages = discovery::packages(&offer.harness).unwrap_or_default();
+        let packages = discovery::packages(&resolved.harness).unwrap_or_default();
         Self {
             programs: survey.installation.programs().iter().map(program).collect(),
             version: survey.installation.version(),
@@ -226,8 +226,8 @@ impl Report {
                 .into_iter()
                 .map(|(name, version)| (name.into(), version.into()))
                 .collect(),
-            plugin: offer.plugin().clone(),
-            contract: offer.definition.as_ref().map(|definition| definition.contract.clone()),
+            plugin: resolved.plugin().clone(),
+            contract: resolved.definition.as_ref().map(|definition| definition.contract.clone()),
             id: harness.id,
             label: harness.label,
             dialects: harness.dialects.into_iter().map(Into::into).collect(),

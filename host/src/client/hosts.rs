@@ -4,8 +4,8 @@ use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::Client;
-use crate::model::directory::{Paired, Record};
-use crate::model::status::{Inventory, Query};
+use crate::model::agent::status::{Inventory, Query};
+use crate::model::authority::directory::{Paired, Record};
 use crate::model::text::quoted;
 use crate::model::{Attestation, Error, Key, Name, RelayUrl, Result, Seconds};
 use crate::relay::{self, channels};

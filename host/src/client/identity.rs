@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Client;
 use super::agents::Agent;
 use super::owner::parse_secret_key;
-use crate::model::directory::KeptKey;
+use crate::model::authority::directory::KeptKey;
 use crate::model::slot::Slot;
 use crate::model::text::line;
 use crate::model::{Error, Key, Result};

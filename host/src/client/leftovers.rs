@@ -2,8 +2,8 @@
 
 use super::Client;
 use crate::model::Result;
-use crate::model::provider::Provider;
-use crate::model::tools::ToolServer;
+use crate::model::catalog::provider::Provider;
+use crate::model::catalog::tool_server::ToolServer;
 use crate::vault::SecretId;
 
 impl Client {

@@ -1,11 +1,11 @@
 //! The limits that the operator can change.
 
-use clap::ValueEnum;
 use serde::Serialize;
+use strum::{EnumMessage, VariantArray};
 
 use super::Client;
 use crate::model::Result;
-use crate::model::limits::{Limit, Limits, Setting};
+use crate::model::catalog::limits::{Limit, Limits, Setting};
 
 #[derive(Serialize)]
 pub struct LimitReport {
@@ -18,18 +18,13 @@ pub struct LimitReport {
 impl Client {
     pub fn limits(&self) -> Result<Vec<LimitReport>> {
         let limits = Limits::new(self.store.list()?);
-        let report = |&name: &Limit| {
-            let meaning = name
-                .to_possible_value()
-                .and_then(|value| value.get_help().map(ToString::to_string));
-            LimitReport {
-                name,
-                value: limits.get(name),
-                default: name.default_value(),
-                meaning: meaning.unwrap_or_default(),
-            }
+        let report = |&name: &Limit| LimitReport {
+            name,
+            value: limits.get(name),
+            default: name.default_value(),
+            meaning: name.get_documentation().unwrap_or_default().into(),
         };
-        Ok(Limit::value_variants().iter().map(report).collect())
+        Ok(Limit::VARIANTS.iter().map(report).collect())
     }
 
     pub fn set_limit(&self, limit: Limit, value: u64) -> Result<()> {

@@ -7,11 +7,11 @@ use uuid::Uuid;
 use super::Client;
 use super::agents::Agent;
 use crate::control::mail;
-use crate::model::assignment::Cursor;
-use crate::model::command::{Action, Command, Done, Receipt};
-use crate::model::signed::Signed;
+use crate::model::authority::assignment::Cursor;
+use crate::model::authority::command::{Action, Command, Done, Receipt};
+use crate::model::authority::signed::Signed;
+use crate::model::authority::wire::{ControlMessage, Reassembler};
 use crate::model::text::quoted;
-use crate::model::wire::{Binder, Letter};
 use crate::model::{Error, Name, Result, Seconds};
 use crate::relay::wrap;
 use crate::store::{Intent, now};
@@ -30,8 +30,9 @@ pub struct Operation {
     pub error: Option<Error>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Progress {
     /// No receipt yet, and the host may still take the command.
     Pending,
@@ -40,8 +41,6 @@ pub enum Progress {
     /// No receipt, and the command has expired. Only the host can say whether it ran.
     Unknown,
 }
-
-crate::model::display_as_value!(Progress);
 
 impl Client {
     pub(super) async fn operate(
@@ -125,8 +124,8 @@ impl Client {
         };
         let link = self.owner_link().await?;
         for event in link.query_all(wrap::inbox(link.key(), since)).await? {
-            if let Ok((sender, Some(Letter::Receipt(receipt)))) =
-                mail::open(&link, &mut Binder::default(), link.key(), &event)
+            if let Ok((sender, Some(ControlMessage::Receipt(receipt)))) =
+                mail::open(&link, &mut Reassembler::default(), link.key(), &event)
                 && let Some(intent) = open.iter().find(|intent| {
                     intent.command.id == receipt.operation && intent.command.host == sender
                 })

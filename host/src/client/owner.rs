@@ -5,7 +5,7 @@ use secrecy::{ExposeSecret, SecretString};
 use uuid::Uuid;
 
 use super::Client;
-use crate::model::directory::{Record, superseding};
+use crate::model::authority::directory::{Record, superseding};
 use crate::model::{
     Attestation, Error, ErrorKind, HostIdentity, Key, RelayUrl, Result, Secrets, Settings,
 };

@@ -10,12 +10,12 @@ use super::hosts::Host;
 use super::operations::sign;
 use super::owner::nsec;
 use super::steering::Changes;
-use crate::model::assignment::{Assignment, Deed};
-use crate::model::command::{Action, Card, Command, Placement};
-use crate::model::directory::{KeptKey, seal};
-use crate::model::selection::Selection;
-use crate::model::signed::Signed;
-use crate::model::status::{Detail, Query};
+use crate::model::agent::selection::Selection;
+use crate::model::agent::status::{Detail, Query};
+use crate::model::authority::assignment::{Assignment, AssignmentGrant};
+use crate::model::authority::command::{Action, Card, Command, Placement};
+use crate::model::authority::directory::{KeptKey, seal};
+use crate::model::authority::signed::Signed;
 use crate::model::{Attestation, Error, Key, Name, Result};
 use crate::store::now;
 
@@ -55,7 +55,7 @@ impl Client {
         let made = Keys::generate();
         let key = registered.unwrap_or(Key::of(&made));
         let epoch = self.assignment(key).await?.map_or(1, |removed| removed.deed.epoch + 1);
-        let deed = Deed {
+        let deed = AssignmentGrant {
             id: Uuid::new_v4(),
             epoch,
             agent: key,
@@ -151,7 +151,7 @@ impl Client {
     async fn place(
         &self,
         host: Host,
-        deed: Deed,
+        deed: AssignmentGrant,
         belongings: Belongings,
     ) -> Result<(Agent, Detail)> {
         let (owner, agent) =

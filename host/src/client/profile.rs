@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Client;
-use crate::model::directory::ProfilePart;
-use crate::model::selection::PROFILE_LIMIT;
+use crate::model::agent::selection::PROFILE_LIMIT;
+use crate::model::authority::directory::ProfilePart;
 use crate::model::text::{prefix_escaped_within, quoted};
 use crate::model::{Digest, Error, Name, Result, Seconds};
 use crate::store::now;

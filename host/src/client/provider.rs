@@ -3,8 +3,8 @@
 use uuid::Uuid;
 
 use super::Client;
-use crate::model::provider::{Provider, ProviderKind};
-use crate::model::runtime::Runtime;
+use crate::model::catalog::provider::{Provider, ProviderKind};
+use crate::model::catalog::runtime::Runtime;
 use crate::model::{Error, Name, Result, text};
 use crate::provider::{Account, Credential, Listing};
 use crate::vault::SecretId;

@@ -2,26 +2,26 @@
 
 use super::Client;
 use super::harness::Report;
-use crate::contract::Offer;
+use crate::contract::ResolvedHarness;
 use crate::discovery;
-use crate::model::effort::Effort;
-use crate::model::provider::{Dialect, Provider};
-use crate::model::runtime::Runtime;
+use crate::model::catalog::effort::Effort;
+use crate::model::catalog::provider::{Dialect, Provider};
+use crate::model::catalog::runtime::Runtime;
 use crate::model::{ErrorKind, ModelId, Name, Result};
 
 impl Client {
     /// Refuses an impossible pairing or effort. The harness may be installed later: the report says if it must be.
     pub async fn add_runtime(&self, runtime: Runtime) -> Result<Report> {
-        let offer = self.contracts().await?.offer(&runtime.harness).await?;
-        self.check_pairing(&runtime, &offer)?;
+        let resolved = self.contracts().await?.resolve(&runtime.harness).await?;
+        self.check_pairing(&runtime, &resolved)?;
         let provider =
             self.provider_named(runtime.provider.as_ref())?.map(|provider| provider.name);
-        let runtime = Runtime { harness: offer.harness.id.parse()?, provider, ..runtime };
+        let runtime = Runtime { harness: resolved.harness.id.parse()?, provider, ..runtime };
         self.store.insert(&runtime).map_err(|error| match error.kind {
             ErrorKind::Conflict => error.with_hint("choose another name, since a runtime never changes; `beehive runtime list` shows those taken"),
             _ => error,
         })?;
-        self.survey(&offer).await
+        self.survey(&resolved).await
     }
 
     /// Its runs go on, and it starts no new one.
@@ -39,14 +39,18 @@ impl Client {
         provider: Option<&Name>,
         model: &ModelId,
     ) -> Result<Vec<Effort>> {
-        let offer = self.contracts().await?.offer(harness).await?;
-        Ok(discovery::efforts(&offer.harness, self.provider_named(provider)?.as_ref(), model))
+        let resolved = self.contracts().await?.resolve(harness).await?;
+        Ok(discovery::efforts(&resolved.harness, self.provider_named(provider)?.as_ref(), model))
     }
 
-    pub(super) fn check_pairing(&self, runtime: &Runtime, offer: &Offer) -> Result<Vec<Dialect>> {
+    pub(super) fn check_pairing(
+        &self,
+        runtime: &Runtime,
+        resolved: &ResolvedHarness,
+    ) -> Result<Vec<Dialect>> {
         discovery::pairing(
             runtime,
-            &offer.harness,
+            &resolved.harness,
             self.provider_named(runtime.provider.as_ref())?.as_ref(),
         )
     }

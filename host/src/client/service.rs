@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
 use super::Client;
-use crate::model::status::Query;
+use crate::model::agent::status::Query;
 use crate::model::{Context, Error, ErrorKind, Result};
 use crate::relay::LinkState;
 use crate::service::{Endpoint, Request, Status, host_of};

@@ -4,7 +4,7 @@ use super::Client;
 use super::agents::Agent;
 use crate::keeper::{Launcher, Mark};
 use crate::model::{Error, Result};
-use crate::run::{Recipe, Site};
+use crate::run::{HostContext, LaunchSpec};
 
 impl Client {
     /// Runs the vendor's sign-in on this terminal, in the agent's own home.
@@ -16,12 +16,17 @@ impl Client {
             )
         };
         let slot = self.store.slot(agent.key)?.ok_or_else(elsewhere)?;
-        let site =
-            Site::new(self.layout.clone(), self.store.clone(), Launcher::current(), Mark::random())
-                .await?;
-        let (run, offer) =
-            site.catalog.current().resolve(slot.agent, &slot.name, slot.selection()).await?;
-        let Some(command) = offer.harness.login.clone().filter(|_| run.provider.is_none()) else {
+        let context = HostContext::new(
+            self.layout.clone(),
+            self.store.clone(),
+            Launcher::current(),
+            Mark::random(),
+        )
+        .await?;
+        let (run, resolved) =
+            context.catalog.current().resolve(slot.agent, &slot.name, slot.selection()).await?;
+        let Some(command) = resolved.harness.login.clone().filter(|_| run.provider.is_none())
+        else {
             let message =
                 format!("the runtime `{}` does not use a harness's own sign-in", run.runtime.name);
             return Err(Error::refused(
@@ -29,10 +34,14 @@ impl Client {
                 "run `beehive provider set-key PROVIDER`, or add a runtime with no `--provider`",
             ));
         };
-        let recipe = Recipe::of(&site, slot.agent, &run, offer).await?;
-        let (spec, _temporary) =
-            recipe.spec(&site, &recipe.offer.plan(&recipe.launch).await?, &command, None)?;
-        let exit = site.launcher.interactive(spec).await?;
+        let launch_spec = LaunchSpec::of(&context, slot.agent, &run, resolved).await?;
+        let (spec, _temporary) = launch_spec.spec(
+            &context,
+            &launch_spec.resolved.plan(&launch_spec.launch).await?,
+            &command,
+            None,
+        )?;
+        let exit = context.launcher.interactive(spec).await?;
         if !exit.success() {
             return Err(Error::needs_sign_in(
                 format!("the sign-in {exit}"),

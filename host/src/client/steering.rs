@@ -2,9 +2,9 @@
 
 use super::Client;
 use super::agents::Agent;
-use crate::model::command::{Action, Card, Configure};
-use crate::model::selection::{Audience, Driver, Reach, Selection};
-use crate::model::status::{Detail, State};
+use crate::model::agent::selection::{Audience, Driver, Reach, Selection};
+use crate::model::agent::status::{Detail, State};
+use crate::model::authority::command::{Action, Card, Configure};
 use crate::model::{Digest, ErrorKind, Name, Permissions, Result};
 
 /// Changes to a selection. What is `None` stays.

@@ -7,8 +7,9 @@ use uuid::Uuid;
 
 use super::Client;
 use crate::contract::check_variable;
+use crate::model::buzz::tools::SERVER;
+use crate::model::catalog::tool_server::{Bridge, ToolServer};
 use crate::model::slot::Slot;
-use crate::model::tools::{Bridge, SERVER, ToolServer};
 use crate::model::{Error, Name, Result};
 use crate::vault::SecretId;
 

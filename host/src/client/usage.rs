@@ -4,7 +4,7 @@ use jiff::civil::{Date, date};
 use serde::Serialize;
 
 use super::Client;
-use crate::model::provider::{Day, Tokens};
+use crate::model::catalog::provider::{Day, Tokens};
 use crate::model::{Error, Key, ModelId, Name, Result, text};
 use crate::store::{Store, now};
 

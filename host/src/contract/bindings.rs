@@ -33,7 +33,7 @@ macro_rules! same_cases {
         }
     };
 }
-same_cases!(Dialect, model::provider::Dialect: AnthropicMessages, OpenaiResponses, OpenaiChat);
+same_cases!(Dialect, model::catalog::provider::Dialect: AnthropicMessages, OpenaiResponses, OpenaiChat);
 same_cases!(Permissions, model::Permissions: Allow, Ask, Deny);
 
 impl From<Refusal> for Error {
@@ -60,9 +60,9 @@ impl Harness {
     }
 }
 
-impl From<&model::definition::Definition> for Definition {
+impl From<&model::catalog::definition::Definition> for Definition {
     /// Withholds the variables' values, which may be secrets.
-    fn from(definition: &model::definition::Definition) -> Self {
+    fn from(definition: &model::catalog::definition::Definition) -> Self {
         let variable = |(name, value): (&String, &String)| DefinedVariable {
             name: name.clone(),
             placeholders: pieces(value)

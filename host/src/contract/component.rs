@@ -13,7 +13,7 @@ use wasmtime::component::Component;
 use super::bindings::{DETAIL_LIMIT, Guest, Harness, PluginPre};
 use super::sandbox::{Sandbox, linker, with_deadline};
 use super::{cache, declaration};
-use crate::model::plugin::Grant;
+use crate::model::catalog::plugin::Grant;
 use crate::model::text::{line, quoted};
 use crate::model::{Context, Digest, Error, Name, Result};
 use crate::store::Layout;

@@ -5,8 +5,8 @@ use std::path::{Component, Path};
 use serde_json::Value;
 
 use super::bindings::{Harness, NpmPackage};
-use crate::model::effort::Effort;
-use crate::model::plugin::{Grant, Right, RightKind};
+use crate::model::catalog::effort::Effort;
+use crate::model::catalog::plugin::{Grant, Right, RightKind};
 use crate::model::text::{plain, quoted};
 use crate::model::{Context, Error, Name, Result};
 
@@ -90,11 +90,7 @@ fn check_fields(harness: &Harness) -> Result<()> {
         require(stays_inside(file), file, "is not a path inside the workspace")?;
     }
     for effort in &harness.efforts {
-        require(
-            <Effort as clap::ValueEnum>::from_str(effort, false).is_ok(),
-            effort,
-            "is not an effort",
-        )?;
+        require(effort.parse::<Effort>().is_ok(), effort, "is not an effort")?;
     }
     let url = &harness.install_url;
     require(url.is_empty() || url.starts_with("https://"), url, "is not an HTTPS address")
@@ -170,8 +166,8 @@ fn rights(harness: &Harness) -> Vec<(RightKind, String)> {
     };
     let each =
         |kind, items: &[String]| items.iter().map(|item| (kind, item.clone())).collect::<Vec<_>>();
-    let offers = if harness.template { RightKind::Template } else { RightKind::Harness };
-    let mut rights = vec![(offers, harness.label.clone())];
+    let harnesses = if harness.template { RightKind::Template } else { RightKind::Harness };
+    let mut rights = vec![(harnesses, harness.label.clone())];
     for program in &harness.programs {
         rights.push((RightKind::Program, program.name.clone()));
         rights.extend(each(RightKind::Program, &program.aliases));

@@ -1,15 +1,15 @@
 //! Loads contracts, calls them in a sandbox, and holds each to its grant.
 //!
 //! A contract never sees a secret: a plan names the gateway's token and a
-//! definition's values, and [`Offer::environment`] fills them in afterwards.
+//! definition's values, and [`ResolvedHarness::environment`] fills them in afterwards.
 
 mod bindings;
 mod cache;
 mod component;
 mod declaration;
 mod grant;
-mod offer;
 mod registry;
+mod resolved;
 mod sandbox;
 
 pub use bindings::{
@@ -19,5 +19,5 @@ pub use bindings::{
 };
 pub use component::{Contract, INTERFACE, SIZE_LIMIT, read_component};
 pub use declaration::check_variable;
-pub use offer::Offer;
 pub use registry::{BUNDLED, Registry, Skipped, plugin_file};
+pub use resolved::ResolvedHarness;

@@ -11,9 +11,9 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use super::{Contract, Offer, read_component};
-use crate::model::definition::Definition;
-use crate::model::plugin::Plugin;
+use super::{Contract, ResolvedHarness, read_component};
+use crate::model::catalog::definition::Definition;
+use crate::model::catalog::plugin::Plugin;
 use crate::model::text::quoted;
 use crate::model::{Digest, Error, Name, Result};
 use crate::store::{Layout, Store};
@@ -57,20 +57,20 @@ impl Registry {
         Ok(Self { layout: layout.clone(), definitions: store.list()?.into(), plugins })
     }
 
-    pub async fn offer(&self, id: &Name) -> Result<Offer> {
+    pub async fn resolve(&self, id: &Name) -> Result<ResolvedHarness> {
         if let Some(definition) = self.definitions.iter().find(|definition| definition.id == *id) {
             return self.define(definition).await;
         }
-        let offer = self.find(id).await?.filter(|offer| !offer.harness.template);
-        offer.ok_or_else(|| {
+        let resolved = self.find(id).await?.filter(|resolved| !resolved.harness.template);
+        resolved.ok_or_else(|| {
             Error::not_found(format!("there is no harness `{id}`"), "run `beehive harness list`")
         })
     }
 
     /// The harness that `definition` amounts to, whether or not it is stored.
-    pub async fn define(&self, definition: &Definition) -> Result<Offer> {
+    pub async fn define(&self, definition: &Definition) -> Result<ResolvedHarness> {
         let template = match definition.contract.parse() {
-            Ok(id) => self.find(&id).await?.filter(|offer| offer.harness.template),
+            Ok(id) => self.find(&id).await?.filter(|resolved| resolved.harness.template),
             Err(_) => None,
         };
         let missing = || {
@@ -86,13 +86,13 @@ impl Registry {
     }
 
     /// Every usable harness, by id. This loads every contract.
-    pub async fn offers(&self) -> Vec<Offer> {
+    pub async fn resolve_all(&self) -> Vec<ResolvedHarness> {
         self.survey()
             .await
             .0
             .into_values()
             .flatten()
-            .filter(|offer| !offer.harness.template)
+            .filter(|resolved| !resolved.harness.template)
             .collect()
     }
 
@@ -109,11 +109,11 @@ impl Registry {
         join_all(load).await
     }
 
-    async fn find(&self, id: &Name) -> Result<Option<Offer>> {
+    async fn find(&self, id: &Name) -> Result<Option<ResolvedHarness>> {
         let claims = |plugin: &Plugin| plugin.grant.harnesses().contains(id);
         if let Some(slot) = self.plugins.iter().find(|slot| slot.installed().is_some_and(claims)) {
             // A broken replacement fails: the operator chose not to run the bundled contract.
-            return Ok(slot.contract(&self.layout).await?.offer(id.as_str()));
+            return Ok(slot.contract(&self.layout).await?.resolve(id.as_str()));
         }
         // Only a contract knows its ids, so the likeliest and cheapest are asked first.
         let mut bundled: Vec<_> = (self.plugins.iter())
@@ -126,20 +126,20 @@ impl Registry {
             .collect();
         bundled.sort_by_key(|(rank, _)| *rank);
         for (_, slot) in bundled {
-            if let Some(offer) = slot.contract(&self.layout).await?.offer(id.as_str()) {
-                return Ok(Some(offer));
+            if let Some(resolved) = slot.contract(&self.layout).await?.resolve(id.as_str()) {
+                return Ok(Some(resolved));
             }
         }
         Ok(None)
     }
 
-    async fn survey(&self) -> (BTreeMap<Name, Option<Offer>>, Vec<Skipped>) {
-        let (mut offers, mut skipped) = (BTreeMap::new(), Vec::new());
+    async fn survey(&self) -> (BTreeMap<Name, Option<ResolvedHarness>>, Vec<Skipped>) {
+        let (mut harnesses, mut skipped) = (BTreeMap::new(), Vec::new());
         for definition in self.definitions.iter() {
-            let offer = self.define(definition).await;
-            let offer = offer
+            let resolved = self.define(definition).await;
+            let resolved = resolved
                 .map_err(|error| skipped.push(Skipped { name: definition.id.to_string(), error }));
-            offers.insert(definition.id.clone(), offer.ok());
+            harnesses.insert(definition.id.clone(), resolved.ok());
         }
         for (name, installed, contract) in self.plugins().await {
             let contract =
@@ -148,10 +148,12 @@ impl Registry {
                 .map(|plugin| &plugin.grant)
                 .or(contract.as_ref().map(|contract| &contract.grant));
             for id in grant.iter().flat_map(|grant| grant.harnesses()) {
-                offers.entry(id.clone()).or_insert_with(|| contract.as_ref()?.offer(id.as_str()));
+                harnesses
+                    .entry(id.clone())
+                    .or_insert_with(|| contract.as_ref()?.resolve(id.as_str()));
             }
         }
-        (offers, skipped)
+        (harnesses, skipped)
     }
 }
 

@@ -4,34 +4,38 @@ use nostr::Keys;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::Control;
-use crate::model::command::{Action, Placement};
-use crate::model::directory::unseal;
-use crate::model::selection::PROFILE_LIMIT;
+use crate::model::agent::selection::PROFILE_LIMIT;
+use crate::model::authority::command::{Action, Placement};
+use crate::model::authority::directory::unseal;
 use crate::model::slot::Slot;
 use crate::model::{Digest, Error, ErrorKind, Key, Result};
 
 /// What is to be stored along with the slot.
 #[derive(Default)]
-pub struct Luggage<'a> {
+pub struct PendingWrites<'a> {
     pub profile: Option<&'a str>,
     pub keys: Option<Keys>,
 }
 
 impl Control {
     /// Checks `slot`, as `action` has left it, against the catalog and the vault. It changes nothing.
-    pub(super) async fn admit<'a>(&self, action: &'a Action, slot: &Slot) -> Result<Luggage<'a>> {
+    pub(super) async fn admit<'a>(
+        &self,
+        action: &'a Action,
+        slot: &Slot,
+    ) -> Result<PendingWrites<'a>> {
         let (profile, placement) = match action {
             Action::Place(placement) => (&placement.profile, Some(placement)),
             Action::Save { profile, .. } => (profile, None),
-            _ => return Ok(Luggage::default()),
+            _ => return Ok(PendingWrites::default()),
         };
         let selection = slot.selection();
-        self.site.catalog.latest().await.resolve(slot.agent, &slot.name, selection).await?;
+        self.context.catalog.latest().await.resolve(slot.agent, &slot.name, selection).await?;
         let is_whole = match (&selection.profile, profile) {
             (Some(digest), Some(text)) => {
                 text.len() <= PROFILE_LIMIT && Digest::of(text) == *digest
             }
-            (Some(digest), None) => self.site.store.profile(digest)?.is_some(),
+            (Some(digest), None) => self.context.store.profile(digest)?.is_some(),
             (None, text) => text.is_none(),
         };
         if !is_whole {
@@ -42,12 +46,12 @@ impl Control {
             Some(placement) => self.new_keys(slot.agent, placement).await?,
             None => None,
         };
-        Ok(Luggage { profile: profile.as_deref(), keys })
+        Ok(PendingWrites { profile: profile.as_deref(), keys })
     }
 
     /// The agent's keys, unless the vault has them already.
     async fn new_keys(&self, agent: Key, placement: &Placement) -> Result<Option<Keys>> {
-        let owner = self.site.settings.owner;
+        let owner = self.context.settings.owner;
         let malformed = |what| {
             Error::invalid(format!("the {what} is not this agent's"), "run the command again")
         };
@@ -60,7 +64,7 @@ impl Control {
         if agent == self.host.key {
             return Err(malformed("host's key"));
         }
-        match (self.site.vault.keys(agent).await, &placement.sealed_key) {
+        match (self.context.vault.keys(agent).await, &placement.sealed_key) {
             (Err(error), Some(sealed)) if error.kind == ErrorKind::NotFound => {
                 let secret = unseal(self.link.keys(), owner, sealed).ok().map(SecretString::from);
                 let keys = secret.and_then(|secret| Keys::parse(secret.expose_secret()).ok());

@@ -12,10 +12,10 @@ use uuid::Uuid;
 
 use super::{Control, Route};
 use crate::chat::{Chat, Health};
-use crate::model::assignment::Cursor;
-use crate::model::command::{Action, Command, Receipt};
+use crate::model::agent::status::Detail;
+use crate::model::authority::assignment::Cursor;
+use crate::model::authority::command::{Action, Command, Receipt};
 use crate::model::slot::{Effect, Input, Slot, Step, refusal};
-use crate::model::status::Detail;
 use crate::model::{Error, ErrorKind, Key, Result};
 use crate::run::{Pool, Vitals};
 use crate::store::{files, now};
@@ -30,7 +30,7 @@ pub enum Call {
     Inspect(oneshot::Sender<Result<Option<Detail>>>),
 }
 
-pub struct Driver {
+pub struct SlotDriver {
     pub control: Arc<Control>,
     pub agent: Key,
     pub slot: Option<Slot>,
@@ -52,7 +52,7 @@ pub struct Live {
     chat: JoinHandle<()>,
 }
 
-impl Driver {
+impl SlotDriver {
     pub fn spawn(
         control: Arc<Control>,
         agent: Key,
@@ -112,7 +112,7 @@ impl Driver {
                 let input = match receipt.result {
                     Ok(done) => done
                         .grant
-                        .filter(|grant| grant.holds(self.control.site.settings.owner))
+                        .filter(|grant| grant.holds(self.control.context.settings.owner))
                         .map(Input::Assigned),
                     // The source could not record the command, and may yet carry it out.
                     Err(error) if error.kind == ErrorKind::System => None,
@@ -139,7 +139,7 @@ impl Driver {
             self.local.push(command.id);
             self.local.drain(..self.local.len().saturating_sub(8));
         }
-        if under_way || self.control.site.store.receipt(command.id)?.is_some() {
+        if under_way || self.control.context.store.receipt(command.id)?.is_some() {
             return Ok(());
         }
         let effects = match self.attempt(&command).await {
@@ -174,12 +174,12 @@ impl Driver {
             self.commit(None, &effects)?;
             return Ok(effects);
         }
-        let luggage = control.admit(&command.action, &slot).await?;
-        luggage.profile.map(|text| control.site.store.put_profile(text)).transpose()?;
-        match &luggage.keys {
+        let pending = control.admit(&command.action, &slot).await?;
+        pending.profile.map(|text| control.context.store.put_profile(text)).transpose()?;
+        match &pending.keys {
             Some(keys) => {
                 control
-                    .site
+                    .context
                     .vault
                     .add_keys(keys, || async { self.commit(Some(&slot), &effects) })
                     .await?
@@ -188,7 +188,7 @@ impl Driver {
         }
         self.slot = Some(slot);
         control
-            .site
+            .context
             .log(self.agent, format!("the owner's signed command: {}", command.action.verb()));
         Ok(effects)
     }
@@ -212,9 +212,9 @@ impl Driver {
     }
 
     fn commit(&self, slot: Option<&Slot>, effects: &[Effect]) -> Result<()> {
-        let site = &self.control.site;
-        site.store.commit_step(slot, effects, |operation| {
-            (!self.local.contains(&operation)).then_some(site.settings.owner)
+        let context = &self.control.context;
+        context.store.commit_step(slot, effects, |operation| {
+            (!self.local.contains(&operation)).then_some(context.settings.owner)
         })
     }
 
@@ -228,7 +228,7 @@ impl Driver {
                 Effect::Receipt(receipt, _) => {
                     has_receipts = true;
                     if let (Err(error), Some(_)) = (receipt.result, &self.slot) {
-                        self.control.site.log(self.agent, format!("a command failed: {error}"));
+                        self.control.context.log(self.agent, format!("a command failed: {error}"));
                     }
                 }
                 Effect::Inherit(_) => {}
@@ -241,7 +241,7 @@ impl Driver {
     }
 
     async fn converge(&mut self) {
-        let (site, agent) = (self.control.site.clone(), self.agent);
+        let (context, agent) = (self.control.context.clone(), self.agent);
         let wanted = self.slot.as_ref().and_then(|slot| Some((slot, slot.run.as_ref()?)));
         if let Some(live) =
             self.live.take_if(|live| wanted.is_none_or(|(_, run)| run.id != live.pool.run.id))
@@ -249,21 +249,22 @@ impl Driver {
             live.stop.cancel();
             let _ = live.chat.await;
             live.pool.close().await;
-            site.log(agent, "stopped, with no process left");
+            context.log(agent, "stopped, with no process left");
         }
         let Some((slot, run)) = wanted.filter(|_| self.live.is_none()) else { return };
         let begin = |cursor: Option<Cursor>| {
             cursor.map_or_else(
-                || site.store.begin_cursor(agent, Cursor::starting(run.started)),
+                || context.store.begin_cursor(agent, Cursor::starting(run.started)),
                 |_| Ok(()),
             )
         };
-        if let Err(error) = site.store.cursor(agent).and_then(begin) {
+        if let Err(error) = context.store.cursor(agent).and_then(begin) {
             tracing::error!("cannot store the cursor of {}: {error}", slot.name);
         }
         let proven = self.candidate.take_if(|pool| pool.run.id == run.id);
-        let pool = proven.unwrap_or_else(|| Pool::new(site.clone(), agent, run.clone(), None));
-        let (chat, stop) = (Chat::new(site, slot, self.inputs.clone()), CancellationToken::new());
+        let pool = proven.unwrap_or_else(|| Pool::new(context.clone(), agent, run.clone(), None));
+        let (chat, stop) =
+            (Chat::new(context, slot, self.inputs.clone()), CancellationToken::new());
         let (health, vitals) = (chat.health(), pool.vitals());
         let chat = tokio::spawn(chat.serve(Some(pool.clone()), stop.clone()));
         self.live = Some(Live { pool, health, vitals, stop, chat });
@@ -271,15 +272,15 @@ impl Driver {
 
     /// The default workspace stays, since it holds the owner's work.
     async fn erase(&mut self) {
-        let (site, agent) = (&self.control.site, self.agent);
+        let (context, agent) = (&self.control.context, self.agent);
         self.slot = None;
-        let home = site.layout.home(agent);
+        let home = context.layout.home(agent);
         if let Ok(Err(error)) = tokio::task::spawn_blocking(move || files::remove_tree(&home)).await
         {
             tracing::error!("{error}");
         }
-        if site.store.registered().is_ok_and(|keys| !keys.contains(&agent))
-            && let Err(error) = site.vault.remove_keys(agent).await
+        if context.store.registered().is_ok_and(|keys| !keys.contains(&agent))
+            && let Err(error) = context.vault.remove_keys(agent).await
         {
             tracing::error!("cannot remove the key of {agent}: {error}");
         }

@@ -1,12 +1,12 @@
 //! The one path of authority: the owner's signed commands, whichever way they came.
 
 mod admission;
-mod board;
 mod driver;
 pub mod mail;
-mod office;
 mod queries;
+mod relay_inbox;
 mod status;
+mod status_cache;
 mod work;
 
 use std::collections::HashMap;
@@ -16,21 +16,21 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::board::Board;
-use self::driver::{Call, Driver};
-use crate::model::command::{Command, Receipt};
-use crate::model::signed::Signed;
+use self::driver::{Call, SlotDriver};
+use self::status_cache::StatusCache;
+use crate::model::authority::command::{Command, Receipt};
+use crate::model::authority::signed::Signed;
 use crate::model::{Error, HostIdentity, Key, Result};
 use crate::relay::Link;
-use crate::run::Site;
+use crate::run::HostContext;
 
 pub struct Control {
-    pub site: Arc<Site>,
+    pub context: Arc<HostContext>,
     pub host: HostIdentity,
     /// The host's own.
     pub link: Link,
     drivers: Mutex<HashMap<Key, mpsc::UnboundedSender<Call>>>,
-    board: Board,
+    status_cache: StatusCache,
     /// Changes whenever a receipt has been stored.
     receipts: watch::Sender<()>,
     tracker: TaskTracker,
@@ -46,31 +46,31 @@ enum Route {
 
 impl Control {
     /// Brings every slot back to what the owner last asked for, and starts to listen.
-    pub async fn start(site: Arc<Site>, host: HostIdentity) -> Result<Arc<Self>> {
-        let keys = site.vault.keys(host.key).await?;
-        let link = Link::open(site.settings.relay.clone(), keys, host.attestation.clone());
+    pub async fn start(context: Arc<HostContext>, host: HostIdentity) -> Result<Arc<Self>> {
+        let keys = context.vault.keys(host.key).await?;
+        let link = Link::open(context.settings.relay.clone(), keys, host.attestation.clone());
         let (drivers, receipts, tracker, closing) = Default::default();
         let control = Arc::new(Self {
-            site,
+            context,
             host,
             link,
             drivers,
-            board: Board::new(),
+            status_cache: StatusCache::new(),
             receipts,
             tracker,
             closing,
         });
-        for mut slot in control.site.store.slots()? {
+        for mut slot in control.context.store.slots()? {
             // The state folder may have been moved, and the agent's own workspace with it.
             if let Some(run) = slot.run.as_mut().filter(|run| run.selection.workspace.is_none()) {
                 run.workspace.path =
-                    control.site.layout.own_workspace(&run.workspace.name, slot.agent);
+                    control.context.layout.own_workspace(&run.workspace.name, slot.agent);
             }
             let agent = slot.agent;
-            control.drivers().insert(agent, Driver::spawn(control.clone(), agent, Some(slot)));
+            control.drivers().insert(agent, SlotDriver::spawn(control.clone(), agent, Some(slot)));
         }
-        control.spawn(office::receive(control.clone()));
-        control.spawn(office::send_receipts(control.clone()));
+        control.spawn(relay_inbox::receive(control.clone()));
+        control.spawn(relay_inbox::send_receipts(control.clone()));
         Ok(control)
     }
 
@@ -79,7 +79,7 @@ impl Control {
         let (id, mut receipts) = (command.id, self.receipts.subscribe());
         self.accept(command, Route::Socket).await?;
         loop {
-            if let Some(receipt) = self.site.store.receipt(id)? {
+            if let Some(receipt) = self.context.store.receipt(id)? {
                 return Ok(receipt);
             }
             self.closing
@@ -99,13 +99,13 @@ impl Control {
 
     /// Returns once the command is under way or has its receipt.
     async fn accept(self: &Arc<Self>, command: Signed<Command>, route: Route) -> Result<()> {
-        if !command.is_by(self.site.settings.owner) || command.host != self.host.key {
+        if !command.is_by(self.context.settings.owner) || command.host != self.host.key {
             let message = "the command is not the owner's, or is for another host";
             return Err(Error::refused(message, "run `beehive login` with the owner's key"));
         }
         let (done, taken) = oneshot::channel();
         let call = Call::Command(Box::new(Command::clone(&command)), route, done);
-        let spawn = || Driver::spawn(self.clone(), command.agent, None);
+        let spawn = || SlotDriver::spawn(self.clone(), command.agent, None);
         let _ = self.drivers().entry(command.agent).or_insert_with(spawn).send(call);
         taken.await.map_err(|_| stopping())?
     }

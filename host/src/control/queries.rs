@@ -8,14 +8,14 @@ use tokio::sync::oneshot;
 
 use super::Control;
 use super::driver::Call;
-use crate::model::status::{Inventory, LogLine, Query, WATCH_SECONDS};
+use crate::model::agent::status::{Inventory, LogLine, Query, WATCH_SECONDS};
 use crate::model::{Context, Key, Result};
 
 impl Control {
     pub async fn answer(&self, query: Query) -> Result<Value> {
-        let store = &self.site.store;
+        let store = &self.context.store;
         match query {
-            Query::Agents { after } => value(self.board.listing(after).await),
+            Query::Agents { after } => value(self.status_cache.listing(after).await),
             Query::Agent(agent) => {
                 let (asked, detail) = oneshot::channel();
                 self.tell(agent, Call::Inspect(asked));
@@ -29,11 +29,11 @@ impl Control {
     }
 
     pub async fn inventory(&self) -> Inventory {
-        let catalog = self.site.catalog.latest().await;
+        let catalog = self.context.catalog.latest().await;
         Inventory {
             name: self.host.name.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
-            agents: self.board.count(),
+            agents: self.status_cache.count(),
             runtimes: catalog.runtimes.iter().filter(|runtime| !runtime.retired).cloned().collect(),
             tools: catalog.tools.iter().map(|server| server.name.clone()).collect(),
             workspaces: catalog.workspaces.iter().map(|workspace| workspace.name.clone()).collect(),
@@ -41,10 +41,10 @@ impl Control {
     }
 
     async fn log(&self, agent: Key, after: Option<u64>) -> Result<Vec<LogLine>> {
-        let mut logged = self.site.logged.subscribe();
+        let mut logged = self.context.logged.subscribe();
         let news = async {
             loop {
-                let lines = self.site.store.log_lines(agent, after)?;
+                let lines = self.context.store.log_lines(agent, after)?;
                 if after.is_none() || !lines.is_empty() || logged.changed().await.is_err() {
                     return Ok(lines);
                 }

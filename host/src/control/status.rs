@@ -1,20 +1,22 @@
 //! A slot and its run, as the owner is shown them.
 
-use super::driver::Driver;
+use super::driver::SlotDriver;
 use crate::chat::Health;
 use crate::model::Result;
+use crate::model::agent::status::{CHARTED_DAYS, Detail, State, Summary};
 use crate::model::slot::{Slot, Step};
-use crate::model::status::{CHARTED_DAYS, Detail, State, Summary};
 use crate::run::default_permissions;
 use crate::store::{Store, now};
 
-impl Driver {
+impl SlotDriver {
     pub(super) fn show(&self) {
         // A stopping service empties its drivers, but the slots stay.
         if self.control.closing.is_cancelled() {
             return;
         }
-        self.control.board.set(self.agent, self.slot.as_ref().map(|slot| self.summary(slot)));
+        self.control
+            .status_cache
+            .set(self.agent, self.slot.as_ref().map(|slot| self.summary(slot)));
     }
 
     fn summary(&self, slot: &Slot) -> Summary {
@@ -43,8 +45,8 @@ impl Driver {
     }
 
     pub(super) async fn detail(&self) -> Result<Option<Detail>> {
-        let (site, Some(slot)) = (&self.control.site, &self.slot) else { return Ok(None) };
-        let catalog = site.catalog.latest().await;
+        let (context, Some(slot)) = (&self.control.context, &self.slot) else { return Ok(None) };
+        let catalog = context.catalog.latest().await;
         let proof = self.live.as_ref().and_then(|live| live.vitals.borrow().proof.clone());
         let chosen =
             slot.run.as_ref().and_then(|run| run.runtime.effort).map(|effort| effort.to_string());
@@ -58,8 +60,8 @@ impl Driver {
         let Health { warning, turns, .. } =
             self.live.as_ref().map(|live| live.health.borrow().clone()).unwrap_or_default();
         let today = Store::day_of(now());
-        let used =
-            (today + 1 - CHARTED_DAYS..=today).map(|day| site.store.tokens_used(self.agent, day));
+        let used = (today + 1 - CHARTED_DAYS..=today)
+            .map(|day| context.store.tokens_used(self.agent, day));
         Ok(Some(Detail {
             summary: self.summary(slot),
             revision: slot.revision,
@@ -76,8 +78,8 @@ impl Driver {
             default_permissions: default_permissions(),
             configuration: slot.configurations.selected.clone(),
             other_configurations: slot.configurations.others.clone(),
-            hears_since: site.store.cursor(self.agent)?.map(|cursor| cursor.since),
-            tokens_today: site.store.tokens_used(self.agent, today)?,
+            hears_since: context.store.cursor(self.agent)?.map(|cursor| cursor.since),
+            tokens_today: context.store.tokens_used(self.agent, today)?,
             tokens_by_day: used.collect::<Result<_>>()?,
             turns,
             warnings: mismatch.into_iter().chain(warning).collect(),

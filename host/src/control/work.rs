@@ -9,16 +9,16 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::driver::Driver;
+use super::driver::SlotDriver;
 use super::{Control, mail};
 use crate::chat::{Chat, card};
-use crate::model::assignment::{Assignment, Release};
-use crate::model::command::Command;
-use crate::model::directory::superseding;
-use crate::model::signed::Signed;
+use crate::model::agent::status::State;
+use crate::model::authority::assignment::{Assignment, Release};
+use crate::model::authority::command::Command;
+use crate::model::authority::directory::superseding;
+use crate::model::authority::signed::Signed;
+use crate::model::authority::wire::ControlMessage;
 use crate::model::slot::{Input, Slot, Step, Task};
-use crate::model::status::State;
-use crate::model::wire::Letter;
 use crate::model::{ErrorKind, Result};
 use crate::run::Pool;
 use crate::store::now;
@@ -27,7 +27,7 @@ const RETRY: Duration = Duration::from_secs(2);
 /// The longest wait between two requests to a silent source; wraps are stored, and pile up.
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 
-impl Driver {
+impl SlotDriver {
     pub(super) async fn begin_work(&mut self) {
         if let Some(work) = self.work.take() {
             work.abort();
@@ -56,22 +56,23 @@ impl Driver {
         slot: Slot,
         Task { operation, step }: Task,
     ) -> BoxFuture<'static, Input> {
-        let (control, site) = (self.control.clone(), self.control.site.clone());
-        let chat = Chat::new(site.clone(), &slot, self.inputs.clone());
+        let (control, context) = (self.control.clone(), self.control.context.clone());
+        let chat = Chat::new(context.clone(), &slot, self.inputs.clone());
         let finished = move |result| Input::Finished(operation, result);
         match step {
             Step::Proving | Step::Preparing { .. } => {
-                let resolved = site
+                let resolved = context
                     .catalog
                     .latest()
                     .await
                     .resolve(slot.agent, &slot.name, slot.selection())
                     .await;
-                let pool = resolved
-                    .map(|(run, offer)| Pool::new(site.clone(), slot.agent, run, Some(offer)));
+                let pool = resolved.map(|(run, resolved)| {
+                    Pool::new(context.clone(), slot.agent, run, Some(resolved))
+                });
                 self.candidate = pool.clone().ok();
                 let proving = async move {
-                    site.vault.keys(slot.agent).await.map_err(|error| match error.kind {
+                    context.vault.keys(slot.agent).await.map_err(|error| match error.kind {
     ErrorKind::NotFound => error.with_hint("run `beehive export-key --agent AGENT` as the owner, and `beehive agent register` on the host"),
     _ => error,
 })?;
@@ -88,13 +89,13 @@ impl Driver {
             Step::Awaiting { leave, .. } => ask_to_leave(control, leave).boxed(),
             Step::Leaving { deed, was_running } => async move {
                 let cursor = persist(|| async {
-                    let (mentions, posts) = site.store.queue(slot.agent)?;
+                    let (mentions, posts) = context.store.queue(slot.agent)?;
                     if !posts.is_empty() || mentions.iter().any(|mention| mention.is_running()) {
                         chat.clone().serve(None, CancellationToken::new()).await;
                     }
                     let owed =
-                        site.store.queue(slot.agent)?.0.iter().map(|mention| mention.at).min();
-                    Ok(site.store.cursor(slot.agent)?.map(|cursor| cursor.owing(owed)))
+                        context.store.queue(slot.agent)?.0.iter().map(|mention| mention.at).min();
+                    Ok(context.store.cursor(slot.agent)?.map(|cursor| cursor.owing(owed)))
                 });
                 Input::Vacated(Signed::new(
                     Release { deed: deed.id, was_running, cursor: cursor.await },
@@ -125,11 +126,11 @@ impl Driver {
                 }
             }
             .boxed(),
-            Step::Describing => {
-                async move { card::publish(&site.store, &chat.connect().await?, &slot, None).await }
-                    .map(finished)
-                    .boxed()
+            Step::Describing => async move {
+                card::publish(&context.store, &chat.connect().await?, &slot, None).await
             }
+            .map(finished)
+            .boxed(),
             Step::Settling => {
                 let health = self.live.as_ref().map(|live| live.health.clone());
                 async move {
@@ -146,7 +147,7 @@ impl Driver {
 
 /// Asks until the source's receipt ends this work.
 async fn ask_to_leave(control: Arc<Control>, leave: Signed<Command>) -> Input {
-    let (source, letter, mut pause) = (leave.host, Letter::Command(leave), RETRY);
+    let (source, letter, mut pause) = (leave.host, ControlMessage::Command(leave), RETRY);
     loop {
         if mail::send(&control.link, source, &letter).await.is_ok() {
             pause = LONGEST_RETRY.min(pause * 2);
@@ -157,7 +158,7 @@ async fn ask_to_leave(control: Arc<Control>, leave: Signed<Command>) -> Input {
 
 /// Puts the assignment on the relay, unless the relay has a newer one, which is then returned.
 async fn announce(control: &Control, assignment: &Assignment) -> Result<Option<Assignment>> {
-    let (link, owner) = (&control.link, control.site.settings.owner);
+    let (link, owner) = (&control.link, control.context.settings.owner);
     let records = link.query_all(Assignment::of_agent(assignment.deed.agent)).await?;
     let known = records.iter().filter_map(|record| Assignment::read(record, owner));
     if let Some(newer) = known

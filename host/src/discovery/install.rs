@@ -14,7 +14,7 @@ use super::managed::{Changing, Lease};
 use super::search::Leads;
 use super::survey::{State, Survey, by_hand};
 use super::{Discovery, probe};
-use crate::contract::{Harness, NpmPackage, Offer, Program};
+use crate::contract::{Harness, NpmPackage, Program, ResolvedHarness};
 use crate::model::text::line;
 use crate::model::{Context, Error, Result};
 use crate::store::files;
@@ -77,33 +77,34 @@ impl Discovery<'_> {
     /// Gives the result, and whether anything was installed. A failure leaves the earlier install in use.
     pub async fn install(
         &self,
-        offer: &Offer,
+        resolved: &ResolvedHarness,
         again: bool,
         progress: &(dyn Fn(Progress) + Sync),
     ) -> Result<(Survey, bool)> {
-        let packages = packages(&offer.harness)?;
-        let (leads, mut notes) = (self.terminal_leads(offer), Vec::new());
+        let packages = packages(&resolved.harness)?;
+        let (leads, mut notes) = (self.terminal_leads(resolved), Vec::new());
         let node = self.node(true, &leads, &mut notes).await?;
         let waiting = || progress(Progress::Step("waiting for another install of it"));
-        let changing = self.managed(offer).change(waiting).await?;
+        let changing = self.managed(resolved).change(waiting).await?;
         let needed =
-            again || !changing.current().is_some_and(|lease| is_current(&offer.harness, &lease));
+            again || !changing.current().is_some_and(|lease| is_current(&resolved.harness, &lease));
         let mut survey = if needed {
             changing.sweep()?;
             let names = crate::model::text::list(
                 packages.iter().map(|(name, version)| format!("{name}@{version}")),
             );
             progress(Progress::Step(&format!("installing {names} with Node {}", node.version)));
-            self.replace(offer, &changing, &node, &leads, progress).await
+            self.replace(resolved, &changing, &node, &leads, progress).await
         } else {
-            self.survey(offer).await
+            self.survey(resolved).await
         };
         if let Ok(survey) = &mut survey {
             survey.notes = super::distinct(notes.into_iter().chain(survey.notes.drain(..)));
         }
         let swept = changing.sweep();
-        let survey = survey
-            .map_err(|error| error.within(format_args!("cannot install `{}`", offer.harness.id)))?;
+        let survey = survey.map_err(|error| {
+            error.within(format_args!("cannot install `{}`", resolved.harness.id))
+        })?;
         swept.map(|()| (survey, needed))
     }
 
@@ -120,7 +121,7 @@ impl Discovery<'_> {
 
     async fn replace(
         &self,
-        offer: &Offer,
+        resolved: &ResolvedHarness,
         changing: &Changing,
         node: &Node,
         leads: &Leads,
@@ -129,7 +130,7 @@ impl Discovery<'_> {
         let staged = changing.stage()?;
         files::write_private(
             &staged.folder.join(MANIFEST),
-            manifest(&offer.harness).to_string().as_bytes(),
+            manifest(&resolved.harness).to_string().as_bytes(),
         )?;
         let npm =
             tokio::time::timeout(DEADLINE, self.npm(node, &staged.folder, leads, progress)).await;
@@ -139,13 +140,13 @@ impl Discovery<'_> {
 
         progress(Progress::Step("checking the programs"));
         let report = "tell the plugin's author; `beehive plugin list` shows which it is";
-        if let Some(package) = lacking(&offer.harness, &staged) {
+        if let Some(package) = lacking(&resolved.harness, &staged) {
             return Err(Error::refused(
                 format!("{} has no executable file {}", package.name, package.path),
                 report,
             ));
         }
-        let survey = self.examine(offer, Some(staged.clone()), leads).await;
+        let survey = self.examine(resolved, Some(staged.clone()), leads).await;
         // What is missing is a program that npm does not have, and the operator may add later.
         if survey.state == State::Incompatible {
             return Err(Error::refused(
@@ -154,7 +155,7 @@ impl Discovery<'_> {
             ));
         }
         changing.publish(&staged)?;
-        self.remember(offer, &survey.installation, survey.state == State::Available)
+        self.remember(resolved, &survey.installation, survey.state == State::Available)
             .map(|()| survey)
     }
 

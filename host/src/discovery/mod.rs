@@ -30,7 +30,7 @@ use self::interpreter::Node;
 use self::managed::{Lease, Managed};
 use self::probe::Prober;
 use self::search::{Leads, Search};
-use crate::contract::Offer;
+use crate::contract::ResolvedHarness;
 use crate::keeper::Launcher;
 use crate::model::{Context, Digest, Result};
 use crate::store::{Layout, Store};
@@ -40,31 +40,31 @@ pub async fn locate(
     layout: &Layout,
     store: &Store,
     launcher: &Launcher,
-    offer: &Offer,
+    resolved: &ResolvedHarness,
 ) -> Result<Installation> {
     /// Agents that start together probe and hash once.
     static LOOKING: Mutex<()> = Mutex::const_new(());
 
     let discovery = Discovery::new(layout, store, launcher);
-    if let Some(installation) = discovery.recall(offer).filter(Installation::is_hashed) {
+    if let Some(installation) = discovery.recall(resolved).filter(Installation::is_hashed) {
         return Ok(installation);
     }
     let _alone = LOOKING.lock().await;
-    let installation = match discovery.recall(offer) {
+    let installation = match discovery.recall(resolved) {
         Some(installation) if installation.is_hashed() => return Ok(installation),
         Some(installation) => installation,
         None => {
-            let leads = Leads { before: discovery.known_folders(offer), after: Vec::new() };
+            let leads = Leads { before: discovery.known_folders(resolved), after: Vec::new() };
             discovery
-                .examine(offer, discovery.managed(offer).current(), &leads)
+                .examine(resolved, discovery.managed(resolved).current(), &leads)
                 .await
-                .available(offer)?
+                .available(resolved)?
         }
     };
     let installation = tokio::task::spawn_blocking(|| installation.hashed())
         .await
         .context("cannot hash a program")??;
-    discovery.remember(offer, &installation, true).map(|()| installation)
+    discovery.remember(resolved, &installation, true).map(|()| installation)
 }
 
 /// One look at this computer. It asks the login shell, and each Node, at most once.
@@ -96,10 +96,11 @@ impl<'a> Discovery<'a> {
     }
 
     /// Searches and probes afresh, with this process's PATH first. Launches then start what it found.
-    pub async fn survey(&self, offer: &Offer) -> Result<Survey> {
-        let survey =
-            self.examine(offer, self.managed(offer).current(), &self.terminal_leads(offer)).await;
-        self.remember(offer, &survey.installation, survey.state == State::Available)
+    pub async fn survey(&self, resolved: &ResolvedHarness) -> Result<Survey> {
+        let survey = self
+            .examine(resolved, self.managed(resolved).current(), &self.terminal_leads(resolved))
+            .await;
+        self.remember(resolved, &survey.installation, survey.state == State::Available)
             .map(|()| survey)
     }
 
@@ -108,42 +109,48 @@ impl<'a> Discovery<'a> {
     }
 
     /// What was last found, if neither the files nor the contract have changed.
-    fn recall(&self, offer: &Offer) -> Option<Installation> {
-        let Memory { question: asked, mut installation } = self.memory(offer)?;
-        installation.lease = self.managed(offer).current();
-        let holds = asked == Some(question(offer, installation.lease.as_ref()))
+    fn recall(&self, resolved: &ResolvedHarness) -> Option<Installation> {
+        let Memory { question: asked, mut installation } = self.memory(resolved)?;
+        installation.lease = self.managed(resolved).current();
+        let holds = asked == Some(question(resolved, installation.lease.as_ref()))
             && installation.is_unchanged();
         holds.then_some(installation)
     }
 
-    fn remember(&self, offer: &Offer, installation: &Installation, available: bool) -> Result<()> {
-        let question = available.then(|| question(offer, installation.lease.as_ref()));
+    fn remember(
+        &self,
+        resolved: &ResolvedHarness,
+        installation: &Installation,
+        available: bool,
+    ) -> Result<()> {
+        let question = available.then(|| question(resolved, installation.lease.as_ref()));
         self.store.set_fact(
-            &fact(&offer.harness.id),
+            &fact(&resolved.harness.id),
             &Memory { question, installation: installation.clone() },
         )
     }
 
     /// It is only a cache, so one that cannot be read counts as none.
-    fn memory(&self, offer: &Offer) -> Option<Memory> {
-        self.store.fact(&fact(&offer.harness.id)).ok()?
+    fn memory(&self, resolved: &ResolvedHarness) -> Option<Memory> {
+        self.store.fact(&fact(&resolved.harness.id)).ok()?
     }
 
     /// Where the last survey found things, bar the managed folder.
-    fn known_folders(&self, offer: &Offer) -> Vec<PathBuf> {
-        let installation = self.memory(offer).map(|memory| memory.installation).unwrap_or_default();
+    fn known_folders(&self, resolved: &ResolvedHarness) -> Vec<PathBuf> {
+        let installation =
+            self.memory(resolved).map(|memory| memory.installation).unwrap_or_default();
         let managed =
             self.layout.harnesses().canonicalize().unwrap_or_else(|_| self.layout.harnesses());
         let folders = installation.files().filter_map(|file| file.entry.parent());
         folders.filter(|folder| !folder.starts_with(&managed)).map(PathBuf::from).collect()
     }
 
-    fn terminal_leads(&self, offer: &Offer) -> Leads {
-        Leads { before: Vec::new(), after: self.known_folders(offer) }
+    fn terminal_leads(&self, resolved: &ResolvedHarness) -> Leads {
+        Leads { before: Vec::new(), after: self.known_folders(resolved) }
     }
 
-    fn managed(&self, offer: &Offer) -> Managed {
-        Managed::of(self.layout, &offer.harness.id)
+    fn managed(&self, resolved: &ResolvedHarness) -> Managed {
+        Managed::of(self.layout, &resolved.harness.id)
     }
 }
 
@@ -152,14 +159,15 @@ fn fact(harness: &str) -> String {
 }
 
 /// All that a survey's result depends on, besides the files.
-fn question(offer: &Offer, managed: Option<&Lease>) -> Digest {
-    let defined = offer
+fn question(resolved: &ResolvedHarness, managed: Option<&Lease>) -> Digest {
+    let defined = resolved
         .definition
         .as_ref()
         .map(|one| (one.executable.to_string_lossy(), &one.args, &one.contract));
     let managed = managed.map(|lease| lease.folder.to_string_lossy());
     Digest::of(
-        serde_json::json!([offer.digest(), offer.harness.programs, defined, managed]).to_string(),
+        serde_json::json!([resolved.digest(), resolved.harness.programs, defined, managed])
+            .to_string(),
     )
 }
 

@@ -1,9 +1,9 @@
 //! Which harness, provider, model and effort go together.
 
 use crate::contract::Harness;
-use crate::model::effort::{self, Effort};
-use crate::model::provider::{Dialect, Provider};
-use crate::model::runtime::Runtime;
+use crate::model::catalog::effort::{self, Effort};
+use crate::model::catalog::provider::{Dialect, Provider};
+use crate::model::catalog::runtime::Runtime;
 use crate::model::text::list;
 use crate::model::{Error, ModelId, Result};
 

@@ -9,14 +9,15 @@ use super::managed::Lease;
 use super::reach::Reach;
 use super::search::Leads;
 use super::{Discovery, distinct, install};
-use crate::contract::{self, Command, Harness, Offer};
+use crate::contract::{self, Command, Harness, ResolvedHarness};
 use crate::model::{Error, ErrorKind, Result};
 
 /// The one program of a custom harness.
 const DEFINED: &str = "main";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum State {
     Available,
     /// Installed, but no contract can start it.
@@ -24,8 +25,6 @@ pub enum State {
     Missing,
     Incompatible,
 }
-
-crate::model::display_as_value!(State);
 
 #[derive(Clone, Debug)]
 pub struct Survey {
@@ -44,13 +43,14 @@ impl Survey {
         self.installation.lease.is_some()
     }
 
-    pub(super) fn available(self, offer: &Offer) -> Result<Installation> {
+    pub(super) fn available(self, resolved: &ResolvedHarness) -> Result<Installation> {
         let Some(fix) = self.fix else { return Ok(self.installation) };
-        let hint = format!("{fix}; `beehive harness inspect {}` checks it again", offer.harness.id);
+        let hint =
+            format!("{fix}; `beehive harness inspect {}` checks it again", resolved.harness.id);
         let kind =
             if self.state == State::Missing { ErrorKind::NotFound } else { ErrorKind::Refused };
         let message =
-            format!("the harness `{}` is {}: {}", offer.harness.id, self.state, self.detail);
+            format!("the harness `{}` is {}: {}", resolved.harness.id, self.state, self.detail);
         Err(Error { kind, message, hint })
     }
 }
@@ -58,23 +58,23 @@ impl Survey {
 impl Discovery<'_> {
     pub(super) async fn examine(
         &self,
-        offer: &Offer,
+        resolved: &ResolvedHarness,
         managed: Option<Lease>,
         leads: &Leads,
     ) -> Survey {
         let mut notes = Vec::new();
-        if managed.as_ref().is_some_and(|lease| !install::is_current(&offer.harness, lease)) {
-            let id = &offer.harness.id;
+        if managed.as_ref().is_some_and(|lease| !install::is_current(&resolved.harness, lease)) {
+            let id = &resolved.harness.id;
             notes.push(format!("the install differs from what the contract pins; run `beehive harness install {id}`"));
         }
         let mut installation = Installation { lease: managed, ..Installation::default() };
-        let judged = self.gather(offer, &mut installation, leads, &mut notes).await;
-        if let Some(earlier) = self.memory(offer) {
+        let judged = self.gather(resolved, &mut installation, leads, &mut notes).await;
+        if let Some(earlier) = self.memory(resolved) {
             installation.keep_digests(&earlier.installation);
         }
         let (state, detail, fix) = match judged {
             Ok((State::Available, detail)) => (State::Available, detail, None),
-            Ok((state, detail)) => (state, detail, Some(fix(offer, state, &installation))),
+            Ok((state, detail)) => (state, detail, Some(fix(resolved, state, &installation))),
             Err(Error { kind: ErrorKind::NotFound, message, hint }) => {
                 (State::Missing, message, Some(hint))
             }
@@ -86,18 +86,18 @@ impl Discovery<'_> {
     /// Fills `installation` in, and gives the contract's verdict on it. An error is the host's own verdict.
     async fn gather(
         &self,
-        offer: &Offer,
+        resolved: &ResolvedHarness,
         installation: &mut Installation,
         leads: &Leads,
         notes: &mut Vec<String>,
     ) -> Result<(State, String)> {
         let mut absent = None;
-        for wanted in &offer.harness.programs {
-            let Some(file) = self.find(offer, wanted, installation, leads).await else {
+        for wanted in &resolved.harness.programs {
+            let Some(file) = self.find(resolved, wanted, installation, leads).await else {
                 absent = absent.or(wanted.required.then_some(&wanted.name));
                 continue;
             };
-            match self.add(offer, wanted, file, installation, leads, notes).await {
+            match self.add(resolved, wanted, file, installation, leads, notes).await {
                 Err(error) if !wanted.required => {
                     installation.programs.pop();
                     notes.push(format!("`{}` is not used: {}", wanted.name, error.message));
@@ -105,10 +105,10 @@ impl Discovery<'_> {
                 added => added?,
             }
         }
-        installation.folders = self.folders(offer, installation);
-        let verdict = offer.assess(&installation.found()).await?;
+        installation.folders = self.folders(resolved, installation);
+        let verdict = resolved.assess(&installation.found()).await?;
         installation.version = verdict.version;
-        Ok(match (verdict.state, absent, &offer.definition) {
+        Ok(match (verdict.state, absent, &resolved.definition) {
             (_, Some(_), Some(definition)) => (
                 State::Missing,
                 format!("{} is not an executable file", definition.executable.display()),
@@ -116,7 +116,7 @@ impl Discovery<'_> {
             (contract::State::Missing, ..) => (State::Missing, verdict.detail),
             (contract::State::Incompatible, ..) => (State::Incompatible, verdict.detail),
             (_, Some(name), _) => (State::Missing, format!("`{name}` was not found")),
-            (contract::State::Available, ..) if offer.harness.can_start() => {
+            (contract::State::Available, ..) if resolved.harness.can_start() => {
                 (State::Available, verdict.detail)
             }
             _ => (State::DiagnosticOnly, verdict.detail),
@@ -125,12 +125,12 @@ impl Discovery<'_> {
 
     async fn find(
         &self,
-        offer: &Offer,
+        resolved: &ResolvedHarness,
         wanted: &contract::Program,
         so_far: &Installation,
         leads: &Leads,
     ) -> Option<Executable> {
-        if let Some(definition) = offer.definition.as_ref().filter(|_| wanted.name == DEFINED) {
+        if let Some(definition) = resolved.definition.as_ref().filter(|_| wanted.name == DEFINED) {
             return Executable::at(&definition.executable);
         }
         if let Some(file) =
@@ -156,7 +156,7 @@ impl Discovery<'_> {
     /// Appends the program, even when its interpreter or its probe then fails.
     async fn add(
         &self,
-        offer: &Offer,
+        resolved: &ResolvedHarness,
         wanted: &contract::Program,
         file: Executable,
         installation: &mut Installation,
@@ -173,19 +173,20 @@ impl Discovery<'_> {
         });
         installation.programs[position].interpreter = interpreter?;
         if let Some(args) = wanted.probe.clone() {
-            installation.folders = self.folders(offer, installation);
+            installation.folders = self.folders(resolved, installation);
             let output = self
                 .prober
                 .probe(installation, &Command { program: wanted.name.clone(), args }, &path)
                 .await;
-            let output = output
-                .map_err(|error| error.with_hint(fix(offer, State::Incompatible, installation)))?;
+            let output = output.map_err(|error| {
+                error.with_hint(fix(resolved, State::Incompatible, installation))
+            })?;
             installation.programs[position].probe_output = Some(output);
         }
         Ok(())
     }
 
-    fn folders(&self, offer: &Offer, installation: &Installation) -> Vec<PathBuf> {
+    fn folders(&self, resolved: &ResolvedHarness, installation: &Installation) -> Vec<PathBuf> {
         let home = dirs::home_dir().and_then(|home| home.canonicalize().ok());
         let reach = Reach { home, state: self.layout.root().into() };
         let programs = installation.programs.iter();
@@ -195,14 +196,14 @@ impl Discovery<'_> {
             .map(|file| file.entry.as_path())
             .chain(installation.files().map(|file| file.path.as_path()));
         let entries = installation.files().map(|file| file.entry.clone());
-        let arguments = offer.definition.iter().flat_map(|definition| &definition.args);
+        let arguments = resolved.definition.iter().flat_map(|definition| &definition.args);
         let arguments = arguments.flat_map(|argument| reach.of_argument(argument));
         distinct(paths.flat_map(|path| reach.of_program(path)).chain(arguments).chain(entries))
     }
 }
 
-fn fix(offer: &Offer, state: State, installation: &Installation) -> String {
-    let harness = &offer.harness;
+fn fix(resolved: &ResolvedHarness, state: State, installation: &Installation) -> String {
+    let harness = &resolved.harness;
     if state == State::DiagnosticOnly {
         return "define it with a contract that can start it, and run `beehive harness add FILE`"
             .into();

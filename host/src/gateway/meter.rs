@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Fault;
+use crate::model::catalog::provider::{Dialect, Tokens};
 use crate::model::json::is_crowded;
-use crate::model::provider::{Dialect, Tokens};
 use crate::provider::{Credential, http};
 
 /// For the estimate of an answer that reports no usage.

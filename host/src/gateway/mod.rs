@@ -17,9 +17,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::meter::Meter;
 use self::pass::Seat;
-pub use self::pass::{Fault, Pass, TurnReport};
+pub use self::pass::{Fault, TokenGuard, TurnRecord};
 pub use self::vet::vet;
-use crate::model::provider::Provider;
+use crate::model::catalog::provider::Provider;
 use crate::model::{Context, Digest, Error, Key, ModelId, Name, Result};
 use crate::provider::Account;
 use crate::store::{Store, now};
@@ -84,8 +84,8 @@ impl Gateway {
         self.url.to_string()
     }
 
-    pub fn admit(&self, admission: Admission) -> Pass {
-        Pass::new(self.shared.clone(), admission)
+    pub fn admit(&self, admission: Admission) -> TokenGuard {
+        TokenGuard::new(self.shared.clone(), admission)
     }
 
     /// Proves the credential without spending tokens, and keeps it in memory for the

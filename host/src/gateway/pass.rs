@@ -10,7 +10,7 @@ use super::{Admission, Shared, locked};
 use crate::model::{Digest, Error};
 
 /// Dropping it revokes the token and aborts its requests.
-pub struct Pass {
+pub struct TokenGuard {
     token: SecretString,
     seat: Arc<Seat>,
     shared: Arc<Shared>,
@@ -19,7 +19,7 @@ pub struct Pass {
 /// All but `requests` is of the request that was last to get an answer or to end.
 /// It is recorded before the harness can see that.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct TurnReport {
+pub struct TurnRecord {
     /// Model requests, also those that were refused.
     pub requests: u32,
     /// The provider's, so none if the request did not get there.
@@ -53,7 +53,7 @@ pub(super) struct Seat {
     pub revoked: CancellationToken,
     pub activity: watch::Sender<()>,
     /// The number of the turn, and its report.
-    turn: Mutex<(u64, TurnReport)>,
+    turn: Mutex<(u64, TurnRecord)>,
 }
 
 /// One request's right to write in the report of the turn that it began in.
@@ -64,7 +64,7 @@ pub(super) struct Entry {
     turn: u64,
 }
 
-impl Pass {
+impl TokenGuard {
     pub(super) fn new(shared: Arc<Shared>, admission: Admission) -> Self {
         let token =
             SecretString::from(format!("beehive-{}", hex::encode(rand::random::<[u8; 32]>())));
@@ -81,10 +81,10 @@ impl Pass {
     /// Clears the report. Requests that are still open no longer write to it.
     pub fn begin_turn(&self) {
         let mut turn = locked(&self.seat.turn);
-        *turn = (turn.0 + 1, TurnReport::default());
+        *turn = (turn.0 + 1, TurnRecord::default());
     }
 
-    pub fn report(&self) -> TurnReport {
+    pub fn report(&self) -> TurnRecord {
         locked(&self.seat.turn).1.clone()
     }
 
@@ -94,7 +94,7 @@ impl Pass {
     }
 }
 
-impl Drop for Pass {
+impl Drop for TokenGuard {
     fn drop(&mut self) {
         locked(&self.shared.seats).remove(&Digest::of(self.token.expose_secret()));
         self.seat.revoked.cancel();
@@ -122,7 +122,7 @@ impl Entry {
     pub fn record(&self, fault: Option<Fault>) {
         let (turn, report) = &mut *locked(&self.seat.turn);
         if *turn == self.turn {
-            *report = TurnReport {
+            *report = TurnRecord {
                 requests: report.requests,
                 status: self.status,
                 fault,

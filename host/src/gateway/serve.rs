@@ -15,7 +15,7 @@ use super::meter::Meter;
 use super::pass::{Entry, Seat};
 use super::vet::{Vetted, malformed, vet};
 use super::{Admission, Fault, Shared, locked};
-use crate::model::provider::{Dialect, ProviderKind};
+use crate::model::catalog::provider::{Dialect, ProviderKind};
 use crate::model::{Digest, text};
 use crate::provider::{self, Answer, PAUSES};
 

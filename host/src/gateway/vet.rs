@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Fault;
+use crate::model::catalog::provider::Dialect;
 use crate::model::json::{VALUE_LIMIT, is_crowded};
-use crate::model::provider::Dialect;
 use crate::model::{ModelId, text};
 
 /// Folded names of fields that pick a model or a server without saying "model" or "fallback":

@@ -11,15 +11,15 @@ use super::mutate::carries;
 use super::record::Recorder;
 use super::transcript::Custom;
 use super::{Check, Transcript, Trial, Verdict, applies, require};
-use crate::contract::{Access, Launch, Offer};
+use crate::contract::{Access, Launch, ResolvedHarness};
 use crate::discovery::Installation;
 use crate::gateway::Admission;
-use crate::model::effort::Effort;
-use crate::model::provider::{Dialect, Provider};
+use crate::model::catalog::effort::Effort;
+use crate::model::catalog::provider::{Dialect, Provider};
 use crate::model::text::line;
 use crate::model::{Context, Key, ModelId, Permissions, Result};
 use crate::provider::loopback::{Loopback, REPLY, Request};
-use crate::run::{End, Recipe, Site, Turn, Worker};
+use crate::run::{HostContext, LaunchSpec, Turn, TurnEnd, Worker};
 use crate::store::files::private_folder;
 
 const PROFILE: &str = "You are the agent of the Beehive conformance kit.";
@@ -28,7 +28,7 @@ const SESSION_LIMIT: Duration = Duration::from_secs(300);
 
 /// A host that is thrown away afterwards, whose one provider is `loopback`.
 pub struct Bench<'a> {
-    pub site: &'a Site,
+    pub context: &'a HostContext,
     pub provider: &'a Provider,
     pub loopback: &'a Loopback,
     pub model: &'a ModelId,
@@ -39,15 +39,22 @@ pub struct Bench<'a> {
 
 impl Bench<'_> {
     /// In each of the harness's dialects: a new session, and then the same one loaded by a new process.
-    pub async fn test(&self, offer: &Offer, installation: &Installation) -> Result<Vec<Check>> {
+    pub async fn test(
+        &self,
+        resolved: &ResolvedHarness,
+        installation: &Installation,
+    ) -> Result<Vec<Check>> {
         let mut checks = Vec::new();
-        for dialect in offer.harness.dialects.iter().copied().map(Dialect::from) {
+        for dialect in resolved.harness.dialects.iter().copied().map(Dialect::from) {
             let (agent, mut transcript) =
-                (Key::of(&nostr::Keys::generate()), self.blank(offer, dialect));
+                (Key::of(&nostr::Keys::generate()), self.blank(resolved, dialect));
             for suffix in ["", "-load"] {
                 let file = format!("{}-{dialect}{suffix}.json", transcript.harness);
                 let (trials, recorded) = self
-                    .session(self.recipe(offer, installation, &transcript, agent)?, &transcript)
+                    .session(
+                        self.launch_spec(resolved, installation, &transcript, agent)?,
+                        &transcript,
+                    )
                     .await;
                 let passed =
                     trials.iter().all(|(_, trial)| !matches!(trial, Err(Verdict::Failed(_))));
@@ -56,7 +63,7 @@ impl Bench<'_> {
                 let Some((session, recorded)) = recorded.filter(|_| passed) else { break };
                 recorded.write(self.folder, &file)?;
                 if !recorded.can_load()
-                    || !offer.harness.methods.iter().any(|method| method == "session/load")
+                    || !resolved.harness.methods.iter().any(|method| method == "session/load")
                 {
                     break;
                 }
@@ -66,12 +73,16 @@ impl Bench<'_> {
         Ok(checks)
     }
 
-    fn blank(&self, offer: &Offer, dialect: Dialect) -> Transcript {
-        let modes = offer.harness.permissions.iter().copied().map(Permissions::from);
+    fn blank(&self, resolved: &ResolvedHarness, dialect: Dialect) -> Transcript {
+        let modes = resolved.harness.permissions.iter().copied().map(Permissions::from);
         Transcript {
             origin: String::new(),
-            harness: offer.definition.as_ref().map_or(&offer.harness.id, |it| &it.contract).clone(),
-            definition: offer.definition.as_ref().map(Custom::withholding),
+            harness: resolved
+                .definition
+                .as_ref()
+                .map_or(&resolved.harness.id, |it| &it.contract)
+                .clone(),
+            definition: resolved.definition.as_ref().map(Custom::withholding),
             dialect: Some(dialect),
             model: self.model.clone(),
             effort: self.effort,
@@ -89,28 +100,28 @@ impl Bench<'_> {
     }
 
     /// The launch of a replay, with real things in place of its stand-ins.
-    fn recipe(
+    fn launch_spec(
         &self,
-        offer: &Offer,
+        resolved: &ResolvedHarness,
         installation: &Installation,
         transcript: &Transcript,
         agent: Key,
-    ) -> Result<Recipe> {
+    ) -> Result<LaunchSpec> {
         let folder =
             |path: &Path| private_folder(path).map(|()| path.to_string_lossy().into_owned());
         let mut launch = Launch {
             programs: installation.found(),
-            home: folder(&self.site.layout.home(agent))?,
-            workspace: folder(&self.site.layout.workspaces().join("kit"))?,
-            ..transcript.launch(offer)
+            home: folder(&self.context.layout.home(agent))?,
+            workspace: folder(&self.context.layout.workspaces().join("kit"))?,
+            ..transcript.launch(resolved)
         };
         if let Access::Gateway(gateway) = &mut launch.access {
-            gateway.url = self.site.gateway.url();
+            gateway.url = self.context.gateway.url();
         }
         let (provider, model) = (self.provider.clone(), self.model.clone());
         let admission = Some(Admission { agent, provider, model, daily_tokens: None });
-        Ok(Recipe {
-            offer: offer.clone(),
+        Ok(LaunchSpec {
+            resolved: resolved.clone(),
             installation: installation.clone(),
             launch,
             admission,
@@ -122,32 +133,32 @@ impl Bench<'_> {
     /// The trials, and the id and transcript of a session that gave the reply.
     async fn session(
         &self,
-        recipe: Recipe,
+        launch_spec: LaunchSpec,
         blank: &Transcript,
     ) -> (Vec<(&'static str, Trial)>, Option<(String, Transcript)>) {
         let (earlier, tracker) = (self.loopback.requests().len(), TaskTracker::new());
-        let (tap, recorder) = Recorder::new(&recipe);
+        let (tap, recorder) = Recorder::new(&launch_spec);
         let conversation = async {
-            let mut worker = Worker::launch(self.site, recipe, &tracker, Some(tap)).await?;
+            let mut worker = Worker::launch(self.context, launch_spec, &tracker, Some(tap)).await?;
             let evidence = worker.open(&blank.opening()).await?;
             // The provider calls no tool, so a turn has nothing to signal.
-            let (cancel, (signals, _)) = (CancellationToken::new(), mpsc::channel(1));
+            let (cancel, (events, _)) = (CancellationToken::new(), mpsc::channel(1));
             let (session, prompt, limits) =
-                (&evidence.session, "Say hello.".into(), self.site.limits());
+                (&evidence.session, "Say hello.".into(), self.context.limits());
             match worker
-                .turn(Turn { session, prompt, limits, cancel: &cancel, signals: &signals })
+                .turn(Turn { session, prompt, limits, cancel: &cancel, events: &events })
                 .await
             {
-                End::Reply { text, .. } if text == REPLY => Ok(evidence),
-                End::Reply { text, .. } => Err(Verdict::Failed(format!(
+                TurnEnd::Reply { text, .. } if text == REPLY => Ok(evidence),
+                TurnEnd::Reply { text, .. } => Err(Verdict::Failed(format!(
                     "the reply is {:?}, not the provider's {REPLY:?}",
                     line(&text, 300)
                 ))),
-                End::Faulted(error)
-                | End::Failed(error)
-                | End::Crashed(error)
-                | End::Drifted(error)
-                | End::Overdue { error, .. } => Err(error.into()),
+                TurnEnd::Faulted(error)
+                | TurnEnd::Failed(error)
+                | TurnEnd::Crashed(error)
+                | TurnEnd::Drifted(error)
+                | TurnEnd::Overdue { error, .. } => Err(error.into()),
                 end => Err(Verdict::Failed(format!("the turn ended as {end:?}"))),
             }
         };

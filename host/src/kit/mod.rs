@@ -1,6 +1,6 @@
 //! The conformance kit and the other tools for writing a contract.
 //!
-//! The kit calls a contract through the same [`Offer`] as a run does, so what
+//! The kit calls a contract through the same [`ResolvedHarness`] as a run does, so what
 //! the host would refuse fails here too.
 
 mod build;
@@ -21,7 +21,7 @@ pub use live::Bench;
 pub use scaffold::scaffold;
 pub use transcript::Transcript;
 
-use crate::contract::{Contract, Offer, State};
+use crate::contract::{Contract, ResolvedHarness, State};
 use crate::model::Result;
 use crate::model::text::quoted;
 
@@ -74,10 +74,10 @@ fn applies(holds: bool, otherwise: &str) -> Trial {
 pub async fn test(contract: &Arc<Contract>, folder: &Path) -> Result<Vec<Check>> {
     let transcripts = Transcript::read_all(folder)?;
     let mut checks = Vec::new();
-    for offer in contract.harnesses.iter().filter_map(|harness| contract.offer(&harness.id)) {
-        let id = &offer.harness.id;
-        checks.push(Check::new(id, "assess", assess(&offer).await));
-        if offer.harness.can_start() {
+    for resolved in contract.harnesses.iter().filter_map(|harness| contract.resolve(&harness.id)) {
+        let id = &resolved.harness.id;
+        checks.push(Check::new(id, "assess", assess(&resolved).await));
+        if resolved.harness.can_start() {
             let covered =
                 transcripts.iter().any(|(_, it)| it.harness == *id && it.refusal.is_none());
             let trial = require(covered, "no transcript opens a session; record one with `--live`");
@@ -92,11 +92,12 @@ pub async fn test(contract: &Arc<Contract>, folder: &Path) -> Result<Vec<Check>>
                     quoted(&transcript.harness)
                 ))
             };
-            let mut offer = contract.offer(&transcript.harness).ok_or_else(unknown)?;
+            let mut resolved = contract.resolve(&transcript.harness).ok_or_else(unknown)?;
             if let Some(definition) = transcript.definition()? {
-                offer = offer.define(&definition).await?;
+                resolved = resolved.define(&definition).await?;
             }
-            let replay = replay::Replay { launch: transcript.launch(&offer), offer, transcript };
+            let replay =
+                replay::Replay { launch: transcript.launch(&resolved), resolved, transcript };
             replay.as_recorded().await.map(|()| replay)
         };
         match replayed.await {
@@ -113,7 +114,7 @@ pub async fn test(contract: &Arc<Contract>, folder: &Path) -> Result<Vec<Check>>
     Ok(checks)
 }
 
-async fn assess(offer: &Offer) -> Trial {
-    let without_programs = offer.assess(&[]).await?.state;
+async fn assess(resolved: &ResolvedHarness) -> Trial {
+    let without_programs = resolved.assess(&[]).await?.state;
     require(without_programs != State::Available, "it is available with none of its programs")
 }

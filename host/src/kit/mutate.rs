@@ -30,9 +30,9 @@ pub async fn trials(replay: &Replay<'_>) -> [(&'static str, Trial); 9] {
 impl Replay<'_> {
     /// Whether `text` is in an argument, variable, file or call: the only ways to the harness.
     async fn sends(&self, text: &str) -> Trial<bool> {
-        let plan = self.offer.plan(&self.launch).await?;
+        let plan = self.resolved.plan(&self.launch).await?;
         let token = self.transcript.dialect.map(|_| "kit-token".into());
-        let environment = self.offer.environment(&plan, token.as_ref())?;
+        let environment = self.resolved.environment(&plan, token.as_ref())?;
         let calls = self.play(&self.transcript.calls).await?.calls;
         let mut sent = (plan.command.args.iter().map(String::as_str))
             .chain(environment.iter().map(|(_, value)| value.expose_secret()))
@@ -59,7 +59,8 @@ impl Replay<'_> {
     async fn profile(&self) -> Trial {
         let mut launch = self.launch.clone();
         launch.profile = "The profile of the conformance kit".into();
-        let replay = Replay { launch, offer: self.offer.clone(), transcript: self.transcript };
+        let replay =
+            Replay { launch, resolved: self.resolved.clone(), transcript: self.transcript };
         require(
             replay.sends(&replay.launch.profile).await?,
             "the profile is in no argument, variable, file or call",
@@ -137,9 +138,9 @@ impl Replay<'_> {
         let mut drifted = update.clone();
         report_model(&mut drifted, &self.launch.model, Some(OTHER_MODEL));
         applies(drifted != update, NO_MODEL)?;
-        let steady = self.offer.watch(&self.launch, &update.to_string()).await;
+        let steady = self.resolved.watch(&self.launch, &update.to_string()).await;
         steady.map_err(|error| error.within("it refused an update that changes nothing"))?;
-        let watched = unless_faulty(self.offer.watch(&self.launch, &drifted.to_string()).await)?;
+        let watched = unless_faulty(self.resolved.watch(&self.launch, &drifted.to_string()).await)?;
         require(watched.is_err(), format!("it lets a session change to the model {OTHER_MODEL}"))
     }
 
@@ -172,7 +173,7 @@ impl Replay<'_> {
             ["config_option_update", "current_model_update", "current_mode_update", "unheard_of"]
         {
             let bare = json!({ "sessionUpdate": kind }).to_string();
-            unless_faulty(self.offer.watch(&self.launch, &bare).await).map(drop)?;
+            unless_faulty(self.resolved.watch(&self.launch, &bare).await).map(drop)?;
         }
         Ok(())
     }
@@ -193,7 +194,7 @@ impl Replay<'_> {
                 answer,
                 provider_status,
             };
-            let outcome = self.offer.judge(&self.launch, &turn).await?;
+            let outcome = self.resolved.judge(&self.launch, &turn).await?;
             require(
                 !matches!(outcome, Outcome::Reply(_)),
                 format!("it takes a turn for a reply though {what}"),

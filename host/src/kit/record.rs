@@ -7,10 +7,10 @@ use tokio::sync::mpsc;
 
 use super::Transcript;
 use super::transcript::{Answer, Answered, GATEWAY, HOME, Judged, PROGRAMS, Turn, WORKSPACE};
-use crate::acp::{Direction, Fold, Tap, is_content};
+use crate::acp::{Direction, Tap, TurnTranscript, is_content};
 use crate::contract::{Access, Evidence};
 use crate::provider::loopback::REPLY;
-use crate::run::Recipe;
+use crate::run::LaunchSpec;
 
 /// A harness's menus of models, providers and commands are cut when they are longer.
 const MENU_LIMIT: usize = 8;
@@ -24,7 +24,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(Recipe { offer, launch, installation, .. }: &Recipe) -> (Tap, Self) {
+    pub fn new(LaunchSpec { resolved, launch, installation, .. }: &LaunchSpec) -> (Tap, Self) {
         let mut particulars =
             vec![(launch.home.clone(), HOME.into()), (launch.workspace.clone(), WORKSPACE.into())];
         if let Access::Gateway(gateway) = &launch.access {
@@ -47,7 +47,7 @@ impl Recorder {
             tap,
             Self {
                 frames,
-                label: offer.harness.label.clone(),
+                label: resolved.harness.label.clone(),
                 model: launch.model.clone(),
                 particulars,
             },
@@ -62,12 +62,12 @@ impl Recorder {
         );
         let mut waiting = BTreeMap::new();
         // Set from the prompt on; a loaded session replays its history before that.
-        let mut turn: Option<Fold> = None;
+        let mut turn: Option<TurnTranscript> = None;
         while let Ok((direction, mut frame)) = self.frames.try_recv() {
             self.generalise(&mut frame);
             let (id, mut params) = (frame["id"].to_string(), frame["params"].take());
             match (direction, frame["method"].as_str()) {
-                (Direction::Sent, Some("session/prompt")) => turn = Some(Fold::default()),
+                (Direction::Sent, Some("session/prompt")) => turn = Some(TurnTranscript::default()),
                 (Direction::Sent, Some(method)) => {
                     _ = waiting.insert(id, (method.to_owned(), params))
                 }
@@ -86,7 +86,7 @@ impl Recorder {
                     if let Some((method, params)) = waiting.remove(&id) {
                         let params = (method != "initialize").then_some(params);
                         transcript.calls.push(Answered { method, params, answer });
-                    } else if let Some(Fold { messages, used_tools, .. }) = turn.take() {
+                    } else if let Some(TurnTranscript { messages, used_tools, .. }) = turn.take() {
                         let outcome = Judged::Reply(REPLY.into());
                         transcript.turns.push(Turn {
                             messages,

@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use super::transcript::{Answer, Answered, Judged};
 use super::{Transcript, Trial, Verdict, require};
-use crate::contract::{Call, Evidence, Exchange, Launch, Offer, Step};
+use crate::contract::{Call, Evidence, Exchange, Launch, ResolvedHarness, Step};
 use crate::model::text::line;
 use crate::model::{ErrorKind, Result};
 use crate::run::check_evidence;
 
 pub struct Replay<'a> {
-    pub offer: Offer,
+    pub resolved: ResolvedHarness,
     pub launch: Launch,
     pub transcript: &'a Transcript,
 }
@@ -25,7 +25,7 @@ pub struct Played {
 impl Replay<'_> {
     /// The contract makes the recorded calls, and reads all else as was recorded.
     pub async fn as_recorded(&self) -> Trial {
-        let Self { offer, launch, transcript } = self;
+        let Self { resolved, launch, transcript } = self;
         let Played { calls, end } = self.play(&transcript.calls).await?;
         match (end, &transcript.refusal) {
             (Err(error), Some(words)) => {
@@ -51,13 +51,13 @@ impl Replay<'_> {
             )?;
         }
         for update in &transcript.updates {
-            offer
+            resolved
                 .watch(launch, &update.to_string())
                 .await
                 .map_err(|error| error.within("it refused an update"))?;
         }
         for (turn, number) in transcript.turns.iter().zip(1..) {
-            let outcome = offer.judge(launch, &turn.into()).await?;
+            let outcome = resolved.judge(launch, &turn.into()).await?;
             let otherwise =
                 line(&format!("it judged turn {number} {outcome:?}, not {:?}", turn.outcome), 400);
             require(Judged::from(outcome) == turn.outcome, otherwise)?;
@@ -67,7 +67,7 @@ impl Replay<'_> {
 
     /// Each call gets the next unused answer to its method, or an error when there is none.
     pub async fn play(&self, answers: &[Answered]) -> Trial<Played> {
-        let Self { offer, launch, transcript } = self;
+        let Self { resolved, launch, transcript } = self;
         let mut unused: Vec<_> = answers.iter().collect();
         let mut so_far: Vec<Exchange> = Vec::new();
         let mut call = Call { method: "initialize".into(), params: "{}".into() };
@@ -75,7 +75,7 @@ impl Replay<'_> {
             let at = unused.iter().position(|answered| answered.method == call.method);
             let answer = at.map_or_else(Answer::rejection, |at| unused.remove(at).answer.clone());
             so_far.push(Exchange { call, answer: answer.to_wit() });
-            match unless_faulty(offer.next_step(launch, &transcript.opening(), &so_far).await)? {
+            match unless_faulty(resolved.next_step(launch, &transcript.opening(), &so_far).await)? {
                 Ok(Step::Call(next)) => call = next,
                 Ok(Step::Ready(evidence)) => {
                     break check_evidence(launch, &evidence).map(|()| evidence);

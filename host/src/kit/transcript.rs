@@ -6,10 +6,12 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::contract::{self, Access, EndedTurn, Found, Gateway, Launch, Offer, Opening, Outcome};
-use crate::model::definition::Definition;
-use crate::model::effort::Effort;
-use crate::model::provider::{Dialect, ProviderKind};
+use crate::contract::{
+    self, Access, EndedTurn, Found, Gateway, Launch, Opening, Outcome, ResolvedHarness,
+};
+use crate::model::catalog::definition::Definition;
+use crate::model::catalog::effort::Effort;
+use crate::model::catalog::provider::{Dialect, ProviderKind};
 use crate::model::text::line;
 use crate::model::{Context, Error, ModelId, Permissions, Result};
 use crate::store::files;
@@ -173,7 +175,7 @@ impl Transcript {
         }))
     }
 
-    pub(super) fn launch(&self, offer: &Offer) -> Launch {
+    pub(super) fn launch(&self, resolved: &ResolvedHarness) -> Launch {
         let found = |name: &String| Found {
             program: name.clone(),
             path: format!("{PROGRAMS}/{name}"),
@@ -185,9 +187,14 @@ impl Transcript {
             provider_kind: ProviderKind::OpenaiCompatible.to_string(),
         };
         Launch {
-            harness: offer.harness.id.clone(),
-            definition: offer.wit_definition(),
-            programs: offer.harness.programs.iter().map(|program| found(&program.name)).collect(),
+            harness: resolved.harness.id.clone(),
+            definition: resolved.wit_definition(),
+            programs: resolved
+                .harness
+                .programs
+                .iter()
+                .map(|program| found(&program.name))
+                .collect(),
             access: self.dialect.map(gateway).map_or(Access::OwnLogin, Access::Gateway),
             model: self.model.to_string(),
             effort: self.effort.map(|effort| effort.to_string()),

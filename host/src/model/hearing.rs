@@ -1,9 +1,9 @@
 //! What a message in one of its channels means to an agent.
 
-use super::message::Message;
-use super::post::{Chain, Purpose};
-use super::selection::Audience;
 use super::{Key, Seconds};
+use crate::model::agent::selection::Audience;
+use crate::model::buzz::message::Message;
+use crate::model::buzz::post::{Chain, Purpose};
 
 pub struct Listener {
     pub me: Key,

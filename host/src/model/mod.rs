@@ -1,45 +1,30 @@
 //! Types and state machines. Nothing here does I/O or reads a clock.
 
-pub mod assignment;
-pub mod command;
-mod comparison;
-pub mod definition;
-pub mod directory;
-pub mod effort;
+pub mod agent;
+pub mod authority;
+pub mod buzz;
+pub mod catalog;
 mod error;
 pub mod hearing;
 pub mod json;
 mod key;
-pub mod limits;
-pub mod message;
 mod name;
-pub mod plugin;
-pub mod post;
-pub mod prompt;
-pub mod provider;
 pub mod queue;
-pub mod runtime;
-pub mod selection;
 mod settings;
-pub mod signed;
 pub mod slot;
-pub mod status;
 pub mod text;
-pub mod tools;
-pub mod wire;
-mod workspace;
 
+pub use catalog::workspace::Workspace;
 pub use error::{Context, Error, ErrorKind, Result};
 pub use key::{Attestation, Key};
 pub use name::{Digest, ModelId, Name};
 pub use settings::{HostIdentity, RelayUrl, Secrets, Settings};
-pub use workspace::Workspace;
 
 /// Unix time in seconds.
 pub type Seconds = u64;
 
 /// A record of the local operator's catalog.
-pub trait Entry: serde::Serialize + serde::de::DeserializeOwned {
+pub trait CatalogEntry: serde::Serialize + serde::de::DeserializeOwned {
     /// The stored kind, and the noun of the command that lists such records.
     const KIND: &'static str;
 
@@ -48,9 +33,20 @@ pub trait Entry: serde::Serialize + serde::de::DeserializeOwned {
 
 /// What happens when a harness wants to use a tool.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, clap::ValueEnum,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    strum::EnumMessage,
 )]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Permissions {
     /// Tools run without asking.
     Allow,
@@ -59,20 +55,6 @@ pub enum Permissions {
     /// Tools that need permission never run.
     Deny,
 }
-
-display_as_value!(Permissions);
-
-/// Displays a `clap::ValueEnum` as users type it.
-macro_rules! display_as_value {
-    ($($kind:ty),+) => {$(
-        impl std::fmt::Display for $kind {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                clap::ValueEnum::to_possible_value(self).map_or(Ok(()), |value| f.pad(value.get_name()))
-            }
-        }
-    )+};
-}
-pub(crate) use display_as_value;
 
 /// Stores a type as the text that it displays and parses.
 macro_rules! serde_as_text {

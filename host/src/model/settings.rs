@@ -42,16 +42,27 @@ impl HostIdentity {
 }
 
 /// Where secrets are kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    strum::EnumMessage,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Secrets {
     /// The macOS Keychain, or the Secret Service on Linux.
     Keyring,
     /// Owner-only files in the state folder.
     File,
 }
-
-super::display_as_value!(Secrets);
 
 /// `wss://`, or `ws://` on loopback. The host name stays as it was given,
 /// because Buzz picks the community by it.

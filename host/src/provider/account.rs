@@ -8,7 +8,7 @@ use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use secrecy::ExposeSecret;
 
 use super::{Credential, http, needs_sign_in, oauth, unavailable};
-use crate::model::provider::{Provider, ProviderKind};
+use crate::model::catalog::provider::{Provider, ProviderKind};
 use crate::model::{Context, ErrorKind, Result};
 use crate::store::now;
 use crate::vault::{SecretId, Vault};

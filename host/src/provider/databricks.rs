@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::model::ModelId;
-use crate::model::provider::Dialect;
+use crate::model::catalog::provider::Dialect;
 
 pub(super) static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
     serde_json::from_str(include_str!("families.json")).expect("a test reads this file")

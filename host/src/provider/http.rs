@@ -5,8 +5,8 @@ use std::time::Duration;
 use reqwest::{Client, Response, redirect};
 use serde_json::Value;
 
+use crate::model::catalog::provider::Provider;
 use crate::model::json::{VALUE_LIMIT, is_crowded};
-use crate::model::provider::Provider;
 use crate::model::{Context, Result, text};
 
 /// For each call that is not a model request.

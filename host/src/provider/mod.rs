@@ -12,7 +12,7 @@ pub use account::{Account, Answer, PAUSES};
 pub use credential::Credential;
 pub use models::Listing;
 
-use crate::model::provider::{Dialect, Provider, ProviderKind};
+use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
 use crate::model::{Error, ModelId};
 
 /// The dialects that a provider serves a model in, best first.

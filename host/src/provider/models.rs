@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::databricks::FAMILIES;
 use super::{Account, unavailable};
-use crate::model::provider::ProviderKind;
+use crate::model::catalog::provider::ProviderKind;
 use crate::model::{ErrorKind, ModelId, Result};
 
 const PAGE_LIMIT: usize = 100;

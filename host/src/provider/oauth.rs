@@ -22,7 +22,7 @@ use url::Url;
 
 use super::credential::Renewal;
 use super::{Credential, http, needs_sign_in, unavailable};
-use crate::model::provider::Provider;
+use crate::model::catalog::provider::Provider;
 use crate::model::{Context, Error, Result, text};
 use crate::store::now;
 

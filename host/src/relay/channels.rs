@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Link;
-use crate::model::message::{draft, keys, kind, tag, values};
+use crate::model::buzz::message::{draft, keys, kind, tag, values};
 use crate::model::text::{list, quoted};
 use crate::model::{Error, Key, Result};
 

@@ -15,7 +15,7 @@ use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream};
 
 use super::describe::clock_offset;
 use super::{AUTH_WINDOW, UNMETERED_HEADER, deadline};
-use crate::model::message::tag;
+use crate::model::buzz::message::tag;
 use crate::model::text::line;
 use crate::model::{Attestation, Context, Error, Key, RelayUrl, Result};
 

@@ -7,7 +7,7 @@ use nostr::JsonUtil;
 use url::Url;
 
 use super::{Link, describe};
-use crate::model::message::{Message, draft, tag};
+use crate::model::buzz::message::{Message, draft, tag};
 use crate::model::{Context, Digest, Error, Result};
 use crate::store::now;
 

@@ -24,7 +24,7 @@ pub use describe::{Description, describe};
 pub use link::{Fence, Heard, Link, LinkState, Refusal, Subscription};
 
 use crate::model::Seconds;
-use crate::model::message::{CHANNEL_TAG, values};
+use crate::model::buzz::message::{CHANNEL_TAG, values};
 
 /// The bytes in one frame to the relay. Buzz drops the socket at a larger one.
 pub const FRAME_LIMIT: usize = 65_536;

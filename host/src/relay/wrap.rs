@@ -10,7 +10,7 @@ use nostr::nips::nip44;
 use nostr::{Event, EventBuilder, Filter, JsonUtil, Keys, Kind, Tag, Timestamp, UnsignedEvent};
 
 use super::FRAME_LIMIT;
-use crate::model::message::{draft, kind};
+use crate::model::buzz::message::{draft, kind};
 use crate::model::{Context, Error, Key, Result, Seconds};
 
 /// The bytes of text in one wrap. The text travels in base64, so its size does

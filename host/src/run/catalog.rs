@@ -5,14 +5,14 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, watch};
 use uuid::Uuid;
 
-use crate::contract::{Offer, Registry};
-use crate::model::limits::Limits;
-use crate::model::provider::Provider;
-use crate::model::runtime::Runtime;
-use crate::model::selection::{Audience, Driver, Reach, Run, Selection};
+use crate::contract::{Registry, ResolvedHarness};
+use crate::model::agent::selection::{Audience, Driver, Reach, Run, Selection};
+use crate::model::catalog::limits::Limits;
+use crate::model::catalog::provider::Provider;
+use crate::model::catalog::runtime::Runtime;
+use crate::model::catalog::tool_server::{Bridge, ToolServer};
 use crate::model::text::list;
-use crate::model::tools::{Bridge, ToolServer};
-use crate::model::{Entry, Error, Key, Name, Permissions, Result, Workspace};
+use crate::model::{CatalogEntry, Error, Key, Name, Permissions, Result, Workspace};
 use crate::store::{Layout, Store, now};
 use crate::{discovery, keeper};
 
@@ -89,7 +89,7 @@ impl Catalog {
         agent: Key,
         name: &Name,
         selection: &Selection,
-    ) -> Result<(Run, Offer)> {
+    ) -> Result<(Run, ResolvedHarness)> {
         let runtime = find(&self.runtimes, &selection.runtime)?;
         if runtime.retired {
             let hint = format!("run `beehive agent save {name} --runtime OTHER`");
@@ -112,11 +112,11 @@ impl Catalog {
                 Workspace { name: name.clone(), path, readable: vec![] }
             }
         };
-        let offer = self.registry.offer(&runtime.harness).await?;
-        discovery::pairing(&runtime, &offer.harness, provider.as_ref())?;
+        let resolved = self.registry.resolve(&runtime.harness).await?;
+        discovery::pairing(&runtime, &resolved.harness, provider.as_ref())?;
         let permissions = selection.permissions.unwrap_or_else(default_permissions);
         let modes: Vec<Permissions> =
-            offer.harness.permissions.iter().map(|mode| (*mode).into()).collect();
+            resolved.harness.permissions.iter().map(|mode| (*mode).into()).collect();
         if !modes.contains(&permissions) {
             return Err(Error::refused(
                 format!(
@@ -150,7 +150,7 @@ impl Catalog {
                 permissions,
                 sandboxed,
             },
-            offer,
+            resolved,
         ))
     }
 }
@@ -160,9 +160,9 @@ pub fn default_permissions() -> Permissions {
     if keeper::confinement().holds_fully() { Permissions::Allow } else { Permissions::Ask }
 }
 
-fn find<E: Entry + Clone>(entries: &[E], name: &Name) -> Result<E> {
+fn find<E: CatalogEntry + Clone>(entries: &[E], name: &Name) -> Result<E> {
     entries.iter().find(|entry| entry.name() == name).cloned().ok_or_else(|| {
-        let offered = list(entries.iter().take(20).map(Entry::name));
+        let offered = list(entries.iter().take(20).map(CatalogEntry::name));
         Error::not_found(
             format!("the host has no {} `{name}` (it has: {offered})", E::KIND),
             format!("run `beehive {} add` on the host", E::KIND),

@@ -16,7 +16,7 @@ use crate::store::files::decode_text;
 const INSTRUCTIONS_LIMIT: usize = 256 * 1024;
 
 /// Puts a plan's files into the home, in place of whatever has their names.
-pub fn furnish(home: &Path, files: &[(String, impl AsRef<[u8]>)]) -> Result<()> {
+pub fn write_files(home: &Path, files: &[(String, impl AsRef<[u8]>)]) -> Result<()> {
     let home =
         Dir::open_ambient_dir(home, ambient_authority()).context("cannot open the agent's home")?;
     for (path, text) in files {
@@ -114,7 +114,7 @@ mod tests {
 
         let files =
             ["file", "dir/file", "folder"].map(|path| (path.to_owned(), "planned".to_owned()));
-        furnish(&inside, &files).unwrap();
+        write_files(&inside, &files).unwrap();
         assert_eq!(fs::read_to_string(outside.join("file")).unwrap(), "secret");
         assert!(
             files

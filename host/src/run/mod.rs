@@ -2,10 +2,10 @@
 
 mod catalog;
 mod folders;
-mod outlets;
+mod launch_spec;
+mod permits;
 mod pool;
-mod recipe;
-mod seats;
+mod sockets;
 mod tools;
 mod turn;
 mod verdict;
@@ -17,26 +17,27 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 pub use self::catalog::{Catalog, LiveCatalog, default_permissions};
-pub use self::outlets::{Outlets, pipe};
+pub use self::launch_spec::LaunchSpec;
+use self::permits::WorkerPermits;
 pub use self::pool::{Lease, Pool, Vitals};
-pub use self::recipe::Recipe;
-use self::seats::Seats;
-pub use self::tools::{ToolCall, equip};
-pub use self::turn::{Signal, Turn};
-pub use self::verdict::End;
+pub use self::sockets::{WorkerSockets, pipe};
+pub use self::tools::{ToolCall, open_mcp_servers};
+pub use self::turn::{Turn, TurnEvent};
 pub use self::worker::{Worker, check_evidence};
 use crate::gateway::Gateway;
 use crate::keeper::{Launcher, Mark};
-use crate::model::limits::Limits;
+pub use crate::model::agent::turn::TurnEnd;
+use crate::model::catalog::limits::Limits;
 use crate::model::{Context, Key, Result, Settings};
 use crate::store::files::Scratch;
-use crate::store::{Layout, Store};
+use crate::store::{AsyncStore, Layout, Store};
 use crate::vault::Vault;
 
 /// What all the runs of one host share.
-pub struct Site {
+pub struct HostContext {
     pub layout: Layout,
     pub store: Store,
+    pub db: AsyncStore,
     pub settings: Settings,
     pub vault: Vault,
     pub gateway: Gateway,
@@ -47,10 +48,10 @@ pub struct Site {
     pub catalog: LiveCatalog,
     /// Changes with each line of any agent's log.
     pub logged: watch::Sender<()>,
-    seats: Seats,
+    permits: WorkerPermits,
 }
 
-impl Site {
+impl HostContext {
     pub async fn new(
         layout: Layout,
         store: Store,
@@ -63,8 +64,9 @@ impl Site {
             gateway: Gateway::start(store.clone(), vault.clone()).await?,
             catalog: LiveCatalog::load(&layout, &store).await?,
             launcher: launcher.hiding(&layout),
+            db: AsyncStore::start(store.clone())?,
             logged: watch::Sender::new(()),
-            seats: Seats::default(),
+            permits: WorkerPermits::default(),
             binary: std::env::current_exe().context("cannot find this program")?,
             layout,
             store,

@@ -10,13 +10,13 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::recipe::admission;
+use super::launch_spec::admission;
 use super::verdict::budget_spent;
-use super::{End, Recipe, Site, ToolCall, Turn, Worker, tools};
-use crate::contract::{Evidence, Offer, Opening};
-use crate::model::limits::Limit;
+use super::{HostContext, LaunchSpec, ToolCall, Turn, TurnEnd, Worker, tools};
+use crate::contract::{Evidence, Opening, ResolvedHarness};
+use crate::model::catalog::limits::Limit;
 
-use crate::model::selection::{Proof, Run};
+use crate::model::agent::selection::{Proof, Run};
 use crate::model::{Error, ErrorKind, Key, Result};
 
 /// How a run is doing, for its status.
@@ -31,9 +31,9 @@ pub struct Vitals {
 pub struct Pool {
     pub run: Run,
     agent: Key,
-    site: Arc<Site>,
+    context: Arc<HostContext>,
     /// Fixed by the first worker, so that the run keeps its contract.
-    offer: OnceCell<Offer>,
+    resolved: OnceCell<ResolvedHarness>,
     vitals: watch::Sender<Vitals>,
     idle: Mutex<Idle>,
     tracker: TaskTracker,
@@ -79,8 +79,8 @@ impl Lease {
     }
 
     /// Gives the turn a file, and returns where the harness finds it.
-    pub fn enclose(&mut self, name: &str, mime: &str, bytes: &[u8]) -> Result<PathBuf> {
-        self.worker.enclose(name, mime, bytes)
+    pub fn attach(&mut self, name: &str, mime: &str, bytes: &[u8]) -> Result<PathBuf> {
+        self.worker.attach(name, mime, bytes)
     }
 }
 
@@ -95,13 +95,18 @@ impl Drop for Counted {
 
 impl Pool {
     /// Asleep. Without an `offer`, the first worker takes the catalog's.
-    pub fn new(site: Arc<Site>, agent: Key, run: Run, offer: Option<Offer>) -> Arc<Self> {
+    pub fn new(
+        context: Arc<HostContext>,
+        agent: Key,
+        run: Run,
+        resolved: Option<ResolvedHarness>,
+    ) -> Arc<Self> {
         let (vitals, idle, tracker, closing) = Default::default();
         Arc::new(Self {
             run,
             agent,
-            site,
-            offer: OnceCell::new_with(offer),
+            context,
+            resolved: OnceCell::new_with(resolved),
             vitals,
             idle,
             tracker,
@@ -116,7 +121,7 @@ impl Pool {
     /// Shows that the run can answer, with no prompt and no tokens spent.
     pub async fn prove(&self) -> Result<()> {
         if let Some(admission) = admission(self.agent, &self.run) {
-            self.site.gateway.check(&admission).await?;
+            self.context.gateway.check(&admission).await?;
         }
         let lease = self.lease(None).await?;
         self.park(lease.id, lease.worker, Some(lease.session));
@@ -124,16 +129,16 @@ impl Pool {
     }
 
     /// A worker with `session` open and proven, or failing that a new session.
-    pub async fn begin(&self, session: Option<&str>) -> Result<Lease, End> {
+    pub async fn begin(&self, session: Option<&str>) -> Result<Lease, TurnEnd> {
         if let Some(admission) = admission(self.agent, &self.run)
-            && !self.site.gateway.budget_left(&admission).map_err(End::Crashed)?
+            && !self.context.gateway.budget_left(&admission).map_err(TurnEnd::Crashed)?
         {
-            return Err(End::Held(budget_spent()));
+            return Err(TurnEnd::Held(budget_spent()));
         }
-        self.lease(session).await.map_err(End::of_trouble)
+        self.lease(session).await.map_err(super::verdict::end_of)
     }
 
-    pub async fn turn(&self, mut lease: Lease, turn: Turn<'_>) -> End {
+    pub async fn turn(&self, mut lease: Lease, turn: Turn<'_>) -> TurnEnd {
         let end = lease.worker.turn(turn).await;
         let report = lease
             .worker
@@ -147,7 +152,7 @@ impl Pool {
             }
         });
         match end {
-            End::Reply { .. } => self.park(lease.id, lease.worker, None),
+            TurnEnd::Reply { .. } => self.park(lease.id, lease.worker, None),
             _ => lease.worker.stop().await,
         }
         end
@@ -183,10 +188,13 @@ impl Pool {
                     resumed = false;
                     worker.open(&Opening::New).await
                 };
-                let patience = self.site.limits().time(Limit::Startup);
+                let patience = self.context.limits().time(Limit::Startup);
                 let opened = timeout(patience, opening).await;
                 let late = |_| {
-                    worker.trouble(&format!("opened no session within {} s", patience.as_secs()))
+                    worker.error_with_stderr(&format!(
+                        "opened no session within {} s",
+                        patience.as_secs()
+                    ))
                 };
                 match opened.map_err(late).flatten() {
                     Ok(evidence) => self.record(&worker, evidence),
@@ -204,7 +212,7 @@ impl Pool {
     /// An idle worker that suits `wanted`, with a session if it has one ready.
     /// If none suits, one is stopped to make way for a new one.
     async fn recall(&self, wanted: Option<&str>) -> Option<(Identity, Worker, Option<String>)> {
-        let room = self.site.limits().count(Limit::Sessions);
+        let room = self.context.limits().count(Limit::Sessions);
         let (parked, ready, suits) = {
             let mut idle = self.idle();
             let Idle { parked, holders } = &mut *idle;
@@ -241,19 +249,26 @@ impl Pool {
     }
 
     async fn launch(&self) -> Result<Worker> {
-        let (site, harness) = (&self.site, &self.run.runtime.harness);
-        let offer = self
-            .offer
-            .get_or_try_init(async || site.catalog.current().registry.offer(harness).await)
+        let (context, harness) = (&self.context, &self.run.runtime.harness);
+        let resolved = self
+            .resolved
+            .get_or_try_init(async || context.catalog.current().registry.resolve(harness).await)
             .await?;
-        let seat = site.seats.take(&site.catalog).await;
-        let mut recipe = Recipe::of(site, self.agent, &self.run, offer.clone()).await?;
-        let (outlets, switch) =
-            tools::equip(site, self.agent, &self.run, &mut recipe, &self.tracker)?;
-        let confined = if recipe.launch.sandboxed { "in the sandbox" } else { "with no sandbox" };
-        let (plugin, digest) = (offer.plugin(), offer.digest().short());
-        let mut worker = Worker::launch(site, recipe, &self.tracker, None).await?;
-        site.log(
+        let permit = context.permits.take(&context.catalog).await;
+        let mut launch_spec =
+            LaunchSpec::of(context, self.agent, &self.run, resolved.clone()).await?;
+        let (sockets, switch) = tools::open_mcp_servers(
+            context,
+            self.agent,
+            &self.run,
+            &mut launch_spec,
+            &self.tracker,
+        )?;
+        let confined =
+            if launch_spec.launch.sandboxed { "in the sandbox" } else { "with no sandbox" };
+        let (plugin, digest) = (resolved.plugin(), resolved.digest().short());
+        let mut worker = Worker::launch(context, launch_spec, &self.tracker, None).await?;
+        context.log(
             self.agent,
             format!(
                 "the contract {plugin} ({digest}) launched {harness} under a keeper, {confined}"
@@ -261,7 +276,7 @@ impl Pool {
         );
         self.vitals.send_modify(|vitals| vitals.workers += 1);
         worker.tools = switch;
-        worker.hold((seat, outlets, Counted(self.vitals.clone())));
+        worker.hold((permit, sockets, Counted(self.vitals.clone())));
         Ok(worker)
     }
 
@@ -271,13 +286,15 @@ impl Pool {
             model.as_ref().map_or("no model, so the gateway alone enforces it".into(), |model| {
                 format!("the model {model}")
             });
-        self.site
+        self.context
             .log(self.agent, format!("a session is proven: version {version} reports {reported}"));
         self.vitals.send_modify(|vitals| {
             let (enforced, effort_seen) =
                 vitals.proof.take().map(|old| (old.enforced, old.effort_seen)).unwrap_or_default();
-            let (contract, programs) =
-                (worker.recipe.offer.digest().clone(), worker.recipe.installation.digests());
+            let (contract, programs) = (
+                worker.launch_spec.resolved.digest().clone(),
+                worker.launch_spec.installation.digests(),
+            );
             vitals.proof = Some(Proof {
                 contract,
                 programs,
@@ -291,7 +308,7 @@ impl Pool {
     }
 
     fn park(&self, id: Identity, mut worker: Worker, spare: Option<String>) {
-        let (site, agent, vitals) = (self.site.clone(), self.agent, self.vitals.clone());
+        let (context, agent, vitals) = (self.context.clone(), self.agent, self.vitals.clone());
         let (recall, closing, sessions) =
             (CancellationToken::new(), self.closing.clone(), worker.sessions.clone());
         let recalled = recall.clone();
@@ -299,7 +316,7 @@ impl Pool {
             let why = tokio::select! {
                 biased;
                 () = closing.cancelled() => return None,
-                () = site.seats.claimed() => "an idle worker gave way to another agent's".into(),
+                () = context.permits.claimed() => "an idle worker gave way to another agent's".into(),
                 error = worker.idle() => {
                     let why = format!("an idle worker ended: {}", error.message);
                     if error.kind == ErrorKind::Refused {
@@ -308,10 +325,10 @@ impl Pool {
                     why
                 }
                 () = recalled.cancelled() => return Some(worker),
-                () = sleep(site.limits().time(Limit::Idle)) => "an idle worker went to sleep".into(),
+                () = sleep(context.limits().time(Limit::Idle)) => "an idle worker went to sleep".into(),
             };
             worker.stop().await;
-            site.log(agent, why);
+            context.log(agent, why);
             None
         });
         self.idle().parked.push(Parked { id, sessions, spare, recall, task });

@@ -19,12 +19,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::worker::redact;
-use super::{Outlets, Recipe, Site};
+use super::{HostContext, LaunchSpec, WorkerSockets};
 use crate::contract;
 use crate::keeper::{Pipes, Sandbox, Spec};
-use crate::model::selection::{Driver, Run};
+use crate::model::agent::selection::{Driver, Run};
+use crate::model::buzz::tools::{BRIDGED, BUILT_IN, SERVER, Tool};
+use crate::model::catalog::tool_server::ToolServer;
 use crate::model::text::line;
-use crate::model::tools::{BRIDGED, BUILT_IN, SERVER, Tool, ToolServer};
 use crate::model::{Context, Key, Result};
 use crate::vault::SecretId;
 
@@ -48,44 +49,47 @@ pub struct Line {
 }
 
 /// Opens the run's servers, and names them in `recipe`.
-pub fn equip(
-    site: &Arc<Site>,
+pub fn open_mcp_servers(
+    context: &Arc<HostContext>,
     agent: Key,
     run: &Run,
-    recipe: &mut Recipe,
+    launch_spec: &mut LaunchSpec,
     tracker: &TaskTracker,
-) -> Result<(Outlets, Switch)> {
-    let (mut outlets, switch) = (Outlets::new(site, tracker)?, Switch::default());
+) -> Result<(WorkerSockets, Switch)> {
+    let (mut sockets, switch) = (WorkerSockets::new(context, tracker)?, Switch::default());
     let tools = if run.selection.driver == Driver::BuzzAcp { BRIDGED } else { BUILT_IN };
     let server = Server { tools, turn: switch.subscribe() };
-    let mut sockets = vec![(
+    let mut servers = vec![(
         SERVER.to_owned(),
-        outlets.open(move |stream, closing| server.clone().talk(stream, closing))?,
+        sockets.open(move |stream, closing| server.clone().talk(stream, closing))?,
     )];
     for name in &run.selection.tools {
-        let (site, run, server) = (
-            site.clone(),
+        let (context, run, server) = (
+            context.clone(),
             Arc::new(run.clone()),
-            Arc::new(site.store.require::<ToolServer>(name)?),
+            Arc::new(context.store.require::<ToolServer>(name)?),
         );
-        let socket = outlets.open(move |stream, closing| {
-            let (site, run, server) = (site.clone(), run.clone(), server.clone());
+        let socket = sockets.open(move |stream, closing| {
+            let (context, run, server) = (context.clone(), run.clone(), server.clone());
             async move {
-                if let Err(error) = host(&site, &run, &server, stream, closing).await {
-                    site.log(agent, format!("the tool server `{}` failed: {error}", server.name));
+                if let Err(error) = host(&context, &run, &server, stream, closing).await {
+                    context
+                        .log(agent, format!("the tool server `{}` failed: {error}", server.name));
                 }
             }
         });
-        sockets.push((name.to_string(), socket?));
+        servers.push((name.to_string(), socket?));
     }
-    for (name, socket) in sockets {
-        let (command, args) =
-            (site.binary.display().to_string(), vec!["pipe".into(), socket.display().to_string()]);
-        recipe.launch.tools.push(contract::ToolServer { name, command, args, env: vec![] });
+    for (name, socket) in servers {
+        let (command, args) = (
+            context.binary.display().to_string(),
+            vec!["pipe".into(), socket.display().to_string()],
+        );
+        launch_spec.launch.tools.push(contract::ToolServer { name, command, args, env: vec![] });
     }
-    recipe.readable.push(site.binary.clone());
-    recipe.sockets.clone_from(&outlets.sockets);
-    Ok((outlets, switch))
+    launch_spec.readable.push(context.binary.clone());
+    launch_spec.sockets.clone_from(&sockets.paths);
+    Ok((sockets, switch))
 }
 
 #[derive(Clone)]
@@ -154,7 +158,7 @@ impl ServerHandler for Server {
 
 /// Runs an operator's server for one connection, under a keeper and in a sandbox of its own.
 async fn host(
-    site: &Site,
+    context: &HostContext,
     run: &Run,
     server: &ToolServer,
     mut stream: UnixStream,
@@ -162,10 +166,10 @@ async fn host(
 ) -> Result<()> {
     let mut values: Vec<String> = Vec::new();
     if !server.variables.is_empty() {
-        let stored = site.vault.read(SecretId::Tool(server.credential)).await?;
+        let stored = context.vault.read(SecretId::Tool(server.credential)).await?;
         values = stored.expose_secret().split('\n').map(Into::into).collect();
     }
-    let home = site.scratch()?;
+    let home = context.scratch()?;
     let base = [
         ("HOME", home.path().display().to_string()),
         ("TMPDIR", home.path().display().to_string()),
@@ -193,10 +197,11 @@ async fn host(
         args,
         env,
         cwd: home.path().into(),
-        mark: site.mark,
+        mark: context.mark,
         sandbox: Some(sandbox),
     };
-    let (keeper, Pipes { mut stdin, mut stdout, mut stderr }) = site.launcher.spawn(spec).await?;
+    let (keeper, Pipes { mut stdin, mut stdout, mut stderr }) =
+        context.launcher.spawn(spec).await?;
     let ((mut incoming, mut outgoing), mut tail) = (stream.split(), Vec::new());
     let complaints = async {
         tokio::io::copy(&mut tokio::io::AsyncReadExt::take(&mut stderr, 2000), &mut tail).await?;

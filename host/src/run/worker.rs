@@ -13,10 +13,10 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::tools::Switch;
-use super::{Recipe, Site, folders};
+use super::{HostContext, LaunchSpec, folders};
 use crate::acp::{self, Connection, Incoming, Tap};
 use crate::contract::{Access, Call, Evidence, Exchange, Launch, Opening, Step};
-use crate::gateway::Pass;
+use crate::gateway::TokenGuard;
 use crate::keeper::{Keeper, Tail};
 use crate::model::text::{fenced, quoted};
 use crate::model::{Context, Error, Result};
@@ -30,13 +30,13 @@ const LOGS: &str = "run `beehive agent logs AGENT`";
 
 /// Dropping it ends its whole tree, as a task of its tracker.
 pub struct Worker {
-    pub(super) recipe: Recipe,
+    pub(super) launch_spec: LaunchSpec,
     pub(super) acp: Connection,
-    pub(super) pass: Option<Pass>,
+    pub(super) pass: Option<TokenGuard>,
     /// Those that have passed the gate.
     pub(super) sessions: Vec<String>,
     /// What goes with the next prompt, as ACP content blocks.
-    pub(super) enclosures: Vec<Value>,
+    pub(super) attachments: Vec<Value>,
     pub(super) tools: Switch,
     temporary: PathBuf,
     initialized: Option<Exchange>,
@@ -52,26 +52,30 @@ pub struct Worker {
 
 impl Worker {
     pub async fn launch(
-        site: &Site,
-        recipe: Recipe,
+        context: &HostContext,
+        launch_spec: LaunchSpec,
         tracker: &TaskTracker,
         tap: Option<Tap>,
     ) -> Result<Self> {
-        let plan = recipe.offer.plan(&recipe.launch).await?;
-        let pass = recipe.admission.clone().map(|admission| site.gateway.admit(admission));
-        let (spec, temporary) =
-            recipe.spec(site, &plan, &plan.command, pass.as_ref().map(Pass::token))?;
-        let (launcher, own_tracker) = (site.launcher.clone(), tracker.clone());
+        let plan = launch_spec.resolved.plan(&launch_spec.launch).await?;
+        let pass = launch_spec.admission.clone().map(|admission| context.gateway.admit(admission));
+        let (spec, temporary) = launch_spec.spec(
+            context,
+            &plan,
+            &plan.command,
+            pass.as_ref().map(TokenGuard::token),
+        )?;
+        let (launcher, own_tracker) = (context.launcher.clone(), tracker.clone());
         // As a task, so that a cancelled launch still ends in a worker that is dropped.
         let launching = tracker.spawn(async move {
             let (keeper, pipes) = launcher.spawn(spec).await?;
             let stderr = Tail::default();
             Ok(Self {
-                recipe,
+                launch_spec,
                 acp: Connection::new(pipes.stdin, pipes.stdout, tap),
                 pass,
                 sessions: vec![],
-                enclosures: vec![],
+                attachments: vec![],
                 tools: Switch::default(),
                 temporary: temporary.path().into(),
                 initialized: None,
@@ -98,10 +102,15 @@ impl Worker {
         };
         let mut so_far = vec![first];
         loop {
-            match self.recipe.offer.next_step(&self.recipe.launch, opening, &so_far).await? {
+            match self
+                .launch_spec
+                .resolved
+                .next_step(&self.launch_spec.launch, opening, &so_far)
+                .await?
+            {
                 Step::Call(call) => so_far.push(self.exchange(call).await?),
                 Step::Ready(evidence) => {
-                    check_evidence(&self.recipe.launch, &evidence)?;
+                    check_evidence(&self.launch_spec.launch, &evidence)?;
                     self.sessions.push(evidence.session.clone());
                     return Ok(evidence);
                 }
@@ -117,13 +126,13 @@ impl Worker {
     }
 
     /// Puts a file into its TMPDIR, and into the next prompt too if it is an image that the harness takes.
-    pub(super) fn enclose(&mut self, name: &str, mime: &str, bytes: &[u8]) -> Result<PathBuf> {
-        folders::furnish(&self.temporary, &[(name.to_owned(), bytes)])?;
+    pub(super) fn attach(&mut self, name: &str, mime: &str, bytes: &[u8]) -> Result<PathBuf> {
+        folders::write_files(&self.temporary, &[(name.to_owned(), bytes)])?;
         let takes_images = self.initialized.as_ref().is_some_and(|first| {
             greeting(first)["agentCapabilities"]["promptCapabilities"]["image"] == true
         });
         if takes_images && IMAGES.contains(&mime) && bytes.len() <= IMAGE_LIMIT {
-            self.enclosures.push(
+            self.attachments.push(
                 json!({ "type": "image", "mimeType": mime, "data": BASE64_STANDARD.encode(bytes) }),
             );
         }
@@ -150,12 +159,14 @@ impl Worker {
                     if !self.stderr_reader.is_finished() {
                         let _ = timeout(LAST_WORDS, &mut self.stderr_reader).await;
                     }
-                    return Err(self.trouble(
+                    return Err(self.error_with_stderr(
                         &exit.map_or("closed its output".into(), |exit| exit.to_string()),
                     ));
                 }
                 Err(error) => {
-                    return Err(self.trouble(&format!("broke the protocol: {}", error.message)));
+                    return Err(
+                        self.error_with_stderr(&format!("broke the protocol: {}", error.message))
+                    );
                 }
             }
         }
@@ -164,7 +175,7 @@ impl Worker {
     /// Shows the contract the update that it has yet to see. Cancel-safe.
     pub(super) async fn watch(&mut self) -> Result<()> {
         let Some(update) = &self.unwatched else { return Ok(()) };
-        let watched = self.recipe.offer.watch(&self.recipe.launch, update).await;
+        let watched = self.launch_spec.resolved.watch(&self.launch_spec.launch, update).await;
         self.unwatched = None;
         watched
     }
@@ -181,7 +192,7 @@ impl Worker {
     }
 
     /// What the harness did wrong, with the last of its standard error.
-    pub(super) fn trouble(&self, what: &str) -> Error {
+    pub(super) fn error_with_stderr(&self, what: &str) -> Error {
         let (last, mut message) = (self.stderr.lines().join("\n"), format!("the harness {what}"));
         if !last.is_empty() {
             message += &format!(", after writing:\n{}\n", fenced(&self.redact(&last)));
@@ -190,7 +201,7 @@ impl Worker {
     }
 
     pub(super) fn redact(&self, text: &str) -> String {
-        redact(text, self.pass.as_ref().map(Pass::token))
+        redact(text, self.pass.as_ref().map(TokenGuard::token))
     }
 
     async fn initialize(&mut self) -> Result<Exchange> {

@@ -25,7 +25,7 @@ const GLANCE: Duration = Duration::from_millis(10);
 pub struct Endpoint(PathBuf);
 
 /// Being the folder's one service.
-pub struct Tenancy {
+pub struct ServiceLock {
     listener: UnixListener,
     secret: Secret,
     _lock: File,
@@ -36,7 +36,7 @@ impl Endpoint {
         Self(layout.run())
     }
 
-    pub(super) async fn occupy(&self) -> Result<Tenancy> {
+    pub(super) async fn occupy(&self) -> Result<ServiceLock> {
         private_folder(&self.0)?;
         std::fs::set_permissions(&self.0, Permissions::from_mode(0o700))
             .context("cannot make the socket's folder private")?;
@@ -59,7 +59,7 @@ impl Endpoint {
         let _ = std::fs::remove_file(self.0.join("service.sock"));
         write_private(&self.0.join("service.secret"), &secret)?;
         let (path, _shortcut) = self.socket()?;
-        Ok(Tenancy {
+        Ok(ServiceLock {
             listener: UnixListener::bind(path).context("cannot open the service's socket")?,
             secret,
             _lock: lock,
@@ -120,7 +120,7 @@ impl Endpoint {
     }
 }
 
-impl Tenancy {
+impl ServiceLock {
     /// Never returns.
     pub(super) async fn serve<F>(
         &self,

@@ -15,13 +15,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub use self::endpoint::Endpoint;
-use self::endpoint::Tenancy;
+use self::endpoint::ServiceLock;
 pub use self::socket::Request;
 use crate::control::Control;
 use crate::keeper::{self, Launcher, Mark};
 use crate::model::{Context, Error, HostIdentity, Key, Name, RelayUrl, Result, Seconds, Settings};
 use crate::relay::{self, LinkState, embedded};
-use crate::run::Site;
+use crate::run::HostContext;
 use crate::store::{Layout, Store, files, now};
 
 /// How often the catalog's revision is read, and the watchdog fed.
@@ -51,7 +51,7 @@ pub struct Status {
 
 pub struct Service {
     shared: Arc<Shared>,
-    tenancy: Tenancy,
+    lock: ServiceLock,
     relay: Option<embedded::Server>,
 }
 
@@ -68,7 +68,7 @@ impl Service {
     pub async fn start(layout: Layout, store: Store, launcher: Launcher) -> Result<Self> {
         let settings = store.settings()?;
         let host = host_of(&settings)?;
-        let tenancy = Endpoint::of(&layout).occupy().await?;
+        let lock = Endpoint::of(&layout).occupy().await?;
         store.check()?;
         if let Some(mark) = store.fact("mark")? {
             keeper::sweep(mark).await?;
@@ -89,18 +89,19 @@ impl Service {
                 Some(embedded::Server::start(addresses?[0], &layout.relay_database()).await?)
             }
         };
-        let control = Control::start(Site::new(layout, store, launcher, mark).await?, host).await?;
+        let control =
+            Control::start(HostContext::new(layout, store, launcher, mark).await?, host).await?;
         let (relay_name, stop, torn_down) = Default::default();
         Ok(Self {
             shared: Arc::new(Shared { control, started: now(), relay_name, stop, torn_down }),
-            tenancy,
+            lock,
             relay,
         })
     }
 
     /// Serves until `until` or a stop request, and returns when no process is left.
     pub async fn run(self, until: impl Future<Output = ()>) {
-        let Self { shared, tenancy, relay } = self;
+        let Self { shared, lock, relay } = self;
         let chores = [
             tokio::spawn(shared.clone().pulse()),
             tokio::spawn(shared.clone().watch_relay()),
@@ -109,7 +110,7 @@ impl Service {
         let _chores = chores.map(AbortOnDropHandle::new);
         let clients = TaskTracker::new();
         let own = shared.clone();
-        let listening = tenancy.serve(&clients, move |request| own.clone().handle(request));
+        let listening = lock.serve(&clients, move |request| own.clone().handle(request));
         let living = async {
             let _ = sd_notify::notify(&[NotifyState::Ready]);
             shared.stop.run_until_cancelled(until).await;
@@ -154,8 +155,8 @@ impl Shared {
     }
 
     async fn status(&self) -> Result<Status> {
-        let Control { site, host, link, .. } = &*self.control;
-        let catalog_error = site.catalog.refresh().await.err();
+        let Control { context, host, link, .. } = &*self.control;
+        let catalog_error = context.catalog.refresh().await.err();
         // Just after the start, the first attempt and the relay's name are worth a moment.
         let mut name = self.relay_name.subscribe();
         let settled =
@@ -175,20 +176,20 @@ impl Shared {
             relay: link.url().clone(),
             relay_name: self.relay_name.borrow().clone(),
             connection: link.state().borrow().clone(),
-            saved_revision: site.store.catalog_revision()?,
-            loaded_revision: site.catalog.current().revision,
+            saved_revision: context.store.catalog_revision()?,
+            loaded_revision: context.catalog.current().revision,
             catalog_error,
             agents,
         })
     }
 
     async fn pulse(self: Arc<Self>) {
-        let site = &self.control.site;
+        let context = &self.control.context;
         let (mut pulse, mut pruned, mut reported) = (interval(PULSE), 0, None);
         pulse.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             pulse.tick().await;
-            let mut failure = site
+            let mut failure = context
                 .catalog
                 .refresh()
                 .await
@@ -196,7 +197,7 @@ impl Shared {
                 .map(|error| error.within("the last good catalog stays"));
             if now().abs_diff(pruned) >= PRUNING {
                 pruned = now();
-                failure = prune(site).err().or(failure);
+                failure = prune(context).err().or(failure);
             }
             if let Some(error) = failure.as_ref().filter(|_| failure != reported) {
                 tracing::error!("{error}");
@@ -230,7 +231,7 @@ impl Shared {
 
     /// Loads every contract ahead of need, and reports those that cannot be used.
     async fn watch_plugins(self: Arc<Self>) {
-        let (mut catalogs, mut reported) = (self.control.site.catalog.changes(), Vec::new());
+        let (mut catalogs, mut reported) = (self.control.context.catalog.changes(), Vec::new());
         loop {
             let registry = catalogs.borrow_and_update().registry.clone();
             let skipped: Vec<_> =
@@ -257,15 +258,15 @@ pub fn host_of(settings: &Settings) -> Result<HostIdentity> {
     })
 }
 
-fn prune(site: &Site) -> Result<()> {
-    let log = site.layout.service_log();
+fn prune(context: &HostContext) -> Result<()> {
+    let log = context.layout.service_log();
     if log.metadata().is_ok_and(|found| found.len() > LOG_LIMIT) {
         // The service appends, so its open file follows.
         std::fs::copy(&log, log.with_extension("log.1"))
             .and_then(|_| std::fs::write(&log, ""))
             .context("cannot trim the log")?;
     }
-    site.store.prune(now())
+    context.store.prune(now())
 }
 
 /// Each agent has a socket, and the usual soft limit is 1,024.

@@ -13,9 +13,9 @@ use tokio::net::UnixStream;
 use tokio::time::timeout;
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
-use crate::model::command::Command;
-use crate::model::signed::Signed;
-use crate::model::status::Query;
+use crate::model::agent::status::Query;
+use crate::model::authority::command::Command;
+use crate::model::authority::signed::Signed;
 use crate::model::{Context, Error, Result};
 
 const FRAME_LIMIT: usize = 32 << 20;

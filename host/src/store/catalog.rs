@@ -3,7 +3,7 @@
 use rusqlite::Connection;
 
 use super::{Store, all, encode, one, run};
-use crate::model::{Entry, Error, Name, Result};
+use crate::model::{CatalogEntry, Error, Name, Result};
 
 /// Records of one kind.
 const LIMIT: u32 = 10_000;
@@ -23,21 +23,21 @@ impl Store {
         })
     }
 
-    pub fn get<E: Entry>(&self, name: &Name) -> Result<Option<E>> {
+    pub fn get<E: CatalogEntry>(&self, name: &Name) -> Result<Option<E>> {
         self.read(|db| get(db, name))
     }
 
-    pub fn require<E: Entry>(&self, name: &Name) -> Result<E> {
+    pub fn require<E: CatalogEntry>(&self, name: &Name) -> Result<E> {
         self.get(name)?.ok_or_else(|| missing::<E>(name))
     }
 
     /// In order of name.
-    pub fn list<E: Entry>(&self) -> Result<Vec<E>> {
+    pub fn list<E: CatalogEntry>(&self) -> Result<Vec<E>> {
         self.read(|db| all(db, "SELECT body FROM catalog WHERE kind = ? ORDER BY name", [E::KIND]))
     }
 
     /// Adds a record whose name is free.
-    pub fn insert<E: Entry>(&self, entry: &E) -> Result<()> {
+    pub fn insert<E: CatalogEntry>(&self, entry: &E) -> Result<()> {
         self.write(|db| match get::<E>(db, entry.name())? {
             Some(taken) => Err(Error::conflict(
                 format!("the {} `{}` exists already", E::KIND, taken.name()),
@@ -48,12 +48,12 @@ impl Store {
     }
 
     /// Adds a record, or replaces the one of that name.
-    pub fn put<E: Entry>(&self, entry: &E) -> Result<()> {
+    pub fn put<E: CatalogEntry>(&self, entry: &E) -> Result<()> {
         self.write(|db| put(db, entry))
     }
 
     /// Changes a record with no other writer in between.
-    pub fn update<E: Entry>(
+    pub fn update<E: CatalogEntry>(
         &self,
         name: &Name,
         change: impl FnOnce(&mut E) -> Result<()>,
@@ -65,18 +65,18 @@ impl Store {
         })
     }
 
-    pub fn remove<E: Entry>(&self, name: &Name) -> Result<()> {
+    pub fn remove<E: CatalogEntry>(&self, name: &Name) -> Result<()> {
         let sql = "DELETE FROM catalog WHERE kind = ? AND name = ?";
         let removed = self.write(|db| run(db, sql, (E::KIND, name.as_str())))?;
         if removed == 0 { Err(missing::<E>(name)) } else { Ok(()) }
     }
 }
 
-fn get<E: Entry>(db: &Connection, name: &Name) -> Result<Option<E>> {
+fn get<E: CatalogEntry>(db: &Connection, name: &Name) -> Result<Option<E>> {
     one(db, "SELECT body FROM catalog WHERE kind = ? AND name = ?", (E::KIND, name.as_str()))
 }
 
-fn put<E: Entry>(db: &Connection, entry: &E) -> Result<()> {
+fn put<E: CatalogEntry>(db: &Connection, entry: &E) -> Result<()> {
     run(
         db,
         "REPLACE INTO catalog VALUES (?, ?, ?)",
@@ -91,7 +91,7 @@ fn put<E: Entry>(db: &Connection, entry: &E) -> Result<()> {
     Ok(())
 }
 
-fn missing<E: Entry>(name: &Name) -> Error {
+fn missing<E: CatalogEntry>(name: &Name) -> Error {
     Error::not_found(
         format!("there is no {} `{name}`", E::KIND),
         format!("run `beehive {} list`", E::KIND),

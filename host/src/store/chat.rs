@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Store, all, clock, encode, one, run};
-use crate::model::assignment::Cursor;
-use crate::model::message::{Message, Thread};
-use crate::model::post::Chain;
+use crate::model::agent::status::HeardMessage;
+use crate::model::authority::assignment::Cursor;
+use crate::model::buzz::message::{Message, Thread};
+use crate::model::buzz::post::Chain;
 use crate::model::queue::{Change, Mention, Outcome, Post};
-use crate::model::status::Heard;
 use crate::model::text::line;
 use crate::model::{Digest, Key, Result};
 
@@ -153,20 +153,21 @@ impl Store {
     }
 
     /// The latest messages that were meant for the agent, oldest first.
-    pub fn why(&self, agent: Key) -> Result<Vec<Heard>> {
+    pub fn why(&self, agent: Key) -> Result<Vec<HeardMessage>> {
         let sql = "SELECT json_array(json(request), json(mention), json(outcome)) FROM heard
                    WHERE agent = ? ORDER BY rowid DESC LIMIT ?";
         let rows: Vec<(Request, Option<Mention>, Option<Outcome>)> =
             self.read(|db| all(db, sql, (agent.to_string(), WHY_LIMIT)))?;
-        let heard =
-            rows.into_iter().rev().map(|(Request { message, .. }, mention, outcome)| Heard {
+        let heard = rows.into_iter().rev().map(|(Request { message, .. }, mention, outcome)| {
+            HeardMessage {
                 id: message.id,
                 at: message.at,
                 author: message.author,
                 excerpt: line(&message.text, 80),
                 stage: mention.map(|mention| mention.stage),
                 outcome,
-            });
+            }
+        });
         Ok(heard.collect())
     }
 

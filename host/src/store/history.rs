@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Store, all, clock, encode, run};
-use crate::model::command::{Command, Receipt};
-use crate::model::signed::Signed;
-use crate::model::status::LogLine;
+use crate::model::agent::status::LogLine;
+use crate::model::authority::command::{Command, Receipt};
+use crate::model::authority::signed::Signed;
 use crate::model::text::plain;
 use crate::model::{Key, Name, Result, Seconds};
 

@@ -3,6 +3,7 @@
 //! The service and any number of commands share the database; SQLite's locks
 //! order their writes. Nothing stored here is a secret.
 
+mod async_store;
 mod catalog;
 mod chat;
 pub mod files;
@@ -18,6 +19,7 @@ use std::time::{Duration, SystemTime};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior};
 use serde::{Serialize, de::DeserializeOwned};
 
+pub use async_store::{AsyncStore, Durability};
 pub use chat::{Conversation, Request, Session};
 pub use history::Intent;
 pub use layout::Layout;

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Store, all, clock, encode, one, run};
-use crate::model::assignment::Cursor;
-use crate::model::command::Receipt;
+use crate::model::authority::assignment::Cursor;
+use crate::model::authority::command::Receipt;
 use crate::model::slot::{Effect, Slot};
 use crate::model::{Digest, Error, Key, Name, Result};
 

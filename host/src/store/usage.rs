@@ -1,7 +1,7 @@
 //! Tokens per agent, model and day.
 
 use super::{Store, run};
-use crate::model::provider::{Day, Tokens, Usage};
+use crate::model::catalog::provider::{Day, Tokens, Usage};
 use crate::model::{Key, ModelId, Result, Seconds};
 
 impl Store {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use beehive::client::ask::{Dialogue, Reply};
 use beehive::model::Key;
-use beehive::model::post::Purpose;
-use beehive::model::provider::Dialect;
+use beehive::model::buzz::post::Purpose;
+use beehive::model::catalog::provider::Dialect;
 use beehive::provider::loopback::{Loopback, Request};
 use serde_json::Value;
 

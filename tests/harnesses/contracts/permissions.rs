@@ -1,6 +1,6 @@
 //! `ask` and `deny`, inside the host's sandbox where this computer has one.
 
-use beehive::model::post::Purpose;
+use beehive::model::buzz::post::Purpose;
 use beehive::provider::loopback::{Answer, REPLY};
 use serde_json::json;
 

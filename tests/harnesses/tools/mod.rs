@@ -1,7 +1,7 @@
 //! The host's tools and a mention's attachments, in a real harness.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use beehive::model::{Digest, message};
+use beehive::model::{Digest, buzz::message};
 use beehive::provider::loopback::Answer;
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
-use beehive::model::definition::Definition;
+use beehive::model::catalog::definition::Definition;
 use serde_json::{Value, json};
 
 use super::{computer, inspect, script};

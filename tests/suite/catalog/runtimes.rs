@@ -1,6 +1,6 @@
-use beehive::model::effort::Effort;
-use beehive::model::provider::{Dialect, Provider, ProviderKind};
-use beehive::model::runtime::Runtime;
+use beehive::model::catalog::effort::Effort;
+use beehive::model::catalog::provider::{Dialect, Provider, ProviderKind};
+use beehive::model::catalog::runtime::Runtime;
 use serde_json::json;
 
 use super::computer;

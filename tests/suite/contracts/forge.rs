@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
-use beehive::contract::{Access, BUNDLED, Contract, Dialect, Gateway, Launch, Offer, Permissions};
+use beehive::contract::{
+    Access, BUNDLED, Contract, Dialect, Gateway, Launch, Permissions, ResolvedHarness,
+};
 use beehive::model::Result;
 use beehive::store::Layout;
 use wit_component::{ComponentEncoder, DecodedWasm, StringEncoding};
@@ -135,8 +137,8 @@ impl Forge<'_> {
         Contract::load(self.component(), &Layout::at(folder.path()).unwrap()).await
     }
 
-    pub async fn offer(&self) -> Offer {
-        self.load().await.unwrap().offer(self.id).unwrap()
+    pub async fn resolve(&self) -> ResolvedHarness {
+        self.load().await.unwrap().resolve(self.id).unwrap()
     }
 
     fn harness(&self, data: &mut Data, id: &str, template: bool, variables: &[&str]) -> Vec<u32> {
@@ -186,11 +188,11 @@ pub fn variant_of(bundled: &str, mark: u8) -> Vec<u8> {
     [bytes, &[0, 2, 1, mark][..]].concat()
 }
 
-pub fn launch(offer: &Offer) -> Launch {
+pub fn launch(resolved: &ResolvedHarness) -> Launch {
     let (url, provider_kind) = ("http://gateway.invalid".into(), "openai-compatible".into());
     Launch {
-        harness: offer.harness.id.clone(),
-        definition: offer.wit_definition(),
+        harness: resolved.harness.id.clone(),
+        definition: resolved.wit_definition(),
         programs: Vec::new(),
         access: Access::Gateway(Gateway {
             url,

@@ -1,7 +1,7 @@
 //! What a contract may declare, and that it is held to it.
 
 use beehive::contract::{Call, Exchange, Opening, Plan, Step, Value};
-use beehive::model::definition::Definition;
+use beehive::model::catalog::definition::Definition;
 use secrecy::ExposeSecret;
 
 use super::forge::{Forge, launch};
@@ -37,9 +37,9 @@ async fn a_plan_outside_the_grant_is_refused() {
         (Forge { writes: ("/absolute", ""), ..good }, "outside the agent's home"),
         (Forge { writes: (".", ""), ..good }, "outside the agent's home"),
     ] {
-        let offer = forge.offer().await;
+        let resolved = forge.resolve().await;
         assert_has!(
-            offer.plan(&launch(&offer)).await.unwrap_err(),
+            resolved.plan(&launch(&resolved)).await.unwrap_err(),
             "`plan-launch` of the plugin `forged`",
             cause
         );
@@ -49,10 +49,10 @@ async fn a_plan_outside_the_grant_is_refused() {
 #[tokio::test]
 async fn only_granted_methods_are_called_and_not_for_ever() {
     let step = async |method, calls_so_far| {
-        let offer = Forge { calls: Some(method), ..Forge::default() }.offer().await;
+        let resolved = Forge { calls: Some(method), ..Forge::default() }.resolve().await;
         let call = Call { method: "initialize".into(), params: "{}".into() };
         let so_far = vec![Exchange { call, answer: Ok("{}".into()) }; calls_so_far];
-        offer.next_step(&launch(&offer), &Opening::New, &so_far).await
+        resolved.next_step(&launch(&resolved), &Opening::New, &so_far).await
     };
     assert!(matches!(step("session/new", 31).await, Ok(Step::Call(_))));
     assert_has!(step("session/new", 32).await.unwrap_err(), "no session after 32 calls");
@@ -91,11 +91,11 @@ async fn some_rights_can_never_be_granted() {
 async fn a_template_adds_only_what_the_operator_wrote() {
     let define = async |added, written| {
         let template =
-            Forge { template: true, defines: &[added], ..Forge::default() }.offer().await;
+            Forge { template: true, defines: &[added], ..Forge::default() }.resolve().await;
         template
             .define(&definition("forged", &[(written, "value")]))
             .await
-            .map(|offer| offer.harness.variables)
+            .map(|resolved| resolved.harness.variables)
     };
     assert_eq!(define("EXTRA", "EXTRA").await.unwrap(), ["TOKEN", "EXTRA"]);
     assert_has!(define("OTHER", "EXTRA").await.unwrap_err(), "`OTHER`, which is outside its grant");
@@ -104,25 +104,26 @@ async fn a_template_adds_only_what_the_operator_wrote() {
 
 #[tokio::test]
 async fn secrets_are_filled_in_after_the_contract_and_only_once() {
-    let template =
-        Forge { template: true, runs: "main", defines: &["URL"], ..Forge::default() }.offer().await;
-    let offer = template
+    let template = Forge { template: true, runs: "main", defines: &["URL"], ..Forge::default() }
+        .resolve()
+        .await;
+    let resolved = template
         .define(&definition("forged", &[("URL", "private/{{a}}/{{key}}/{{other}}")]))
         .await
         .unwrap();
-    let seen = offer.wit_definition().unwrap();
+    let seen = resolved.wit_definition().unwrap();
     assert_eq!(seen.variables[0].placeholders, ["a", "key", "other"]);
     assert!(!format!("{seen:?}").contains("private"));
 
-    let mut plan: Plan = offer.plan(&launch(&offer)).await.unwrap();
+    let mut plan: Plan = resolved.plan(&launch(&resolved)).await.unwrap();
     plan.env.extend([
         ("URL".into(), Value::Defined("URL".into())),
         ("TEXT".into(), Value::Text("{{key}}".into())),
     ]);
     plan.placeholders =
         vec![("a".into(), Value::Text("{{key}}".into())), ("key".into(), Value::GatewayToken)];
-    let environment = offer.environment(&plan, Some(&"token".into())).unwrap();
+    let environment = resolved.environment(&plan, Some(&"token".into())).unwrap();
     let values: Vec<_> = environment.iter().map(|(_, value)| value.expose_secret()).collect();
     assert_eq!(values, ["token", "private/{{key}}/token/{{other}}", "{{key}}"]);
-    assert_has!(offer.environment(&plan, None).unwrap_err(), "a token with no gateway");
+    assert_has!(resolved.environment(&plan, None).unwrap_err(), "a token with no gateway");
 }

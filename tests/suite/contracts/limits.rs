@@ -33,23 +33,23 @@ async fn a_faulty_call_fails_and_the_next_one_works() {
         ("(return (i32.const -4))", "crashed"),
         (&huge_reply, "returned over 8 MiB"),
     ] {
-        let offer = Forge { fault: ("judge", fault), ..Forge::default() }.offer().await;
-        let error = offer.judge(&launch(&offer), &turn()).await.unwrap_err();
-        assert_has!(error, "`judge` of the plugin `forged`", offer.digest().short(), cause);
-        assert_eq!(offer.plan(&launch(&offer)).await.unwrap().command.program, "forged");
+        let resolved = Forge { fault: ("judge", fault), ..Forge::default() }.resolve().await;
+        let error = resolved.judge(&launch(&resolved), &turn()).await.unwrap_err();
+        assert_has!(error, "`judge` of the plugin `forged`", resolved.digest().short(), cause);
+        assert_eq!(resolved.plan(&launch(&resolved)).await.unwrap().command.program, "forged");
     }
 }
 
 #[tokio::test]
 async fn each_call_gets_a_fresh_instance_and_the_whole_memory() {
     // 2016 more pages make exactly 128 MiB.
-    let offer =
+    let resolved =
         Forge { fault: ("judge", "(drop (memory.grow (i32.const 2016)))"), ..Forge::default() }
-            .offer()
+            .resolve()
             .await;
     for _ in 0..2 {
         assert_eq!(
-            offer.judge(&launch(&offer), &turn()).await,
+            resolved.judge(&launch(&resolved), &turn()).await,
             Ok(Outcome::Reply("Hello.".into()))
         );
     }
@@ -57,21 +57,21 @@ async fn each_call_gets_a_fresh_instance_and_the_whole_memory() {
 
 #[tokio::test]
 async fn a_looping_call_leaves_the_thread_to_other_tasks() {
-    let offer = Forge { fault: ("assess", "(loop (br 0))"), ..Forge::default() }.offer().await;
-    let launch = launch(&offer);
+    let resolved = Forge { fault: ("assess", "(loop (br 0))"), ..Forge::default() }.resolve().await;
+    let launch = launch(&resolved);
     tokio::select! {
         biased;
-        _ = offer.assess(&[]) => panic!("the loop held the only thread until its end"),
-        planned = offer.plan(&launch) => assert!(planned.is_ok()),
+        _ = resolved.assess(&[]) => panic!("the loop held the only thread until its end"),
+        planned = resolved.plan(&launch) => assert!(planned.is_ok()),
     }
 }
 
 #[tokio::test]
 async fn a_contracts_text_cannot_steer_a_terminal() {
-    let offer = Forge { replies: "One\u{1b}[2J\nTwo", ..Forge::default() }.offer().await;
-    let reply = offer.judge(&launch(&offer), &turn()).await.unwrap();
+    let resolved = Forge { replies: "One\u{1b}[2J\nTwo", ..Forge::default() }.resolve().await;
+    let reply = resolved.judge(&launch(&resolved), &turn()).await.unwrap();
     assert_eq!(reply, Outcome::Reply("One\u{fffd}[2J\nTwo".into()));
-    let availability = offer.assess(&[]).await.unwrap();
+    let availability = resolved.assess(&[]).await.unwrap();
     assert_eq!(
         (availability.state, availability.detail.as_str()),
         (State::Available, "all\u{fffd}[2J found")

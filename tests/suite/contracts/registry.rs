@@ -75,7 +75,8 @@ async fn a_definition_whose_template_is_gone_is_reported_and_the_rest_load() {
     let (computer, store) = (Computer::new().await, Store::in_memory().unwrap());
     store.put(&definition("gone", &[])).unwrap();
     let registry = Registry::load(&computer.layout(), &store).await.unwrap();
-    let ids: Vec<_> = registry.offers().await.into_iter().map(|offer| offer.harness.id).collect();
+    let ids: Vec<_> =
+        registry.resolve_all().await.into_iter().map(|resolved| resolved.harness.id).collect();
     assert!(
         ids.contains(&"claude".into())
             && !ids.contains(&"mine".into())

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use beehive::model::command::{Action, Command};
-use beehive::model::signed::Signed;
-use beehive::model::status::State;
+use beehive::model::agent::status::State;
+use beehive::model::authority::command::{Action, Command};
+use beehive::model::authority::signed::Signed;
 use beehive::provider::loopback::REPLY;
 use beehive::store::{Intent, now};
 use nostr::ToBech32;

@@ -1,6 +1,6 @@
 //! What keys, clicks and pastes do.
 
-use beehive::model::status::State;
+use beehive::model::agent::status::State;
 use beehive::tui::state::field::FIELD_LIMIT;
 use beehive::tui::state::form::{Choice, Input, Question};
 use beehive::tui::state::keys::bindings;

@@ -2,10 +2,10 @@
 
 use beehive::client::agents::Agent;
 use beehive::client::hosts::Host;
-use beehive::model::provider::{Provider, ProviderKind};
-use beehive::model::runtime::Runtime;
-use beehive::model::selection::{Proof, Run, Selection};
-use beehive::model::status::{Detail, Listing, State, Summary};
+use beehive::model::agent::selection::{Proof, Run, Selection};
+use beehive::model::agent::status::{Detail, Listing, State, Summary};
+use beehive::model::catalog::provider::{Provider, ProviderKind};
+use beehive::model::catalog::runtime::Runtime;
 use beehive::model::{
     Digest, Error, HostIdentity, Key, Name, Permissions, Secrets, Settings, Workspace,
 };

@@ -2,10 +2,10 @@
 
 use beehive::client::operations::{Operation, Progress};
 use beehive::client::plugin::PluginInfo;
-use beehive::model::message::Thread;
-use beehive::model::plugin::{Grant, Right, RightKind};
-use beehive::model::post::Purpose;
-use beehive::model::status::{Approval, Detail, LogLine, State, Summary, TurnReport};
+use beehive::model::agent::status::{Approval, Detail, LogLine, State, Summary, TurnReport};
+use beehive::model::buzz::message::Thread;
+use beehive::model::buzz::post::Purpose;
+use beehive::model::catalog::plugin::{Grant, Right, RightKind};
 use beehive::model::{Digest, Error};
 use beehive::relay::LinkState;
 use beehive::service::Status;

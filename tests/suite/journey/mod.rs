@@ -4,7 +4,7 @@ mod layers;
 
 use std::path::Path;
 
-use beehive::model::status::State;
+use beehive::model::agent::status::State;
 use beehive::provider::loopback::REPLY;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 

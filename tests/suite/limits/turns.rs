@@ -1,6 +1,6 @@
 //! What goes into a turn, and what an agent does in it.
 
-use beehive::model::{Digest, message};
+use beehive::model::{Digest, buzz::message};
 use serde_json::json;
 
 use super::{padded, stated, text};

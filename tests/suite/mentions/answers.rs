@@ -1,4 +1,4 @@
-use beehive::model::message::{self, kind, tag, values};
+use beehive::model::buzz::message::{self, kind, tag, values};
 use beehive::provider::loopback::{Answer, REPLY};
 use beehive::relay::{Heard, channels};
 use nostr::{Filter, Kind};

@@ -1,4 +1,4 @@
-use beehive::model::message::{self, tag};
+use beehive::model::buzz::message::{self, tag};
 
 use super::Scene;
 use crate::assert_has;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use beehive::model::Key;
-use beehive::model::message::{self, tag};
+use beehive::model::buzz::message::{self, tag};
 use futures_util::{SinkExt, StreamExt};
 use nostr::{Event, EventBuilder, Keys};
 use rand::rngs::SmallRng;
@@ -55,7 +55,8 @@ async fn none_is_lost_or_doubled_while_host_harnesses_relay_and_link_fail() {
         }
         // The fault strikes when one of these is answered, while the rest are at every stage.
         let awaited = &asked[asked.len() - random.random_range(each / 2..=each)];
-        let settles = |event: &Event| beehive::model::post::settled_by(event).contains(&awaited.id);
+        let settles =
+            |event: &Event| beehive::model::buzz::post::settled_by(event).contains(&awaited.id);
         owner.event(message::in_thread(awaited.thread()), settles).await;
         match fault % 4 {
             0 => {
@@ -73,7 +74,7 @@ async fn none_is_lost_or_doubled_while_host_harnesses_relay_and_link_fail() {
     for mention in &asked {
         owner
             .event(message::in_thread(mention.thread()), |event| {
-                beehive::model::post::settled_by(event).contains(&mention.id)
+                beehive::model::buzz::post::settled_by(event).contains(&mention.id)
             })
             .await;
     }

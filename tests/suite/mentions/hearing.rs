@@ -1,5 +1,5 @@
-use beehive::model::message::{self, kind, tag};
-use beehive::model::status::State;
+use beehive::model::agent::status::State;
+use beehive::model::buzz::message::{self, kind, tag};
 use beehive::relay::channels;
 use beehive::relay::embedded::{Options, Server};
 use beehive::store::now;

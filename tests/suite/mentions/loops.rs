@@ -1,4 +1,4 @@
-use beehive::model::message::Message;
+use beehive::model::buzz::message::Message;
 use beehive::model::queue::Outcome;
 
 use super::Scene;

@@ -11,7 +11,7 @@ mod sieve;
 mod stuck;
 
 use beehive::model::Key;
-use beehive::model::message::Message;
+use beehive::model::buzz::message::Message;
 use beehive::provider::loopback::Loopback;
 use uuid::Uuid;
 

@@ -50,7 +50,7 @@ async fn a_warm_session_is_told_what_is_new_and_not_what_was_deleted() {
     let stranger = scene.computer.stranger();
     stranger.reply(first.thread(), "an aside", &[]).await;
     let slip = stranger.reply(first.thread(), "a password", &[]).await;
-    let deletion = stranger.link.sign(beehive::model::message::deletion(slip.id)).unwrap();
+    let deletion = stranger.link.sign(beehive::model::buzz::message::deletion(slip.id)).unwrap();
     stranger.link.publish(&deletion).await.unwrap();
     let told = prompt().await;
     assert_has!(told, "> an aside");

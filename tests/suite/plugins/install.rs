@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use beehive::contract::{Offer, Registry, plugin_file};
+use beehive::contract::{Registry, ResolvedHarness, plugin_file};
 use beehive::model::{Digest, Result};
 
 use super::installed;
@@ -10,8 +10,8 @@ use crate::assert_has;
 use crate::contracts::forge::{Forge, launch, variant_of};
 use crate::support::Computer;
 
-async fn offer(computer: &Computer, id: &str) -> Result<Offer> {
-    Registry::load(&computer.layout(), &computer.store()).await?.offer(&id.parse()?).await
+async fn resolve(computer: &Computer, id: &str) -> Result<ResolvedHarness> {
+    Registry::load(&computer.layout(), &computer.store()).await?.resolve(&id.parse()?).await
 }
 
 #[tokio::test]
@@ -42,7 +42,7 @@ async fn the_operator_sees_the_grant_and_nothing_is_installed_without_a_yes() {
         (&listed[0]["name"], &listed[0]["digest"]),
         (&"forged".into(), &Digest::of(&component).as_str().into())
     );
-    assert_eq!(offer(&computer, "forged").await.unwrap().digest(), &Digest::of(&component));
+    assert_eq!(resolve(&computer, "forged").await.unwrap().digest(), &Digest::of(&component));
 }
 
 #[tokio::test]
@@ -51,7 +51,7 @@ async fn new_bytes_need_new_consent_which_shows_the_difference() {
     let first = Forge::default().component();
     computer.install(&first, &[]).await.ok();
     assert_has!(computer.ok(&["plugin", "install", "plugin.wasm"]).await, "installed already");
-    let running = offer(&computer, "forged").await.unwrap();
+    let running = resolve(&computer, "forged").await.unwrap();
 
     computer.write("plugin.wasm", Forge { replies: "Hi.", ..Forge::default() }.component());
     assert_has!(
@@ -69,7 +69,7 @@ async fn new_bytes_need_new_consent_which_shows_the_difference() {
     assert_has!(upgraded.ok(), "Upgraded");
 
     assert_eq!(installed(&computer).1, [format!("{}.wasm", Digest::of(&second)).as_str()]);
-    let next = offer(&computer, "forged").await.unwrap();
+    let next = resolve(&computer, "forged").await.unwrap();
     assert_eq!(next.plan(&launch(&next)).await.unwrap().env[0].0, "KEY");
     assert_eq!(running.plan(&launch(&running)).await.unwrap().env[0].0, "TOKEN");
 }
@@ -77,7 +77,7 @@ async fn new_bytes_need_new_consent_which_shows_the_difference() {
 #[tokio::test]
 async fn a_working_bundled_contract_is_replaced_only_when_the_operator_says_so() {
     let computer = Computer::new().await;
-    let bundled = offer(&computer, "goose").await.unwrap().digest().clone();
+    let bundled = resolve(&computer, "goose").await.unwrap().digest().clone();
     for component in
         [variant_of("goose", b'1'), Forge { id: "GOOSE", ..Forge::default() }.component()]
     {
@@ -92,22 +92,22 @@ async fn a_working_bundled_contract_is_replaced_only_when_the_operator_says_so()
     computer.install(&variant_of("goose", b'1'), &["--replace-bundled"]).await.ok();
     computer.install(&variant_of("goose", b'2'), &[]).await.ok();
     assert_eq!(
-        offer(&computer, "goose").await.unwrap().digest(),
+        resolve(&computer, "goose").await.unwrap().digest(),
         &Digest::of(variant_of("goose", b'2'))
     );
     assert_has!(computer.ok(&["plugin", "list"]).await, "replaced");
 
     computer.ok(&["plugin", "remove", "goose"]).await;
-    assert_eq!(offer(&computer, "goose").await.unwrap().digest(), &bundled);
+    assert_eq!(resolve(&computer, "goose").await.unwrap().digest(), &bundled);
     assert_eq!(installed(&computer), (vec![], vec![]));
 }
 
 #[tokio::test]
 async fn a_preset_gives_way_without_a_flag() {
     let computer = Computer::new().await;
-    assert!(!offer(&computer, "opencode").await.unwrap().harness.can_start());
+    assert!(!resolve(&computer, "opencode").await.unwrap().harness.can_start());
     computer.install(&Forge { id: "opencode", ..Forge::default() }.component(), &[]).await.ok();
-    assert!(offer(&computer, "opencode").await.unwrap().harness.can_start());
+    assert!(resolve(&computer, "opencode").await.unwrap().harness.can_start());
 }
 
 #[tokio::test]
@@ -134,11 +134,11 @@ async fn an_altered_or_missing_plugin_is_reported_and_skipped_until_it_is_instal
         "beehive plugin remove goose"
     );
     assert_has!(listed.ok(), "skipped");
-    assert_has!(offer(&computer, "goose").await.err().unwrap(), "altered");
-    assert!(offer(&computer, "claude").await.is_ok());
+    assert_has!(resolve(&computer, "goose").await.err().unwrap(), "altered");
+    assert!(resolve(&computer, "claude").await.is_ok());
     fs::remove_file(&file).unwrap();
-    assert_has!(offer(&computer, "goose").await.err().unwrap(), "cannot read");
+    assert_has!(resolve(&computer, "goose").await.err().unwrap(), "cannot read");
 
     computer.install(&component, &[]).await.ok();
-    assert!(offer(&computer, "goose").await.is_ok());
+    assert!(resolve(&computer, "goose").await.is_ok());
 }

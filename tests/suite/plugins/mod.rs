@@ -11,7 +11,7 @@ use crate::support::Computer;
 /// The catalog's records and the folder's files.
 fn installed(
     computer: &Computer,
-) -> (Vec<beehive::model::plugin::Plugin>, Vec<std::ffi::OsString>) {
+) -> (Vec<beehive::model::catalog::plugin::Plugin>, Vec<std::ffi::OsString>) {
     let files = computer.layout().plugins().read_dir().into_iter().flatten();
     (computer.store().list().unwrap(), files.map(|entry| entry.unwrap().file_name()).collect())
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use axum::extract::Query;
 use axum::{Json, Router};
-use beehive::model::runtime::Runtime;
+use beehive::model::catalog::runtime::Runtime;
 use beehive::provider::loopback::Loopback;
 use serde_json::json;
 

@@ -6,7 +6,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use beehive::gateway::Fault;
 use beehive::model::ErrorKind;
-use beehive::model::provider::Dialect::*;
+use beehive::model::catalog::provider::Dialect::*;
 use futures_util::future::join_all;
 use serde_json::json;
 

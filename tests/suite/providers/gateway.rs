@@ -6,9 +6,9 @@ use axum::Router;
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
-use beehive::gateway::{Fault, TurnReport};
+use beehive::gateway::{Fault, TurnRecord};
 use beehive::model::ErrorKind;
-use beehive::model::provider::Dialect::{self, *};
+use beehive::model::catalog::provider::Dialect::{self, *};
 use beehive::provider::loopback::{Answer, Loopback, REPLY};
 use futures_util::{StreamExt, stream};
 use secrecy::ExposeSecret;
@@ -36,7 +36,7 @@ async fn each_dialect_reaches_the_provider_with_the_real_key_and_an_unchanged_bo
             let seen = provider.requests().pop().unwrap();
             assert_eq!((seen.dialect, seen.key_matched, &seen.body), (dialect, true, &body));
             assert!(!format!("{:?}", seen.headers).contains(worker.pass.token().expose_secret()));
-            let report = TurnReport {
+            let report = TurnRecord {
                 requests: 1,
                 status: Some(200),
                 fault: None,
@@ -92,7 +92,7 @@ async fn side_requests_are_answered_and_other_routes_are_not() {
         assert_eq!(response.status(), 404, "{path}");
     }
     assert_eq!(worker.get("/models/other").send().await.unwrap().status(), 404);
-    assert_eq!((worker.pass.report(), provider.requests().len()), (TurnReport::default(), 0));
+    assert_eq!((worker.pass.report(), provider.requests().len()), (TurnRecord::default(), 0));
 }
 
 #[tokio::test]
@@ -142,7 +142,7 @@ async fn a_request_of_an_earlier_turn_does_not_write_in_this_one() {
     worker.pass.begin_turn();
     provider.release();
     earlier.bytes().await.unwrap();
-    assert_eq!(worker.pass.report(), TurnReport::default());
+    assert_eq!(worker.pass.report(), TurnRecord::default());
 }
 
 #[tokio::test]

@@ -9,9 +9,9 @@ mod usage;
 mod vault;
 pub mod workspace;
 
-use beehive::gateway::{Admission, Gateway, Pass};
+use beehive::gateway::{Admission, Gateway, TokenGuard};
 use beehive::model::Key;
-use beehive::model::provider::Dialect;
+use beehive::model::catalog::provider::Dialect;
 use beehive::provider::loopback::Loopback;
 use reqwest::{RequestBuilder, Response};
 use secrecy::ExposeSecret;
@@ -81,7 +81,7 @@ async fn start_gateway(computer: &Computer) -> Gateway {
 
 /// A harness's side of the gateway.
 struct Worker {
-    pass: Pass,
+    pass: TokenGuard,
     url: String,
     model: String,
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 
 use beehive::model::Key;
-use beehive::model::message::{in_channel, post};
+use beehive::model::buzz::message::{in_channel, post};
 use beehive::relay::embedded::{Options, Server};
 use beehive::relay::{Link, channels};
 use futures_util::future::join_all;

@@ -1,7 +1,7 @@
 //! Either end of a relay's socket, frame by frame.
 
 use beehive::model::RelayUrl;
-use beehive::model::message::{draft, tag};
+use beehive::model::buzz::message::{draft, tag};
 use futures_util::{SinkExt, StreamExt};
 use nostr::{Event, EventBuilder, Keys};
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 use base64::prelude::*;
 use beehive::model::Key;
-use beehive::model::message::draft;
+use beehive::model::buzz::message::draft;
 use beehive::relay::{FRAME_LIMIT, wrap};
 use nostr::nips::nip44;
 use nostr::{Event, JsonUtil, Keys, Tag, Timestamp};

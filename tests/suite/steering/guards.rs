@@ -1,8 +1,8 @@
 use beehive::control::mail;
-use beehive::model::command::{Action, Command, Receipt};
-use beehive::model::signed::Signed;
+use beehive::model::authority::command::{Action, Command, Receipt};
+use beehive::model::authority::signed::Signed;
+use beehive::model::authority::wire::{ControlMessage, Reassembler};
 use beehive::model::slot::Slot;
-use beehive::model::wire::{Binder, Letter};
 use beehive::model::{Key, Result};
 use beehive::relay::wrap;
 use beehive::service::{Endpoint, Request};
@@ -30,7 +30,7 @@ async fn forged_expired_replayed_and_malformed_messages_change_nothing() {
         action: Action::Stop,
     };
     let send = async |from: &Member, command: &Signed<Command>| {
-        mail::send(&from.link, host, &Letter::Command(command.clone())).await.unwrap()
+        mail::send(&from.link, host, &ControlMessage::Command(command.clone())).await.unwrap()
     };
 
     let genuine = Signed::new(stop(), keys);
@@ -92,13 +92,17 @@ async fn forged_expired_replayed_and_malformed_messages_change_nothing() {
 }
 
 async fn receipt(owner: &Member, host: Key, operation: Uuid) -> Receipt {
-    let read =
-        |event: &nostr::Event| match mail::open(&owner.link, &mut Binder::default(), host, event) {
-            Ok((_, Some(Letter::Receipt(receipt)))) if receipt.operation == operation => {
-                Some(*receipt)
-            }
-            _ => None,
-        };
+    let read = |event: &nostr::Event| match mail::open(
+        &owner.link,
+        &mut Reassembler::default(),
+        host,
+        event,
+    ) {
+        Ok((_, Some(ControlMessage::Receipt(receipt)))) if receipt.operation == operation => {
+            Some(*receipt)
+        }
+        _ => None,
+    };
     read(&owner.event(wrap::inbox(owner.key(), 0), |event| read(event).is_some()).await).unwrap()
 }
 

@@ -1,4 +1,4 @@
-use beehive::model::status::State;
+use beehive::model::agent::status::State;
 use beehive::provider::loopback::Answer;
 
 use super::fleet;

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use beehive::model::Key;
-use beehive::model::message::{draft, kind};
+use beehive::model::buzz::message::{draft, kind};
 use beehive::relay::channels;
 use beehive::relay::embedded::{Options, Server};
 use nostr::{Filter, Keys, Kind, ToBech32};

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use beehive::model::message::Message;
-use beehive::model::plugin::Plugin;
-use beehive::model::post::{Draft, Purpose};
+use beehive::model::buzz::message::Message;
+use beehive::model::buzz::post::{Draft, Purpose};
+use beehive::model::catalog::plugin::Plugin;
 use beehive::model::queue::{Change, Mention, Post, Stage};
 use beehive::model::slot::Effect;
 use beehive::model::{Key, Settings};

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use beehive::model::message::Message;
-use beehive::model::tools::ToolServer;
+use beehive::model::buzz::message::Message;
+use beehive::model::catalog::tool_server::ToolServer;
 use beehive::model::{Digest, Key};
 use beehive::provider::loopback::{Loopback, REPLY};
 use beehive::relay::embedded::Server;

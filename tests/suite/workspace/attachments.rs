@@ -1,5 +1,5 @@
 use beehive::model::Digest;
-use beehive::model::message;
+use beehive::model::buzz::message;
 
 use crate::assert_has;
 use crate::mentions::Scene;

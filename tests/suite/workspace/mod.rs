@@ -4,7 +4,7 @@ mod attachments;
 mod deploy;
 mod tools;
 
-use beehive::model::message::kind;
+use beehive::model::buzz::message::kind;
 use nostr::{Filter, Kind};
 use serde_json::Value;
 

@@ -43,16 +43,18 @@ impl Facade {
         };
         let Call { argv, stdin: input } = serde_json::from_value(arguments).map_err(malformed)?;
         check(&argv)?;
-        let (site, dropped) = (self.chat.site.clone(), CancellationToken::new());
+        let (context, dropped) = (self.chat.context.clone(), CancellationToken::new());
         let (home, mut env, _guard) =
-            (site.scratch()?, super::identity(&self.link), dropped.clone().drop_guard());
+            (context.scratch()?, super::identity(&self.link), dropped.clone().drop_guard());
         env.push(("BUZZ_RELAY_URL".into(), self.link.url().http().into()));
         let sandbox = Some(Sandbox { write: vec![home.path().into()], ..Sandbox::default() });
         let (program, args) = (self.cli.clone(), argv.into_iter().map(Into::into).collect());
-        let spec = Spec { program, args, env, cwd: home.path().into(), mark: site.mark, sandbox };
+        let spec =
+            Spec { program, args, env, cwd: home.path().into(), mark: context.mark, sandbox };
         // As a task, so that a cancelled turn still waits for its end.
         let running = self.tracker.spawn(async move {
-            let (keeper, Pipes { mut stdin, stdout, stderr }) = site.launcher.spawn(spec).await?;
+            let (keeper, Pipes { mut stdin, stdout, stderr }) =
+                context.launcher.spawn(spec).await?;
             let (mut out, mut err, mut stdout, mut stderr) =
                 (Vec::new(), Vec::new(), stdout.take(OUTPUT_LIMIT), stderr.take(OUTPUT_LIMIT));
             let writing =

@@ -16,11 +16,11 @@ use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
 use crate::chat::{Chat, Health};
+use crate::model::agent::status::State;
 use crate::model::queue::Hold;
 use crate::model::slot;
-use crate::model::status::State;
 use crate::relay::Link;
-use crate::run::{End, Pool, Signal, Turn};
+use crate::run::{Pool, Turn, TurnEnd, TurnEvent};
 
 const FRAME_LIMIT: usize = 16 << 20;
 /// Sessions whose harness session is remembered; an older one begins afresh.
@@ -38,7 +38,7 @@ pub struct Facade {
 }
 
 /// The request's id, its session, the harness's session, and how the turn ended.
-type Ended = (Value, Value, Option<String>, End);
+type Ended = (Value, Value, Option<String>, TurnEnd);
 
 impl Facade {
     pub async fn talk(self, stream: UnixStream, closing: CancellationToken) {
@@ -102,11 +102,11 @@ impl Facade {
         session: Option<String>,
         prompt: String,
         cancel: CancellationToken,
-    ) -> (Option<String>, End) {
+    ) -> (Option<String>, TurnEnd) {
         let mut lease = match cancel
             .run_until_cancelled(self.pool.begin(session.as_deref()))
             .await
-            .unwrap_or(Err(End::Cancelled))
+            .unwrap_or(Err(TurnEnd::Cancelled))
         {
             Ok(lease) => lease,
             Err(end) => return (session, end),
@@ -117,7 +117,7 @@ impl Facade {
             loop {
                 tokio::select! {
                     Some(call) = calls.recv() => drop(call.result.send(self.run_cli(call.arguments).await)),
-                    Some(signal) = signalled.recv() => if let Signal::Tools(noted) = signal {
+                    Some(signal) = signalled.recv() => if let TurnEvent::ToolsBegun(noted) = signal {
                         let _ = noted.send(());
                     },
                     else => std::future::pending().await,
@@ -125,28 +125,30 @@ impl Facade {
             }
         };
         let end = tokio::select! {
-            end = self.pool.turn(lease, Turn { session: &session, prompt, limits: self.chat.site.limits(), cancel: &cancel, signals: &signals }) => end,
+            end = self.pool.turn(lease, Turn { session: &session, prompt, limits: self.chat.context.limits(), cancel: &cancel, events: &signals }) => end,
             never = attending => never,
         };
         (Some(session), end)
     }
 
-    fn conclude(&self, end: End) -> Result<Value, Value> {
+    fn conclude(&self, end: TurnEnd) -> Result<Value, Value> {
         let error = match end {
-            End::Reply { .. } | End::Empty => return Ok(json!({ "stopReason": "end_turn" })),
-            End::Cancelled => return Ok(json!({ "stopReason": "cancelled" })),
-            End::Drifted(error) => {
+            TurnEnd::Reply { .. } | TurnEnd::Empty => {
+                return Ok(json!({ "stopReason": "end_turn" }));
+            }
+            TurnEnd::Cancelled => return Ok(json!({ "stopReason": "cancelled" })),
+            TurnEnd::Drifted(error) => {
                 let _ = self.chat.slot.send(slot::Input::Ended(
                     self.pool.run.id,
                     Some(error.clone().within("the run has ended")),
                 ));
                 error
             }
-            End::Faulted(error)
-            | End::Failed(error)
-            | End::Crashed(error)
-            | End::Overdue { error, .. }
-            | End::Held(Hold { error, .. }) => error,
+            TurnEnd::Faulted(error)
+            | TurnEnd::Failed(error)
+            | TurnEnd::Crashed(error)
+            | TurnEnd::Overdue { error, .. }
+            | TurnEnd::Held(Hold { error, .. }) => error,
         };
         self.chat.log(format!("a turn failed: {}", error.clone().about(&self.chat.name)));
         Err(json!({ "code": -32603, "message": error.message }))

@@ -16,15 +16,15 @@ use tokio_util::task::TaskTracker;
 use self::facade::Facade;
 use super::{Chat, Health, card};
 use crate::keeper::{Pipes, Sandbox, Spec, Tail};
-use crate::model::assignment::Cursor;
-use crate::model::limits::Limit;
-use crate::model::selection::Audience;
-use crate::model::status::State;
+use crate::model::agent::selection::Audience;
+use crate::model::agent::status::State;
+use crate::model::authority::assignment::Cursor;
+use crate::model::catalog::limits::Limit;
+use crate::model::catalog::tool_server::Bridge;
 use crate::model::text::line;
-use crate::model::tools::Bridge;
 use crate::model::{Error, Key, Result, slot};
 use crate::relay::{Link, LinkState, channels};
-use crate::run::{Outlets, Pool};
+use crate::run::{Pool, WorkerSockets};
 use crate::store::now;
 
 /// Until `stop`. It fails when `buzz-acp` does.
@@ -35,7 +35,7 @@ pub async fn serve(
     stop: &CancellationToken,
 ) -> Result<()> {
     // Its answers settle nothing, so the built-in driver must never catch up on its time.
-    let pass_over = || chat.site.store.begin_cursor(chat.agent, Cursor::starting(now()));
+    let pass_over = || chat.context.store.begin_cursor(chat.agent, Cursor::starting(now()));
     pass_over()?;
     drive(chat.clone(), link, pool, stop).await.and(pass_over())
 }
@@ -46,13 +46,14 @@ async fn drive(
     pool: Arc<Pool>,
     stop: &CancellationToken,
 ) -> Result<()> {
-    let site = &chat.site;
+    let context = &chat.context;
     // The link reads the assignment first, and stays open to hear of a newer one.
     let preparing = async {
         link.ready().await?;
-        let (joined, slot) = (channels::of(&link, chat.agent).await?, site.store.slot(chat.agent)?);
+        let (joined, slot) =
+            (channels::of(&link, chat.agent).await?, context.store.slot(chat.agent)?);
         futures_util::future::OptionFuture::from(
-            slot.as_ref().map(|slot| card::publish(&site.store, &link, slot, Some(&joined))),
+            slot.as_ref().map(|slot| card::publish(&context.store, &link, slot, Some(&joined))),
         )
         .await
         .transpose()
@@ -60,9 +61,12 @@ async fn drive(
     if stop.run_until_cancelled(preparing).await.transpose()?.is_none() {
         return Ok(());
     }
-    let (bridge, tracker, home) =
-        (site.store.require::<Bridge>(&Bridge::only_name())?, TaskTracker::new(), site.scratch()?);
-    let mut outlets = Outlets::new(site, &tracker)?;
+    let (bridge, tracker, home) = (
+        context.store.require::<Bridge>(&Bridge::only_name())?,
+        TaskTracker::new(),
+        context.scratch()?,
+    );
+    let mut sockets = WorkerSockets::new(context, &tracker)?;
     let facade = Facade {
         chat: chat.clone(),
         link: link.clone(),
@@ -70,22 +74,22 @@ async fn drive(
         cli: bridge.cli,
         tracker: tracker.clone(),
     };
-    let socket = outlets.open(move |stream, closing| facade.clone().talk(stream, closing))?;
+    let socket = sockets.open(move |stream, closing| facade.clone().talk(stream, closing))?;
     // Its arguments are separated by commas, which the socket's own path may have.
     std::fs::write(home.path().join("agent.sh"), r#"exec "$BEEHIVE" pipe "$BEEHIVE_SOCKET""#)
         .map_err(|cause| Error::system(cause.to_string()))?;
-    let (limits, audience) = (site.limits(), &pool.run.selection.audience);
+    let (limits, audience) = (context.limits(), &pool.run.selection.audience);
     // The host's own deadlines come first.
     let patience = limits.get(Limit::Turn) + limits.get(Limit::Startup) + 60;
     let mut env = identity(&link);
     let settings = [
         ("HOME", home.path().display().to_string()),
-        ("BEEHIVE", site.binary.display().to_string()),
+        ("BEEHIVE", context.binary.display().to_string()),
         ("BEEHIVE_SOCKET", socket.display().to_string()),
         ("BUZZ_RELAY_URL", link.url().to_string()),
         ("BUZZ_ACP_AGENT_COMMAND", "/bin/sh".into()),
         ("BUZZ_ACP_AGENT_ARGS", "agent.sh".into()),
-        ("BUZZ_ACP_AGENT_OWNER", site.settings.owner.hex()),
+        ("BUZZ_ACP_AGENT_OWNER", context.settings.owner.hex()),
         ("BUZZ_ACP_IDLE_TIMEOUT", patience.to_string()),
         ("BUZZ_ACP_MAX_TURN_DURATION", (patience + 60).to_string()),
         ("BUZZ_ACP_RESPOND_TO", audience.in_buzz().into()),
@@ -99,18 +103,18 @@ async fn drive(
     }
     let sandbox = Sandbox {
         write: vec![home.path().into()],
-        read: vec![site.binary.clone()],
-        sockets: outlets.sockets.clone(),
+        read: vec![context.binary.clone()],
+        sockets: sockets.paths.clone(),
     };
     let spec = Spec {
         program: bridge.acp,
         args: vec![],
         env,
         cwd: home.path().into(),
-        mark: site.mark,
+        mark: context.mark,
         sandbox: Some(sandbox),
     };
-    let (keeper, Pipes { stdout, stderr, .. }) = site.launcher.spawn(spec).await?;
+    let (keeper, Pipes { stdout, stderr, .. }) = context.launcher.spawn(spec).await?;
     chat.log("buzz-acp drives this run, under a keeper");
     let mut states = link.state();
     let watching = async {
@@ -135,7 +139,7 @@ async fn drive(
         () = watching => None,
         ended = async { tokio::join!(keeper.exited(), reading).0 } => Some(ended),
     };
-    drop(outlets);
+    drop(sockets);
     tracker.close();
     tokio::join!(keeper.stop(), tracker.wait());
     match ended {

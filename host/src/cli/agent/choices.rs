@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use crate::cli::values::one_of;
 use crate::client::Client;
 use crate::client::steering::Changes;
-use crate::model::selection::{Audience, Driver, PROFILE_LIMIT, Reach};
+use crate::model::agent::selection::{Audience, Driver, PROFILE_LIMIT, Reach};
 use crate::model::{Error, Name, Permissions, Result};
 use crate::store::files::read_text;
 
@@ -27,7 +28,7 @@ pub struct Choices {
     #[arg(long, value_name = "NAME", conflicts_with = "profile")]
     use_profile: Option<String>,
     /// What happens to tool calls [default: allow where the sandbox fully holds, else ask]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Permissions>())]
     permissions: Option<Permissions>,
     /// The tokens that it may spend in a UTC day; 0 for no limit [default: 200,000,000]
     #[arg(long, value_name = "N", value_parser = tokens)]
@@ -36,13 +37,13 @@ pub struct Choices {
     #[arg(long, value_name = "WHO")]
     respond_to: Option<String>,
     /// The channels that its Buzz tools can use [default: turn]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Reach>())]
     reach: Option<Reach>,
     /// MCP servers from `beehive tool list` on its host, separated by commas, or `none`
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     tools: Option<Vec<Name>>,
     /// What hears its mentions and posts its answers [default: built-in]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Driver>())]
     driver: Option<Driver>,
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::grammar::Which;
 use crate::cli::terminal::{Terminal, table};
 use crate::client::Client;
-use crate::model::command::Configure;
+use crate::model::authority::command::Configure;
 use crate::model::{Name, Result};
 use crate::store::Layout;
 

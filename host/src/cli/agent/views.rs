@@ -7,9 +7,9 @@ use crate::cli::terminal::{Terminal, fields, table};
 use crate::client::Client;
 use crate::client::agents::{Agent, Row};
 use crate::model::Result;
-use crate::model::post::Purpose;
+use crate::model::agent::status::{Detail, LogLine, State, Summary};
+use crate::model::buzz::post::Purpose;
 use crate::model::queue::{Outcome, Stage};
-use crate::model::status::{Detail, LogLine, State, Summary};
 use crate::model::text::{ago, line};
 use crate::store::now;
 

@@ -8,11 +8,12 @@ use serde_json::json;
 
 use super::Terminal;
 use super::foreground::interruption;
+use crate::cli::values::one_of;
 use crate::client::Client;
 use crate::client::harness::read_definition;
 use crate::client::plugin::author::Live;
 use crate::kit::{self, Check};
-use crate::model::effort::Effort;
+use crate::model::catalog::effort::Effort;
 use crate::model::text::list;
 use crate::model::{Digest, Error, ModelId, Name, Result};
 use crate::store::Layout;
@@ -85,7 +86,7 @@ pub struct Test {
     #[arg(long, requires = "live", default_value = "kit-model")]
     model: ModelId,
     /// The effort to check in a live run
-    #[arg(long, requires = "live", ignore_case = true)]
+    #[arg(long, requires = "live", ignore_case = true, value_parser = one_of::<Effort>())]
     effort: Option<Effort>,
     /// A custom harness to run live, through a template of the plugin
     #[arg(long, requires = "live", value_name = "FILE")]

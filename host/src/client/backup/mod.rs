@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::Client;
 use crate::contract::plugin_file;
-use crate::model::plugin::Plugin;
+use crate::model::catalog::plugin::Plugin;
 use crate::model::{Context, Error, Name, Result, Secrets, Settings};
 use crate::store::{Layout, Store, files};
 use crate::vault::{SecretId, Vault};

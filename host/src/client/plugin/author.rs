@@ -7,18 +7,18 @@ use serde::Serialize;
 
 use crate::client::Client;
 use crate::client::setup::Setup;
-use crate::contract::{Contract, Offer, read_component};
+use crate::contract::{Contract, ResolvedHarness, read_component};
 use crate::discovery;
 use crate::keeper::{Launcher, Mark};
 use crate::kit::{self, Bench, Check};
-use crate::model::definition::Definition;
-use crate::model::effort::Effort;
-use crate::model::provider::{Dialect, Provider, ProviderKind};
+use crate::model::catalog::definition::Definition;
+use crate::model::catalog::effort::Effort;
+use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
 use crate::model::text::quoted;
 use crate::model::{Context, Digest, Error, ModelId, Name, Result, Secrets};
 use crate::provider::Credential;
 use crate::provider::loopback::Loopback;
-use crate::run::Site;
+use crate::run::HostContext;
 use crate::store::{Layout, Store};
 
 /// What the real harnesses are run with.
@@ -95,7 +95,7 @@ impl Client {
         folder: &Path,
         live: Live,
     ) -> Result<Vec<Check>> {
-        let offers = runnable(contract, &live).await?;
+        let harnesses = runnable(contract, &live).await?;
         let temporary = tempfile::tempdir().context("cannot make a temporary folder")?;
         let setup = Setup { name: None, relay: None, owner: None, secrets: Secrets::File };
         let host = Client::init(Layout::at(temporary.path())?, setup).await?;
@@ -109,9 +109,10 @@ impl Client {
         let provider =
             host.add_provider(provider, Credential::key("kit-key".into())).await?.provider;
         let launcher = Launcher::current().hiding(&self.layout);
-        let site = Site::new(host.layout, host.store, launcher.clone(), Mark::random()).await?;
+        let context =
+            HostContext::new(host.layout, host.store, launcher.clone(), Mark::random()).await?;
         let bench = Bench {
-            site: &site,
+            context: &context,
             provider: &provider,
             loopback: &loopback,
             model: &live.model,
@@ -119,36 +120,38 @@ impl Client {
             folder,
         };
         let mut checks = Vec::new();
-        for offer in offers {
+        for resolved in harnesses {
             // This host's own installs count, but it must not remember an answer to another contract.
             let found =
-                discovery::locate(&self.layout, &Store::in_memory()?, &launcher, &offer).await;
+                discovery::locate(&self.layout, &Store::in_memory()?, &launcher, &resolved).await;
             let installation = found.map_err(|error| {
                 error.with_hint("put its programs on PATH, or choose another with `--harness`")
             })?;
-            checks.extend(bench.test(&offer, &installation).await?);
+            checks.extend(bench.test(&resolved, &installation).await?);
         }
         Ok(checks)
     }
 }
 
 /// The harnesses that can be run against a provider, at the chosen effort.
-async fn runnable(contract: &Arc<Contract>, live: &Live) -> Result<Vec<Offer>> {
-    let all = contract.harnesses.iter().filter_map(|harness| contract.offer(&harness.id));
-    let (templates, mut offers): (Vec<_>, Vec<_>) = all.partition(|offer| offer.harness.template);
+async fn runnable(contract: &Arc<Contract>, live: &Live) -> Result<Vec<ResolvedHarness>> {
+    let all = contract.harnesses.iter().filter_map(|harness| contract.resolve(&harness.id));
+    let (templates, mut harnesses): (Vec<_>, Vec<_>) =
+        all.partition(|resolved| resolved.harness.template);
     if let Some(definition) = &live.definition {
         let template =
             templates.iter().find(|it| it.harness.id.eq_ignore_ascii_case(&definition.contract));
         let message = format!("the plugin has no template {}", quoted(&definition.contract));
         let template = template
             .ok_or_else(|| Error::not_found(message, "check the definition's `contract`"))?;
-        offers = vec![template.define(definition).await?];
+        harnesses = vec![template.define(definition).await?];
     }
-    offers.retain(|offer| offer.harness.can_start() && !offer.harness.dialects.is_empty());
+    harnesses
+        .retain(|resolved| resolved.harness.can_start() && !resolved.harness.dialects.is_empty());
     if let Some(id) = &live.harness {
-        offers.retain(|offer| offer.harness.id.eq_ignore_ascii_case(id.as_str()));
+        harnesses.retain(|resolved| resolved.harness.id.eq_ignore_ascii_case(id.as_str()));
     }
-    if offers.is_empty() {
+    if harnesses.is_empty() {
         let hint = "check `--harness`, give a template a `--definition FILE`, or write transcripts by hand";
         return Err(Error::refused(
             "the plugin has no such harness that runs with a provider",
@@ -156,10 +159,12 @@ async fn runnable(contract: &Arc<Contract>, live: &Live) -> Result<Vec<Offer>> {
         ));
     }
     if let Some(effort) = live.effort.map(|effort| effort.to_string())
-        && let Some(offer) = offers.iter().find(|offer| !offer.harness.efforts.contains(&effort))
+        && let Some(resolved) =
+            harnesses.iter().find(|resolved| !resolved.harness.efforts.contains(&effort))
     {
-        let message = format!("the harness `{}` declares no effort `{effort}`", offer.harness.id);
+        let message =
+            format!("the harness `{}` declares no effort `{effort}`", resolved.harness.id);
         return Err(Error::refused(message, "give another `--effort`, or none"));
     }
-    Ok(offers)
+    Ok(harnesses)
 }

@@ -12,8 +12,8 @@ use url::Url;
 
 use crate::client::Client;
 use crate::contract::{BUNDLED, Contract, SIZE_LIMIT, plugin_file, read_component};
-use crate::model::definition::Definition;
-use crate::model::plugin::Plugin;
+use crate::model::catalog::definition::Definition;
+use crate::model::catalog::plugin::Plugin;
 use crate::model::text::{line, list};
 use crate::model::{Context, Digest, Error, Name, Result};
 use crate::provider::http;
@@ -102,7 +102,7 @@ impl Client {
             let bundled = Contract::load(*bytes, &self.layout).await?;
             let works = |id: &Name| {
                 bundled
-                    .offer(id.as_str())
+                    .resolve(id.as_str())
                     .is_some_and(|it| it.harness.template || it.harness.can_start())
             };
             replaces.extend(gained.iter().copied().filter(|id| works(id)).cloned());

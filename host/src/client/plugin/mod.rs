@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::Client;
 use crate::contract::BUNDLED;
-use crate::model::definition::Definition;
-use crate::model::plugin::{Grant, Plugin};
-use crate::model::runtime::Runtime;
+use crate::model::catalog::definition::Definition;
+use crate::model::catalog::plugin::{Grant, Plugin};
+use crate::model::catalog::runtime::Runtime;
 use crate::model::{Digest, Error, Name, Result};
 
 #[derive(Serialize)]

@@ -18,9 +18,9 @@ use nostr::EventId;
 pub use self::types::{
     Change, Effect, Ending, Hold, Input, Mention, Outcome, Post, Signer, Stage, Step,
 };
-use super::message::Thread;
-use super::post::{Draft, Purpose};
-use super::{Error, Seconds};
+use crate::model::buzz::message::Thread;
+use crate::model::buzz::post::{Draft, Purpose};
+use crate::model::{Error, Seconds};
 
 /// Mentions in one turn.
 pub const BATCH_LIMIT: usize = 50;
@@ -203,7 +203,14 @@ impl<S: Signer> Queue<S> {
                 if is_given_up {
                     (self.setbacks, self.hold) = (0, None);
                 } else if is_news && self.setbacks + 1 >= CRASHES_TO_HOLD {
-                    self.begin_hold(Hold { error, until: None }, now);
+                    self.begin_hold(
+                        Hold {
+                            cause: crate::model::agent::turn::HoldCause::Quota,
+                            error,
+                            until: None,
+                        },
+                        now,
+                    );
                 } else if is_news {
                     // The first retry is at once; then 1, 2 and 4 seconds.
                     self.paused_until = self.paused_until.max(now + (1 << self.setbacks) / 2);

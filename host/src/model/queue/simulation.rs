@@ -219,7 +219,11 @@ impl World {
         let ending = match if self.is_healed { 9 } else { self.random.random_range(0..10) } {
             0 => Ending::Faulted(error),
             1 => Ending::Crashed { error, prompted: true },
-            2 => Ending::Held(Hold { error, until: Some(self.now + 2) }),
+            2 => Ending::Held(Hold {
+                cause: crate::model::agent::turn::HoldCause::Quota,
+                error,
+                until: Some(self.now + 2),
+            }),
             3 => Ending::Stopped,
             4 => Ending::Posted(Draft::new(thread, Purpose::Silence, "")),
             _ => Ending::Posted(Draft::new(thread, Purpose::Answer, self.serial.to_string())),

@@ -65,8 +65,13 @@ fn turns_that_fail_together_are_one_setback() {
 #[test]
 fn a_hold_is_told_once_also_across_a_restart() {
     let mut queue = busy();
-    let held =
-        || Ending::Held(Hold { error: Error::unavailable("quota", "wait"), until: Some(500) });
+    let held = || {
+        Ending::Held(Hold {
+            cause: crate::model::agent::turn::HoldCause::Quota,
+            error: Error::unavailable("quota", "wait"),
+            until: Some(500),
+        })
+    };
     assert_eq!(posted(&end(&mut queue, 0, held(), 0)), [Purpose::Hold]);
     let mut queue = Queue::recover(Plain, queue.mentions, vec![]);
     queue.step(Input::CaughtUp, 10);

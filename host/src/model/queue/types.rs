@@ -3,8 +3,9 @@
 use nostr::EventId;
 use serde::{Deserialize, Serialize};
 
-use crate::model::message::Thread;
-use crate::model::post::{Draft, Purpose};
+pub use crate::model::agent::turn::Hold;
+use crate::model::buzz::message::Thread;
+use crate::model::buzz::post::{Draft, Purpose};
 use crate::model::{Error, Seconds};
 
 pub trait Signer {
@@ -64,14 +65,6 @@ pub struct Post<E> {
     pub number: u64,
     pub draft: Draft,
     pub event: E,
-}
-
-/// Why no turn can succeed for now.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Hold {
-    pub error: Error,
-    /// When the cause clears, if that is known.
-    pub until: Option<Seconds>,
 }
 
 #[derive(Clone, Debug)]

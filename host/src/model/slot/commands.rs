@@ -3,8 +3,8 @@
 use uuid::Uuid;
 
 use super::{Effect, Slot, Step};
-use crate::model::assignment::{Assignment, Cursor};
-use crate::model::command::{Action, Command, Placement};
+use crate::model::authority::assignment::{Assignment, Cursor};
+use crate::model::authority::command::{Action, Command, Placement};
 use crate::model::{Error, Result, Seconds};
 
 impl Slot {

@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::command::Configure;
-use crate::model::selection::Selection;
+use crate::model::agent::selection::Selection;
+use crate::model::authority::command::Configure;
 use crate::model::{Error, Name, Result};
 
 /// A slot's named selections, of which one is the next run.

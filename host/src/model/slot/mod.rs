@@ -16,11 +16,11 @@ use uuid::Uuid;
 
 pub use self::configurations::Configurations;
 pub use self::types::{Effect, Input, Step, Task};
-use super::assignment::{Assignment, Deed};
-use super::command::{Action, Card, Command, Done, Placement, Receipt};
-use super::selection::{Run, Selection};
+use crate::model::agent::selection::{Run, Selection};
+use crate::model::authority::assignment::{Assignment, AssignmentGrant};
+use crate::model::authority::command::{Action, Card, Command, Done, Placement, Receipt};
 
-use super::{Attestation, Error, Key, Name, Result};
+use crate::model::{Attestation, Error, Key, Name, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Slot {
@@ -175,7 +175,7 @@ impl Slot {
         }
     }
 
-    fn is_outranked_by(&self, deed: &Deed) -> bool {
+    fn is_outranked_by(&self, deed: &AssignmentGrant) -> bool {
         let known = self.assignment.as_ref().map(|assignment| assignment.deed.rank());
         deed.agent == self.agent && Some(deed.rank()) > known
     }

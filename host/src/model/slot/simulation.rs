@@ -9,9 +9,9 @@ use rand::{Rng, SeedableRng};
 use super::tests::{Cast, run_of};
 use super::*;
 use crate::model::Seconds;
-use crate::model::assignment::Release;
+use crate::model::authority::assignment::Release;
+use crate::model::authority::signed::Signed;
 use crate::model::queue::simulation::take;
-use crate::model::signed::Signed;
 
 const SCHEDULES: u64 = 10_000;
 const TWO_COPIES: &str = "two copies run";

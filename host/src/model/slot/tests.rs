@@ -1,9 +1,9 @@
 use nostr::Keys;
 
 use super::*;
-use crate::model::command::Configure;
-use crate::model::runtime::Runtime;
-use crate::model::signed::Signed;
+use crate::model::authority::command::Configure;
+use crate::model::authority::signed::Signed;
+use crate::model::catalog::runtime::Runtime;
 use crate::model::{Permissions, Workspace};
 
 /// An owner's agent and two hosts.
@@ -30,7 +30,7 @@ impl Cast {
         }
     }
 
-    pub fn place(&self, deed: Deed, leave: Option<Command>) -> Action {
+    pub fn place(&self, deed: AssignmentGrant, leave: Option<Command>) -> Action {
         Action::Place(Box::new(Placement {
             deed: Signed::pretend(deed),
             attestation: self.attestation.clone(),
@@ -44,7 +44,7 @@ impl Cast {
 
     /// Added on the first host, and started.
     pub fn running(&self) -> Slot {
-        let deed = Deed {
+        let deed = AssignmentGrant {
             id: Uuid::nil(),
             epoch: 1,
             agent: self.agent,

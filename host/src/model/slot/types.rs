@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::model::assignment::{Assignment, Cursor, Deed, Release};
-use crate::model::command::{Command, Receipt};
-use crate::model::selection::Run;
-use crate::model::signed::Signed;
+use crate::model::agent::selection::Run;
+use crate::model::authority::assignment::{Assignment, AssignmentGrant, Cursor, Release};
+use crate::model::authority::command::{Command, Receipt};
+use crate::model::authority::signed::Signed;
 use crate::model::{Error, Key, Result, Seconds};
 
 /// The one command in progress.
@@ -32,7 +32,7 @@ pub enum Step {
     },
     /// Move source: stopping, and sending the last replies.
     Leaving {
-        deed: Signed<Deed>,
+        deed: Signed<AssignmentGrant>,
         was_running: bool,
     },
     /// The assignment is on its way to the relay; `run` starts once it is there.

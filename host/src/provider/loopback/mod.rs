@@ -22,7 +22,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::request::Request;
 use self::wire::Content;
-use crate::model::provider::{Dialect, Tokens};
+use crate::model::catalog::provider::{Dialect, Tokens};
 use crate::model::{Context, Result};
 
 /// The text of the default answer.

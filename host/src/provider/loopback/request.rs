@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::wire::Content;
 use super::{Answer, REPLY};
-use crate::model::provider::Dialect;
+use crate::model::catalog::provider::Dialect;
 
 const SHELL_TOOLS: [&str; 5] =
     ["bash", "shell", "exec_command", "shell_command", "run_shell_command"];

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Request, USAGE};
-use crate::model::provider::Dialect::{self, *};
+use crate::model::catalog::provider::Dialect::{self, *};
 use crate::store::now;
 
 pub enum Content {

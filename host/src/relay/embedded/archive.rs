@@ -12,7 +12,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{HISTORY_LIMIT, Verdict};
-use crate::model::message::values;
+use crate::model::buzz::message::values;
 use crate::model::{Context, Error, Key, Result};
 use crate::store::files;
 

@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::archive::{Archive, Filed};
 use super::rules::{Change, Effect};
 use super::{OUTPUT_QUEUE, Refused, Verdict, require};
-use crate::model::message::{CHANNEL_TAG, kind, values};
+use crate::model::buzz::message::{CHANNEL_TAG, kind, values};
 use crate::model::{Attestation, Key, RelayUrl};
 use crate::relay::{AUTH_WINDOW, matches};
 use crate::store::now;

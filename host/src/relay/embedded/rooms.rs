@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::archive::Filed;
 use super::rules::{Change, Effect};
 use super::{Verdict, require};
-use crate::model::message::{channel_of, draft, keys, kind, tag, values};
+use crate::model::buzz::message::{channel_of, draft, keys, kind, tag, values};
 use crate::model::{Context, Key};
 use crate::relay::channels::NAME_LIMIT;
 use crate::store::now;

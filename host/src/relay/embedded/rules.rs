@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::archive::{Archive, Filed};
 use super::{Refused, Verdict, require};
 use crate::model::Key;
-use crate::model::message::{channel_of, draft, keys, kind, marked, values};
+use crate::model::buzz::message::{channel_of, draft, keys, kind, marked, values};
 use crate::relay::EVENT_WINDOW;
 use crate::store::now;
 

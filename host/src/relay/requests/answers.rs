@@ -6,7 +6,7 @@ use nostr::{Event, Filter, RelayMessage};
 use tokio::time::Instant;
 
 use super::{FENCE, Request, Requests, Stage, close};
-use crate::model::message::kind;
+use crate::model::buzz::message::kind;
 use crate::model::text::line;
 use crate::model::{Error, Result};
 use crate::relay::dial::Caller;

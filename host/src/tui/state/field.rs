@@ -3,7 +3,7 @@
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::text::Span;
 
-use crate::model::selection::PROFILE_LIMIT;
+use crate::model::agent::selection::PROFILE_LIMIT;
 use crate::model::text::plain;
 use crate::model::{Error, Result};
 

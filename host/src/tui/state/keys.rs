@@ -10,7 +10,7 @@ use super::rows::{Row, Screen};
 use super::world::Member;
 use super::{App, Flow, Mode, Pane, Side, Verb};
 use crate::client::operations::Progress;
-use crate::model::status::State;
+use crate::model::agent::status::State;
 
 /// Lines that Page Up and Page Down move.
 const PAGE: isize = 10;

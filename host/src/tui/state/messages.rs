@@ -7,7 +7,7 @@ use super::form::Question;
 use super::world::News;
 use crate::client::agents::Agent;
 use crate::client::hosts::Host;
-use crate::model::status::Summary;
+use crate::model::agent::status::Summary;
 use crate::model::{Key, Name, Result};
 
 pub type JobId = u64;

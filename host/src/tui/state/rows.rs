@@ -5,9 +5,9 @@ use super::world::{Member, World};
 use crate::client::operations::Operation;
 use crate::client::plugin::PluginInfo;
 use crate::model::Key;
-use crate::model::provider::Provider;
-use crate::model::runtime::Runtime;
-use crate::model::status::{State, Summary};
+use crate::model::agent::status::{State, Summary};
+use crate::model::catalog::provider::Provider;
+use crate::model::catalog::runtime::Runtime;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Screen {

@@ -6,10 +6,10 @@ use crate::client::agents::Agent;
 use crate::client::hosts::Host;
 use crate::client::operations::Operation;
 use crate::client::plugin::PluginInfo;
-use crate::model::post::Purpose;
-use crate::model::provider::Provider;
-use crate::model::runtime::Runtime;
-use crate::model::status::{Detail, Listing, LogLine, State, Summary};
+use crate::model::agent::status::{Detail, Listing, LogLine, State, Summary};
+use crate::model::buzz::post::Purpose;
+use crate::model::catalog::provider::Provider;
+use crate::model::catalog::runtime::Runtime;
 use crate::model::{Error, Key, Result, Settings};
 use crate::service::Status;
 

@@ -9,7 +9,7 @@ use super::page::Page;
 use super::theme::{BAD, GOOD, PLAIN, WARNING};
 use crate::client::operations::Progress;
 use crate::model::Seconds;
-use crate::model::status::State;
+use crate::model::agent::status::State;
 use crate::model::text::list;
 use crate::tui::state::rows::{Row, condition};
 use crate::tui::state::world::Member;

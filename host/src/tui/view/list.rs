@@ -9,7 +9,7 @@ use super::facts::{clock, progress};
 use super::page::{Page, fit};
 use super::theme::{BAD, BOLD, DIM, GOOD, KEY, PLAIN, WARNING};
 use crate::model::Error;
-use crate::model::status::{State, Summary};
+use crate::model::agent::status::{State, Summary};
 use crate::tui::state::keys::Action;
 use crate::tui::state::rows::{Row, Screen, condition};
 use crate::tui::state::world::Member;

@@ -1,5 +1,5 @@
 use beehive::model::ErrorKind;
-use beehive::model::message::{kind, post};
+use beehive::model::buzz::message::{kind, post};
 use beehive::relay::{LinkState, describe};
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-use beehive::model::message::{channel_of, in_channel, kind, post};
+use beehive::model::buzz::message::{channel_of, in_channel, kind, post};
 use beehive::relay::Heard;
 use beehive::relay::channels::Channel;
 

@@ -1,4 +1,4 @@
-use beehive::model::message::{
+use beehive::model::buzz::message::{
     Message, deletion, in_channel, in_thread, kind, post, reaction, reply, root_of,
 };
 use beehive::relay::{FRAME_LIMIT, wrap};

@@ -5,7 +5,7 @@ mod channels;
 mod events;
 mod reading;
 
-use beehive::model::message::{draft, tag};
+use beehive::model::buzz::message::{draft, tag};
 use beehive::model::{Attestation, Key, RelayUrl};
 use beehive::relay::embedded::{Options, Server};
 use beehive::relay::{Link, Refusal, channels as rooms};

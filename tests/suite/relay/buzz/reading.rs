@@ -1,4 +1,4 @@
-use beehive::model::message::{Thread, in_channel, kind, post, presence, reaction, typing};
+use beehive::model::buzz::message::{Thread, in_channel, kind, post, presence, reaction, typing};
 use beehive::relay::{Heard, wrap};
 use futures_util::future::join_all;
 use nostr::Filter;
@@ -82,8 +82,8 @@ async fn typing_presence_and_reactions_are_heard_and_only_reactions_are_kept() {
     let signs = Filter::new()
         .kinds([kind::TYPING, kind::PRESENCE, kind::REACTION].map(Into::into))
         .author(agent.key().0);
-    let mut inside =
-        member.subscribe(signs.clone().custom_tag(beehive::model::message::CHANNEL_TAG, channel));
+    let mut inside = member
+        .subscribe(signs.clone().custom_tag(beehive::model::buzz::message::CHANNEL_TAG, channel));
     let mut outside = member.subscribe(signs.clone());
     goes_live(&mut inside).await;
     goes_live(&mut outside).await;

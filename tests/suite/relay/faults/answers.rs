@@ -120,7 +120,7 @@ async fn forged_unasked_and_malformed_frames_are_not_handed_out() {
     altered.content.push('!');
     misattributed.sig = sound.sig;
     let elsewhere = link.sign(post(Uuid::nil(), "d", &[])).unwrap();
-    let nowhere = link.sign(beehive::model::message::draft(9, "e")).unwrap();
+    let nowhere = link.sign(beehive::model::buzz::message::draft(9, "e")).unwrap();
     let served = [altered, misattributed, elsewhere, nowhere, sound.clone()];
     for frame in [
         json!([]),

@@ -1,4 +1,4 @@
-use beehive::model::message::values;
+use beehive::model::buzz::message::values;
 use beehive::model::{Attestation, ErrorKind, Key};
 use beehive::relay::deadline;
 use futures_util::{FutureExt, SinkExt, StreamExt};

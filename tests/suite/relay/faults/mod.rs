@@ -6,7 +6,7 @@ mod fence;
 
 use std::time::Duration;
 
-use beehive::model::message::{in_channel, post};
+use beehive::model::buzz::message::{in_channel, post};
 use beehive::model::{Error, RelayUrl};
 use beehive::relay::{Link, LinkState, Refusal, Subscription};
 use nostr::{Event, Keys};

@@ -1,11 +1,11 @@
 //! Providers and their credentials.
 
-use clap::ValueEnum;
+use strum::VariantArray;
 
 use crate::client::Client;
 use crate::client::provider::{Saved, may_have_no_key};
 use crate::model::Name;
-use crate::model::provider::{Dialect, Provider, ProviderKind};
+use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
 use crate::model::text::list;
 use crate::provider::Credential;
 use crate::provider::oauth::SignIn;
@@ -13,7 +13,7 @@ use crate::tui::state::form::{Choice, Input, Question};
 use crate::tui::work::prompt::{Asked, Prompt, question};
 
 pub async fn add(client: &Client, prompt: &mut Prompt) -> Asked<String> {
-    let kinds = ProviderKind::value_variants().iter().map(|&kind| {
+    let kinds = ProviderKind::VARIANTS.iter().map(|&kind| {
         let place = kind.base(None).map_or("at an address of yours".into(), String::from);
         (Choice::new(kind, place), kind)
     });

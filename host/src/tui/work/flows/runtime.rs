@@ -3,8 +3,8 @@
 use crate::client::Client;
 use crate::client::harness::Report;
 use crate::discovery::{Progress, State};
-use crate::model::provider::Provider;
-use crate::model::runtime::Runtime;
+use crate::model::catalog::provider::Provider;
+use crate::model::catalog::runtime::Runtime;
 use crate::model::text::list;
 use crate::model::{Error, ModelId, Name};
 use crate::tui::state::form::{Choice, Input};

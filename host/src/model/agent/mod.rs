@@ -1,0 +1,6 @@
+//! An agent as its owner sees it: what it is set to run, and how it is doing.
+
+mod comparison;
+pub mod selection;
+pub mod status;
+pub mod turn;

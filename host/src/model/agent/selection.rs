@@ -1,0 +1,161 @@
+//! What an agent's next run will be, and what its present run is.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::model::catalog::provider::Provider;
+use crate::model::catalog::runtime::Runtime;
+use crate::model::{Digest, Key, Name, Permissions, Seconds, Workspace};
+
+/// Bytes of text in a profile.
+pub const PROFILE_LIMIT: usize = 64 * 1024;
+
+/// The owner's choices, by name, among what the host offers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    pub runtime: Name,
+    /// None: a folder of the agent's own.
+    pub workspace: Option<Name>,
+    pub profile: Option<Digest>,
+    /// None: `allow` where the host's sandbox fully holds, else `ask`.
+    pub permissions: Option<Permissions>,
+    /// None: no budget.
+    pub daily_tokens: Option<u64>,
+    pub audience: Audience,
+    pub reach: Reach,
+    /// The operator's further MCP servers.
+    pub tools: Vec<Name>,
+    pub driver: Driver,
+}
+
+impl Selection {
+    /// A busy day's work, with cached input counted in full.
+    pub const DAILY_TOKENS: u64 = 200_000_000;
+
+    pub fn new(runtime: Name) -> Self {
+        let daily_tokens = Some(Self::DAILY_TOKENS);
+        Self {
+            runtime,
+            workspace: None,
+            profile: None,
+            permissions: None,
+            daily_tokens,
+            audience: Audience::Owner,
+            reach: Reach::Turn,
+            tools: vec![],
+            driver: Driver::BuiltIn,
+        }
+    }
+}
+
+/// The channels that an agent's tools can use.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    strum::EnumMessage,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Reach {
+    /// Only the channel of the turn.
+    Turn,
+    /// All that it is in, in turns that the owner began.
+    All,
+}
+
+/// What holds an agent's conversations.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    strum::EnumMessage,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Driver {
+    /// The host itself.
+    BuiltIn,
+    /// Buzz's own program, which is given the agent's key.
+    BuzzAcp,
+}
+
+/// The people who may address an agent. The owner always may.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Audience {
+    Owner,
+    Listed(BTreeSet<Key>),
+    Anyone,
+}
+
+impl Audience {
+    pub const LIMIT: usize = 1000;
+
+    /// As Buzz's `respond_to` says it.
+    pub fn in_buzz(&self) -> &'static str {
+        match self {
+            Self::Owner => "owner-only",
+            Self::Listed(_) => "allowlist",
+            Self::Anyone => "anyone",
+        }
+    }
+
+    /// As much of the allowlist as fits a record. Clients only take it as a hint.
+    pub fn listed_in_buzz(&self) -> Vec<String> {
+        if let Self::Listed(people) = self {
+            people.iter().take(400).map(Key::hex).collect()
+        } else {
+            vec![]
+        }
+    }
+
+    pub fn includes(&self, person: Key, owner: Key) -> bool {
+        person == owner
+            || match self {
+                Self::Owner => false,
+                Self::Listed(people) => people.contains(&person),
+                Self::Anyone => true,
+            }
+    }
+}
+
+/// A selection with its names resolved. It never changes between Start and Stop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: Uuid,
+    pub started: Seconds,
+    pub selection: Selection,
+    pub runtime: Runtime,
+    pub provider: Option<Provider>,
+    pub workspace: Workspace,
+    pub permissions: Permissions,
+    pub sandboxed: bool,
+}
+
+/// What a run's latest worker was made of, and what it showed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Proof {
+    pub contract: Digest,
+    pub programs: Vec<(String, Digest)>,
+    pub version: String,
+    pub reported_model: Option<String>,
+    /// The gateway saw a turn of this run, and let only the exact model through.
+    pub enforced: bool,
+    /// The effort in the requests that the gateway saw.
+    pub effort_seen: Option<String>,
+}

@@ -1,0 +1,149 @@
+//! What an owner can ask a host, and what it answers. None of it changes anything.
+
+use std::collections::BTreeMap;
+
+use nostr::EventId;
+use serde::{Deserialize, Serialize};
+
+use crate::model::agent::selection::{Proof, Run, Selection};
+use crate::model::authority::assignment::Assignment;
+use crate::model::authority::command::Card;
+use crate::model::buzz::message::Thread;
+use crate::model::catalog::runtime::Runtime;
+use crate::model::queue::{Outcome, Stage};
+use crate::model::{Digest, Error, Key, Name, Permissions, Seconds};
+
+/// The longest that a host keeps a query waiting for news.
+pub const WATCH_SECONDS: u64 = 25;
+pub const CHARTED_DAYS: u32 = 14;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Query {
+    /// Answered by a [`Listing`]. Given the version of an earlier one, the host
+    /// waits for a change, and lists only what changed.
+    Agents { after: Option<u64> },
+    /// Answered by an optional [`Detail`].
+    Agent(Key),
+    /// Answered by an [`Inventory`].
+    Inventory,
+    /// Answered by [`LogLine`]s: the last ones, or with `after` the next ones, once there are any.
+    Log { agent: Key, after: Option<u64> },
+    /// Answered by [`HeardMessage`] messages, oldest first.
+    Why(Key),
+    /// Answered by the optional text.
+    Profile(Digest),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub version: u64,
+    /// If set, `agents` has only the changed ones.
+    pub partial: bool,
+    pub agents: Vec<Summary>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub name: Name,
+    pub key: Key,
+    pub state: State,
+    /// Of the run, or else of the next one.
+    pub runtime: Option<Name>,
+    /// Why it cannot answer, or why it stopped by itself.
+    pub reason: Option<Error>,
+    pub workers: usize,
+    /// Mentions that are not yet settled.
+    pub waiting: usize,
+    /// Turns that wait for the owner's decision.
+    pub approvals: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum State {
+    Stopped,
+    Starting,
+    /// It can answer. With no workers it is asleep, and a mention wakes it.
+    Running,
+    /// Mentions wait until a cause clears.
+    Held,
+    /// It should run, but does not hear the relay.
+    Offline,
+    Moving,
+    /// The host has its key, and another host its assignment.
+    Standby,
+    /// Its host does not answer.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Detail {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub revision: u64,
+    pub assignment: Option<Assignment>,
+    pub card: Card,
+    pub running: Option<Run>,
+    pub proof: Option<Proof>,
+    pub next: Selection,
+    /// What `next` names, if the host still offers it.
+    pub next_runtime: Option<Runtime>,
+    pub default_permissions: Permissions,
+    pub configuration: Name,
+    pub other_configurations: BTreeMap<Name, Selection>,
+    /// When its first Start was. It hears nothing from before that.
+    pub hears_since: Option<Seconds>,
+    pub tokens_today: u64,
+    /// The last [`CHARTED_DAYS`], oldest first.
+    pub tokens_by_day: Vec<u64>,
+    pub turns: Vec<TurnReport>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TurnReport {
+    pub thread: Thread,
+    pub started: Seconds,
+    /// The tool that it is using, or the end of what it is saying.
+    pub activity: String,
+    pub approval: Option<Approval>,
+}
+
+/// A request in the thread that waits for the owner.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: EventId,
+    pub text: String,
+}
+
+/// What a host offers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inventory {
+    pub name: Name,
+    pub version: String,
+    pub agents: usize,
+    pub runtimes: Vec<Runtime>,
+    pub workspaces: Vec<Name>,
+    pub tools: Vec<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogLine {
+    pub number: u64,
+    pub at: Seconds,
+    pub text: String,
+}
+
+/// A message that was meant for an agent, and what became of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HeardMessage {
+    pub id: EventId,
+    pub at: Seconds,
+    pub author: Key,
+    pub excerpt: String,
+    /// One of the two is set.
+    pub stage: Option<Stage>,
+    pub outcome: Option<Outcome>,
+}

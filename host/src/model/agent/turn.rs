@@ -1,0 +1,50 @@
+//! How a turn ends.
+
+use crate::model::{Error, Seconds};
+
+/// How a turn ended, as the host judged it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TurnEnd {
+    /// The final message, and the tool uses that were denied on the way.
+    Reply {
+        text: String,
+        denied: Vec<String>,
+    },
+    /// The harness said nothing.
+    Empty,
+    /// A passing fault: another try may do better.
+    Faulted(Error),
+    /// A fault of this request, which another try would meet again.
+    Failed(Error),
+    Held(Hold),
+    Cancelled,
+    /// A deadline passed. `so_far` is the last that the harness had said.
+    Overdue {
+        error: Error,
+        so_far: Option<String>,
+    },
+    /// The worker died, or never came up.
+    Crashed(Error),
+    /// The harness left the selection, which ends the run.
+    Drifted(Error),
+}
+
+/// Why no turn of the agent can succeed for now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hold {
+    pub cause: HoldCause,
+    pub error: Error,
+    /// When the cause clears, if that is known.
+    pub until: Option<Seconds>,
+}
+
+/// What a hold waits for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HoldCause {
+    /// The credential is missing or rejected, or its store is locked.
+    Credential,
+    /// The agent's own budget is spent.
+    Budget,
+    /// The provider's quota or rate limit is reached.
+    Quota,
+}

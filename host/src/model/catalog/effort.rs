@@ -1,0 +1,164 @@
+//! How hard a model is asked to think, and which models can be asked.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::ModelId;
+use crate::model::catalog::provider::ProviderKind;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    strum::EnumMessage,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+/// A row of `efforts.json`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Family {
+    /// The row holds only for this provider, where it beats a general one.
+    provider: Option<ProviderKind>,
+    /// Words that stand side by side in the id. `*` is any minor version.
+    models: Vec<String>,
+    efforts: Vec<Effort>,
+}
+
+static FAMILIES: LazyLock<Vec<Family>> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("efforts.json")).expect("the tests read this file")
+});
+
+/// The efforts that `model` takes, lowest first. An unknown model takes none.
+pub fn of_model(provider: Option<ProviderKind>, model: &ModelId) -> &'static [Effort] {
+    let id = model.as_str().to_ascii_lowercase();
+    let id = words(&id);
+    // An id may name its provider, which a proxy in between does not change.
+    let served_by = |kind: ProviderKind| {
+        provider == Some(kind) || id.first() == Some(&kind.to_string().as_str())
+    };
+    let matches =
+        FAMILIES.iter().filter(|family| family.provider.is_none_or(served_by)).flat_map(|family| {
+            let patterns = family.models.iter().map(|pattern| words(pattern));
+            patterns
+                .filter(|pattern| occurs(pattern, &id))
+                .map(move |pattern| (pattern.len(), family))
+        });
+    matches
+        .max_by_key(|(length, family)| (*length, family.provider.is_some()))
+        .map_or(&[], |(_, family)| &family.efforts)
+}
+
+/// Providers write the same version with a dot or a dash, and add prefixes and dates.
+fn words(id: &str) -> Vec<&str> {
+    id.split(|c: char| !c.is_ascii_alphanumeric() && c != '*')
+        .filter(|word| !word.is_empty())
+        .collect()
+}
+
+/// A pattern never matches a later minor version, which may take other efforts.
+fn occurs(pattern: &[&str], id: &[&str]) -> bool {
+    let minor = |word: &str| word.len() <= 2 && word.bytes().all(|byte| byte.is_ascii_digit());
+    id.windows(pattern.len()).enumerate().any(|(start, window)| {
+        pattern
+            .iter()
+            .zip(window)
+            .all(|(wanted, word)| wanted == word || (*wanted == "*" && minor(word)))
+            && !id.get(start + pattern.len()).is_some_and(|next| minor(next))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::text::list;
+
+    fn efforts(provider: Option<ProviderKind>, model: &str) -> String {
+        list(of_model(provider, &model.parse().unwrap()))
+    }
+
+    #[test]
+    fn a_family_is_known_in_every_spelling() {
+        for (model, expected) in [
+            ("claude-opus-4-5-20251101", "low, medium, high"),
+            ("anthropic/claude-sonnet-4.6:batch", "low, medium, high, max"),
+            ("us.anthropic.Claude-Opus-4-6-v1:0", "low, medium, high, max"),
+            ("claude-sonnet-5-5", "low, medium, high, xhigh, max"),
+            ("databricks-claude-opus-4-7", "low, medium, high, xhigh, max"),
+            ("gpt-5-2025-08-07", "minimal, low, medium, high"),
+            ("gpt-5-pro", "high"),
+            ("gpt-5.1", "none, low, medium, high"),
+            ("gpt-5.1-codex-max", "low, medium, high, xhigh"),
+            ("openai/gpt-5.5", "none, low, medium, high, xhigh"),
+            ("gpt-5.5-pro", "medium, high, xhigh"),
+            ("gpt-6.2-sol", "low, medium, high, xhigh, max"),
+            ("gpt-oss:20b", "low, medium, high"),
+        ] {
+            assert_eq!(efforts(None, model), expected, "{model}");
+        }
+    }
+
+    #[test]
+    fn unknown_models_and_versions_take_none() {
+        for model in [
+            "llama-4",
+            "gpt-4.1",
+            "gpt-5.9",
+            "gpt-55",
+            "mygpt-5",
+            "gpt-5.1-chat-latest",
+            "claude-sonnet-4-5",
+            "/",
+        ] {
+            assert!(of_model(None, &model.parse().unwrap()).is_empty(), "{model}");
+        }
+    }
+
+    #[test]
+    fn a_providers_own_row_wins() {
+        assert_eq!(
+            efforts(Some(ProviderKind::Databricks), "system.ai.gpt-5-5"),
+            "low, medium, high"
+        );
+        assert_eq!(
+            efforts(Some(ProviderKind::OpenaiCompatible), "databricks-gpt-5-5"),
+            "low, medium, high"
+        );
+        assert_eq!(
+            efforts(Some(ProviderKind::Openai), "gpt-5.5"),
+            "none, low, medium, high, xhigh"
+        );
+    }
+
+    #[test]
+    fn every_row_decides_for_its_own_models() {
+        for family in FAMILIES.iter() {
+            assert!(family.efforts.is_sorted(), "{:?}", family.models);
+            for pattern in &family.models {
+                let model = pattern.replace('*', "9").parse().unwrap();
+                assert_eq!(of_model(family.provider, &model), family.efforts, "{pattern}");
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The limits that an operator can change.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{CatalogEntry, Error, Name, Result};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    strum::EnumMessage,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Limit {
+    /// Workers on this host; further turns wait
+    Workers,
+    /// Turns that one agent runs at once, each in a worker of its own
+    Turns,
+    /// Live sessions in one worker, which is then replaced
+    Sessions,
+    /// Messages in a row between agents, until a person writes
+    Chain,
+    /// Seconds until an idle worker is stopped
+    Idle,
+    /// Seconds for a harness to start and open a session
+    Startup,
+    /// Seconds of silence in a turn, while no tool runs
+    Silence,
+    /// Seconds for a whole turn
+    Turn,
+    /// Seconds for a harness to obey a cancel, before its tree is ended
+    Cancel,
+    /// Seconds for the owner to approve a tool, before it is denied
+    Approval,
+    /// Seconds between queries for what live delivery missed
+    Recheck,
+    /// Seconds until a held agent first tries again; it doubles up to an hour
+    Hold,
+}
+
+impl Limit {
+    const MOST: u64 = 1_000_000;
+
+    pub fn default_value(self) -> u64 {
+        match self {
+            Self::Turns | Self::Sessions => 4,
+            Self::Workers | Self::Chain => 8,
+            Self::Cancel => 10,
+            Self::Hold => 60,
+            Self::Startup | Self::Recheck => 120,
+            Self::Idle | Self::Silence | Self::Approval => 600,
+            Self::Turn => 7200,
+        }
+    }
+}
+
+/// A limit that differs from its default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setting {
+    name: Name,
+    limit: Limit,
+    value: u64,
+}
+
+impl Setting {
+    pub fn new(limit: Limit, value: u64) -> Result<Self> {
+        if !(1..=Limit::MOST).contains(&value) {
+            return Err(Error::invalid(
+                format!("a limit is from 1 to {}", Limit::MOST),
+                "run `beehive limit list`",
+            ));
+        }
+        Ok(Self { name: limit.to_string().parse()?, limit, value })
+    }
+}
+
+impl CatalogEntry for Setting {
+    const KIND: &'static str = "limit";
+
+    fn name(&self) -> &Name {
+        &self.name
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Limits(BTreeMap<Limit, u64>);
+
+impl Limits {
+    pub fn new(settings: Vec<Setting>) -> Self {
+        Self(settings.into_iter().map(|setting| (setting.limit, setting.value)).collect())
+    }
+
+    pub fn get(&self, limit: Limit) -> u64 {
+        self.0.get(&limit).copied().unwrap_or(limit.default_value())
+    }
+
+    pub fn count(&self, limit: Limit) -> usize {
+        self.get(limit) as usize
+    }
+
+    pub fn time(&self, limit: Limit) -> Duration {
+        Duration::from_secs(self.get(limit))
+    }
+}

@@ -1,0 +1,10 @@
+//! What an operator adds to a host. None of it starts anything.
+
+pub mod definition;
+pub mod effort;
+pub mod limits;
+pub mod plugin;
+pub mod provider;
+pub mod runtime;
+pub mod tool_server;
+pub(super) mod workspace;

@@ -1,0 +1,327 @@
+//! A model service, without its credential.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use url::{Host, Url};
+use uuid::Uuid;
+
+use crate::model::{CatalogEntry, Error, Key, ModelId, Name, Result};
+
+const URL_LIMIT: usize = 2048;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Provider {
+    pub name: Name,
+    pub kind: ProviderKind,
+    /// What the routes are appended to, as [`ProviderKind::base`] makes it.
+    pub url: Url,
+    /// Best first.
+    pub dialects: Vec<Dialect>,
+    /// Names the vault's entry. Each new key or sign-in gets another, so the
+    /// record switches from one credential to the next in a single write.
+    pub credential: Uuid,
+}
+
+impl Provider {
+    /// With no `dialects`, it has those of its kind.
+    pub fn new(name: Name, kind: ProviderKind, url: Url, dialects: Vec<Dialect>) -> Self {
+        let mut unique = Vec::new();
+        for dialect in if dialects.is_empty() { kind.dialects() } else { &dialects } {
+            if !unique.contains(dialect) {
+                unique.push(*dialect);
+            }
+        }
+        Self { name, kind, url, dialects: unique, credential: Uuid::new_v4() }
+    }
+
+    /// Whether the credential crosses a network unencrypted.
+    pub fn is_exposed(&self) -> bool {
+        self.url.scheme() == "http" && !is_loopback(&self.url)
+    }
+
+    /// The URL of `path`, which starts with a slash.
+    pub fn route(&self, path: &str) -> String {
+        format!("{}{path}", self.url.as_str().trim_end_matches('/'))
+    }
+}
+
+impl CatalogEntry for Provider {
+    const KIND: &'static str = "provider";
+
+    fn name(&self) -> &Name {
+        &self.name
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    strum::EnumMessage,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum ProviderKind {
+    Openai,
+    Anthropic,
+    Openrouter,
+    Databricks,
+    OpenaiCompatible,
+    Mesh,
+}
+
+impl ProviderKind {
+    /// Best first.
+    pub fn dialects(self) -> &'static [Dialect] {
+        use Dialect::*;
+        match self {
+            Self::Openai => &[OpenaiResponses, OpenaiChat],
+            Self::Anthropic => &[AnthropicMessages],
+            Self::Openrouter => &[OpenaiChat, OpenaiResponses, AnthropicMessages],
+            Self::Databricks => &[AnthropicMessages, OpenaiResponses, OpenaiChat],
+            Self::OpenaiCompatible | Self::Mesh => &[OpenaiChat],
+        }
+    }
+
+    /// The base of the routes, from a URL as people paste it, or the kind's own.
+    /// No error repeats the text, which may hold a key.
+    pub fn base(self, pasted: Option<&str>) -> Result<Url> {
+        let text = match (pasted, self) {
+            (Some(text), _) => text.trim(),
+            (None, Self::Openai) => "https://api.openai.com",
+            (None, Self::Anthropic) => "https://api.anthropic.com",
+            (None, Self::Openrouter) => "https://openrouter.ai/api",
+            (None, Self::Mesh) => "http://127.0.0.1:9337",
+            (None, Self::Databricks | Self::OpenaiCompatible) => {
+                return Err(invalid_url("is missing"));
+            }
+        };
+        let mut url = parse(text)?;
+        if self == Self::Databricks {
+            // A workspace's address comes from the browser, with a page and `?o=` after it.
+            url.set_query(None);
+            url.set_fragment(None);
+            url.set_path("");
+            return Ok(url);
+        }
+        if url.query().or(url.fragment()).is_some() {
+            return Err(invalid_url("has a query or a fragment"));
+        }
+        let path = url.path().trim_end_matches('/');
+        let routes = Dialect::ALL.map(Dialect::path);
+        let before_route =
+            routes.iter().chain(&["/models"]).find_map(|route| path.strip_suffix(route));
+        // Anthropic's clients always add the version. OpenAI's never do, so theirs can be anywhere.
+        let versioned = match self {
+            Self::Anthropic => path.ends_with("/v1"),
+            _ => {
+                path.split("/v").skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+            }
+        };
+        let path = match before_route {
+            Some(base) => base.into(),
+            None if versioned => path.into(),
+            None if path.is_empty() && url.host_str() == Some("openrouter.ai") => "/api/v1".into(),
+            None => format!("{path}/v1"),
+        };
+        url.set_path(&path);
+        Ok(url)
+    }
+}
+
+fn parse(text: &str) -> Result<Url> {
+    if text.len() > URL_LIMIT {
+        return Err(invalid_url(&format!("is over {URL_LIMIT} bytes")));
+    }
+    let read = |text: &str| Url::parse(text).map_err(|_| invalid_url("is malformed"));
+    let url = match text.contains("://") {
+        true => read(text)?,
+        false if is_loopback(&read(&format!("http://{text}"))?) => read(&format!("http://{text}"))?,
+        false => read(&format!("https://{text}"))?,
+    };
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(invalid_url("has a user or a password"));
+    }
+    match url.scheme() {
+        "https" => Ok(url),
+        "http" if is_loopback(&url) || is_private(&url) => Ok(url),
+        "http" => {
+            Err(invalid_url("is not encrypted, which only loopback or a private IP address may be"))
+        }
+        _ => Err(invalid_url("is not an HTTP URL")),
+    }
+}
+
+fn invalid_url(why: &str) -> Error {
+    let hint = "give it as `--url https://HOST`, or as `--url http://127.0.0.1:PORT`";
+    Error::invalid(format!("the provider's URL {why}"), hint)
+}
+
+fn address(url: &Url) -> Option<IpAddr> {
+    match url.host()? {
+        Host::Domain(_) => None,
+        Host::Ipv4(address) => Some(address.into()),
+        Host::Ipv6(address) => Some(address.to_canonical()),
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    url.domain() == Some("localhost") || address(url).is_some_and(|address| address.is_loopback())
+}
+
+/// Only addresses count, since a name can come to mean any host.
+fn is_private(url: &Url) -> bool {
+    match address(url) {
+        // The second range is RFC 6598's, which private overlay networks use.
+        Some(IpAddr::V4(address)) => {
+            address.is_private() || matches!(address.octets(), [100, 64..=127, ..])
+        }
+        Some(IpAddr::V6(address)) => address.is_unique_local(),
+        None => false,
+    }
+}
+
+/// The request format that a model is served in.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    strum::EnumMessage,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Dialect {
+    AnthropicMessages,
+    OpenaiResponses,
+    OpenaiChat,
+}
+
+impl Dialect {
+    pub const ALL: [Self; 3] = [Self::AnthropicMessages, Self::OpenaiResponses, Self::OpenaiChat];
+
+    /// Its usual route, after the version.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::AnthropicMessages => "/messages",
+            Self::OpenaiResponses => "/responses",
+            Self::OpenaiChat => "/chat/completions",
+        }
+    }
+}
+
+/// UTC days since 1970.
+pub type Day = u32;
+
+/// What an agent used of a model on a day.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Usage {
+    pub agent: Key,
+    pub model: ModelId,
+    pub day: Day,
+    pub requests: u64,
+    pub used: Tokens,
+}
+
+/// What some requests used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Tokens {
+    /// Includes `cached`.
+    pub input: u64,
+    pub cached: u64,
+    pub output: u64,
+}
+
+impl Tokens {
+    /// What counts against a budget.
+    pub fn total(self) -> u64 {
+        self.input + self.output
+    }
+}
+
+impl std::iter::Sum for Tokens {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            input: sum.input + part.input,
+            cached: sum.cached + part.cached,
+            output: sum.output + part.output,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ProviderKind::*;
+    use super::*;
+
+    #[test]
+    fn urls_read_as_people_paste_them() {
+        for (kind, pasted, base) in [
+            (Openai, None, "https://api.openai.com/v1"),
+            (Anthropic, None, "https://api.anthropic.com/v1"),
+            (Openrouter, None, "https://openrouter.ai/api/v1"),
+            (Mesh, None, "http://127.0.0.1:9337/v1"),
+            (Openrouter, Some("openrouter.ai"), "https://openrouter.ai/api/v1"),
+            (OpenaiCompatible, Some(" localhost:8080 "), "http://localhost:8080/v1"),
+            (OpenaiCompatible, Some("HTTP://[::1]:8080/v1/"), "http://[::1]:8080/v1"),
+            (OpenaiCompatible, Some("a.example/v1/chat/completions"), "https://a.example/v1"),
+            (OpenaiCompatible, Some("a.example/chat/completions"), "https://a.example/"),
+            (OpenaiCompatible, Some("a.example/v1beta/openai/"), "https://a.example/v1beta/openai"),
+            (OpenaiCompatible, Some("a.example/vendor"), "https://a.example/vendor/v1"),
+            (
+                Anthropic,
+                Some("a.example/v1/team/anthropic"),
+                "https://a.example/v1/team/anthropic/v1",
+            ),
+            (Databricks, Some("https://w.example/ml/endpoints?o=12#top"), "https://w.example/"),
+        ] {
+            assert_eq!(kind.base(pasted).unwrap().as_str(), base);
+        }
+    }
+
+    #[test]
+    fn plain_http_is_for_loopback_and_private_addresses() {
+        let exposed = |url| {
+            let url = OpenaiCompatible.base(Some(url)).ok()?;
+            Some(Provider::new("p".parse().unwrap(), OpenaiCompatible, url, vec![]).is_exposed())
+        };
+        for url in ["http://127.0.0.2", "https://10.0.0.1", "https://a.example"] {
+            assert_eq!(exposed(url), Some(false), "{url}");
+        }
+        for url in
+            ["http://10.0.0.1", "http://192.168.1.9:11434", "http://100.64.0.1", "http://[fd00::1]"]
+        {
+            assert_eq!(exposed(url), Some(true), "{url}");
+        }
+        for url in [
+            "http://a.example",
+            "http://127.0.0.1.example",
+            "http://192.0.2.1",
+            "http://169.254.0.1",
+            "ftp://a",
+        ] {
+            assert_eq!(exposed(url), None, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_key_in_a_url_is_refused_and_not_repeated() {
+        for url in ["https://u:hunter2@a.example", "https://a.example/?key=hunter2", "hunter2 x"] {
+            assert!(!OpenaiCompatible.base(Some(url)).unwrap_err().to_string().contains("hunter2"));
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! An immutable choice of harness, provider, model and effort.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::catalog::effort::Effort;
+use crate::model::{CatalogEntry, Digest, ModelId, Name};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Runtime {
+    pub name: Name,
+    pub harness: Name,
+    /// None: the harness uses its own sign-in.
+    pub provider: Option<Name>,
+    pub model: ModelId,
+    pub effort: Option<Effort>,
+    /// A retired runtime keeps its name, but starts no new run.
+    pub retired: bool,
+}
+
+impl Runtime {
+    /// Equal for runtimes that make the same choice, whatever their names.
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of(
+            serde_json::json!([self.harness, self.provider, self.model, self.effort]).to_string(),
+        )
+    }
+}
+
+impl CatalogEntry for Runtime {
+    const KIND: &'static str = "runtime";
+
+    fn name(&self) -> &Name {
+        &self.name
+    }
+}

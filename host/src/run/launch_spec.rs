@@ -1,0 +1,150 @@
+//! From a run to the exact process that a worker is.
+
+use std::path::{Path, PathBuf};
+
+use secrecy::SecretString;
+
+use super::{HostContext, folders};
+use crate::contract::{self, Access, Command, Launch, Plan, ResolvedHarness};
+use crate::discovery::{self, Installation};
+use crate::gateway::Admission;
+use crate::keeper::{self, Sandbox, Spec};
+use crate::model::agent::selection::Run;
+use crate::model::{Error, Key, Result};
+use crate::store::files::{Scratch, private_folder};
+
+/// All that one worker is made from.
+pub struct LaunchSpec {
+    pub resolved: ResolvedHarness,
+    pub installation: Installation,
+    pub launch: Launch,
+    /// None: the harness has its own sign-in.
+    pub admission: Option<Admission>,
+    /// What the operator lets it read besides its programs and its own folders.
+    pub readable: Vec<PathBuf>,
+    /// Those behind `launch.tools`.
+    pub sockets: Vec<PathBuf>,
+}
+
+impl LaunchSpec {
+    /// Reads the programs and the workspace's instructions as they are now.
+    pub async fn of(
+        context: &HostContext,
+        agent: Key,
+        run: &Run,
+        resolved: ResolvedHarness,
+    ) -> Result<Self> {
+        let Run { runtime, workspace, selection, .. } = run;
+        let sandboxed = keeper::confinement().is_on();
+        let lost_default = selection.permissions.is_none() && !keeper::confinement().holds_fully();
+        if (run.sandboxed && !sandboxed)
+            || (lost_default && run.permissions != super::default_permissions())
+        {
+            let message = "the sandbox that this run began in no longer holds";
+            return Err(Error::refused(
+                message,
+                "run `beehive doctor`, then `beehive agent restart AGENT`",
+            ));
+        }
+        let dialects = discovery::pairing(runtime, &resolved.harness, run.provider.as_ref())?;
+        let installation =
+            discovery::locate(&context.layout, &context.store, &context.launcher, &resolved)
+                .await?;
+        let home = context.layout.home(agent);
+        private_folder(&home)?;
+        if selection.workspace.is_none() {
+            private_folder(&workspace.path)?;
+        }
+        let access = run.provider.as_ref().map_or(Access::OwnLogin, |provider| {
+            let dialects = dialects.into_iter().map(Into::into).collect();
+            Access::Gateway(contract::Gateway {
+                url: context.gateway.url(),
+                dialects,
+                provider_kind: provider.kind.to_string(),
+            })
+        });
+        let lost = || {
+            Error::not_found(
+                "the host has lost the profile",
+                "run `beehive agent save AGENT --profile FILE`",
+            )
+        };
+        let profile = selection
+            .profile
+            .as_ref()
+            .map(|digest| context.store.profile(digest)?.ok_or_else(lost));
+        let launch = Launch {
+            harness: resolved.harness.id.clone(),
+            definition: resolved.wit_definition(),
+            programs: installation.found(),
+            access,
+            model: runtime.model.to_string(),
+            effort: runtime.effort.map(|effort| effort.to_string()),
+            profile: profile.transpose()?.unwrap_or_default(),
+            instructions: folders::instructions(
+                &workspace.path,
+                &resolved.harness.instruction_files,
+            )?,
+            permissions: run.permissions.into(),
+            sandboxed,
+            home: text_of(&home)?,
+            workspace: text_of(&workspace.path)?,
+            tools: vec![],
+        };
+        Ok(Self {
+            resolved,
+            installation,
+            launch,
+            admission: admission(agent, run),
+            readable: workspace.readable.clone(),
+            sockets: vec![],
+        })
+    }
+
+    /// Writes the plan's files, and describes the process that runs `command`
+    /// under it. The folder is that process's TMPDIR.
+    pub fn spec(
+        &self,
+        context: &HostContext,
+        plan: &Plan,
+        command: &Command,
+        token: Option<&SecretString>,
+    ) -> Result<(Spec, Scratch)> {
+        let Launch { home, workspace, .. } = &self.launch;
+        let (program, args) = self.installation.command(command)?;
+        let mut env = self.resolved.environment(plan, token)?;
+        folders::write_files(Path::new(home), &plan.files)?;
+        let temporary = context.scratch()?;
+        let base = [
+            ("HOME", home.clone()),
+            ("PATH", self.installation.search_path()),
+            ("TMPDIR", text_of(temporary.path())?),
+            ("LANG", "C.UTF-8".into()),
+            (
+                "SHELL",
+                which::which_in("bash", Some("/bin:/usr/bin"), "/")
+                    .map_or(Ok("/bin/sh".into()), |bash| text_of(&bash))?,
+            ),
+            ("USER", "beehive".into()),
+        ];
+        env.extend(base.map(|(name, value)| (name.into(), value.into())));
+        let sandbox = self.launch.sandboxed.then(|| Sandbox {
+            write: vec![workspace.into(), home.into(), temporary.path().into()],
+            read: [self.installation.folders(), self.readable.clone()].concat(),
+            sockets: self.sockets.clone(),
+        });
+        // Not the workspace, which ACP names: some harnesses run hooks that they find where they start.
+        Ok((Spec { program, args, env, cwd: home.into(), mark: context.mark, sandbox }, temporary))
+    }
+}
+
+pub(super) fn admission(agent: Key, run: &Run) -> Option<Admission> {
+    let (model, daily_tokens) = (run.runtime.model.clone(), run.selection.daily_tokens);
+    run.provider.clone().map(|provider| Admission { agent, provider, model, daily_tokens })
+}
+
+fn text_of(path: &Path) -> Result<String> {
+    let not_text =
+        || Error::invalid(format!("the path {} is not UTF-8", path.display()), "rename the folder");
+    path.to_str().map(Into::into).ok_or_else(not_text)
+}
