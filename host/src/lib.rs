@@ -22,5 +22,6 @@ pub mod relay;
 pub mod run;
 pub mod service;
 pub mod store;
+pub mod task;
 pub mod tui;
 pub mod vault;

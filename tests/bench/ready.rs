@@ -56,7 +56,7 @@ async fn compare(harness: &str, dialect: &str, model: &str) {
         let took = began.elapsed();
         site.client.stop(&agent).await.unwrap();
         let (catalog, selection) = (bare.catalog.current(), Selection::new("r".parse().unwrap()));
-        let (run, resolved) = catalog.resolve(agent.key, &agent.name, &selection).await.unwrap();
+        let (run, resolved) = catalog.resolve(&agent.name, &selection).await.unwrap();
         let mut launch_spec = LaunchSpec::of(&bare, agent.key, &run, resolved).await.unwrap();
         let _tools =
             run::open_mcp_servers(&bare, agent.key, &run, &mut launch_spec, &TaskTracker::new())

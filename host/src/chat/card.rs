@@ -29,7 +29,7 @@ pub async fn publish(
     .await?;
     let Some(channels) = channels else { return Ok(()) };
     let open = || channels.iter().filter(|channel| !channel.private && !channel.dm);
-    let audience = &slot.run.as_ref().map_or(slot.selection(), |run| &run.selection).audience;
+    let audience = &slot.current_selection().audience;
     let listing = json!({
         "name": display_name.clone().unwrap_or(slot.name.to_string()),
         "agent_type": "agent",

@@ -213,7 +213,7 @@ impl Desk {
         store.dispose(me, message, &Outcome::Obeyed(done.into()))?;
         self.acknowledge(message, done)?;
         if let (Order::Shutdown, Some(pool)) = (order, &self.pool) {
-            let _ = self.chat.slot.send(slot::Input::Ended(pool.run.id, None));
+            let _ = self.chat.slot.send(slot::SlotInput::Ended(pool.run.id, None));
             return Ok(());
         }
         for thread in threads {

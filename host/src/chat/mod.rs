@@ -24,7 +24,7 @@ use self::desk::Desk;
 use crate::model::agent::selection::Driver;
 use crate::model::agent::status::{State, TurnReport};
 use crate::model::authority::assignment::Assignment;
-use crate::model::slot::{Input, Slot};
+use crate::model::slot::{Slot, SlotInput};
 use crate::model::{Attestation, Error, Key, Name, Result};
 use crate::relay::{Fence, Link};
 use crate::run::{HostContext, Pool};
@@ -55,7 +55,7 @@ pub struct Chat {
     attestation: Attestation,
     rank: Option<(u64, uuid::Uuid)>,
     /// Where a newer assignment, drift and `!shutdown` are reported.
-    slot: mpsc::UnboundedSender<Input>,
+    slot: mpsc::UnboundedSender<SlotInput>,
     health: watch::Sender<Health>,
 }
 
@@ -63,7 +63,7 @@ impl Chat {
     pub fn new(
         context: Arc<HostContext>,
         slot: &Slot,
-        inputs: mpsc::UnboundedSender<Input>,
+        inputs: mpsc::UnboundedSender<SlotInput>,
     ) -> Arc<Self> {
         Arc::new(Self {
             context,
@@ -113,7 +113,7 @@ impl Chat {
         let allows = move |record: &nostr::Event| {
             let newer =
                 Assignment::read(record, owner).filter(|found| Some(found.deed.rank()) > rank);
-            newer.map(|newer| drop(slot.send(Input::Assigned(newer)))).is_none()
+            newer.map(|newer| drop(slot.send(SlotInput::Assigned(newer)))).is_none()
         };
         let fence = Fence { filter: Assignment::of_agent(self.agent), allows: Arc::new(allows) };
         Ok(Link::open_fenced(

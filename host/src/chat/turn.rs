@@ -113,8 +113,10 @@ impl Errand {
             TurnEnd::Drifted(error) => {
                 let error = noted(error.within("the run has ended"));
                 // Nothing is awaited from here on, so the stop cannot cut the notice off.
-                let _ =
-                    self.chat.slot.send(slot::Input::Ended(self.pool.run.id, Some(error.clone())));
+                let _ = self
+                    .chat
+                    .slot
+                    .send(slot::SlotInput::Ended(self.pool.run.id, Some(error.clone())));
                 Draft::failure(self.thread, &error)
             }
             TurnEnd::Empty => {
@@ -145,7 +147,7 @@ impl Errand {
         let binding = json!([
             run.runtime.fingerprint(),
             run.selection.profile,
-            run.workspace.path,
+            context.layout.workspace(me, run),
             run.permissions,
             context.settings.relay,
             toolbox.reaches_all()

@@ -132,7 +132,10 @@ impl Steps<'_> {
                 done = &mut work => Some(done),
                 news = client.log(self.agent, Some(self.after)) => news.map(|_| None)?,
             };
-            for line in client.store.log_lines(self.agent.key, Some(self.after))? {
+            let after = self.after;
+            for line in
+                client.log(self.agent, None).await?.iter().filter(|line| line.number > after)
+            {
                 self.terminal.note(format!("· {}", line.text));
                 self.after = line.number;
             }

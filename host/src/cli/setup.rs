@@ -8,10 +8,10 @@ use super::terminal::fields;
 use crate::cli::values::one_of;
 use crate::client::Client;
 use crate::client::setup::Setup;
-use crate::model::{ErrorKind, Name, RelayUrl, Result, Secrets};
+use crate::model::{Name, RelayUrl, Result, Secrets};
 use crate::service::host_of;
 use crate::store::Layout;
-use crate::vault::Vault;
+use crate::vault::{Vault, VaultError};
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -66,12 +66,12 @@ impl SecretStore {
             return Ok(self.secrets.unwrap_or(Secrets::Keyring));
         }
         match Vault::probe_keyring().await {
-            Err(error) if error.kind == ErrorKind::Unavailable => {
+            Err(VaultError::NoKeyring(error)) => {
                 let question =
                     format!("{}. Keep secrets in owner-only files instead?", error.message);
                 terminal.confirm(&question, "--secrets file").map(|()| Secrets::File)
             }
-            probed => probed.map(|()| Secrets::Keyring),
+            probed => Ok(probed.map(|()| Secrets::Keyring)?),
         }
     }
 }

@@ -34,10 +34,7 @@ impl Client {
                     .as_ref()
                     .and_then(|old| serde_json::from_str(&old.content).ok())
                     .unwrap_or_default();
-                let (mut record, audience) = (
-                    before.clone(),
-                    &detail.running.as_ref().map_or(&detail.next, |run| &run.selection).audience,
-                );
+                let (mut record, audience) = (before.clone(), &detail.current_selection().audience);
                 record.insert(
                     "name".into(),
                     json!(detail.card.display_name.clone().unwrap_or(agent.name.to_string())),

@@ -57,7 +57,7 @@ impl Client {
     pub async fn will_wait(&self, agent: &Agent) -> Result<bool> {
         let (is_stopped, hears_since) = if agent.host.is_local {
             // From the store, since asking would start the service.
-            let rests = |slot: Slot| slot.is_holder() && slot.run.is_none() && slot.task.is_none();
+            let rests = |slot: Slot| slot.is_holder() && slot.is_at_rest();
             let cursor = self.store.cursor(agent.key)?;
             (self.store.slot(agent.key)?.is_some_and(rests), cursor.map(|cursor| cursor.since))
         } else {

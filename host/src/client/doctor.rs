@@ -12,11 +12,12 @@ use crate::keeper::{Confinement, Launcher, Mark, Sandbox, Spec, confinement};
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
 use crate::model::text::{line, list};
-use crate::model::{Attestation, Context, Error, ErrorKind, Key, Result, Settings, Workspace};
+use crate::model::{Attestation, Context, Error, Key, Result, Settings, Workspace};
 use crate::relay::{self, AUTH_WINDOW, Link};
 use crate::service::Status;
+
 use crate::store::Layout;
-use crate::vault::SecretId;
+use crate::vault::{SecretId, VaultError};
 
 /// Free bytes under which the state folder's disk is reported.
 const LOW_SPACE: u64 = 100 << 20;
@@ -121,7 +122,8 @@ impl Client {
         let mut findings = Vec::new();
         for (name, key) in [(own.0.to_owned(), own.1)].into_iter().chain(agents) {
             if let Err(error) = vault.keys(key).await {
-                let is_lost = matches!(error.kind, ErrorKind::NotFound | ErrorKind::System);
+                let is_lost = matches!(error, VaultError::Missing(_) | VaultError::Damaged(_));
+                let error = Error::from(error);
                 let error = if is_lost { error.with_hint(RESTORE) } else { error };
                 findings.push(Finding::of(format!("key of {name}"), Err(error)));
             }

@@ -72,7 +72,7 @@ impl Client {
             Ok::<_, Error>(is_left_over || self.store.registered()?.contains(&key))
         };
         let key = match (self.local_slot(wanted)?, wanted.parse()) {
-            (Some(slot), _) if slot.run.is_none() && slot.task.is_none() => slot.agent,
+            (Some(slot), _) if slot.is_at_rest() => slot.agent,
             (Some(Slot { name, .. }), _) => {
                 let hint = format!("run `beehive agent stop {name}`");
                 return Err(Error::conflict(format!("{name} is not stopped"), hint));

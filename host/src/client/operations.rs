@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::Client;
 use super::agents::Agent;
-use crate::control::mail;
+use crate::control::messages;
 use crate::model::authority::assignment::Cursor;
 use crate::model::authority::command::{Action, Command, Done, Receipt};
 use crate::model::authority::signed::Signed;
@@ -125,7 +125,7 @@ impl Client {
         let link = self.owner_link().await?;
         for event in link.query_all(wrap::inbox(link.key(), since)).await? {
             if let Ok((sender, Some(ControlMessage::Receipt(receipt)))) =
-                mail::open(&link, &mut Reassembler::default(), link.key(), &event)
+                messages::open(&link, &mut Reassembler::default(), link.key(), &event)
                 && let Some(intent) = open.iter().find(|intent| {
                     intent.command.id == receipt.operation && intent.command.host == sender
                 })

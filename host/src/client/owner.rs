@@ -75,12 +75,12 @@ impl Client {
     }
 
     pub async fn owner_keys(&self) -> Result<Keys> {
-        self.vault()?.keys(self.store.settings()?.owner).await.map_err(|error| match error.kind {
-            ErrorKind::NotFound => {
+        self.vault()?.keys(self.store.settings()?.owner).await.map_err(|error| match error {
+            crate::vault::VaultError::Missing(_) => {
                 let hint = "run this command on the owner's computer, or run `beehive login` here";
                 Error::needs_sign_in("the owner's key is not on this computer", hint)
             }
-            _ => error,
+            _ => error.into(),
         })
     }
 

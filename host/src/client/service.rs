@@ -12,27 +12,27 @@ use super::Client;
 use crate::model::agent::status::Query;
 use crate::model::{Context, Error, ErrorKind, Result};
 use crate::relay::LinkState;
-use crate::service::{Endpoint, Request, Status, host_of};
+use crate::service::{Endpoint, ServiceRequest, Status, host_of};
 use crate::store::Layout;
 use crate::store::files::private_folder;
 
 impl Client {
     /// None if it is stopped. It needs no database, which may be what is broken.
     pub async fn service_status(layout: &Layout) -> Result<Option<Status>> {
-        Endpoint::of(layout).call(&Request::Status).await
+        Endpoint::of(layout).call(&ServiceRequest::Status).await
     }
 
     /// Whether it was running. It returns after teardown.
     pub async fn stop_service(layout: &Layout) -> Result<bool> {
         let endpoint = Endpoint::of(layout);
-        let was_running = endpoint.call::<()>(&Request::Stop).await?.is_some();
+        let was_running = endpoint.call::<()>(&ServiceRequest::Stop).await?.is_some();
         endpoint.vacated().await.map(|()| was_running)
     }
 
     /// Returns when it is ready, with whether this call started it.
     pub async fn ensure_service(&self) -> Result<bool> {
         if Endpoint::of(&self.layout)
-            .call::<serde_json::Value>(&Request::Query(Query::Inventory))
+            .call::<serde_json::Value>(&ServiceRequest::Query(Query::Inventory))
             .await?
             .is_some()
         {
@@ -94,7 +94,10 @@ impl Client {
     }
 
     /// A request to this computer's service, which is started if need be.
-    pub(super) async fn call_service<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+    pub(super) async fn call_service<T: DeserializeOwned>(
+        &self,
+        request: &ServiceRequest,
+    ) -> Result<T> {
         let endpoint = Endpoint::of(&self.layout);
         if let Some(answer) = endpoint.call(request).await? {
             return Ok(answer);

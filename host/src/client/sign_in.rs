@@ -24,7 +24,7 @@ impl Client {
         )
         .await?;
         let (run, resolved) =
-            context.catalog.current().resolve(slot.agent, &slot.name, slot.selection()).await?;
+            context.catalog.current().resolve(&slot.name, slot.selection()).await?;
         let Some(command) = resolved.harness.login.clone().filter(|_| run.provider.is_none())
         else {
             let message =

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::Client;
 use super::hosts::Host;
-use crate::control::mail;
+use crate::control::messages;
 use crate::model::agent::status::{Query, WATCH_SECONDS};
 use crate::model::authority::assignment::Cursor;
 use crate::model::authority::command::{Command, Receipt};
@@ -18,7 +18,7 @@ use crate::model::authority::wire::{ControlMessage, Reassembler};
 use crate::model::text::ago;
 use crate::model::{Error, Result, Seconds};
 use crate::relay::{Heard, wrap};
-use crate::service::Request;
+use crate::service::ServiceRequest;
 use crate::store::now;
 
 /// How long a host has for the first or next page of an answer.
@@ -30,7 +30,7 @@ const FIRST_RESEND: Duration = Duration::from_secs(3);
 impl Client {
     pub async fn query<T: DeserializeOwned>(&self, host: &Host, query: Query) -> Result<T> {
         if host.is_local {
-            return self.call_service(&Request::Query(query)).await;
+            return self.call_service(&ServiceRequest::Query(query)).await;
         }
         let watches =
             matches!(query, Query::Agents { after: Some(_) } | Query::Log { after: Some(_), .. });
@@ -55,7 +55,7 @@ impl Client {
     pub(super) async fn deliver(&self, host: &Host, command: &Signed<Command>) -> Result<Receipt> {
         let (id, command) = (command.id, command.clone());
         if host.is_local {
-            let (request, late) = (Request::Command(command), |_| {
+            let (request, late) = (ServiceRequest::Command(command), |_| {
                 Error::unavailable("the host is still at work", "")
             });
             return tokio::time::timeout(RECEIPT, self.call_service(&request))
@@ -99,19 +99,15 @@ impl Client {
             match heard {
                 Heard::Live => {
                     // What the relay did not take now is sent again.
-                    let sent = mail::send(&link, host.key, &letter).await;
-                    sent.or_else(|error| {
-                        if error.kind == crate::model::ErrorKind::Unavailable {
-                            Ok(())
-                        } else {
-                            Err(error)
-                        }
-                    })?;
+                    let sent = messages::send(&link, host.key, &letter).await;
+                    if let Err(messages::SendError::Refused(error)) = sent {
+                        return Err(error);
+                    }
                     (resend, pause) =
                         (Instant::now() + waits + pause, (pause * 2).min(Duration::from_secs(30)));
                 }
                 Heard::Event(event) => {
-                    match mail::open(&link, &mut reassembler, host.key, &event) {
+                    match messages::open(&link, &mut reassembler, host.key, &event) {
                         Ok((sender, Some(letter))) if sender == host.key => {
                             if let Some(picked) = pick(letter) {
                                 return self

@@ -8,7 +8,8 @@ use crate::model::agent::selection::PROFILE_LIMIT;
 use crate::model::authority::command::{Action, Placement};
 use crate::model::authority::directory::unseal;
 use crate::model::slot::Slot;
-use crate::model::{Digest, Error, ErrorKind, Key, Result};
+use crate::model::{Digest, Error, Key, Result};
+use crate::vault::VaultError;
 
 /// What is to be stored along with the slot.
 #[derive(Default)]
@@ -30,7 +31,7 @@ impl Control {
             _ => return Ok(PendingWrites::default()),
         };
         let selection = slot.selection();
-        self.context.catalog.latest().await.resolve(slot.agent, &slot.name, selection).await?;
+        self.context.catalog.latest().await.resolve(&slot.name, selection).await?;
         let is_whole = match (&selection.profile, profile) {
             (Some(digest), Some(text)) => {
                 text.len() <= PROFILE_LIMIT && Digest::of(text) == *digest
@@ -65,21 +66,21 @@ impl Control {
             return Err(malformed("host's key"));
         }
         match (self.context.vault.keys(agent).await, &placement.sealed_key) {
-            (Err(error), Some(sealed)) if error.kind == ErrorKind::NotFound => {
+            (Err(VaultError::Missing(_)), Some(sealed)) => {
                 let secret = unseal(self.link.keys(), owner, sealed).ok().map(SecretString::from);
                 let keys = secret.and_then(|secret| Keys::parse(secret.expose_secret()).ok());
                 keys.filter(|keys| Key::of(keys) == agent)
                     .map(Some)
                     .ok_or_else(|| malformed("sealed key"))
             }
-            (Err(error), None) if error.kind == ErrorKind::NotFound => Err(Error::not_found(
+            (Err(VaultError::Missing(_)), None) => Err(Error::not_found(
                 format!(
                     "the host `{}` does not have the key of {agent}, and a registered key is never sent",
                     self.host.name
                 ),
                 "run `beehive agent register` on that host",
             )),
-            (found, _) => found.map(|_| None),
+            (found, _) => Ok(found.map(|_| None)?),
         }
     }
 }

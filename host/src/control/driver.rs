@@ -15,7 +15,7 @@ use crate::chat::{Chat, Health};
 use crate::model::agent::status::Detail;
 use crate::model::authority::assignment::Cursor;
 use crate::model::authority::command::{Action, Command, Receipt};
-use crate::model::slot::{Effect, Input, Slot, Step, refusal};
+use crate::model::slot::{Slot, SlotEffect, SlotInput, TaskStep, refusal};
 use crate::model::{Error, ErrorKind, Key, Result};
 use crate::run::{Pool, Vitals};
 use crate::store::{files, now};
@@ -34,7 +34,7 @@ pub struct SlotDriver {
     pub control: Arc<Control>,
     pub agent: Key,
     pub slot: Option<Slot>,
-    pub inputs: mpsc::UnboundedSender<Input>,
+    pub inputs: mpsc::UnboundedSender<SlotInput>,
     pub live: Option<Live>,
     /// The run that is being proven, or that is proven and waits for its turn.
     pub candidate: Option<Arc<Pool>>,
@@ -78,11 +78,11 @@ impl SlotDriver {
     async fn run(
         mut self,
         mut calls: mpsc::UnboundedReceiver<Call>,
-        mut inputs: mpsc::UnboundedReceiver<Input>,
+        mut inputs: mpsc::UnboundedReceiver<SlotInput>,
     ) {
         let closing = self.control.closing.clone();
         // The rare steps are boxed, since a host has a thousand of these tasks.
-        Box::pin(self.step(Input::Recovered)).await;
+        Box::pin(self.step(SlotInput::Recovered)).await;
         loop {
             self.show();
             if self.slot.is_none() && self.control.retire(self.agent, &calls) {
@@ -97,7 +97,7 @@ impl SlotDriver {
             }
         }
         self.slot = None;
-        Box::pin(self.carry_out(vec![Effect::Converge, Effect::Work])).await;
+        Box::pin(self.carry_out(vec![SlotEffect::Converge, SlotEffect::Work])).await;
     }
 
     async fn answer(&mut self, call: Call) {
@@ -108,16 +108,16 @@ impl SlotDriver {
             Call::Inspect(detail) => drop(detail.send(self.detail().await)),
             Call::Peer(sender, receipt) => {
                 let awaited = self.slot.as_ref().and_then(|slot| slot.task.as_ref());
-                let is_source = awaited.is_some_and(|task| matches!(&task.step, Step::Awaiting { leave, .. } if leave.host == sender));
+                let is_source = awaited.is_some_and(|task| matches!(&task.step, TaskStep::Awaiting { leave, .. } if leave.host == sender));
                 let input = match receipt.result {
                     Ok(done) => done
                         .grant
                         .filter(|grant| grant.holds(self.control.context.settings.owner))
-                        .map(Input::Assigned),
+                        .map(SlotInput::Assigned),
                     // The source could not record the command, and may yet carry it out.
                     Err(error) if error.kind == ErrorKind::System => None,
                     Err(error) => {
-                        is_source.then_some(Input::Kept { leave: receipt.operation, error })
+                        is_source.then_some(SlotInput::Kept { leave: receipt.operation, error })
                     }
                 };
                 if let Some(input) = input {
@@ -154,7 +154,7 @@ impl SlotDriver {
         Ok(())
     }
 
-    async fn attempt(&mut self, command: &Command) -> Result<Vec<Effect>> {
+    async fn attempt(&mut self, command: &Command) -> Result<Vec<SlotEffect>> {
         let control = self.control.clone();
         let mut slot = match (&self.slot, &command.action) {
             (Some(slot), _) => slot.clone(),
@@ -169,7 +169,7 @@ impl SlotDriver {
             }
         };
         let (before, effects) =
-            (slot.revision, slot.step(Input::Command(Box::new(command.clone()), now())));
+            (slot.revision, slot.step(SlotInput::Command(Box::new(command.clone()), now())));
         if slot.revision == before {
             self.commit(None, &effects)?;
             return Ok(effects);
@@ -193,7 +193,7 @@ impl SlotDriver {
         Ok(effects)
     }
 
-    async fn step(&mut self, input: Input) {
+    async fn step(&mut self, input: SlotInput) {
         let Some(mut slot) = self.slot.clone() else { return };
         let effects = slot.step(input.clone());
         if Some(&slot) != self.slot.as_ref()
@@ -211,27 +211,27 @@ impl SlotDriver {
         self.carry_out(effects).await;
     }
 
-    fn commit(&self, slot: Option<&Slot>, effects: &[Effect]) -> Result<()> {
+    fn commit(&self, slot: Option<&Slot>, effects: &[SlotEffect]) -> Result<()> {
         let context = &self.control.context;
         context.store.commit_step(slot, effects, |operation| {
             (!self.local.contains(&operation)).then_some(context.settings.owner)
         })
     }
 
-    async fn carry_out(&mut self, effects: Vec<Effect>) {
+    async fn carry_out(&mut self, effects: Vec<SlotEffect>) {
         let mut has_receipts = false;
         for effect in effects {
             match effect {
-                Effect::Converge => self.converge().await,
-                Effect::Work => self.begin_work().await,
-                Effect::Erase => self.erase().await,
-                Effect::Receipt(receipt, _) => {
+                SlotEffect::Converge => self.converge().await,
+                SlotEffect::Work => self.begin_work().await,
+                SlotEffect::Erase => self.erase().await,
+                SlotEffect::Receipt(receipt, _) => {
                     has_receipts = true;
                     if let (Err(error), Some(_)) = (receipt.result, &self.slot) {
                         self.control.context.log(self.agent, format!("a command failed: {error}"));
                     }
                 }
-                Effect::Inherit(_) => {}
+                SlotEffect::Inherit(_) => {}
             }
         }
         self.show();
@@ -289,12 +289,12 @@ impl SlotDriver {
 
 impl Live {
     /// Resolves when the status may have changed, with the run's end if an idle worker drifted.
-    async fn changed(&mut self) -> Option<Option<Input>> {
+    async fn changed(&mut self) -> Option<Option<SlotInput>> {
         tokio::select! {
             Ok(()) = self.health.changed() => Some(None),
             Ok(()) = self.vitals.changed() => {
                 let drift = self.vitals.borrow().drift.clone();
-                Some(drift.map(|error| Input::Ended(self.pool.run.id, Some(error.within("the run has ended")))))
+                Some(drift.map(|error| SlotInput::Ended(self.pool.run.id, Some(error.within("the run has ended")))))
             }
             else => None,
         }

@@ -2,7 +2,7 @@
 
 mod admission;
 mod driver;
-pub mod mail;
+pub mod messages;
 mod queries;
 mod relay_inbox;
 mod status;
@@ -60,12 +60,7 @@ impl Control {
             tracker,
             closing,
         });
-        for mut slot in control.context.store.slots()? {
-            // The state folder may have been moved, and the agent's own workspace with it.
-            if let Some(run) = slot.run.as_mut().filter(|run| run.selection.workspace.is_none()) {
-                run.workspace.path =
-                    control.context.layout.own_workspace(&run.workspace.name, slot.agent);
-            }
+        for slot in control.context.store.slots()? {
             let agent = slot.agent;
             control.drivers().insert(agent, SlotDriver::spawn(control.clone(), agent, Some(slot)));
         }

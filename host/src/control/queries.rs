@@ -41,7 +41,8 @@ impl Control {
     }
 
     async fn log(&self, agent: Key, after: Option<u64>) -> Result<Vec<LogLine>> {
-        let mut logged = self.context.logged.subscribe();
+        self.context.logs.flush().await;
+        let mut logged = self.context.logs.changes();
         let news = async {
             loop {
                 let lines = self.context.store.log_lines(agent, after)?;

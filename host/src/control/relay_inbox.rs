@@ -9,7 +9,7 @@ use nostr::Event;
 use tokio::time::sleep;
 
 use super::driver::Call;
-use super::{Control, Route, mail};
+use super::{Control, Route, messages};
 use crate::model::authority::assignment::Cursor;
 use crate::model::authority::command::{Command, Receipt};
 use crate::model::authority::signed::Signed;
@@ -60,7 +60,8 @@ pub async fn receive(control: Arc<Control>) {
             seen.clear();
         }
         if seen.insert(event.id)
-            && let Ok((sender, Some(letter))) = mail::open(link, &mut reassembler, owner, &event)
+            && let Ok((sender, Some(letter))) =
+                messages::open(link, &mut reassembler, owner, &event)
         {
             read(&control, sender, letter, is_live);
         }
@@ -78,11 +79,11 @@ fn read(control: &Arc<Control>, sender: Key, letter: ControlMessage, is_live: bo
         ControlMessage::Query { id, query } if sender == owner && is_live => {
             control.spawn(async move {
                 let answer = ControlMessage::Answer { id, answer: own.answer(query).await };
-                let _ = mail::send(&own.link, sender, &answer).await;
+                let _ = messages::send(&own.link, sender, &answer).await;
             })
         }
         ControlMessage::Receipt(receipt) => {
-            drop(control.tell(receipt.agent, Call::Peer(sender, receipt)))
+            control.tell(receipt.agent, Call::Peer(sender, receipt));
         }
         _ => {}
     }
@@ -104,8 +105,8 @@ async fn obey(control: &Arc<Control>, sender: Key, command: Signed<Command>, is_
         },
     };
     if is_live {
-        let _ =
-            mail::send(&control.link, sender, &ControlMessage::Receipt(Box::new(receipt))).await;
+        let _ = messages::send(&control.link, sender, &ControlMessage::Receipt(Box::new(receipt)))
+            .await;
     }
 }
 
@@ -114,14 +115,14 @@ pub async fn send_receipts(control: Arc<Control>) {
     let (store, mut receipts) = (&control.context.store, control.receipts.subscribe());
     let send_some = async || -> Result<usize> {
         let outbox = store.outbox()?;
-        for (number, outgoing) in &outbox {
-            mail::send(
+        for (number, entry) in &outbox {
+            messages::send(
                 &control.link,
-                outgoing.to,
-                &ControlMessage::Receipt(Box::new(outgoing.receipt.clone())),
+                entry.to,
+                &ControlMessage::Receipt(Box::new(entry.receipt.clone())),
             )
             .await?;
-            store.mailed(*number)?;
+            store.remove_from_outbox(*number)?;
         }
         Ok(outbox.len())
     };

@@ -4,7 +4,7 @@ use super::driver::SlotDriver;
 use crate::chat::Health;
 use crate::model::Result;
 use crate::model::agent::status::{CHARTED_DAYS, Detail, State, Summary};
-use crate::model::slot::{Slot, Step};
+use crate::model::slot::{Slot, TaskStep};
 use crate::run::default_permissions;
 use crate::store::{Store, now};
 
@@ -24,7 +24,7 @@ impl SlotDriver {
         let state = match (slot.task.as_ref().map(|task| &task.step), &health) {
             (Some(step), _) if step.is_move() => State::Moving,
             (_, Some(health)) => health.state,
-            (Some(Step::Proving | Step::Announcing { run: Some(_) }), _) => State::Starting,
+            (Some(TaskStep::Proving | TaskStep::Announcing { run: Some(_) }), _) => State::Starting,
             _ if slot.run.is_some() => State::Starting,
             _ if slot.is_holder() => State::Stopped,
             _ => State::Standby,
@@ -34,9 +34,7 @@ impl SlotDriver {
             name: slot.name.clone(),
             key: slot.agent,
             state,
-            runtime: Some(
-                slot.run.as_ref().map_or(slot.selection(), |run| &run.selection).runtime.clone(),
-            ),
+            runtime: Some(slot.current_selection().runtime.clone()),
             reason: health.reason.or(slot.ended.clone()).map(|reason| reason.about(&slot.name)),
             workers: self.live.as_ref().map_or(0, |live| live.vitals.borrow().workers),
             waiting: health.waiting,
@@ -67,7 +65,10 @@ impl SlotDriver {
             revision: slot.revision,
             assignment: slot.assignment.clone(),
             card: slot.card.clone(),
-            running: slot.run.clone(),
+            running: slot.run.clone().map(|mut run| {
+                run.workspace.folder = Some(context.layout.workspace(self.agent, &run));
+                run
+            }),
             proof,
             next: slot.selection().clone(),
             next_runtime: catalog

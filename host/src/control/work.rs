@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::driver::SlotDriver;
-use super::{Control, mail};
+use super::{Control, messages};
 use crate::chat::{Chat, card};
 use crate::model::agent::status::State;
 use crate::model::authority::assignment::{Assignment, Release};
@@ -18,7 +18,7 @@ use crate::model::authority::command::Command;
 use crate::model::authority::directory::superseding;
 use crate::model::authority::signed::Signed;
 use crate::model::authority::wire::ControlMessage;
-use crate::model::slot::{Input, Slot, Step, Task};
+use crate::model::slot::{Slot, SlotInput, SlotTask, TaskStep};
 use crate::model::{ErrorKind, Result};
 use crate::run::Pool;
 use crate::store::now;
@@ -35,7 +35,7 @@ impl SlotDriver {
         }
         let task = self.slot.as_ref().and_then(|slot| slot.task.clone());
         let awaited = match task.as_ref().map(|task| &task.step) {
-            Some(Step::Awaiting { run, .. } | Step::Announcing { run }) => {
+            Some(TaskStep::Awaiting { run, .. } | TaskStep::Announcing { run }) => {
                 run.as_ref().map(|run| run.id)
             }
             _ => None,
@@ -54,40 +54,37 @@ impl SlotDriver {
     async fn work(
         &mut self,
         slot: Slot,
-        Task { operation, step }: Task,
-    ) -> BoxFuture<'static, Input> {
+        SlotTask { operation, step }: SlotTask,
+    ) -> BoxFuture<'static, SlotInput> {
         let (control, context) = (self.control.clone(), self.control.context.clone());
         let chat = Chat::new(context.clone(), &slot, self.inputs.clone());
-        let finished = move |result| Input::Finished(operation, result);
+        let finished = move |result| SlotInput::Finished(operation, result);
         match step {
-            Step::Proving | Step::Preparing { .. } => {
-                let resolved = context
-                    .catalog
-                    .latest()
-                    .await
-                    .resolve(slot.agent, &slot.name, slot.selection())
-                    .await;
+            TaskStep::Proving | TaskStep::Preparing { .. } => {
+                let resolved =
+                    context.catalog.latest().await.resolve(&slot.name, slot.selection()).await;
                 let pool = resolved.map(|(run, resolved)| {
                     Pool::new(context.clone(), slot.agent, run, Some(resolved))
                 });
                 self.candidate = pool.clone().ok();
                 let proving = async move {
-                    context.vault.keys(slot.agent).await.map_err(|error| match error.kind {
-    ErrorKind::NotFound => error.with_hint("run `beehive export-key --agent AGENT` as the owner, and `beehive agent register` on the host"),
-    _ => error,
-})?;
+                    context.vault.keys(slot.agent).await.map_err(|error| match error { crate::vault::VaultError::Missing(_) => crate::model::Error::from(error).with_hint("run `beehive export-key --agent AGENT` as the owner, and `beehive agent register` on the host"),
+    _ => error.into(), })?;
                     let pool = pool?;
                     pool.prove().await.map(|()| pool.run.clone())
                 };
                 let name = slot.name;
                 proving
                     .map(move |run| {
-                        Input::Proven(operation, Box::new(run.map_err(|error| error.about(name))))
+                        SlotInput::Proven(
+                            operation,
+                            Box::new(run.map_err(|error| error.about(name))),
+                        )
                     })
                     .boxed()
             }
-            Step::Awaiting { leave, .. } => ask_to_leave(control, leave).boxed(),
-            Step::Leaving { deed, was_running } => async move {
+            TaskStep::Awaiting { leave, .. } => ask_to_leave(control, leave).boxed(),
+            TaskStep::Leaving { deed, was_running } => async move {
                 let cursor = persist(|| async {
                     let (mentions, posts) = context.store.queue(slot.agent)?;
                     if !posts.is_empty() || mentions.iter().any(|mention| mention.is_running()) {
@@ -97,18 +94,18 @@ impl SlotDriver {
                         context.store.queue(slot.agent)?.0.iter().map(|mention| mention.at).min();
                     Ok(context.store.cursor(slot.agent)?.map(|cursor| cursor.owing(owed)))
                 });
-                Input::Vacated(Signed::new(
+                SlotInput::Vacated(Signed::new(
                     Release { deed: deed.id, was_running, cursor: cursor.await },
                     control.link.keys(),
                 ))
             }
             .boxed(),
-            Step::Removing
+            TaskStep::Removing
                 if slot.assignment.as_ref().is_none_or(|known| known.deed.host.is_some()) =>
             {
                 ready(finished(Ok(()))).boxed()
             }
-            Step::Announcing { .. } | Step::Removing => async move {
+            TaskStep::Announcing { .. } | TaskStep::Removing => async move {
                 let Some(assignment) = slot.assignment else { return finished(Ok(())) };
                 loop {
                     match announce(&control, &assignment).await {
@@ -117,21 +114,21 @@ impl SlotDriver {
                             if slot
                                 .task
                                 .as_ref()
-                                .is_some_and(|task| task.step != Step::Removing) =>
+                                .is_some_and(|task| task.step != TaskStep::Removing) =>
                         {
-                            return Input::Assigned(newer);
+                            return SlotInput::Assigned(newer);
                         }
                         announced => return finished(announced.map(drop)),
                     }
                 }
             }
             .boxed(),
-            Step::Describing => async move {
+            TaskStep::Describing => async move {
                 card::publish(&context.store, &chat.connect().await?, &slot, None).await
             }
             .map(finished)
             .boxed(),
-            Step::Settling => {
+            TaskStep::Settling => {
                 let health = self.live.as_ref().map(|live| live.health.clone());
                 async move {
                     if let Some(mut health) = health {
@@ -146,10 +143,10 @@ impl SlotDriver {
 }
 
 /// Asks until the source's receipt ends this work.
-async fn ask_to_leave(control: Arc<Control>, leave: Signed<Command>) -> Input {
+async fn ask_to_leave(control: Arc<Control>, leave: Signed<Command>) -> SlotInput {
     let (source, letter, mut pause) = (leave.host, ControlMessage::Command(leave), RETRY);
     loop {
-        if mail::send(&control.link, source, &letter).await.is_ok() {
+        if messages::send(&control.link, source, &letter).await.is_ok() {
             pause = LONGEST_RETRY.min(pause * 2);
         }
         sleep(pause).await;

@@ -261,7 +261,7 @@ impl Account {
         let missing = || needs_sign_in(self.provider(), "has no credential in the secret store");
         let vault = self.0.vault.as_ref().ok_or_else(missing)?;
         match vault.read(SecretId::Provider(self.provider().credential)).await {
-            Err(error) if error.kind == ErrorKind::NotFound => Err(missing()),
+            Err(crate::vault::VaultError::Missing(_)) => Err(missing()),
             stored => Credential::decode(&stored?).ok_or_else(missing),
         }
     }

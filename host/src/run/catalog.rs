@@ -6,13 +6,13 @@ use tokio::sync::{Mutex, watch};
 use uuid::Uuid;
 
 use crate::contract::{Registry, ResolvedHarness};
-use crate::model::agent::selection::{Audience, Driver, Reach, Run, Selection};
+use crate::model::agent::selection::{Audience, Driver, Reach, Run, RunWorkspace, Selection};
 use crate::model::catalog::limits::Limits;
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
 use crate::model::catalog::tool_server::{Bridge, ToolServer};
 use crate::model::text::list;
-use crate::model::{CatalogEntry, Error, Key, Name, Permissions, Result, Workspace};
+use crate::model::{CatalogEntry, Error, Name, Permissions, Result, Workspace};
 use crate::store::{Layout, Store, now};
 use crate::{discovery, keeper};
 
@@ -86,7 +86,6 @@ impl Catalog {
     /// The run that `selection` would be on this host, or why it cannot be. Nothing is started.
     pub async fn resolve(
         &self,
-        agent: Key,
         name: &Name,
         selection: &Selection,
     ) -> Result<(Run, ResolvedHarness)> {
@@ -106,11 +105,8 @@ impl Catalog {
         let provider =
             runtime.provider.as_ref().map(|name| find(&self.providers, name)).transpose()?;
         let workspace = match &selection.workspace {
-            Some(name) => find(&self.workspaces, name)?,
-            None => {
-                let path = self.layout.own_workspace(name, agent);
-                Workspace { name: name.clone(), path, readable: vec![] }
-            }
+            Some(name) => find(&self.workspaces, name)?.into(),
+            None => RunWorkspace::own(name.clone()),
         };
         let resolved = self.registry.resolve(&runtime.harness).await?;
         discovery::pairing(&runtime, &resolved.harness, provider.as_ref())?;

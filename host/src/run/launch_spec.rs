@@ -51,9 +51,10 @@ impl LaunchSpec {
             discovery::locate(&context.layout, &context.store, &context.launcher, &resolved)
                 .await?;
         let home = context.layout.home(agent);
+        let folder = context.layout.workspace(agent, run);
         private_folder(&home)?;
         if selection.workspace.is_none() {
-            private_folder(&workspace.path)?;
+            private_folder(&folder)?;
         }
         let access = run.provider.as_ref().map_or(Access::OwnLogin, |provider| {
             let dialects = dialects.into_iter().map(Into::into).collect();
@@ -81,14 +82,11 @@ impl LaunchSpec {
             model: runtime.model.to_string(),
             effort: runtime.effort.map(|effort| effort.to_string()),
             profile: profile.transpose()?.unwrap_or_default(),
-            instructions: folders::instructions(
-                &workspace.path,
-                &resolved.harness.instruction_files,
-            )?,
+            instructions: folders::instructions(&folder, &resolved.harness.instruction_files)?,
             permissions: run.permissions.into(),
             sandboxed,
             home: text_of(&home)?,
-            workspace: text_of(&workspace.path)?,
+            workspace: text_of(&folder)?,
             tools: vec![],
         };
         Ok(Self {

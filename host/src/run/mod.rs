@@ -14,8 +14,6 @@ mod worker;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::sync::watch;
-
 pub use self::catalog::{Catalog, LiveCatalog, default_permissions};
 pub use self::launch_spec::LaunchSpec;
 use self::permits::WorkerPermits;
@@ -30,7 +28,7 @@ pub use crate::model::agent::turn::TurnEnd;
 use crate::model::catalog::limits::Limits;
 use crate::model::{Context, Key, Result, Settings};
 use crate::store::files::Scratch;
-use crate::store::{AsyncStore, Layout, Store};
+use crate::store::{AgentLogs, AsyncStore, Layout, Store};
 use crate::vault::Vault;
 
 /// What all the runs of one host share.
@@ -46,8 +44,7 @@ pub struct HostContext {
     /// This program, as confined processes start it for `beehive pipe`.
     pub binary: PathBuf,
     pub catalog: LiveCatalog,
-    /// Changes with each line of any agent's log.
-    pub logged: watch::Sender<()>,
+    pub logs: AgentLogs,
     permits: WorkerPermits,
 }
 
@@ -60,12 +57,13 @@ impl HostContext {
     ) -> Result<Arc<Self>> {
         let settings = store.settings()?;
         let vault = Vault::open(&layout, &settings);
+        let db = AsyncStore::start(store.clone())?;
         Ok(Arc::new(Self {
             gateway: Gateway::start(store.clone(), vault.clone()).await?,
             catalog: LiveCatalog::load(&layout, &store).await?,
             launcher: launcher.hiding(&layout),
-            db: AsyncStore::start(store.clone())?,
-            logged: watch::Sender::new(()),
+            logs: AgentLogs::new(db.clone()),
+            db,
             permits: WorkerPermits::default(),
             binary: std::env::current_exe().context("cannot find this program")?,
             layout,
@@ -87,9 +85,6 @@ impl HostContext {
 
     /// Adds a line to an agent's log, which its owner can read from anywhere.
     pub fn log(&self, agent: Key, text: impl AsRef<str>) {
-        if let Err(error) = self.store.log(agent, text.as_ref()) {
-            tracing::error!("cannot write the log of {agent}: {error}");
-        }
-        self.logged.send_replace(());
+        self.logs.append(agent, text.as_ref());
     }
 }

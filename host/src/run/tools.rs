@@ -72,7 +72,7 @@ pub fn open_mcp_servers(
         let socket = sockets.open(move |stream, closing| {
             let (context, run, server) = (context.clone(), run.clone(), server.clone());
             async move {
-                if let Err(error) = host(&context, &run, &server, stream, closing).await {
+                if let Err(error) = host(&context, agent, &run, &server, stream, closing).await {
                     context
                         .log(agent, format!("the tool server `{}` failed: {error}", server.name));
                 }
@@ -159,6 +159,7 @@ impl ServerHandler for Server {
 /// Runs an operator's server for one connection, under a keeper and in a sandbox of its own.
 async fn host(
     context: &HostContext,
+    agent: Key,
     run: &Run,
     server: &ToolServer,
     mut stream: UnixStream,
@@ -186,7 +187,7 @@ async fn host(
         .chain(variables)
         .collect();
     let sandbox = Sandbox {
-        write: vec![run.workspace.path.clone(), home.path().into()],
+        write: vec![context.layout.workspace(agent, run), home.path().into()],
         read: server.readable.clone(),
         sockets: vec![],
     };

@@ -13,7 +13,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 
-use super::socket::{self, Request, Secret};
+use super::socket::{self, Secret, ServiceRequest};
 use crate::model::{Context, Error, Result};
 use crate::store::Layout;
 use crate::store::files::{private_folder, short_path, write_private};
@@ -67,7 +67,7 @@ impl Endpoint {
     }
 
     /// None if the service is stopped. An error of its own, `Unavailable`, means that its state is unknown.
-    pub async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<Option<T>> {
+    pub async fn call<T: DeserializeOwned>(&self, request: &ServiceRequest) -> Result<Option<T>> {
         let give_up = Instant::now() + TRANSITION;
         loop {
             let (path, _shortcut) = self.socket()?;
@@ -125,7 +125,7 @@ impl ServiceLock {
     pub(super) async fn serve<F>(
         &self,
         clients: &TaskTracker,
-        handle: impl Fn(Request) -> F + Clone + Send + 'static,
+        handle: impl Fn(ServiceRequest) -> F + Clone + Send + 'static,
     ) where
         F: Future<Output = Result<Value>> + Send + 'static,
     {

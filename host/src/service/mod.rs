@@ -16,7 +16,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub use self::endpoint::Endpoint;
 use self::endpoint::ServiceLock;
-pub use self::socket::Request;
+pub use self::socket::ServiceRequest;
 use crate::control::Control;
 use crate::keeper::{self, Launcher, Mark};
 use crate::model::{Context, Error, HostIdentity, Key, Name, RelayUrl, Result, Seconds, Settings};
@@ -116,6 +116,7 @@ impl Service {
             shared.stop.run_until_cancelled(until).await;
             let _ = sd_notify::notify(&[NotifyState::Stopping]);
             shared.control.close().await;
+            shared.control.context.logs.flush().await;
             if let Some(relay) = relay {
                 relay.stop().await;
             }
@@ -131,14 +132,14 @@ impl Service {
 }
 
 impl Shared {
-    async fn handle(self: Arc<Self>, request: Request) -> Result<Value> {
+    async fn handle(self: Arc<Self>, request: ServiceRequest) -> Result<Value> {
         let encode = |answer: serde_json::Result<Value>| answer.context("cannot encode the answer");
         match request {
-            Request::Status => encode(serde_json::to_value(self.status().await?)),
-            Request::Command(command) => {
+            ServiceRequest::Status => encode(serde_json::to_value(self.status().await?)),
+            ServiceRequest::Command(command) => {
                 encode(serde_json::to_value(self.control.submit(command).await?))
             }
-            Request::Query(query) => {
+            ServiceRequest::Query(query) => {
                 let stopped =
                     || Error::unavailable("the service has stopped", "run `beehive service start`");
                 self.torn_down
@@ -146,7 +147,7 @@ impl Shared {
                     .await
                     .ok_or_else(stopped)?
             }
-            Request::Stop => {
+            ServiceRequest::Stop => {
                 self.stop.cancel();
                 self.torn_down.cancelled().await;
                 Ok(Value::Null)

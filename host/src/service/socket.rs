@@ -27,7 +27,7 @@ pub type Secret = [u8; SIZE];
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Request {
+pub enum ServiceRequest {
     Status,
     Stop,
     /// The socket gives no authority over a slot: the command must be the owner's.
@@ -64,7 +64,7 @@ pub async fn greet(stream: UnixStream, secret_file: &Path) -> Result<Option<Sess
 pub async fn serve<F: Future<Output = Result<Value>>>(
     stream: UnixStream,
     secret: Secret,
-    handle: impl FnOnce(Request) -> F,
+    handle: impl FnOnce(ServiceRequest) -> F,
 ) {
     let opening = async {
         let (mut frames, ours) = (framed(stream), rand::random::<[u8; SIZE]>());
@@ -95,7 +95,7 @@ impl Session {
         Self { frames, mac: mac.chain_update(client).chain_update(server) }
     }
 
-    pub async fn ask(mut self, request: &Request) -> Result<Value> {
+    pub async fn ask(mut self, request: &ServiceRequest) -> Result<Value> {
         self.send("request", &serde_json::to_vec(request).context("cannot encode the request")?)
             .await;
         let answer =

@@ -1,6 +1,9 @@
+//! The names of the files and folders in the state folder.
+
 use std::path::{Path, PathBuf};
 
-use crate::model::{Context, Error, Key, Name, Result};
+use crate::model::agent::selection::Run;
+use crate::model::{Context, Error, Key, Result};
 
 /// Where things are in the state folder.
 #[derive(Clone, Debug)]
@@ -75,8 +78,11 @@ impl Layout {
         )
     }
 
-    /// The workspace of an agent that was given none.
-    pub fn own_workspace(&self, name: &Name, agent: Key) -> PathBuf {
-        self.workspaces().join(format!("{name}-{}", &agent.hex()[..8]))
+    /// The folder that an agent works in during `run`.
+    pub fn workspace(&self, agent: Key, run: &Run) -> PathBuf {
+        match (&run.selection.workspace, &run.workspace.folder) {
+            (Some(_), Some(folder)) => folder.clone(),
+            _ => self.workspaces().join(format!("{}-{}", run.workspace.name, &agent.hex()[..8])),
+        }
     }
 }

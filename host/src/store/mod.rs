@@ -7,42 +7,69 @@ mod async_store;
 mod catalog;
 mod chat;
 pub mod files;
-mod history;
+mod intents;
 mod layout;
+mod logs;
+mod pruning;
 mod slots;
 mod usage;
+mod writer;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior};
 use serde::{Serialize, de::DeserializeOwned};
 
-pub use async_store::{AsyncStore, Durability};
+pub use async_store::{AsyncStore, PendingWrite};
 pub use chat::{Conversation, Request, Session};
-pub use history::Intent;
+pub use intents::Intent;
 pub use layout::Layout;
-pub use slots::Outgoing;
+pub use logs::AgentLogs;
+pub use slots::OutboxEntry;
 
 use crate::model::{Context, Error, Result, Seconds, Settings};
 
 /// Applied in order; `user_version` counts those that a database has had.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 
+/// A connection to the database. Its calls block, so the service makes them through [`AsyncStore`].
 #[derive(Clone)]
-pub struct Store(Arc<Mutex<Connection>>);
+pub struct Store {
+    connection: Arc<Mutex<Connection>>,
+    /// What another connection to the same database opens.
+    path: Arc<Path>,
+    role: Role,
+}
+
+/// How a connection's writes are committed.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// Each is a transaction of its own.
+    Standalone,
+    /// Each joins the transaction that the service's writer has begun.
+    GroupWriter,
+    /// They fail.
+    Reader,
+}
+
+/// Whether a write must outlast a power cut before it is acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Durability {
+    /// It survives a crash. A power cut can undo it, until the next synced write.
+    Lazy,
+    Synced,
+}
 
 impl Store {
     /// Opens the database at `path`, which must be there and whole.
     pub fn open(path: &Path) -> Result<Self> {
-        let flags = OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_CREATE);
-        let connection = Connection::open_with_flags(path, flags)?;
-        connection.busy_timeout(Duration::from_secs(30))?;
+        let connection = open_existing(path)?;
         if version(&connection)? == 0 {
             return Err(damaged("it is empty"));
         }
-        Self::prepare(connection)
+        Self::prepare(connection, path)
     }
 
     /// Makes a new database. It appears at `path` with its settings, or not at all.
@@ -50,7 +77,7 @@ impl Store {
         let folder = path.parent().unwrap_or(path);
         let staged =
             tempfile::NamedTempFile::new_in(folder).context("cannot create the database")?;
-        Self::prepare(Connection::open(staged.path())?)?.save_settings(settings)?;
+        Self::prepare(Connection::open(staged.path())?, staged.path())?.save_settings(settings)?;
         staged.persist_noclobber(path).context("cannot create the database")?;
         files::sync(folder)?;
         Self::open(path)
@@ -58,18 +85,30 @@ impl Store {
 
     /// An empty database that is never saved.
     pub fn in_memory() -> Result<Self> {
-        Self::prepare(Connection::open_in_memory()?)
+        // Unlike `:memory:`, it has a name by which further connections find it.
+        let name = format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4());
+        Self::prepare(Connection::open(&name)?, name.as_ref())
     }
 
     /// Another connection to the same database, whose reads never wait for this one's writes.
     pub fn reader(&self) -> Result<Self> {
-        match self.read(|db| Ok(db.path().filter(|path| !path.is_empty()).map(String::from)))? {
-            Some(path) => Self::open(path.as_ref()),
-            None => Ok(self.clone()),
-        }
+        self.connect(Role::Reader)
     }
 
-    fn prepare(connection: Connection) -> Result<Self> {
+    fn connect(&self, role: Role) -> Result<Self> {
+        let connection = open_existing(&self.path)?;
+        connection.pragma_update(None, "query_only", role == Role::Reader)?;
+        // SQLite opens the rest of its files at the first read, when descriptors may have run out.
+        version(&connection)?;
+        Ok(Self::new(connection, &self.path, role))
+    }
+
+    fn new(connection: Connection, path: &Path, role: Role) -> Self {
+        connection.set_prepared_statement_cache_capacity(64);
+        Self { connection: Arc::new(Mutex::new(connection)), path: path.into(), role }
+    }
+
+    fn prepare(connection: Connection, path: &Path) -> Result<Self> {
         let found = version(&connection)?;
         if found > MIGRATIONS.len() {
             return Err(Error::refused(
@@ -81,8 +120,7 @@ impl Store {
             ));
         }
         connection.execute_batch("PRAGMA journal_mode = WAL")?;
-        connection.set_prepared_statement_cache_capacity(64);
-        let store = Self(Arc::new(Mutex::new(connection)));
+        let store = Self::new(connection, path, Role::Standalone);
         if found < MIGRATIONS.len() {
             store.write(|db| {
                 for migration in MIGRATIONS.iter().skip(version(db)?) {
@@ -94,31 +132,61 @@ impl Store {
         Ok(store)
     }
 
+    fn lock(&self) -> MutexGuard<'_, Connection> {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn read<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        query(&self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        query(&self.lock())
     }
 
-    /// Runs `change` as one transaction, which is on disk when this returns.
+    /// Stores `change` whole or not at all. It is on disk when this returns, unless this is
+    /// part of an [`AsyncStore::write`], whose transaction and durability it then shares.
     fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.transact("FULL", change)
+        self.transact(Durability::Synced, change)
     }
 
-    /// Survives a crash. Power loss can undo it, until the next [`write`](Self::write).
+    /// As [`write`](Self::write), but [lazy](Durability::Lazy).
     fn write_lazily<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.transact("NORMAL", change)
+        self.transact(Durability::Lazy, change)
     }
 
     fn transact<T>(
         &self,
-        synchronous: &str,
+        durability: Durability,
         change: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
-        let mut connection = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        connection.pragma_update(None, "synchronous", synchronous)?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let value = change(&transaction)?;
-        transaction.commit()?;
+        let mut connection = self.lock();
+        if self.role != Role::GroupWriter {
+            set_durability(&connection, durability)?;
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let value = change(&transaction)?;
+            transaction.commit()?;
+            return Ok(value);
+        }
+        // Outside a transaction, a savepoint would commit by itself.
+        if connection.is_autocommit() {
+            return Err(abandoned());
+        }
+        let savepoint = connection.savepoint()?;
+        let value = change(&savepoint)?;
+        savepoint.commit()?;
         Ok(value)
+    }
+
+    /// Begins a transaction that the caller ends with [`execute`](Self::execute).
+    fn begin(&self, durability: Durability) -> Result<()> {
+        set_durability(&self.lock(), durability)?;
+        self.execute("BEGIN IMMEDIATE")
+    }
+
+    fn execute(&self, sql: &str) -> Result<()> {
+        run(&self.lock(), sql, []).map(drop)
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        !self.lock().is_autocommit()
     }
 
     pub fn settings(&self) -> Result<Settings> {
@@ -174,6 +242,13 @@ fn clock() -> i64 {
     now() as i64
 }
 
+fn open_existing(path: &Path) -> Result<Connection> {
+    let flags = OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_CREATE);
+    let connection = Connection::open_with_flags(path, flags)?;
+    connection.busy_timeout(Duration::from_secs(30))?;
+    Ok(connection)
+}
+
 fn version(db: &Connection) -> Result<usize> {
     Ok(db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize)
 }
@@ -212,6 +287,19 @@ fn decode<T: DeserializeOwned>(body: &str) -> Result<T> {
     // Serde's own message may quote the record.
     serde_json::from_str(body)
         .map_err(|_| damaged(format!("a {} is unreadable", std::any::type_name::<T>())))
+}
+
+fn set_durability(db: &Connection, durability: Durability) -> Result<()> {
+    let synchronous = match durability {
+        Durability::Lazy => "NORMAL",
+        Durability::Synced => "FULL",
+    };
+    Ok(db.pragma_update(None, "synchronous", synchronous)?)
+}
+
+/// SQLite rolls a transaction back by itself after some faults, such as a full disk.
+fn abandoned() -> Error {
+    Error::system("the database abandoned a transaction")
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::{Store, all, clock, encode, one, run};
 use crate::model::authority::assignment::Cursor;
 use crate::model::authority::command::Receipt;
-use crate::model::slot::{Effect, Slot};
+use crate::model::slot::{Slot, SlotEffect};
 use crate::model::{Digest, Error, Key, Name, Result};
 
 /// Slots on one host.
@@ -17,7 +17,7 @@ const SLOT_LIMIT: u32 = 10_000;
 
 /// A receipt on its way over the relay.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outgoing {
+pub struct OutboxEntry {
     pub to: Key,
     pub receipt: Receipt,
 }
@@ -46,24 +46,24 @@ impl Store {
     pub fn commit_step(
         &self,
         slot: Option<&Slot>,
-        effects: &[Effect],
-        mail_owner: impl Fn(Uuid) -> Option<Key>,
+        effects: &[SlotEffect],
+        owner_to_tell: impl Fn(Uuid) -> Option<Key>,
     ) -> Result<()> {
         self.write(|db| {
             slot.map(|slot| put_slot(db, slot)).transpose()?;
             for effect in effects {
                 match (effect, slot) {
-                    (Effect::Receipt(receipt, target), _) => {
+                    (SlotEffect::Receipt(receipt, target), _) => {
                         let row = (receipt.operation.to_string(), clock(), encode(receipt)?);
                         run(db, "REPLACE INTO operations VALUES (?, ?, ?)", row)?;
-                        for to in mail_owner(receipt.operation).into_iter().chain(*target) {
-                            mail(db, &Outgoing { to, receipt: receipt.clone() })?;
+                        for to in owner_to_tell(receipt.operation).into_iter().chain(*target) {
+                            add_to_outbox(db, &OutboxEntry { to, receipt: receipt.clone() })?;
                         }
                     }
-                    (Effect::Inherit(cursor), Some(slot)) => {
+                    (SlotEffect::Inherit(cursor), Some(slot)) => {
                         forget_conversations(db, slot.agent, *cursor)?
                     }
-                    (Effect::Erase, Some(slot)) => erase(db, slot.agent)?,
+                    (SlotEffect::Erase, Some(slot)) => erase(db, slot.agent)?,
                     _ => {}
                 }
             }
@@ -101,7 +101,7 @@ impl Store {
     }
 
     /// The oldest receipts that wait for the relay, with their numbers.
-    pub fn outbox(&self) -> Result<Vec<(i64, Outgoing)>> {
+    pub fn outbox(&self) -> Result<Vec<(i64, OutboxEntry)>> {
         self.read(|db| {
             all(
                 db,
@@ -111,7 +111,7 @@ impl Store {
         })
     }
 
-    pub fn mailed(&self, number: i64) -> Result<()> {
+    pub fn remove_from_outbox(&self, number: i64) -> Result<()> {
         self.write_lazily(|db| run(db, "DELETE FROM outbox WHERE number = ?", [number]).map(drop))
     }
 
@@ -149,8 +149,8 @@ fn put_slot(db: &Connection, slot: &Slot) -> Result<()> {
     Ok(())
 }
 
-fn mail(db: &Connection, outgoing: &Outgoing) -> Result<()> {
-    run(db, "INSERT INTO outbox (at, body) VALUES (?, ?)", (clock(), encode(outgoing)?)).map(drop)
+fn add_to_outbox(db: &Connection, entry: &OutboxEntry) -> Result<()> {
+    run(db, "INSERT INTO outbox (at, body) VALUES (?, ?)", (clock(), encode(entry)?)).map(drop)
 }
 
 /// Drops all that is unfinished. The relay's record says what is still to be answered.

@@ -13,7 +13,7 @@ use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
-use super::{SecretId, damaged, names};
+use super::{SecretId, VaultError, names};
 use crate::model::{Context, Error, Result};
 use crate::store::files::write_private;
 
@@ -42,16 +42,18 @@ impl FileStore {
         self.key().map(drop)
     }
 
-    pub fn read(&self, id: SecretId) -> Result<Option<SecretString>> {
+    pub fn read(&self, id: SecretId) -> Result<Option<SecretString>, VaultError> {
         let key = self.key()?;
         let Some(stored) = read_private(&self.folder.join(id.to_string()), 0o077)? else {
             return Ok(None);
         };
         let plain = match key {
-            Some(key) => decrypt_to_bytes(&key, &stored).map_err(|_| damaged(id))?.into(),
+            Some(key) => {
+                decrypt_to_bytes(&key, &stored).map_err(|_| VaultError::Damaged(id))?.into()
+            }
             None => stored,
         };
-        Ok(Some(str::from_utf8(&plain).map_err(|_| damaged(id))?.into()))
+        Ok(Some(str::from_utf8(&plain).map_err(|_| VaultError::Damaged(id))?.into()))
     }
 
     pub fn write(&self, id: SecretId, secret: &SecretString) -> Result<()> {

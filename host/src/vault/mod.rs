@@ -3,6 +3,7 @@
 //! Each secret has a file in the secrets folder. With the keyring that file is
 //! empty, and only says that the entry exists: the keyring is never listed.
 
+mod error;
 mod file;
 mod keyring;
 
@@ -16,18 +17,21 @@ use nostr::Keys;
 use secrecy::{ExposeSecret, SecretString};
 use uuid::Uuid;
 
+pub use self::error::VaultError;
 pub use self::file::CREDENTIAL;
 use self::file::FileStore;
 use self::keyring::Keyring;
 use crate::model::text::quoted;
 use crate::model::{Context, Error, ErrorKind, Key, Result, Secrets, Settings};
 use crate::store::{Layout, files};
+use crate::task::blocking;
 
 /// The extension of the file that marks a secret whose public record may be missing.
 const PENDING: &str = "pending";
+/// Names the work that waits for the disk, and so is done off the async threads.
+const WRITING: &str = "writing a secret";
 
-/// Its errors tell three faults apart: `NotFound`, the store lacks the secret;
-/// `Locked`, the store is locked; `Unavailable`, there is no store.
+/// The secret store of one state folder.
 #[derive(Clone)]
 pub struct Vault {
     folder: PathBuf,
@@ -61,8 +65,8 @@ impl Vault {
         Self { folder: layout.secrets(), backend }
     }
 
-    /// Whether this computer has a keyring to use: `Unavailable` if there is none, or `Locked`.
-    pub async fn probe_keyring() -> Result<()> {
+    /// Whether this computer has a keyring, and it is unlocked.
+    pub async fn probe_keyring() -> Result<(), VaultError> {
         Keyring::probe().await
     }
 
@@ -70,16 +74,16 @@ impl Vault {
     pub async fn health(&self) -> Result<()> {
         match &self.backend {
             Backend::Files(store) => store.health(),
-            Backend::Keyring(_) => Keyring::probe().await,
+            Backend::Keyring(_) => Ok(Keyring::probe().await?),
         }
     }
 
-    /// The secret key of a host, owner or agent. `NotFound` means that the store lacks it.
-    pub async fn keys(&self, key: Key) -> Result<Keys> {
+    /// The secret key of a host, owner or agent.
+    pub async fn keys(&self, key: Key) -> Result<Keys, VaultError> {
         let secret = self.read(SecretId::Identity(key)).await?;
         let keys =
             Keys::parse(secret.expose_secret().trim()).ok().filter(|keys| Key::of(keys) == key);
-        keys.ok_or_else(|| damaged(SecretId::Identity(key)))
+        keys.ok_or(VaultError::Damaged(SecretId::Identity(key)))
     }
 
     /// Stores a secret key and reads it back, and only then calls `commit` to write the public record.
@@ -101,32 +105,32 @@ impl Vault {
         self.remove(SecretId::Identity(key)).await
     }
 
-    pub async fn read(&self, id: SecretId) -> Result<SecretString> {
+    pub async fn read(&self, id: SecretId) -> Result<SecretString, VaultError> {
         let found = match &self.backend {
             Backend::Files(store) => store.read(id)?,
             Backend::Keyring(keyring) => keyring.read(id).await?,
         };
-        found.ok_or_else(|| {
-            Error::not_found(
-                format!("the secret store lacks the secret of {id}"),
-                "run `beehive doctor`",
-            )
-        })
+        found.ok_or(VaultError::Missing(id))
     }
 
     /// Stores a secret, or replaces it, and reads it back.
     pub async fn write(&self, id: SecretId, secret: &SecretString) -> Result<()> {
         match &self.backend {
-            Backend::Files(store) => store.write(id, secret)?,
+            Backend::Files(store) => {
+                let store = store.clone();
+                let secret = secret.clone();
+                blocking(WRITING, move || store.write(id, &secret)).await?;
+            }
             Backend::Keyring(keyring) => {
                 keyring.write(id, secret).await?;
-                files::write_private(&self.path(id), b"")?;
+                let path = self.path(id);
+                blocking(WRITING, move || files::write_private(&path, b"")).await?;
             }
         }
         if self.read(id).await?.expose_secret() == secret.expose_secret() {
             Ok(())
         } else {
-            Err(damaged(id))
+            Err(VaultError::Damaged(id).into())
         }
     }
 
@@ -143,7 +147,8 @@ impl Vault {
         let is_new = !self.path(id).exists();
         let marker = self.path(id).with_extension(PENDING);
         let _in_progress = lock(&marker).await?;
-        files::sync(&self.folder)?;
+        let folder = self.folder.clone();
+        blocking(WRITING, move || files::sync(&folder)).await?;
         let (outcome, committing) = match self.write(id, secret).await {
             Ok(()) => (commit().await, true),
             Err(error) => (Err(error), false),
@@ -281,8 +286,4 @@ fn remove_file(path: &Path) -> Result<()> {
         Err(cause) if cause.kind() == NotFound => Ok(()),
         removed => removed.context(format_args!("cannot remove {}", path.display())),
     }
-}
-
-fn damaged(id: SecretId) -> Error {
-    Error::system(format!("the stored secret of {id} is damaged"))
 }

@@ -207,7 +207,7 @@ pub fn detail() -> Detail {
         selection: Selection::new(name("quick")),
         runtime: runtime("quick", "small-2026-05"),
         provider: None,
-        workspace: Workspace { name: name("scout"), path: "/work".into(), readable: vec![] },
+        workspace: Workspace { name: name("scout"), path: "/work".into(), readable: vec![] }.into(),
         permissions: Permissions::Allow,
         sandboxed: true,
     };

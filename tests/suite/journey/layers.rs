@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::support::repository;
 
 /// Top first. A module imports only those after it.
-const MODULES: [&str; 18] = [
+const MODULES: [&str; 19] = [
     "cli",
     "tui",
     "client",
@@ -23,6 +23,7 @@ const MODULES: [&str; 18] = [
     "relay",
     "vault",
     "store",
+    "task",
     "model",
 ];
 
@@ -36,7 +37,7 @@ fn sources() -> Vec<(String, PathBuf, String)> {
     let is_code = |path: &PathBuf| {
         let is_test = path.ends_with("tests.rs") || path.ends_with("simulation.rs");
         path.extension().is_some_and(|extension| extension == "rs")
-            && path.parent() != Some(&root)
+            && !["lib.rs", "main.rs"].iter().any(|name| *path == root.join(name))
             && !is_test
     };
     let read = |path: PathBuf| {
@@ -47,8 +48,8 @@ fn sources() -> Vec<(String, PathBuf, String)> {
             .unwrap()
             .lines()
             .filter(|line| !line.trim_start().starts_with("//"));
-        let module =
-            path.strip_prefix(&root).unwrap().iter().next().unwrap().to_string_lossy().into();
+        let top = path.strip_prefix(&root).unwrap().iter().next().unwrap().to_string_lossy();
+        let module = top.trim_end_matches(".rs").into();
         (module, path, code.collect::<Vec<_>>().join("\n"))
     };
     files(&root).into_iter().filter(is_code).map(read).collect()

@@ -27,12 +27,15 @@ async fn a_key_is_readable_before_its_record_is_committed() {
     let ((_computer, vault), keys) = (vault().await, Keys::generate());
     let commit = async || {
         assert_eq!(vault.interrupted().unwrap(), [], "a write in progress is not interrupted");
-        vault.keys(Key::of(&keys)).await
+        Ok(vault.keys(Key::of(&keys)).await?)
     };
     assert_eq!(vault.add_keys(&keys, commit).await.unwrap(), keys);
     assert_eq!(vault.interrupted().unwrap(), []);
     vault.remove_keys(Key::of(&keys)).await.unwrap();
-    assert_eq!(vault.keys(Key::of(&keys)).await.unwrap_err().kind, ErrorKind::NotFound);
+    assert!(matches!(
+        vault.keys(Key::of(&keys)).await,
+        Err(beehive::vault::VaultError::Missing(_))
+    ));
 }
 
 #[tokio::test]

@@ -116,7 +116,7 @@ async fn a_caller_without_the_secret_is_not_obeyed() {
     let before = computer.json(&["service", "start"]).await;
     let mut stream =
         UnixStream::connect(computer.layout().run().join("service.sock")).await.unwrap();
-    let stop = serde_json::to_vec(&beehive::service::Request::Stop).unwrap();
+    let stop = serde_json::to_vec(&beehive::service::ServiceRequest::Stop).unwrap();
     for frame in [vec![1; 32], [&[2; 32][..], &stop].concat()] {
         stream
             .write_all(&[&(frame.len() as u32).to_be_bytes()[..], &frame].concat())

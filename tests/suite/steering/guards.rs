@@ -1,11 +1,11 @@
-use beehive::control::mail;
+use beehive::control::messages;
 use beehive::model::authority::command::{Action, Command, Receipt};
 use beehive::model::authority::signed::Signed;
 use beehive::model::authority::wire::{ControlMessage, Reassembler};
 use beehive::model::slot::Slot;
 use beehive::model::{Key, Result};
 use beehive::relay::wrap;
-use beehive::service::{Endpoint, Request};
+use beehive::service::{Endpoint, ServiceRequest};
 use beehive::store::now;
 use nostr::Keys;
 use uuid::Uuid;
@@ -30,7 +30,7 @@ async fn forged_expired_replayed_and_malformed_messages_change_nothing() {
         action: Action::Stop,
     };
     let send = async |from: &Member, command: &Signed<Command>| {
-        mail::send(&from.link, host, &ControlMessage::Command(command.clone())).await.unwrap()
+        messages::send(&from.link, host, &ControlMessage::Command(command.clone())).await.unwrap()
     };
 
     let genuine = Signed::new(stop(), keys);
@@ -43,7 +43,7 @@ async fn forged_expired_replayed_and_malformed_messages_change_nothing() {
     send(&stranger, &forged).await;
     send(owner, &forged).await;
     let by_socket: Result<Option<Receipt>> =
-        Endpoint::of(&north.layout()).call(&Request::Command(forged.clone())).await;
+        Endpoint::of(&north.layout()).call(&ServiceRequest::Command(forged.clone())).await;
     assert_has!(by_socket.unwrap_err(), "not the owner's");
     let altered = serde_json::to_string(&genuine)
         .unwrap()
@@ -75,7 +75,7 @@ async fn forged_expired_replayed_and_malformed_messages_change_nothing() {
         assert_has!(receipt(owner, host, command.id).await.result.unwrap_err(), cause);
     }
     assert_eq!(
-        Endpoint::of(&north.layout()).call(&Request::Command(genuine)).await,
+        Endpoint::of(&north.layout()).call(&ServiceRequest::Command(genuine)).await,
         Ok(Some(first))
     );
     assert_eq!(slot(), before);
@@ -92,7 +92,7 @@ async fn forged_expired_replayed_and_malformed_messages_change_nothing() {
 }
 
 async fn receipt(owner: &Member, host: Key, operation: Uuid) -> Receipt {
-    let read = |event: &nostr::Event| match mail::open(
+    let read = |event: &nostr::Event| match messages::open(
         &owner.link,
         &mut Reassembler::default(),
         host,
@@ -168,7 +168,7 @@ async fn a_host_with_a_thousand_slots_and_a_long_past_lists_starts_and_stops() {
     assert_eq!(desk.json(&["agent", "start", "a"]).await["state"], "running");
     assert_eq!(desk.json(&["agent", "stop", "a"]).await["state"], "stopped");
 
-    store.prune(now() + 8 * 24 * 3600).unwrap();
+    (0..=8).for_each(|day| store.prune(now() + day * 24 * 3600).unwrap());
     assert_eq!(
         database.query_row("SELECT count(*) FROM operations", [], |row| row.get::<_, u32>(0)),
         Ok(0)

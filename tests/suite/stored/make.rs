@@ -6,7 +6,7 @@ use beehive::model::buzz::message::Message;
 use beehive::model::buzz::post::{Draft, Purpose};
 use beehive::model::catalog::plugin::Plugin;
 use beehive::model::queue::{Change, Mention, Post, Stage};
-use beehive::model::slot::Effect;
+use beehive::model::slot::SlotEffect;
 use beehive::model::{Key, Settings};
 use beehive::provider::loopback::{Answer, Loopback};
 use nostr::Keys;
@@ -135,7 +135,7 @@ fn leave_unsent(host: &Computer, keys: &Keys, mention: &Message) {
     store.commit_queue(agent, None, &changes).unwrap();
     let receipt = store.intents(1).unwrap().remove(0).receipt.unwrap();
     let owner = store.settings().unwrap().owner;
-    store.commit_step(None, &[Effect::Receipt(receipt, None)], |_| Some(owner)).unwrap();
+    store.commit_step(None, &[SlotEffect::Receipt(receipt, None)], |_| Some(owner)).unwrap();
 }
 
 /// Without what means nothing on another computer.

@@ -138,7 +138,7 @@ impl Facade {
             }
             TurnEnd::Cancelled => return Ok(json!({ "stopReason": "cancelled" })),
             TurnEnd::Drifted(error) => {
-                let _ = self.chat.slot.send(slot::Input::Ended(
+                let _ = self.chat.slot.send(slot::SlotInput::Ended(
                     self.pool.run.id,
                     Some(error.clone().within("the run has ended")),
                 ));

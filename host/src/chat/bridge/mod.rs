@@ -145,7 +145,7 @@ async fn drive(
     match ended {
         Some(exit) if exit.success() => {
             // The owner's `!shutdown`.
-            let _ = chat.slot.send(slot::Input::Ended(pool.run.id, None));
+            let _ = chat.slot.send(slot::SlotInput::Ended(pool.run.id, None));
             stop.cancelled().await;
             Ok(())
         }

@@ -1,6 +1,7 @@
 //! What an agent's next run will be, and what its present run is.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -142,9 +143,35 @@ pub struct Run {
     pub selection: Selection,
     pub runtime: Runtime,
     pub provider: Option<Provider>,
-    pub workspace: Workspace,
+    pub workspace: RunWorkspace,
     pub permissions: Permissions,
     pub sandboxed: bool,
+}
+
+/// Where a run works. `Layout::workspace` gives its path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunWorkspace {
+    /// The catalog's name for it, or for an agent's own the agent's name.
+    pub name: Name,
+    /// A slot has none for an agent's own workspace, which moves with the state folder. One
+    /// that an earlier version stored is ignored. An agent's detail always has it.
+    #[serde(rename = "path")]
+    pub folder: Option<PathBuf>,
+    /// Further paths that the sandbox lets the agent read and run.
+    pub readable: Vec<PathBuf>,
+}
+
+impl RunWorkspace {
+    /// The workspace of an agent that was given none.
+    pub fn own(agent: Name) -> Self {
+        Self { name: agent, folder: None, readable: vec![] }
+    }
+}
+
+impl From<Workspace> for RunWorkspace {
+    fn from(Workspace { name, path, readable }: Workspace) -> Self {
+        Self { name, folder: Some(path), readable }
+    }
 }
 
 /// What a run's latest worker was made of, and what it showed.

@@ -102,6 +102,13 @@ pub struct Detail {
     pub warnings: Vec<String>,
 }
 
+impl Detail {
+    /// The selection of the run, or with none of the next one.
+    pub fn current_selection(&self) -> &Selection {
+        self.running.as_ref().map_or(&self.next, |run| &run.selection)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TurnReport {
     pub thread: Thread,

@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::{Effect, Slot, Step};
+use super::{Slot, SlotEffect, TaskStep};
 use crate::model::authority::assignment::{Assignment, Cursor};
 use crate::model::authority::command::{Action, Command, Placement};
 use crate::model::{Error, Result, Seconds};
@@ -13,7 +13,7 @@ impl Slot {
         &mut self,
         command: &Command,
         now: Seconds,
-        out: &mut Vec<Effect>,
+        out: &mut Vec<SlotEffect>,
     ) -> Result<()> {
         let (operation, name) = (command.id, self.name.clone());
         let show = format!("run `beehive agent show {name}`, then try again");
@@ -56,8 +56,8 @@ impl Slot {
                     ));
                 }
                 let was_running = self.run.take().is_some();
-                out.push(Effect::Converge);
-                self.begin(operation, Step::Leaving { deed: deed.clone(), was_running }, out);
+                out.push(SlotEffect::Converge);
+                self.begin(operation, TaskStep::Leaving { deed: deed.clone(), was_running }, out);
             }
             Action::Save { selection, .. } => {
                 self.configurations.next = selection.clone();
@@ -70,12 +70,12 @@ impl Slot {
             Action::Describe(card) => {
                 card.check()?;
                 self.card = card.clone();
-                self.begin(operation, Step::Describing, out);
+                self.begin(operation, TaskStep::Describing, out);
             }
             Action::Start if self.run.is_some() => {
                 out.push(self.receipt(operation, Ok(None), None))
             }
-            Action::Start | Action::Restart => self.begin(operation, Step::Proving, out),
+            Action::Start | Action::Restart => self.begin(operation, TaskStep::Proving, out),
             // A standby's `done` would pass for the agent's having stopped.
             Action::Stop if self.task.is_none() && !self.is_holder() => {
                 return Err(self.superseded());
@@ -96,8 +96,8 @@ impl Slot {
                 }
                 self.finish(Err(self.cancelled()), out);
                 self.run = None;
-                out.push(Effect::Converge);
-                self.begin(operation, Step::Removing, out);
+                out.push(SlotEffect::Converge);
+                self.begin(operation, TaskStep::Removing, out);
             }
         }
         Ok(())
@@ -107,7 +107,7 @@ impl Slot {
         &mut self,
         operation: Uuid,
         placement: &Placement,
-        out: &mut Vec<Effect>,
+        out: &mut Vec<SlotEffect>,
     ) -> Result<()> {
         let Placement { deed, leave, .. } = placement;
         // A holder that the owner moves an agent to has slept through its own succession.
@@ -120,35 +120,37 @@ impl Slot {
         self.configurations.next = placement.selection.clone();
         (self.name, self.card) = (deed.name.clone(), placement.card.clone());
         (self.run, self.ended, self.announced) = (None, None, false);
-        out.push(Effect::Converge);
+        out.push(SlotEffect::Converge);
         match leave {
-            Some(leave) => self.begin(operation, Step::Preparing { leave: leave.clone() }, out),
+            Some(leave) => self.begin(operation, TaskStep::Preparing { leave: leave.clone() }, out),
             None => {
                 self.assignment = Some(Assignment { deed: deed.clone(), release: None });
                 // A reassigned agent owes what came while its host was lost.
-                out.push(Effect::Inherit((deed.epoch > 1).then(|| Cursor::starting(deed.born))));
-                self.begin(operation, Step::Announcing { run: None }, out);
+                out.push(SlotEffect::Inherit(
+                    (deed.epoch > 1).then(|| Cursor::starting(deed.born)),
+                ));
+                self.begin(operation, TaskStep::Announcing { run: None }, out);
             }
         }
         Ok(())
     }
 
-    fn stop(&mut self, operation: Uuid, out: &mut Vec<Effect>) -> Result<()> {
+    fn stop(&mut self, operation: Uuid, out: &mut Vec<SlotEffect>) -> Result<()> {
         match self.task.as_mut().map(|task| &mut task.step) {
             // The Move goes on, since the source may have let go, but it starts nothing.
-            Some(Step::Awaiting { run, .. } | Step::Announcing { run }) => {
+            Some(TaskStep::Awaiting { run, .. } | TaskStep::Announcing { run }) => {
                 *run = None;
-                out.extend([Effect::Work, self.receipt(operation, Ok(None), None)]);
+                out.extend([SlotEffect::Work, self.receipt(operation, Ok(None), None)]);
                 return Ok(());
             }
-            Some(Step::Leaving { .. } | Step::Removing) => {
+            Some(TaskStep::Leaving { .. } | TaskStep::Removing) => {
                 let message = format!("{} has stopped here and is leaving this host", self.name);
                 return Err(Error::conflict(
                     message,
                     "run `beehive agent list`, then stop it where it is",
                 ));
             }
-            Some(Step::Settling) => self.finish(Ok(None), out),
+            Some(TaskStep::Settling) => self.finish(Ok(None), out),
             _ => self.finish(Err(self.cancelled()), out),
         }
         self.settle(operation, None, out);

@@ -1,7 +1,7 @@
 //! An agent's place on a host, as a state machine.
 //!
 //! The driver stores the slot and the step's receipts in one transaction, and
-//! only then carries out the effects. After a crash it feeds [`Input::Recovered`].
+//! only then carries out the effects. After a crash it feeds [`SlotInput::Recovered`].
 
 mod commands;
 mod configurations;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use self::configurations::Configurations;
-pub use self::types::{Effect, Input, Step, Task};
+pub use self::types::{SlotEffect, SlotInput, SlotTask, TaskStep};
 use crate::model::agent::selection::{Run, Selection};
 use crate::model::authority::assignment::{Assignment, AssignmentGrant};
 use crate::model::authority::command::{Action, Card, Command, Done, Placement, Receipt};
@@ -40,7 +40,7 @@ pub struct Slot {
     pub run: Option<Run>,
     /// Why the last run ended, if the owner did not end it.
     pub ended: Option<Error>,
-    pub task: Option<Task>,
+    pub task: Option<SlotTask>,
 }
 
 impl Slot {
@@ -62,91 +62,103 @@ impl Slot {
         }
     }
 
+    /// The selection of the next run.
     pub fn selection(&self) -> &Selection {
         &self.configurations.next
     }
 
+    /// The selection of the run, or with none of the next one.
+    pub fn current_selection(&self) -> &Selection {
+        self.run.as_ref().map_or(self.selection(), |run| &run.selection)
+    }
+
+    /// Whether it has no run, and no command is in progress.
+    pub fn is_at_rest(&self) -> bool {
+        self.run.is_none() && self.task.is_none()
+    }
+
+    /// Whether the agent is assigned to this host.
     pub fn is_holder(&self) -> bool {
         self.assignment.as_ref().is_some_and(|assignment| assignment.deed.host == Some(self.host))
     }
 
-    pub fn step(&mut self, input: Input) -> Vec<Effect> {
+    pub fn step(&mut self, input: SlotInput) -> Vec<SlotEffect> {
         let mut effects = Vec::new();
         let out = &mut effects;
         let task = self.task.clone().map(|task| (task.operation, task.step));
         match (input, task) {
-            (Input::Command(command, now), _) => {
+            (SlotInput::Command(command, now), _) => {
                 let mut next = self.clone();
                 match next.obey(&command, now, out) {
                     Ok(()) => *self = next,
                     Err(error) => *out = vec![refusal(&command, error)],
                 }
             }
-            (Input::Proven(id, proven), Some((operation, step))) if id == operation => {
+            (SlotInput::Proven(id, proven), Some((operation, step))) if id == operation => {
                 match (*proven, step) {
-                    (Ok(run), Step::Proving) => self.settle(operation, Some(run), out),
-                    (Ok(run), Step::Preparing { leave }) => {
-                        self.begin(operation, Step::Awaiting { leave, run: Some(run) }, out)
+                    (Ok(run), TaskStep::Proving) => self.settle(operation, Some(run), out),
+                    (Ok(run), TaskStep::Preparing { leave }) => {
+                        self.begin(operation, TaskStep::Awaiting { leave, run: Some(run) }, out)
                     }
-                    (Err(error), Step::Proving | Step::Preparing { .. }) => {
+                    (Err(error), TaskStep::Proving | TaskStep::Preparing { .. }) => {
                         self.finish(Err(error), out)
                     }
                     _ => {}
                 }
             }
-            (Input::Finished(id, result), Some((operation, step))) if id == operation => {
+            (SlotInput::Finished(id, result), Some((operation, step))) if id == operation => {
                 match (result, step) {
-                    (Ok(()), Step::Announcing { run }) => {
+                    (Ok(()), TaskStep::Announcing { run }) => {
                         self.announced = true;
                         self.settle(operation, run, out);
                     }
-                    (Ok(()), Step::Removing) => {
+                    (Ok(()), TaskStep::Removing) => {
                         self.finish(Ok(None), out);
-                        out.push(Effect::Erase);
+                        out.push(SlotEffect::Erase);
                     }
                     (
                         result,
-                        Step::Announcing { .. }
-                        | Step::Describing
-                        | Step::Settling
-                        | Step::Removing,
+                        TaskStep::Announcing { .. }
+                        | TaskStep::Describing
+                        | TaskStep::Settling
+                        | TaskStep::Removing,
                     ) => {
                         self.finish(result.map(|()| None), out);
                     }
                     _ => {}
                 }
             }
-            (Input::Vacated(release), Some((_, Step::Leaving { deed, .. })))
+            (SlotInput::Vacated(release), Some((_, TaskStep::Leaving { deed, .. })))
                 if release.deed == deed.id =>
             {
                 let grant = Assignment { deed, release: Some(release) };
                 self.assignment = Some(grant.clone());
-                out.push(Effect::Inherit(None));
+                out.push(SlotEffect::Inherit(None));
                 self.finish(Ok(Some(grant)), out);
             }
-            (Input::Kept { leave: id, error }, Some((_, Step::Awaiting { leave, .. })))
+            (SlotInput::Kept { leave: id, error }, Some((_, TaskStep::Awaiting { leave, .. })))
                 if id == leave.id =>
             {
                 self.finish(Err(error.within("the source did not let go")), out);
             }
-            (Input::Assigned(assignment), _) => self.learn(assignment, out),
-            (Input::Ended(id, error), task)
+            (SlotInput::Assigned(assignment), _) => self.learn(assignment, out),
+            (SlotInput::Ended(id, error), task)
                 if self.run.as_ref().is_some_and(|run| run.id == id) =>
             {
-                if error.is_none() && matches!(task, Some((_, Step::Proving))) {
+                if error.is_none() && matches!(task, Some((_, TaskStep::Proving))) {
                     self.finish(Err(self.cancelled()), out);
                 }
                 (self.run, self.ended) = (None, error);
                 self.revision += 1;
-                out.push(Effect::Converge);
+                out.push(SlotEffect::Converge);
             }
-            (Input::Recovered, _) => out.extend([Effect::Converge, Effect::Work]),
+            (SlotInput::Recovered, _) => out.extend([SlotEffect::Converge, SlotEffect::Work]),
             _ => {}
         }
         effects
     }
 
-    fn learn(&mut self, assignment: Assignment, out: &mut Vec<Effect>) {
+    fn learn(&mut self, assignment: Assignment, out: &mut Vec<SlotEffect>) {
         if !self.is_outranked_by(&assignment.deed) {
             return;
         }
@@ -155,22 +167,22 @@ impl Slot {
         (self.run, self.announced) = (None, false);
         self.revision += 1;
         out.extend([
-            Effect::Converge,
-            Effect::Inherit(release.as_ref().and_then(|release| release.cursor)),
+            SlotEffect::Converge,
+            SlotEffect::Inherit(release.as_ref().and_then(|release| release.cursor)),
         ]);
-        let Some(Task { operation, step }) = self.task.clone() else { return };
+        let Some(SlotTask { operation, step }) = self.task.clone() else { return };
         let expected = |leave: &Command| match &leave.action {
             Action::Leave(expected) => expected.rank(),
             _ => deed.rank(),
         };
         match step {
-            Step::Awaiting { leave, run } if expected(&leave) == deed.rank() => {
+            TaskStep::Awaiting { leave, run } if expected(&leave) == deed.rank() => {
                 let run = run.filter(|_| release.is_some_and(|release| release.was_running));
-                self.begin(operation, Step::Announcing { run }, out);
+                self.begin(operation, TaskStep::Announcing { run }, out);
             }
-            Step::Awaiting { leave, .. } | Step::Preparing { leave }
+            TaskStep::Awaiting { leave, .. } | TaskStep::Preparing { leave }
                 if expected(&leave) > deed.rank() => {}
-            Step::Removing => {}
+            TaskStep::Removing => {}
             _ => self.finish(Err(self.superseded()), out),
         }
     }
@@ -180,26 +192,26 @@ impl Slot {
         deed.agent == self.agent && Some(deed.rank()) > known
     }
 
-    fn settle(&mut self, operation: Uuid, run: Option<Run>, out: &mut Vec<Effect>) {
+    fn settle(&mut self, operation: Uuid, run: Option<Run>, out: &mut Vec<SlotEffect>) {
         if run.is_some() && !self.announced {
-            return self.begin(operation, Step::Announcing { run }, out);
+            return self.begin(operation, TaskStep::Announcing { run }, out);
         }
         (self.run, self.ended) = (run, None);
-        out.push(Effect::Converge);
-        self.begin(operation, Step::Settling, out);
+        out.push(SlotEffect::Converge);
+        self.begin(operation, TaskStep::Settling, out);
     }
 
-    fn begin(&mut self, operation: Uuid, step: Step, out: &mut Vec<Effect>) {
-        self.task = Some(Task { operation, step });
-        out.retain(|effect| *effect != Effect::Work);
-        out.push(Effect::Work);
+    fn begin(&mut self, operation: Uuid, step: TaskStep, out: &mut Vec<SlotEffect>) {
+        self.task = Some(SlotTask { operation, step });
+        out.retain(|effect| *effect != SlotEffect::Work);
+        out.push(SlotEffect::Work);
     }
 
     /// Ends the task, if there is one.
-    fn finish(&mut self, result: Result<Option<Assignment>>, out: &mut Vec<Effect>) {
-        let Some(Task { operation, step }) = self.task.take() else { return };
-        let target = if let Step::Leaving { deed, .. } = step { deed.host } else { None };
-        out.extend([self.receipt(operation, result, target), Effect::Work]);
+    fn finish(&mut self, result: Result<Option<Assignment>>, out: &mut Vec<SlotEffect>) {
+        let Some(SlotTask { operation, step }) = self.task.take() else { return };
+        let target = if let TaskStep::Leaving { deed, .. } = step { deed.host } else { None };
+        out.extend([self.receipt(operation, result, target), SlotEffect::Work]);
     }
 
     fn receipt(
@@ -207,9 +219,9 @@ impl Slot {
         operation: Uuid,
         result: Result<Option<Assignment>>,
         target: Option<Key>,
-    ) -> Effect {
+    ) -> SlotEffect {
         let result = result.map(|grant| Done { revision: self.revision, grant });
-        Effect::Receipt(Receipt { operation, agent: self.agent, result }, target)
+        SlotEffect::Receipt(Receipt { operation, agent: self.agent, result }, target)
     }
 
     fn cancelled(&self) -> Error {
@@ -233,7 +245,7 @@ impl Slot {
 }
 
 /// The receipt of a command that changed nothing.
-pub fn refusal(command: &Command, error: Error) -> Effect {
+pub fn refusal(command: &Command, error: Error) -> SlotEffect {
     let receipt = Receipt { operation: command.id, agent: command.agent, result: Err(error) };
-    Effect::Receipt(receipt, command.target())
+    SlotEffect::Receipt(receipt, command.target())
 }

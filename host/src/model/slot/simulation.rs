@@ -231,52 +231,54 @@ impl<'a> World<'a> {
                     .and_then(|slot| slot.task.as_ref())
                     .is_none_or(|task| task.operation != command.id)
                 {
-                    self.step(at, Input::Command(Box::new(command), self.now));
+                    self.step(at, SlotInput::Command(Box::new(command), self.now));
                 }
             }
             Some(Packet::Receipt(at, receipt)) => match receipt.result {
-                Ok(done) => self.step(at, Input::Assigned(done.grant.unwrap())),
-                Err(error) => self.step(at, Input::Kept { leave: receipt.operation, error }),
+                Ok(done) => self.step(at, SlotInput::Assigned(done.grant.unwrap())),
+                Err(error) => self.step(at, SlotInput::Kept { leave: receipt.operation, error }),
             },
             Some(Packet::Record(at, record)) if self.hosts[at].speaking.is_some() => {
-                self.step(at, Input::Assigned(record))
+                self.step(at, SlotInput::Assigned(record))
             }
             _ => {}
         }
     }
 
     fn work(&mut self, at: usize) {
-        let Some(Slot { task: Some(Task { operation, step }), assignment, .. }) =
+        let Some(Slot { task: Some(SlotTask { operation, step }), assignment, .. }) =
             self.hosts[at].slot.clone()
         else {
             return;
         };
         let input = match step {
-            Step::Proving | Step::Preparing { .. } if self.chance(0.1) => {
-                Input::Proven(operation, Box::new(Err(Error::system("no"))))
+            TaskStep::Proving | TaskStep::Preparing { .. } if self.chance(0.1) => {
+                SlotInput::Proven(operation, Box::new(Err(Error::system("no"))))
             }
-            Step::Proving | Step::Preparing { .. } => {
-                Input::Proven(operation, Box::new(Ok(run_of(self.random.random()))))
+            TaskStep::Proving | TaskStep::Preparing { .. } => {
+                SlotInput::Proven(operation, Box::new(Ok(run_of(self.random.random()))))
             }
-            Step::Awaiting { leave, .. } => {
+            TaskStep::Awaiting { leave, .. } => {
                 return self.network.push(Packet::Command(1 - at, Command::clone(&leave)));
             }
-            Step::Leaving { deed, was_running } => Input::Vacated(Signed::pretend(Release {
-                deed: deed.id,
-                was_running,
-                cursor: None,
-            })),
-            Step::Announcing { .. } => match self.newer_than(at) {
-                Some(newer) => Input::Assigned(newer),
+            TaskStep::Leaving { deed, was_running } => {
+                SlotInput::Vacated(Signed::pretend(Release {
+                    deed: deed.id,
+                    was_running,
+                    cursor: None,
+                }))
+            }
+            TaskStep::Announcing { .. } => match self.newer_than(at) {
+                Some(newer) => SlotInput::Assigned(newer),
                 None => {
                     self.network
                         .extend(assignment.clone().map(|record| Packet::Record(1 - at, record)));
                     self.relay[at] = assignment;
-                    Input::Finished(operation, Ok(()))
+                    SlotInput::Finished(operation, Ok(()))
                 }
             },
-            Step::Describing | Step::Settling | Step::Removing => {
-                Input::Finished(operation, Ok(()))
+            TaskStep::Describing | TaskStep::Settling | TaskStep::Removing => {
+                SlotInput::Finished(operation, Ok(()))
             }
         };
         self.step(at, input);
@@ -289,7 +291,7 @@ impl<'a> World<'a> {
             return;
         }
         let newer = self.newer_than(at);
-        newer.clone().into_iter().for_each(|newer| self.step(at, Input::Assigned(newer)));
+        newer.clone().into_iter().for_each(|newer| self.step(at, SlotInput::Assigned(newer)));
         let host = &mut self.hosts[at];
         host.speaking = host.slot.as_ref().and_then(|slot| slot.run.as_ref()).map(|run| run.id);
         if newer.is_some() && host.speaking.is_some() {
@@ -304,10 +306,10 @@ impl<'a> World<'a> {
         records.max_by_key(|record| record.deed.rank()).cloned()
     }
 
-    fn step(&mut self, at: usize, input: Input) {
+    fn step(&mut self, at: usize, input: SlotInput) {
         let Some(mut slot) = self.hosts[at].slot.clone() else { return };
-        let is_sources = matches!(&input, Input::Vacated(_))
-            || matches!(&input, Input::Command(command, _) if command.target().is_some());
+        let is_sources = matches!(&input, SlotInput::Vacated(_))
+            || matches!(&input, SlotInput::Command(command, _) if command.target().is_some());
         let effects = slot.step(input);
         if self.chance(0.02) {
             return self.crash(at);
@@ -319,7 +321,7 @@ impl<'a> World<'a> {
         for effect in effects {
             match effect {
                 // The outbox is part of the same transaction.
-                Effect::Receipt(receipt, target) => {
+                SlotEffect::Receipt(receipt, target) => {
                     if host.receipts.insert(receipt.operation, receipt.clone()).is_some()
                         && self.source_is_durable
                     {
@@ -328,11 +330,11 @@ impl<'a> World<'a> {
                     self.network.extend(target.map(|_| Packet::Receipt(1 - at, receipt.clone())));
                     self.acknowledged.push((at, receipt));
                 }
-                Effect::Converge => drop(
+                SlotEffect::Converge => drop(
                     host.speaking
                         .take_if(|live| slot.run.as_ref().is_none_or(|run| run.id != *live)),
                 ),
-                Effect::Inherit(_) | Effect::Work | Effect::Erase => {}
+                SlotEffect::Inherit(_) | SlotEffect::Work | SlotEffect::Erase => {}
             }
         }
         host.slot = Some(slot);
@@ -350,7 +352,7 @@ impl<'a> World<'a> {
         let host = &mut self.hosts[at];
         if !std::mem::replace(&mut host.is_up, true) {
             host.slot = host.stored.clone();
-            self.step(at, Input::Recovered);
+            self.step(at, SlotInput::Recovered);
         }
     }
 

@@ -59,9 +59,9 @@ impl Cast {
         for action in [add, Action::Start] {
             let id = self.give(&mut slot, action).0;
             for input in [
-                Input::Proven(id, Box::new(Ok(run_of(1)))),
-                Input::Finished(id, Ok(())),
-                Input::Finished(id, Ok(())),
+                SlotInput::Proven(id, Box::new(Ok(run_of(1)))),
+                SlotInput::Finished(id, Ok(())),
+                SlotInput::Finished(id, Ok(())),
             ] {
                 slot.step(input);
             }
@@ -70,9 +70,9 @@ impl Cast {
         slot
     }
 
-    fn give(&self, slot: &mut Slot, action: Action) -> (Uuid, Vec<Effect>) {
+    fn give(&self, slot: &mut Slot, action: Action) -> (Uuid, Vec<SlotEffect>) {
         let command = self.command(0, slot.revision, action);
-        (command.id, slot.step(Input::Command(Box::new(command), 0)))
+        (command.id, slot.step(SlotInput::Command(Box::new(command), 0)))
     }
 }
 
@@ -91,7 +91,7 @@ pub(super) fn run_of(id: u128) -> Run {
             retired: false,
         },
         provider: None,
-        workspace: Workspace { name: name("w"), path: "/w".into(), readable: vec![] },
+        workspace: Workspace { name: name("w"), path: "/w".into(), readable: vec![] }.into(),
         permissions: Permissions::Deny,
         sandboxed: true,
     }
@@ -101,9 +101,13 @@ fn name(text: &str) -> Name {
     text.parse().unwrap()
 }
 
-fn errors(effects: &[Effect]) -> Vec<String> {
-    let error = |effect: &Effect| {
-        if let Effect::Receipt(receipt, _) = effect { receipt.result.clone().err() } else { None }
+fn errors(effects: &[SlotEffect]) -> Vec<String> {
+    let error = |effect: &SlotEffect| {
+        if let SlotEffect::Receipt(receipt, _) = effect {
+            receipt.result.clone().err()
+        } else {
+            None
+        }
     };
     effects.iter().filter_map(error).map(|error| error.message).collect()
 }
@@ -118,7 +122,7 @@ fn a_stale_expired_or_future_command_changes_nothing() {
         (Command { expires: 901, ..stop }, 0, "in the future"),
     ];
     for (command, now, cause) in bad {
-        assert!(errors(&slot.step(Input::Command(Box::new(command), now)))[0].contains(cause));
+        assert!(errors(&slot.step(SlotInput::Command(Box::new(command), now)))[0].contains(cause));
         assert_eq!(slot, before);
     }
 }
@@ -127,8 +131,11 @@ fn a_stale_expired_or_future_command_changes_nothing() {
 fn a_restart_keeps_the_old_run_until_the_new_one_is_proven() {
     let (cast, mut slot) = with_slot();
     let (id, effects) = cast.give(&mut slot, Action::Restart);
-    assert_eq!(effects, [Effect::Work]);
-    assert_eq!(errors(&slot.step(Input::Proven(id, Box::new(Err(Error::system("no")))))), ["no"]);
+    assert_eq!(effects, [SlotEffect::Work]);
+    assert_eq!(
+        errors(&slot.step(SlotInput::Proven(id, Box::new(Err(Error::system("no")))))),
+        ["no"]
+    );
     assert_eq!(slot.run, Some(run_of(1)));
 }
 
@@ -140,8 +147,8 @@ fn a_stop_cancels_a_pending_start_and_lasts() {
         errors(&cast.give(&mut slot, Action::Stop).1),
         ["a later command cancelled this one"]
     );
-    slot.step(Input::Proven(restart, Box::new(Ok(run_of(2)))));
-    slot.step(Input::Recovered);
+    slot.step(SlotInput::Proven(restart, Box::new(Ok(run_of(2)))));
+    slot.step(SlotInput::Recovered);
     assert_eq!(slot.run, None);
 }
 

@@ -11,14 +11,14 @@ use crate::model::{Error, Key, Result, Seconds};
 
 /// The one command in progress.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Task {
+pub struct SlotTask {
     pub operation: Uuid,
-    pub step: Step,
+    pub step: TaskStep,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Step {
+pub enum TaskStep {
     /// Start or Restart: the selection is being proven, while any old run goes on.
     Proving,
     /// Move target: the selection is being proven.
@@ -45,14 +45,14 @@ pub enum Step {
     Removing,
 }
 
-impl Step {
+impl TaskStep {
     pub fn is_move(&self) -> bool {
         matches!(self, Self::Preparing { .. } | Self::Awaiting { .. } | Self::Leaving { .. })
     }
 }
 
 #[derive(Clone, Debug)]
-pub enum Input {
+pub enum SlotInput {
     /// Signed by the owner, for this slot, and never seen before; and the time.
     Command(Box<Command>, Seconds),
     Proven(Uuid, Box<Result<Run>>),
@@ -72,7 +72,7 @@ pub enum Input {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Effect {
+pub enum SlotEffect {
     /// For the owner, and for the target if it answers a Leave.
     Receipt(Receipt, Option<Key>),
     /// Replace what the agent has heard here by another host's position.

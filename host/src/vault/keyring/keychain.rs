@@ -9,7 +9,7 @@ use security_framework::passwords::{
 };
 
 use super::{SERVICE, absent, locked};
-use crate::model::Error;
+use crate::vault::VaultError;
 
 // `errSec…` codes of SecBase.h.
 const NOT_AVAILABLE: i32 = -25291;
@@ -39,10 +39,11 @@ pub async fn remove(account: &str) -> Result<(), Failure> {
     if_there(quietly(move || delete_generic_password(SERVICE, &account)).await).map(drop)
 }
 
-pub fn explain(failure: Failure) -> Error {
+pub fn explain(failure: Failure) -> VaultError {
     match failure.code() {
         INTERACTION_NOT_ALLOWED | AUTH_FAILED => locked("security unlock-keychain")
-            .within("either this program is not allowed its entries in Keychain Access, or"),
+            .within("either this program is not allowed its entries in Keychain Access, or")
+            .into(),
         _ => absent(failure),
     }
 }

@@ -11,7 +11,7 @@ use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretString};
 use uuid::Uuid;
 
-use super::{SecretId, damaged};
+use super::{SecretId, VaultError};
 use crate::model::{Error, Result};
 
 const SERVICE: &str = "beehive";
@@ -26,23 +26,23 @@ impl Keyring {
         Self(folder)
     }
 
-    pub async fn probe() -> Result<()> {
+    pub async fn probe() -> Result<(), VaultError> {
         bounded(platform::probe()).await
     }
 
-    pub async fn read(&self, id: SecretId) -> Result<Option<SecretString>> {
+    pub async fn read(&self, id: SecretId) -> Result<Option<SecretString>, VaultError> {
         let Some(bytes) = bounded(platform::read(&self.account(id))).await?.map(Zeroizing::new)
         else {
             return Ok(None);
         };
-        Ok(Some(str::from_utf8(&bytes).map_err(|_| damaged(id))?.into()))
+        Ok(Some(str::from_utf8(&bytes).map_err(|_| VaultError::Damaged(id))?.into()))
     }
 
-    pub async fn write(&self, id: SecretId, secret: &SecretString) -> Result<()> {
+    pub async fn write(&self, id: SecretId, secret: &SecretString) -> Result<(), VaultError> {
         bounded(platform::write(&self.account(id), secret.expose_secret().as_bytes())).await
     }
 
-    pub async fn remove(&self, id: SecretId) -> Result<()> {
+    pub async fn remove(&self, id: SecretId) -> Result<(), VaultError> {
         bounded(platform::remove(&self.account(id))).await
     }
 
@@ -51,7 +51,9 @@ impl Keyring {
     }
 }
 
-async fn bounded<T>(call: impl Future<Output = Result<T, platform::Failure>>) -> Result<T> {
+async fn bounded<T>(
+    call: impl Future<Output = Result<T, platform::Failure>>,
+) -> Result<T, VaultError> {
     let silent = |_| absent(format!("it gave no answer in {} s", DEADLINE.as_secs()));
     tokio::time::timeout(DEADLINE, call).await.map_err(silent)?.map_err(platform::explain)
 }
@@ -60,9 +62,9 @@ fn locked(unlock: &str) -> Error {
     Error::locked("the keyring is locked", format!("unlock it, as with `{unlock}`"))
 }
 
-fn absent(cause: impl Display) -> Error {
-    Error::unavailable(
+fn absent(cause: impl Display) -> VaultError {
+    VaultError::NoKeyring(Error::unavailable(
         format!("there is no keyring to use: {cause}"),
         "run this in your desktop session, or set up a headless host with `beehive init --secrets file`",
-    )
+    ))
 }

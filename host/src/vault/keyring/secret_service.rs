@@ -6,7 +6,7 @@ pub use secret_service::Error as Failure;
 use secret_service::{EncryptionType, Item, SecretService};
 
 use super::{SERVICE, absent, locked};
-use crate::model::Error;
+use crate::vault::VaultError;
 
 pub async fn probe() -> Result<(), Failure> {
     connect().await?.get_default_collection().await?.ensure_unlocked().await
@@ -37,9 +37,11 @@ pub async fn remove(account: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-pub fn explain(failure: Failure) -> Error {
+pub fn explain(failure: Failure) -> VaultError {
     match failure {
-        Failure::Locked | Failure::Prompt => locked("secret-tool search --unlock service beehive"),
+        Failure::Locked | Failure::Prompt => {
+            locked("secret-tool search --unlock service beehive").into()
+        }
         Failure::NoResult => absent("the Secret Service has no default collection"),
         other => absent(other),
     }

@@ -3,12 +3,12 @@
 use crate::client::Client;
 use crate::client::identity::Published;
 use crate::client::setup::Setup;
-use crate::model::{ErrorKind, RelayUrl, Secrets};
+use crate::model::{RelayUrl, Secrets};
 use crate::relay;
 use crate::store::Layout;
 use crate::tui::state::form::Choice;
 use crate::tui::work::prompt::{Asked, Prompt};
-use crate::vault::Vault;
+use crate::vault::{Vault, VaultError};
 
 const OWNER_KEY: &str =
     "The owner's secret key, as nsec1… or hex. It stays in this computer's secret store.";
@@ -58,15 +58,15 @@ async fn check_relay(url: &RelayUrl, prompt: &mut Prompt) -> Asked<()> {
 async fn secrets(prompt: &mut Prompt) -> Asked<Secrets> {
     prompt.busy("Looking for a keyring");
     let keyring = Vault::probe_keyring().await;
-    let state =
-        keyring.as_ref().map_or_else(|error| error.message.as_str(), |()| "the system's own");
+    let fault = keyring.clone().map_err(crate::model::Error::from);
+    let state = fault.as_ref().map_or_else(|error| error.message.as_str(), |()| "the system's own");
     let notes = [(Secrets::Keyring, state), (Secrets::File, "owner-only files")];
     let options = notes.map(|(store, note)| (Choice::new(store, note), store));
     match (prompt.choose("Secret store", "Where keys are kept.", options).await?, keyring) {
-        (Secrets::Keyring, Err(error)) if error.kind == ErrorKind::Unavailable => {
+        (Secrets::Keyring, Err(VaultError::NoKeyring(error))) => {
             Err(error.with_hint("choose `file`, or run this in your desktop session").into())
         }
-        (Secrets::Keyring, Err(error)) => Err(error.into()),
+        (Secrets::Keyring, Err(error)) => Err(crate::model::Error::from(error).into()),
         (store, _) => Ok(store),
     }
 }

@@ -1,0 +1,195 @@
+//! Agents' logs. Adding a line never waits: lines gather, and are stored in batches.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::watch;
+
+use super::writer::QueuedWrite;
+use super::{AsyncStore, Durability, Store, all, clock, run};
+use crate::model::agent::status::LogLine;
+use crate::model::text::plain;
+use crate::model::{Key, Result};
+
+/// The lines that are read at once.
+const PAGE: u32 = 200;
+/// The characters in one line.
+const LINE_LIMIT: usize = 4000;
+/// The bytes of lines that may wait for the disk. Further lines are dropped.
+const BACKLOG_LIMIT: usize = 4 << 20;
+
+/// Writes the log of every agent of a host.
+#[derive(Clone)]
+pub struct AgentLogs {
+    db: AsyncStore,
+    backlog: Arc<Mutex<Backlog>>,
+    stored: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    lines: Vec<NewLine>,
+    bytes: usize,
+    dropped: usize,
+    /// A write that will take `lines` is in the writer's queue.
+    is_queued: bool,
+    /// The writes that have been queued and have no outcome yet.
+    open_writes: usize,
+}
+
+struct NewLine {
+    agent: Key,
+    at: i64,
+    text: String,
+}
+
+impl AgentLogs {
+    pub fn new(db: AsyncStore) -> Self {
+        Self { db, backlog: Arc::default(), stored: watch::Sender::new(()) }
+    }
+
+    pub fn append(&self, agent: Key, text: &str) {
+        let text: String = plain(text).chars().take(LINE_LIMIT).collect();
+        let bytes = size_of::<NewLine>() + text.len();
+        let mut backlog = lock(&self.backlog);
+        if backlog.bytes + bytes > BACKLOG_LIMIT {
+            backlog.dropped += 1;
+        } else {
+            backlog.bytes += bytes;
+            backlog.lines.push(NewLine { agent, at: clock(), text });
+        }
+        self.queue_write(backlog);
+    }
+
+    /// Returns when every line that was added before has been stored, or has failed to be.
+    pub async fn flush(&self) {
+        let is_pending = {
+            let backlog = lock(&self.backlog);
+            let is_pending = backlog.open_writes > 0 || !backlog.lines.is_empty();
+            self.queue_write(backlog);
+            is_pending
+        };
+        if is_pending {
+            // Writes are acknowledged in order, and that of the lines reports its own failure.
+            let _ = self.db.write(Durability::Lazy, |_| Ok(())).await;
+        }
+    }
+
+    /// Changes whenever lines of any agent have been stored.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.stored.subscribe()
+    }
+
+    /// Queues a write of the backlog, unless there is one or nothing to write.
+    fn queue_write(&self, mut backlog: MutexGuard<'_, Backlog>) {
+        if backlog.is_queued || backlog.lines.is_empty() {
+            return;
+        }
+        backlog.is_queued = true;
+        backlog.open_writes += 1;
+        drop(backlog);
+        let source = self.backlog.clone();
+        let backlog = self.backlog.clone();
+        let stored = self.stored.clone();
+        self.db.enqueue(QueuedWrite {
+            durability: Durability::Lazy,
+            change: Box::new(move |store| {
+                let lines = lock(&source).take();
+                store.add_log_lines(lines)?;
+                Ok(Box::new(()))
+            }),
+            acknowledge: Box::new(move |outcome| {
+                let mut backlog = lock(&backlog);
+                backlog.open_writes -= 1;
+                // A write can fail before it has taken the lines. The next one then does.
+                backlog.is_queued &= outcome.is_ok();
+                drop(backlog);
+                match outcome {
+                    Ok(_) => stored.send_replace(()),
+                    Err(error) => tracing::error!("cannot write the agents' logs: {error}"),
+                }
+            }),
+        });
+    }
+}
+
+impl Backlog {
+    fn take(&mut self) -> Vec<NewLine> {
+        let taken =
+            std::mem::replace(self, Self { open_writes: self.open_writes, ..Self::default() });
+        if taken.dropped > 0 {
+            tracing::warn!("{} lines of agents' logs came too fast to be stored", taken.dropped);
+        }
+        taken.lines
+    }
+}
+
+impl Store {
+    /// The lines after `after`, or the last ones.
+    pub fn log_lines(&self, agent: Key, after: Option<u64>) -> Result<Vec<LogLine>> {
+        let sql = format!(
+            "SELECT json_object('number', number, 'at', at, 'text', text) FROM log
+             WHERE agent = ? AND number > ? ORDER BY number {} LIMIT {PAGE}",
+            if after.is_some() { "ASC" } else { "DESC" },
+        );
+        let mut lines: Vec<LogLine> =
+            self.read(|db| all(db, &sql, (agent.to_string(), after.unwrap_or(0) as i64)))?;
+        lines.sort_by_key(|line| line.number);
+        Ok(lines)
+    }
+
+    fn add_log_lines(&self, lines: Vec<NewLine>) -> Result<()> {
+        let sql = "INSERT INTO log (agent, at, text) VALUES (?, ?, ?)";
+        self.write_lazily(|db| {
+            lines.into_iter().try_for_each(|NewLine { agent, at, text }| {
+                run(db, sql, (agent.to_string(), at, text)).map(drop)
+            })
+        })
+    }
+}
+
+fn lock(backlog: &Mutex<Backlog>) -> MutexGuard<'_, Backlog> {
+    backlog.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::async_store::tests::{database, hold_writer};
+
+    async fn texts(db: &AsyncStore, agent: Key) -> Vec<String> {
+        let lines = db.read(move |store| store.log_lines(agent, None)).await.unwrap();
+        lines.into_iter().map(|line| line.text).collect()
+    }
+
+    #[tokio::test]
+    async fn lines_never_wait_and_are_announced_only_once_stored() {
+        let (_folder, db) = database();
+        let logs = AgentLogs::new(db.clone());
+        let agent = Key::of(&nostr::Keys::generate());
+        let changes = logs.changes();
+        let hold = hold_writer(&db).await;
+        logs.append(agent, "one");
+        logs.append(agent, "two");
+        assert!(texts(&db, agent).await.is_empty() && !changes.has_changed().unwrap());
+        drop(hold);
+        logs.flush().await;
+        assert!(changes.has_changed().unwrap());
+        assert_eq!(texts(&db, agent).await, ["one", "two"]);
+    }
+
+    #[tokio::test]
+    async fn a_backlog_is_bounded_and_logging_goes_on_after_it() {
+        let (_folder, db) = database();
+        let logs = AgentLogs::new(db.clone());
+        let agent = Key::of(&nostr::Keys::generate());
+        let hold = hold_writer(&db).await;
+        let fitting = BACKLOG_LIMIT / (size_of::<NewLine>() + LINE_LIMIT);
+        (0..fitting + 5).for_each(|_| logs.append(agent, &"a".repeat(LINE_LIMIT + 1)));
+        drop(hold);
+        logs.flush().await;
+        logs.append(agent, "later");
+        logs.flush().await;
+        let last = db.read(move |store| store.log_lines(agent, None)).await.unwrap().pop().unwrap();
+        assert_eq!((last.number, last.text.as_str()), (fitting as u64 + 1, "later"));
+    }
+}
