@@ -83,7 +83,7 @@ pub struct Question {
     pub readable: Option<Seconds>,
     /// It follows one that timed out.
     pub follows_lapse: bool,
-    pub decision: oneshot::Sender<bool>,
+    pub decision: oneshot::Sender<crate::model::agent::turn::Decision>,
 }
 
 impl Desk {
@@ -141,7 +141,12 @@ impl Desk {
             tokio::select! {
                 () = stop.cancelled() => return self.close().await,
                 Some(sound) = heard.recv() => self.listen(sound)?,
-                Some(ended) = self.running.join_next() => self.step(ended.context("a turn failed")?)?,
+                Some(ended) = self.running.join_next() => {
+                    while let Some(Some((thread, signal))) = futures_util::FutureExt::now_or_never(self.signals.next()) {
+                        self.signal(thread, signal)?;
+                    }
+                    self.step(ended.context("a turn failed")?)?
+                }
                 Some(sent) = self.sending.join_next() => self.step(sent.context("a post failed")?)?,
                 Some((thread, signal)) = self.signals.next() => self.signal(thread, signal)?,
                 Ok(()) = link.changed() => {}
@@ -268,9 +273,7 @@ impl Desk {
                 ));
                 let _ = stored.send(());
             }
-            TurnEvent::Notice(text) => {
-                self.step(Input::Say(Draft::new(thread, Purpose::Info, text)))?
-            }
+            TurnEvent::ToolCall(_) => {}
             TurnEvent::Activity(activity) => {
                 self.turns.entry(thread).and_modify(|turn| turn.activity = activity);
             }

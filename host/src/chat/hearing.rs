@@ -192,7 +192,9 @@ impl Desk {
         self.chat.context.store.dispose(self.chat.agent, message, &Outcome::Obeyed(word.into()))?;
         self.acknowledge(message, word)?;
         self.chat.log(format!("the owner decided: {word}"));
-        let _ = question.decision.send(approves);
+        use crate::model::agent::turn::Decision;
+        let _ =
+            question.decision.send(if approves { Decision::Approved } else { Decision::Denied });
         Ok(true)
     }
 

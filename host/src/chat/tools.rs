@@ -10,7 +10,7 @@ use super::turn::Errand;
 use crate::model::agent::selection::Reach;
 use crate::model::buzz::message::{self, Message, Thread, draft, kind, tag, values};
 use crate::model::buzz::post::{Chain, Draft, MENTION_LIMIT, PART_LIMIT, Purpose};
-use crate::model::buzz::tools::Call;
+use crate::model::buzz::tools::BuzzCall;
 use crate::model::text::{line, prefix_escaped_within, quoted};
 use crate::model::{Error, Key, Result};
 use crate::relay::channels::{self, Channel};
@@ -40,8 +40,12 @@ impl Toolbox<'_> {
     }
 
     /// Never returns.
-    pub async fn serve(&mut self, mut calls: mpsc::Receiver<ToolCall>) {
-        while let Some(ToolCall { name, arguments, result }) = calls.recv().await {
+    pub async fn serve(&mut self, mut calls: mpsc::Receiver<TurnEvent>) {
+        while let Some(event) = calls.recv().await {
+            let TurnEvent::ToolCall(ToolCall { name, arguments, result }) = event else {
+                let _ = self.errand.signals.send(event).await;
+                continue;
+            };
             let call = serde_json::from_value(json!({ "name": name, "arguments": arguments }));
             let malformed = |cause: serde_json::Error| {
                 Error::invalid(line(&cause.to_string(), 300), "follow the tool's schema")
@@ -52,7 +56,7 @@ impl Toolbox<'_> {
         std::future::pending().await
     }
 
-    async fn call(&mut self, call: Call) -> Result<Value> {
+    async fn call(&mut self, call: BuzzCall) -> Result<Value> {
         let (errand, here) = (self.errand, self.errand.thread);
         // Asked anew each time, so that a removal from a channel ends the agent's reach at once.
         let mut reachable = channels::of(&errand.link, errand.chat.agent).await?;
@@ -84,20 +88,20 @@ impl Toolbox<'_> {
         };
         let all = message::in_channel(channel.id);
         match call {
-            Call::ListChannels {} => Ok(reachable
+            BuzzCall::ListChannels {} => Ok(reachable
                 .iter()
                 .map(|channel| json!({ "id": channel.id, "name": channel.name, "dm": channel.dm }))
                 .collect()),
-            Call::ListMembers { .. } => {
+            BuzzCall::ListMembers { .. } => {
                 errand.people.meet(&errand.link, channel.members.clone()).await?;
                 Ok(channel.members.iter().take(1000).map(|key| self.person(*key)).collect())
             }
-            Call::ReadChannel { limit, before, .. } => {
+            BuzzCall::ReadChannel { limit, before, .. } => {
                 let filter = Filter { until: before.map(Into::into), ..all }
                     .limit(limit.unwrap_or(50).clamp(1, MESSAGES));
                 self.show(channel, errand.link.query(filter).await?, |_| true).await
             }
-            Call::ReadThread { message, .. } => {
+            BuzzCall::ReadThread { message, .. } => {
                 let thread = self.thread(channel, message).await?;
                 let (root, replies) =
                     (message::root_of(thread), message::in_thread(thread).limit(MESSAGES));
@@ -108,32 +112,32 @@ impl Toolbox<'_> {
                 )
                 .await
             }
-            Call::Search { query, .. } => {
+            BuzzCall::Search { query, .. } => {
                 let query = query.to_lowercase();
                 let matches = |text: &str| {
                     query.split_whitespace().all(|word| text.to_lowercase().contains(word))
                 };
                 self.show(channel, errand.link.query_all(all.limit(SEARCHED)).await?, matches).await
             }
-            Call::Post { text, .. } => {
+            BuzzCall::Post { text, .. } => {
                 let draft =
                     self.draft(channel, Thread { channel: channel.id, ..here }, text).await?;
                 self.write(Draft { orphaned: true, ..draft }.builder()).await
             }
-            Call::Reply { message, text, .. } => {
+            BuzzCall::Reply { message, text, .. } => {
                 let draft = self.draft(channel, self.thread(channel, message).await?, text).await?;
                 let posted = self.write(draft.builder()).await?;
                 self.replies.extend((draft.thread == here).then(|| draft.text.trim().to_owned()));
                 Ok(posted)
             }
-            Call::React { message, emoji, .. } => {
+            BuzzCall::React { message, emoji, .. } => {
                 self.write(message::reaction(
                     self.find(channel, message).await?.id,
                     &line(&emoji, 64),
                 ))
                 .await
             }
-            Call::Edit { message, text, .. } => {
+            BuzzCall::Edit { message, text, .. } => {
                 let own = self.own(channel, message).await?;
                 self.write(
                     draft(kind::EDIT, fitting(&text)?)
@@ -141,7 +145,7 @@ impl Toolbox<'_> {
                 )
                 .await
             }
-            Call::Delete { message, .. } => {
+            BuzzCall::Delete { message, .. } => {
                 let own = self.own(channel, message).await?;
                 if own.tag_values("settles").next().is_some() {
                     return Err(Error::refused(

@@ -14,6 +14,7 @@ use super::people::People;
 use super::reading::HISTORY_MESSAGES;
 use super::tools::Toolbox;
 
+use crate::model::agent::turn::TurnEnd;
 use crate::model::buzz::message::{Message, Thread};
 use crate::model::buzz::post::{Chain, Draft, MENTION_LIMIT, Purpose};
 use crate::model::buzz::prompt::{Prompt, is_silence};
@@ -22,7 +23,7 @@ use crate::model::text::fenced;
 use crate::model::{Digest, Error, Result, slot};
 use crate::relay::Link;
 use crate::relay::channels::Channel;
-use crate::run::{Pool, Turn, TurnEnd, TurnEvent};
+use crate::run::{Pool, Turn, TurnEvent};
 use crate::store::{Request, Session};
 
 /// Turns in a row that a session may fail before it is replaced.
@@ -201,17 +202,16 @@ impl Errand {
         .text();
         if let Some(error) = lost {
             self.chat.log(format!("a session could not be resumed: {error}"));
-            let text = "My session for this thread could not be resumed, so I begin afresh from the thread's messages.";
-            let _ = self.signals.send(TurnEvent::Notice(text.into())).await;
         }
         let (id, limits) = (lease.session.clone(), context.limits());
         *prompted = true;
         self.chat
             .log(format!("prompted the harness in thread {}", &self.thread.root.to_hex()[..8]));
-        let calls = lease.tool_calls();
+        let (events, calls) = mpsc::channel(1);
         let end = tokio::select! {
-            end = self.pool.turn(lease, Turn { session: &id, prompt, limits, cancel: &self.cancel, events: &self.signals }) => end,
+            biased;
             () = toolbox.serve(calls) => TurnEnd::Cancelled,
+            end = self.pool.execute(lease, Turn { session: &id, prompt, limits, cancel: &self.cancel, events: &events }) => end,
         };
         if !matches!(end, TurnEnd::Reply { .. }) || self.cancel.is_cancelled() {
             return self.remember_failure(end);

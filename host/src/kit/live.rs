@@ -14,12 +14,13 @@ use super::{Check, Transcript, Trial, Verdict, applies, require};
 use crate::contract::{Access, Launch, ResolvedHarness};
 use crate::discovery::Installation;
 use crate::gateway::Admission;
+use crate::model::agent::turn::TurnEnd;
 use crate::model::catalog::effort::Effort;
 use crate::model::catalog::provider::{Dialect, Provider};
 use crate::model::text::line;
 use crate::model::{Context, Key, ModelId, Permissions, Result};
 use crate::provider::loopback::{Loopback, REPLY, Request};
-use crate::run::{HostContext, LaunchSpec, Turn, TurnEnd, Worker};
+use crate::run::{HostContext, LaunchSpec, Turn, Worker};
 use crate::store::files::private_folder;
 
 const PROFILE: &str = "You are the agent of the Beehive conformance kit.";
@@ -146,7 +147,7 @@ impl Bench<'_> {
             let (session, prompt, limits) =
                 (&evidence.session, "Say hello.".into(), self.context.limits());
             match worker
-                .turn(Turn { session, prompt, limits, cancel: &cancel, events: &events })
+                .execute(Turn { session, prompt, limits, cancel: &cancel, events: &events })
                 .await
             {
                 TurnEnd::Reply { text, .. } if text == REPLY => Ok(evidence),

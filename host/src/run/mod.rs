@@ -1,10 +1,12 @@
 //! Runs: from a selection to proven workers, and their turns.
 
 mod catalog;
+mod events;
 mod folders;
 mod launch_spec;
 mod permits;
 mod pool;
+mod progress;
 mod sockets;
 mod tools;
 mod turn;
@@ -15,16 +17,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::catalog::{Catalog, LiveCatalog, default_permissions};
+pub use self::events::{ToolCall, Turn, TurnEvent};
 pub use self::launch_spec::LaunchSpec;
 use self::permits::WorkerPermits;
 pub use self::pool::{Lease, Pool, Vitals};
 pub use self::sockets::{WorkerSockets, pipe};
-pub use self::tools::{ToolCall, open_mcp_servers};
-pub use self::turn::{Turn, TurnEvent};
+pub use self::tools::open_mcp_servers;
 pub use self::worker::{Worker, check_evidence};
 use crate::gateway::Gateway;
 use crate::keeper::{Launcher, Mark};
-pub use crate::model::agent::turn::TurnEnd;
+
 use crate::model::catalog::limits::Limits;
 use crate::model::{Context, Key, Result, Settings};
 use crate::store::files::Scratch;

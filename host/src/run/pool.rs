@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use tokio::sync::{OnceCell, mpsc, watch};
+use tokio::sync::{OnceCell, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -12,8 +12,9 @@ use tokio_util::task::TaskTracker;
 
 use super::launch_spec::admission;
 use super::verdict::budget_spent;
-use super::{HostContext, LaunchSpec, ToolCall, Turn, TurnEnd, Worker, tools};
+use super::{HostContext, LaunchSpec, Turn, Worker, tools};
 use crate::contract::{Evidence, Opening, ResolvedHarness};
+use crate::model::agent::turn::TurnEnd;
 use crate::model::catalog::limits::Limit;
 
 use crate::model::agent::selection::{Proof, Run};
@@ -70,14 +71,6 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// The worker's calls of the host's tools, for as long as the receiver is kept.
-    pub fn tool_calls(&mut self) -> mpsc::Receiver<ToolCall> {
-        let (caller, calls) = mpsc::channel(8);
-        let token = self.worker.pass.as_ref().map(|pass| pass.token().clone());
-        self.worker.tools.send_replace(Some(tools::Line { calls: caller, token }));
-        calls
-    }
-
     /// Gives the turn a file, and returns where the harness finds it.
     pub fn attach(&mut self, name: &str, mime: &str, bytes: &[u8]) -> Result<PathBuf> {
         self.worker.attach(name, mime, bytes)
@@ -138,8 +131,10 @@ impl Pool {
         self.lease(session).await.map_err(super::verdict::end_of)
     }
 
-    pub async fn turn(&self, mut lease: Lease, turn: Turn<'_>) -> TurnEnd {
-        let end = lease.worker.turn(turn).await;
+    /// Runs one turn on the leased worker, which is kept only after a reply. Once the
+    /// reply has been judged, nothing more is awaited.
+    pub async fn execute(&self, mut lease: Lease, turn: Turn<'_>) -> TurnEnd {
+        let end = lease.worker.execute(turn).await;
         let report = lease
             .worker
             .pass
@@ -257,7 +252,7 @@ impl Pool {
         let permit = context.permits.take(&context.catalog).await;
         let mut launch_spec =
             LaunchSpec::of(context, self.agent, &self.run, resolved.clone()).await?;
-        let (sockets, switch) = tools::open_mcp_servers(
+        let (sockets, route) = tools::open_mcp_servers(
             context,
             self.agent,
             &self.run,
@@ -275,7 +270,7 @@ impl Pool {
             ),
         );
         self.vitals.send_modify(|vitals| vitals.workers += 1);
-        worker.tools = switch;
+        worker.tools = route;
         worker.hold((permit, sockets, Counted(self.vitals.clone())));
         Ok(worker)
     }

@@ -18,7 +18,7 @@ use tokio_util::io::StreamReader;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::worker::redact;
+use super::events::ToolCall;
 use super::{HostContext, LaunchSpec, WorkerSockets};
 use crate::contract;
 use crate::keeper::{Pipes, Sandbox, Spec};
@@ -32,21 +32,8 @@ use crate::vault::SecretId;
 /// Bytes in one request to the host's own server.
 const REQUEST_LIMIT: usize = 1 << 20;
 
-pub struct ToolCall {
-    pub name: String,
-    pub arguments: Value,
-    pub result: oneshot::Sender<Result<String>>,
-}
-
-/// Where a worker's tool calls go: to its present turn, and between turns nowhere.
-pub type Switch = watch::Sender<Option<Line>>;
-
-#[derive(Clone)]
-pub struct Line {
-    pub calls: mpsc::Sender<ToolCall>,
-    /// The worker's, which must not be posted.
-    pub token: Option<SecretString>,
-}
+/// Where a worker's tool calls go. The receiver lasts as long as a turn.
+pub type ToolRoute = watch::Sender<Option<mpsc::Sender<ToolCall>>>;
 
 /// Opens the run's servers, and names them in `recipe`.
 pub fn open_mcp_servers(
@@ -55,10 +42,10 @@ pub fn open_mcp_servers(
     run: &Run,
     launch_spec: &mut LaunchSpec,
     tracker: &TaskTracker,
-) -> Result<(WorkerSockets, Switch)> {
-    let (mut sockets, switch) = (WorkerSockets::new(context, tracker)?, Switch::default());
+) -> Result<(WorkerSockets, ToolRoute)> {
+    let (mut sockets, route) = (WorkerSockets::new(context, tracker)?, ToolRoute::default());
     let tools = if run.selection.driver == Driver::BuzzAcp { BRIDGED } else { BUILT_IN };
-    let server = Server { tools, turn: switch.subscribe() };
+    let server = Server { tools, turn: route.subscribe() };
     let mut servers = vec![(
         SERVER.to_owned(),
         sockets.open(move |stream, closing| server.clone().talk(stream, closing))?,
@@ -89,13 +76,13 @@ pub fn open_mcp_servers(
     }
     launch_spec.readable.push(context.binary.clone());
     launch_spec.sockets.clone_from(&sockets.paths);
-    Ok((sockets, switch))
+    Ok((sockets, route))
 }
 
 #[derive(Clone)]
 struct Server {
     tools: &'static [Tool],
-    turn: watch::Receiver<Option<Line>>,
+    turn: watch::Receiver<Option<mpsc::Sender<ToolCall>>>,
 }
 
 impl Server {
@@ -139,11 +126,9 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let ((result, answered), turn) = (oneshot::channel(), self.turn.borrow().clone());
         let answer = async {
-            let Line { calls, token } = turn?;
-            let arguments = Value::from(request.arguments.unwrap_or_default()).to_string();
-            let arguments = serde_json::from_str(&redact(&arguments, token.as_ref())).ok()?;
+            let arguments = Value::from(request.arguments.unwrap_or_default());
             let call = ToolCall { name: request.name.into(), arguments, result };
-            calls.send(call).await.ok().and(answered.await.ok())
+            turn?.send(call).await.ok().and(answered.await.ok())
         };
         let result = match answer.await {
             Some(Ok(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),

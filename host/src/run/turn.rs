@@ -1,235 +1,256 @@
-//! One prompt, from sending it to the harness's answer or a deadline.
+//! One turn, from sending its prompt to the harness's answer or a deadline.
 
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep_until, timeout};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
-use super::{TurnEnd, Worker};
-use crate::acp::{Incoming, Permission, TurnTranscript};
-use crate::contract::Permissions;
+use super::events::{Turn, TurnEvent};
+use super::progress::TurnProgress;
+use super::verdict::end_of;
+use super::worker::Worker;
+use crate::acp::Incoming;
 use crate::gateway::Fault;
 use crate::model::Error;
-use crate::model::catalog::limits::{Limit, Limits};
-use crate::model::text::line;
+use crate::model::agent::turn::{Decision, TurnEnd};
+use crate::model::catalog::limits::Limit;
 
-/// Bytes that the owner is shown of a tool's input. A longer request is denied, not cut.
-const APPROVAL_LIMIT: usize = 40_000;
-/// Denials that an answer lists.
-const DENIED_LIMIT: usize = 10;
 /// Times that one turn is taken up again after a short rate limit, and the longest wait for that.
 const RESUMPTIONS: u32 = 5;
 const LONGEST_PAUSE: u64 = 120;
 
-pub struct Turn<'a> {
-    pub session: &'a str,
-    pub prompt: String,
-    pub limits: Limits,
-    pub cancel: &'a CancellationToken,
-    pub events: &'a mpsc::Sender<TurnEvent>,
+/// The `result` or `error` of `session/prompt`.
+type PromptAnswer = Result<Value, Value>;
+
+/// Why a turn stopped before the harness had answered.
+enum Interruption {
+    Cancelled,
+    Overdue(Limit),
+    Worker(Error),
 }
 
-/// What a turn needs from the thread while it runs.
-pub enum TurnEvent {
-    /// The first tool call has begun. No tool is allowed until this is acknowledged.
-    ToolsBegun(oneshot::Sender<()>),
-    Notice(String),
-    /// The tool in use, or the end of the text so far. Some are skipped.
-    Activity(String),
-    /// A dropped sender denies; a dropped receiver withdraws the question.
-    Approval {
-        title: String,
-        input: String,
-        decision: oneshot::Sender<bool>,
-    },
-}
-
-struct Progress<'a> {
+/// A turn that is running on a worker.
+struct Execution<'a> {
+    worker: &'a mut Worker,
     turn: Turn<'a>,
     deadline: Instant,
-    transcript: TurnTranscript,
-    announced_tools: bool,
-    denied: Vec<String>,
+    progress: TurnProgress,
+    /// The id of the prompt that the harness has yet to answer.
+    open_prompt: Option<u64>,
 }
 
 impl Worker {
-    /// After any end but a reply or a hold, the worker should not be used again.
-    pub async fn turn(&mut self, mut turn: Turn<'_>) -> TurnEnd {
-        let (mut prompt, deadline) =
-            (std::mem::take(&mut turn.prompt), Instant::now() + turn.limits.time(Limit::Turn));
-        let mut progress = Progress {
+    /// Runs one turn. After any end but a reply, the worker must be stopped.
+    pub async fn execute(&mut self, turn: Turn<'_>) -> TurnEnd {
+        let (route, calls) = mpsc::channel(1);
+        self.tools.send_replace(Some(route));
+        let mut execution = Execution {
+            deadline: Instant::now() + turn.limits.time(Limit::Turn),
+            progress: TurnProgress::new(self.launch_spec.launch.permissions, calls),
+            open_prompt: None,
+            worker: self,
             turn,
-            deadline,
-            transcript: TurnTranscript::default(),
-            announced_tools: false,
-            denied: vec![],
         };
-        let (mut resumptions, mut nudged) = (0, false);
+        let end = match execution.converse().await {
+            Ok(end) => end,
+            Err(interruption) => execution.interrupt(interruption).await,
+        };
+        if !matches!(end, TurnEnd::Reply { .. }) {
+            execution.deliver_tools_begun().await;
+        }
+        end
+    }
+}
+
+impl Execution<'_> {
+    /// Prompts the harness, and again where work that is half done can go on in its session.
+    async fn converse(&mut self) -> Result<TurnEnd, Interruption> {
+        let mut prompt = std::mem::take(&mut self.turn.prompt);
+        let mut resumptions = 0;
+        let mut nudged = false;
         loop {
-            let answer = match self.prompt(&prompt, &mut progress).await {
-                Ok(answer) => answer,
-                Err(end) => return end,
-            };
-            let fault = self.pass.as_ref().and_then(|pass| pass.report().fault);
-            let mut transcript = std::mem::take(&mut progress.transcript);
-            transcript.used_tools = progress.announced_tools;
-            let end = self.judge(transcript, answer).await;
-            // Work that is half done is continued in its session, never begun again.
+            let answer = self.prompt(&prompt).await?;
+            let fault = self.worker.pass.as_ref().and_then(|pass| pass.report().fault);
+            let used_tools = self.progress.tools.has_begun();
+            let mut transcript = std::mem::take(&mut self.progress.transcript);
+            transcript.used_tools = used_tools;
+            let end = self.worker.judge(transcript, answer).await;
+            let denied = &self.progress.denied;
             prompt = match (end, fault) {
                 (
                     TurnEnd::Held(_),
                     Some(Fault::OutOfQuota { retry_after: Some(pause @ ..=LONGEST_PAUSE) }),
-                ) if progress.announced_tools && resumptions < RESUMPTIONS => {
+                ) if used_tools && resumptions < RESUMPTIONS => {
                     resumptions += 1;
-                    if timeout(Duration::from_secs(pause), progress.turn.cancel.cancelled())
-                        .await
-                        .is_ok()
-                    {
-                        return TurnEnd::Cancelled;
+                    if let Ok(Err(why)) = timeout(Duration::from_secs(pause), self.follow()).await {
+                        return Err(why);
                     }
                     "The provider's rate limit paused you. Go on from where you were.".into()
                 }
                 (TurnEnd::Empty | TurnEnd::Failed(_) | TurnEnd::Faulted(_), None)
-                    if !progress.denied.is_empty() && !nudged =>
+                    if !denied.is_empty() && !nudged =>
                 {
                     nudged = true;
                     "That tool use was denied. Give your final message without it.".into()
                 }
-                (TurnEnd::Empty, None) if !progress.denied.is_empty() => {
-                    return TurnEnd::Reply { text: String::new(), denied: progress.denied };
+                (TurnEnd::Empty, None) if !denied.is_empty() => {
+                    return Ok(TurnEnd::Reply { text: String::new(), denied: denied.clone() });
                 }
                 (TurnEnd::Reply { text, .. }, _) => {
-                    return TurnEnd::Reply { text, denied: progress.denied };
+                    return Ok(TurnEnd::Reply { text, denied: denied.clone() });
                 }
-                (end, _) => return end,
+                (end, _) => return Ok(end),
             };
         }
     }
 
-    async fn prompt(
-        &mut self,
-        text: &str,
-        progress: &mut Progress<'_>,
-    ) -> Result<Result<Value, Value>, TurnEnd> {
-        let (session, cancel, limits) =
-            (progress.turn.session, progress.turn.cancel, progress.turn.limits.clone());
-        self.watch().await.map_err(super::verdict::end_of)?;
-        let mut activity = self.pass.as_ref().map(|pass| {
+    async fn prompt(&mut self, text: &str) -> Result<PromptAnswer, Interruption> {
+        let worker = &mut *self.worker;
+        worker.watch().await.map_err(Interruption::Worker)?;
+        if let Some(pass) = &worker.pass {
             pass.begin_turn();
-            pass.activity()
-        });
+        }
         let blocks: Vec<_> = [json!({ "type": "text", "text": text })]
             .into_iter()
-            .chain(self.attachments.drain(..))
+            .chain(worker.attachments.drain(..))
             .collect();
-        let id = self.acp.call("session/prompt", json!({ "sessionId": session, "prompt": blocks }));
-        let overdue = loop {
-            let silence = Instant::now() + limits.time(Limit::Silence);
-            let incoming = tokio::select! {
-                biased;
-                () = cancel.cancelled() => break None,
-                () = sleep_until(progress.deadline) => break Some((Limit::Turn, "did not finish within")),
-                incoming = self.next() => incoming,
-                Some(Ok(())) = async { Some(activity.as_mut()?.changed().await) } => continue,
-                () = sleep_until(silence), if !progress.transcript.is_using_a_tool() => break Some((Limit::Silence, "was silent for")),
-            };
-            match incoming {
-                Ok(Incoming::Answer(answered, answer)) if answered == id => return Ok(answer),
-                Ok(Incoming::Update { session: of, update }) if of == session => {
-                    progress.transcript.add(&update);
-                    let _ = progress.turn.events.try_send(TurnEvent::Activity(
-                        self.redact(&progress.transcript.activity()),
-                    ));
-                    progress.announce_tools().await;
-                }
-                Ok(Incoming::Permission(permission)) => {
-                    let ours = permission.session() == session;
-                    let verdict =
-                        if ours { self.verdict(&permission, progress).await } else { None };
-                    self.acp.decide(permission, verdict);
-                }
-                Ok(_) => {}
-                Err(error) => return Err(super::verdict::end_of(error)),
-            }
-        };
-        self.abandon(session, id, limits.time(Limit::Cancel)).await;
-        let Some((limit, what)) = overdue else { return Err(TurnEnd::Cancelled) };
-        let Error { message, .. } =
-            self.error_with_stderr(&format!("{what} {} s", limits.get(limit)));
-        let error = Error::unavailable(
-            message,
-            format!("ask again, or run `beehive limit set {limit} SECONDS`"),
-        );
-        Err(TurnEnd::Overdue {
-            error,
-            so_far: progress.transcript.messages.pop().map(|text| self.redact(&text)),
-        })
+        let params = json!({ "sessionId": self.turn.session, "prompt": blocks });
+        self.open_prompt = Some(worker.acp.call("session/prompt", params));
+        let answer = self.follow().await?;
+        self.progress.withdraw_permissions(&self.worker.acp);
+        Ok(answer)
     }
 
-    /// Lets the harness wind the turn up, so that it can resume the session later.
-    async fn abandon(&mut self, session: &str, prompt: u64, patience: Duration) {
-        self.acp.cancel(session);
+    /// Serves the harness and the caller until the open prompt is answered. This is the
+    /// only place where a running turn waits for either. Cancel-safe.
+    async fn follow(&mut self) -> Result<PromptAnswer, Interruption> {
+        let Turn { cancel, events, .. } = self.turn;
+        let mut traffic = self.worker.pass.as_ref().map(|pass| pass.activity());
+        loop {
+            let progress = &mut self.progress;
+            let silence = Instant::now() + self.turn.limits.time(Limit::Silence);
+            let must_speak = self.open_prompt.is_some() && !progress.excuses_silence();
+            let takes_calls = progress.has_room_for_a_call();
+            // `deliver_tools_begun` relies on nothing being sent behind that event.
+            let has_activity = progress.activity.is_some() && !progress.tools.is_unacknowledged();
+            tokio::select! {
+                biased;
+                () = cancel.cancelled() => return Err(Interruption::Cancelled),
+                () = sleep_until(self.deadline) => return Err(Interruption::Overdue(Limit::Turn)),
+                acknowledged = progress.tools.acknowledged() => match acknowledged {
+                    true => progress.allow_tools(&self.worker.acp),
+                    false => return Err(Interruption::Cancelled),
+                },
+                room = events.reserve(), if !progress.outbox.is_empty() => {
+                    deliver(room, progress.outbox.pop_front());
+                }
+                Some(decision) = OptionFuture::from(progress.decision.as_mut()) => {
+                    progress.decide(&self.worker.acp, decision.unwrap_or(Decision::Denied));
+                }
+                Some(mut call) = progress.calls.recv(), if takes_calls => {
+                    self.worker.redact_json(&mut call.arguments);
+                    progress.call_tool(call);
+                }
+                incoming = self.worker.next() => {
+                    if let Some(answer) = self.receive(incoming.map_err(Interruption::Worker)?) {
+                        return Ok(answer);
+                    }
+                }
+                room = events.reserve(), if has_activity => {
+                    deliver(room, progress.activity.take().map(TurnEvent::Activity));
+                }
+                Some(Ok(())) = OptionFuture::from(traffic.as_mut().map(|it| it.changed())) => {}
+                () = sleep_until(silence), if must_speak => {
+                    return Err(Interruption::Overdue(Limit::Silence));
+                }
+            }
+        }
+    }
+
+    /// Takes one frame, and returns the open prompt's answer if it is that.
+    fn receive(&mut self, incoming: Incoming) -> Option<PromptAnswer> {
+        let Self { worker, progress, turn, .. } = self;
+        match incoming {
+            Incoming::Answer(id, answer) if self.open_prompt == Some(id) => {
+                self.open_prompt = None;
+                return Some(answer);
+            }
+            Incoming::Update { session, update } if session == turn.session => {
+                progress.transcript.add(&update);
+                progress.activity = Some(worker.redact(&progress.transcript.activity()));
+                if progress.transcript.used_tools {
+                    progress.begin_tools();
+                }
+            }
+            Incoming::Permission(permission) if permission.session() == turn.session => {
+                progress.request_permission(&worker.acp, permission, |text| worker.redact(text));
+            }
+            Incoming::Permission(permission) => worker.acp.decide(permission, None),
+            _ => {}
+        }
+        None
+    }
+
+    async fn interrupt(&mut self, why: Interruption) -> TurnEnd {
+        self.progress.refuse_calls();
+        self.progress.withdraw_permissions(&self.worker.acp);
+        let overdue = match why {
+            Interruption::Worker(error) => return end_of(error),
+            Interruption::Cancelled => None,
+            Interruption::Overdue(limit) => Some(limit),
+        };
+        self.cancel_prompt().await;
+        let Some(limit) = overdue else { return TurnEnd::Cancelled };
+        let what = if limit == Limit::Turn { "did not finish within" } else { "was silent for" };
+        let seconds = self.turn.limits.get(limit);
+        let error = self
+            .worker
+            .error_with_stderr(&format!("{what} {seconds} s"))
+            .with_hint(format!("ask again, or run `beehive limit set {limit} SECONDS`"));
+        let so_far = self.progress.transcript.messages.pop().map(|text| self.worker.redact(&text));
+        TurnEnd::Overdue { error, so_far }
+    }
+
+    /// Lets the harness wind the prompt up, so that it can resume the session later.
+    async fn cancel_prompt(&mut self) {
+        let Some(prompt) = self.open_prompt.take() else { return };
+        let worker = &mut *self.worker;
+        worker.acp.cancel(self.turn.session);
         let answered = async {
             loop {
-                match self.next().await {
-                    Ok(Incoming::Permission(permission)) => self.acp.decide(permission, None),
+                match worker.next().await {
+                    Ok(Incoming::Permission(permission)) => worker.acp.decide(permission, None),
                     Ok(Incoming::Answer(id, _)) if id == prompt => return,
                     Ok(_) => {}
                     Err(_) => return,
                 }
             }
         };
-        let _ = timeout(patience, answered).await;
+        let _ = timeout(self.turn.limits.time(Limit::Cancel), answered).await;
     }
 
-    /// None when the turn is being cancelled.
-    async fn verdict(&self, permission: &Permission, progress: &mut Progress<'_>) -> Option<bool> {
-        let call = permission.tool_call();
-        progress.transcript.begin_tool(call);
-        progress.announce_tools().await;
-        let (title, input) = progress.transcript.describe(call);
-        let (title, input) = (self.redact(title), input.map(|input| self.redact(input)));
-        let input = input.filter(|input| title.len() + input.len() <= APPROVAL_LIMIT);
-        let name = line(&title, 120);
-        let denial = match (self.launch_spec.launch.permissions, input) {
-            (Permissions::Allow, _) => return Some(true),
-            (Permissions::Deny, _) => name,
-            (Permissions::Ask, None) => format!("{name} (too long to show)"),
-            (Permissions::Ask, Some(input)) => {
-                let (decision, decided) = oneshot::channel();
-                let Turn { events, limits, cancel, .. } = &progress.turn;
-                events.send(TurnEvent::Approval { title, input, decision }).await.ok()?;
-                let until = progress.deadline.min(Instant::now() + limits.time(Limit::Approval));
-                tokio::select! {
-                    () = cancel.cancelled() => return None,
-                    () = sleep_until(until) => format!("{name} (not approved in time)"),
-                    decided = decided => match decided {
-                        Ok(true) => return Some(true),
-                        _ => name,
-                    },
-                }
-            }
-        };
-        progress.transcript.end_tool(call);
-        let _ = progress.turn.events.try_send(TurnEvent::Activity(format!("denied: {denial}")));
-        if progress.denied.len() < DENIED_LIMIT && !progress.denied.contains(&denial) {
-            progress.denied.push(denial);
+    /// Waits until the caller has read `ToolsBegun`, though not for its acknowledgement.
+    /// A caller that saw the turn's end first might run it again, and its tools with it.
+    async fn deliver_tools_begun(&mut self) {
+        if !self.progress.tools.is_unacknowledged() {
+            return;
         }
-        Some(false)
+        let Turn { cancel, events, .. } = self.turn;
+        let read = async {
+            for event in self.progress.outbox.drain(..) {
+                let _ = events.send(event).await;
+            }
+            let _empty = events.reserve_many(events.max_capacity()).await;
+        };
+        cancel.run_until_cancelled(timeout_at(self.deadline, read)).await;
     }
 }
 
-impl Progress<'_> {
-    async fn announce_tools(&mut self) {
-        if self.transcript.used_tools && !std::mem::replace(&mut self.announced_tools, true) {
-            let (stored, acknowledged) = oneshot::channel();
-            let _ = self.turn.events.send(TurnEvent::ToolsBegun(stored)).await;
-            if acknowledged.await.is_err() {
-                // The thread could not record it, and is about to drop this turn.
-                std::future::pending().await
-            }
-        }
+/// If the caller has stopped listening, the event is dropped, and that answers it with a no.
+fn deliver<E>(room: Result<mpsc::Permit<'_, TurnEvent>, E>, event: Option<TurnEvent>) {
+    if let (Ok(room), Some(event)) = (room, event) {
+        room.send(event);
     }
 }

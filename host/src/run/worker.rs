@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use super::tools::Switch;
+use super::tools::ToolRoute;
 use super::{HostContext, LaunchSpec, folders};
 use crate::acp::{self, Connection, Incoming, Tap};
 use crate::contract::{Access, Call, Evidence, Exchange, Launch, Opening, Step};
@@ -37,7 +37,7 @@ pub struct Worker {
     pub(super) sessions: Vec<String>,
     /// What goes with the next prompt, as ACP content blocks.
     pub(super) attachments: Vec<Value>,
-    pub(super) tools: Switch,
+    pub(super) tools: ToolRoute,
     temporary: PathBuf,
     initialized: Option<Exchange>,
     /// An update that the contract has yet to see, kept here to survive a cancelled wait.
@@ -76,7 +76,7 @@ impl Worker {
                 pass,
                 sessions: vec![],
                 attachments: vec![],
-                tools: Switch::default(),
+                tools: ToolRoute::default(),
                 temporary: temporary.path().into(),
                 initialized: None,
                 unwatched: None,
@@ -200,8 +200,16 @@ impl Worker {
         Error::unavailable(message, LOGS)
     }
 
+    /// A shell command can print the worker's token, and an answer or a post can repeat it.
     pub(super) fn redact(&self, text: &str) -> String {
-        redact(text, self.pass.as_ref().map(TokenGuard::token))
+        match &self.pass {
+            Some(pass) => text.replace(pass.token().expose_secret(), "[token]"),
+            None => text.into(),
+        }
+    }
+
+    pub(super) fn redact_json(&self, value: &mut Value) {
+        *value = serde_json::from_str(&self.redact(&value.to_string())).unwrap_or_default();
     }
 
     async fn initialize(&mut self) -> Result<Exchange> {
@@ -268,11 +276,6 @@ pub fn check_evidence(launch: &Launch, evidence: &Evidence) -> Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-/// A shell command can print the worker's token, and an answer or a post can repeat it.
-pub(super) fn redact(text: &str, token: Option<&SecretString>) -> String {
-    token.map_or_else(|| text.into(), |token| text.replace(token.expose_secret(), "[token]"))
 }
 
 fn greeting(first: &Exchange) -> Value {

@@ -17,10 +17,10 @@ use uuid::Uuid;
 
 use crate::chat::{Chat, Health};
 use crate::model::agent::status::State;
-use crate::model::queue::Hold;
+use crate::model::agent::turn::{Hold, TurnEnd};
 use crate::model::slot;
 use crate::relay::Link;
-use crate::run::{Pool, Turn, TurnEnd, TurnEvent};
+use crate::run::{Pool, Turn, TurnEvent};
 
 const FRAME_LIMIT: usize = 16 << 20;
 /// Sessions whose harness session is remembered; an older one begins afresh.
@@ -103,7 +103,7 @@ impl Facade {
         prompt: String,
         cancel: CancellationToken,
     ) -> (Option<String>, TurnEnd) {
-        let mut lease = match cancel
+        let lease = match cancel
             .run_until_cancelled(self.pool.begin(session.as_deref()))
             .await
             .unwrap_or(Err(TurnEnd::Cancelled))
@@ -111,21 +111,23 @@ impl Facade {
             Ok(lease) => lease,
             Err(end) => return (session, end),
         };
-        let (session, mut calls, (signals, mut signalled)) =
-            (lease.session.clone(), lease.tool_calls(), mpsc::channel(8));
+        let session = lease.session.clone();
+        let (events, mut received) = mpsc::channel(8);
         let attending = async {
-            loop {
-                tokio::select! {
-                    Some(call) = calls.recv() => drop(call.result.send(self.run_cli(call.arguments).await)),
-                    Some(signal) = signalled.recv() => if let TurnEvent::ToolsBegun(noted) = signal {
-                        let _ = noted.send(());
-                    },
-                    else => std::future::pending().await,
+            while let Some(event) = received.recv().await {
+                match event {
+                    // `buzz-acp` keeps no record of turns, so there is nothing to store first.
+                    TurnEvent::ToolsBegun(acknowledge) => drop(acknowledge.send(())),
+                    TurnEvent::ToolCall(call) => {
+                        drop(call.result.send(self.run_cli(call.arguments).await));
+                    }
+                    TurnEvent::Activity(_) | TurnEvent::Approval { .. } => {}
                 }
             }
+            std::future::pending().await
         };
         let end = tokio::select! {
-            end = self.pool.turn(lease, Turn { session: &session, prompt, limits: self.chat.context.limits(), cancel: &cancel, events: &signals }) => end,
+            end = self.pool.execute(lease, Turn { session: &session, prompt, limits: self.chat.context.limits(), cancel: &cancel, events: &events }) => end,
             never = attending => never,
         };
         (Some(session), end)

@@ -1,4 +1,4 @@
-//! How a turn ends.
+//! How a turn ends, and what the owner decides during one.
 
 use crate::model::{Error, Seconds};
 
@@ -27,6 +27,15 @@ pub enum TurnEnd {
     Crashed(Error),
     /// The harness left the selection, which ends the run.
     Drifted(Error),
+}
+
+/// The answer to a request for approval.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Decision {
+    Approved,
+    Denied,
+    /// The owner did not answer in time, which denies.
+    TimedOut,
 }
 
 /// Why no turn of the agent can succeed for now.

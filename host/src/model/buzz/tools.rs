@@ -10,7 +10,7 @@ pub const SERVER: &str = "buzz";
 /// A call of a built-in tool. A `channel` is a name or an id, and by default the turn's.
 #[derive(Debug, Deserialize)]
 #[serde(tag = "name", content = "arguments", rename_all = "snake_case", deny_unknown_fields)]
-pub enum Call {
+pub enum BuzzCall {
     ReadThread { channel: Option<String>, message: Option<EventId> },
     ReadChannel { channel: Option<String>, limit: Option<usize>, before: Option<u64> },
     Search { channel: Option<String>, query: String },
@@ -23,7 +23,7 @@ pub enum Call {
     Delete { channel: Option<String>, message: EventId },
 }
 
-impl Call {
+impl BuzzCall {
     pub fn channel(&self) -> Option<&str> {
         match self {
             Self::ListChannels {} => None,
@@ -147,7 +147,7 @@ mod tests {
             let mut least = all.clone();
             least.retain(|name, _| schema["required"].as_array().unwrap().contains(&json!(name)));
             for arguments in [all, least] {
-                serde_json::from_value::<Call>(
+                serde_json::from_value::<BuzzCall>(
                     json!({ "name": tool.name, "arguments": arguments }),
                 )
                 .unwrap();

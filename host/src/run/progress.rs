@@ -1,0 +1,200 @@
+//! The state of a running turn: what it has said, and what it waits for.
+
+use std::collections::VecDeque;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::events::{ToolCall, TurnEvent};
+use crate::acp::{Connection, Permission, TurnTranscript};
+use crate::contract::Permissions;
+use crate::model::agent::turn::Decision;
+use crate::model::text::line;
+
+/// Bytes that the owner is shown of a tool's input. A longer request is denied, not cut.
+const APPROVAL_LIMIT: usize = 40_000;
+/// Requests for permission that may wait at once.
+const WAITING_LIMIT: usize = 256;
+/// Denials that an answer lists.
+const DENIED_LIMIT: usize = 10;
+
+pub(super) struct TurnProgress {
+    pub transcript: TurnTranscript,
+    pub tools: ToolUse,
+    /// Events that wait for room in the caller's channel.
+    pub outbox: VecDeque<TurnEvent>,
+    /// The latest activity, until it is sent.
+    pub activity: Option<String>,
+    /// Calls of the host's tools.
+    pub calls: mpsc::Receiver<ToolCall>,
+    /// The owner's answer on the first of `waiting`, once that has been asked.
+    pub decision: Option<oneshot::Receiver<Decision>>,
+    pub denied: Vec<String>,
+    policy: Permissions,
+    waiting: VecDeque<WaitingPermission>,
+    /// A call that came before tools were allowed.
+    early_call: Option<ToolCall>,
+}
+
+/// How far a turn is on its way to using tools.
+pub(super) enum ToolUse {
+    NotBegun,
+    /// `ToolsBegun` waits for this acknowledgement.
+    Announced(oneshot::Receiver<()>),
+    Allowed,
+}
+
+struct WaitingPermission {
+    permission: Permission,
+    title: String,
+    input: String,
+}
+
+impl ToolUse {
+    pub(super) fn has_begun(&self) -> bool {
+        !matches!(self, Self::NotBegun)
+    }
+
+    pub(super) fn is_unacknowledged(&self) -> bool {
+        matches!(self, Self::Announced(_))
+    }
+
+    /// Waits for the acknowledgement, if one is due. False if it will never come.
+    pub(super) async fn acknowledged(&mut self) -> bool {
+        match self {
+            Self::Announced(acknowledgement) => acknowledgement.await.is_ok(),
+            _ => std::future::pending().await,
+        }
+    }
+}
+
+impl TurnProgress {
+    pub(super) fn new(policy: Permissions, calls: mpsc::Receiver<ToolCall>) -> Self {
+        Self {
+            transcript: TurnTranscript::default(),
+            tools: ToolUse::NotBegun,
+            outbox: VecDeque::new(),
+            activity: None,
+            calls,
+            decision: None,
+            denied: Vec::new(),
+            policy,
+            waiting: VecDeque::new(),
+            early_call: None,
+        }
+    }
+
+    /// Whether the harness has a reason to be silent.
+    pub(super) fn excuses_silence(&self) -> bool {
+        self.transcript.is_using_a_tool()
+            || self.tools.is_unacknowledged()
+            || !self.waiting.is_empty()
+    }
+
+    pub(super) fn has_room_for_a_call(&self) -> bool {
+        self.early_call.is_none() && self.outbox.is_empty()
+    }
+
+    /// Sends `ToolsBegun`, unless it has been sent.
+    pub(super) fn begin_tools(&mut self) {
+        if !self.tools.has_begun() {
+            let (acknowledge, acknowledgement) = oneshot::channel();
+            self.outbox.extend(self.activity.take().map(TurnEvent::Activity));
+            self.outbox.push_back(TurnEvent::ToolsBegun(acknowledge));
+            self.tools = ToolUse::Announced(acknowledgement);
+        }
+    }
+
+    pub(super) fn allow_tools(&mut self, acp: &Connection) {
+        self.tools = ToolUse::Allowed;
+        self.outbox.extend(self.early_call.take().map(TurnEvent::ToolCall));
+        self.serve_waiting(acp);
+    }
+
+    pub(super) fn call_tool(&mut self, call: ToolCall) {
+        self.begin_tools();
+        match self.tools {
+            ToolUse::Allowed => self.outbox.push_back(TurnEvent::ToolCall(call)),
+            _ => self.early_call = Some(call),
+        }
+    }
+
+    /// Takes a harness's request for permission. `redact` is for what the owner is shown.
+    pub(super) fn request_permission(
+        &mut self,
+        acp: &Connection,
+        permission: Permission,
+        redact: impl Fn(&str) -> String,
+    ) {
+        self.transcript.begin_tool(permission.tool_call());
+        self.begin_tools();
+        let (title, input) = self.transcript.describe(permission.tool_call());
+        let title = redact(title);
+        let input = input.map(redact).filter(|input| title.len() + input.len() <= APPROVAL_LIMIT);
+        let remark = match (self.policy, input) {
+            (Permissions::Deny, _) => "",
+            (Permissions::Ask, None) => " (too long to show)",
+            _ if self.waiting.len() >= WAITING_LIMIT => " (too many requests at once)",
+            (_, input) => {
+                let input = input.unwrap_or_default();
+                self.waiting.push_back(WaitingPermission { permission, title, input });
+                return self.serve_waiting(acp);
+            }
+        };
+        self.deny(acp, permission, &title, remark);
+    }
+
+    /// Takes the owner's answer to the question that is open.
+    pub(super) fn decide(&mut self, acp: &Connection, decision: Decision) {
+        self.decision = None;
+        if let Some(WaitingPermission { permission, title, .. }) = self.waiting.pop_front() {
+            match decision {
+                Decision::Approved => acp.decide(permission, Some(true)),
+                Decision::Denied => self.deny(acp, permission, &title, ""),
+                Decision::TimedOut => self.deny(acp, permission, &title, " (not approved in time)"),
+            }
+        }
+        self.serve_waiting(acp);
+    }
+
+    /// Withdraws the open question, and cancels every request for permission that waits.
+    pub(super) fn withdraw_permissions(&mut self, acp: &Connection) {
+        self.decision = None;
+        self.outbox.retain(|event| !matches!(event, TurnEvent::Approval { .. }));
+        self.waiting.drain(..).for_each(|waiting| acp.decide(waiting.permission, None));
+    }
+
+    /// Fails the calls of the host's tools that have not been passed on, and all to come.
+    pub(super) fn refuse_calls(&mut self) {
+        self.calls.close();
+        while self.calls.try_recv().is_ok() {}
+        self.early_call = None;
+        self.outbox.retain(|event| !matches!(event, TurnEvent::ToolCall(_)));
+    }
+
+    fn serve_waiting(&mut self, acp: &Connection) {
+        if !matches!(self.tools, ToolUse::Allowed) || self.decision.is_some() {
+            return;
+        }
+        if self.policy == Permissions::Allow {
+            self.waiting.drain(..).for_each(|waiting| acp.decide(waiting.permission, Some(true)));
+        } else if let Some(WaitingPermission { title, input, .. }) = self.waiting.front() {
+            let (decision, decided) = oneshot::channel();
+            self.outbox.push_back(TurnEvent::Approval {
+                title: title.clone(),
+                input: input.clone(),
+                decision,
+            });
+            self.decision = Some(decided);
+        }
+    }
+
+    fn deny(&mut self, acp: &Connection, permission: Permission, title: &str, remark: &str) {
+        let denial = line(title, 120) + remark;
+        self.transcript.end_tool(permission.tool_call());
+        self.activity = Some(format!("denied: {denial}"));
+        if self.denied.len() < DENIED_LIMIT && !self.denied.contains(&denial) {
+            self.denied.push(denial);
+        }
+        acp.decide(permission, Some(false));
+    }
+}
