@@ -2,9 +2,7 @@
 
 use std::net::SocketAddr;
 
-use beehive::client::Client;
-use beehive::client::agents::Agent;
-use beehive::client::steering::Changes;
+use beehive::client::{Agent, Owner, SelectionChanges};
 use beehive::model::agent::status::State;
 use beehive::model::{Key, RelayUrl};
 use beehive::relay::channels;
@@ -46,7 +44,7 @@ impl Relay {
 }
 
 pub struct Site {
-    pub client: Client,
+    pub client: Owner,
     pub owner: Member,
     pub computer: Computer,
 }
@@ -90,7 +88,10 @@ impl Site {
     }
 
     pub async fn add_agent(&self, name: &str, runtime: &str) -> Agent {
-        let changes = Changes { runtime: Some(runtime.parse().unwrap()), ..Changes::default() };
+        let changes = SelectionChanges {
+            runtime: Some(runtime.parse().unwrap()),
+            ..SelectionChanges::default()
+        };
         let host = self.client.local_host().unwrap();
         self.client.add_agent(host, name.parse().unwrap(), None, changes).await.unwrap().0
     }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use beehive::client::agents::Agent;
+use beehive::client::Agent;
 use beehive::model::buzz::message::{self, Message, Thread};
 use beehive::model::buzz::post::Purpose;
 use beehive::store::files::write_private;

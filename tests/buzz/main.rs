@@ -229,8 +229,7 @@ async fn buzz_acp_drives_the_four_reply_journey() {
     converse(two, "Second.").await;
     converse(one, "Third.").await;
 
-    let key =
-        north.client().vault().unwrap().keys(agent).await.unwrap().secret_key().to_secret_hex();
+    let key = north.vault().keys(agent).await.unwrap().secret_key().to_secret_hex();
     let mut holders = Vec::new();
     for pid in descendants(north.service_pid().await) {
         let read = |file| {

@@ -2,18 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
-use beehive::client::Client;
+use beehive::client::Owner;
 use beehive::model::Key;
 use beehive::model::agent::status::Detail;
 use beehive::provider::loopback::Loopback;
+use beehive::vault::Vault;
 use serde_json::{Value, json};
 
 use super::{BEEHIVE, Computer, soon};
 
 impl Computer {
     /// For waiting and looking. It cannot start the service.
-    pub fn client(&self) -> Client {
-        Client::open(self.layout()).unwrap()
+    pub fn client(&self) -> Owner {
+        Owner::open(self.layout()).unwrap()
+    }
+
+    pub fn vault(&self) -> Vault {
+        Vault::open(&self.layout(), &self.store().settings().unwrap())
     }
 
     /// Adds the runtime `practice`: the demo's practice agent.

@@ -17,7 +17,10 @@ impl Computer {
     /// The owner, whose key is on this computer.
     pub async fn owner(&self) -> Member {
         let client = self.client();
-        Member::new(&client.store.settings().unwrap().relay, client.owner_keys().await.unwrap())
+        Member::new(
+            &client.computer().settings().unwrap().relay,
+            client.computer().owner_keys().await.unwrap(),
+        )
     }
 
     /// Someone else on this computer's relay.

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use super::Terminal;
 use super::keyboard::Keyboard;
-use crate::client::Client;
-use crate::client::agents::Agent;
-use crate::client::ask::{Dialogue, Reply};
+use crate::client::{Agent, AgentReply, Owner, OwnerThread};
 use crate::model::buzz::post::Purpose;
 use crate::model::{Error, Result};
 use crate::store::Layout;
@@ -27,21 +25,21 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        Dialogue::check(&self.text)?;
-        let client = Client::open(layout)?;
-        let agent = client.find_agent(&self.name).await?;
-        if client.will_wait(&agent).await? {
+        OwnerThread::check(&self.text)?;
+        let owner = Owner::open(layout)?;
+        let agent = owner.find_agent(&self.name).await?;
+        if owner.will_wait(&agent).await? {
             terminal.note(format!(
                 "{0} is stopped, so it answers only after `beehive agent start {0}`.",
                 agent.name
             ));
         }
-        let mut dialogue = client.dialogue(&agent, self.channel.as_deref()).await?;
-        dialogue.say(&self.text).await?;
+        let mut thread = owner.open_thread(&agent, self.channel.as_deref()).await?;
+        thread.say(&self.text).await?;
         let mut keyboard = Keyboard::default();
         let answered = tokio::time::timeout(
             Duration::from_secs(self.timeout),
-            answer(&mut dialogue, &agent, &mut keyboard, terminal),
+            answer(&mut thread, &agent, &mut keyboard, terminal),
         );
         let late = |_| {
             Error::unavailable(
@@ -56,19 +54,19 @@ impl Args {
 
 /// Waits for the answer to the latest message, and puts approvals to the user meanwhile.
 pub async fn answer(
-    dialogue: &mut Dialogue,
+    thread: &mut OwnerThread,
     agent: &Agent,
     keyboard: &mut Keyboard,
     terminal: &Terminal,
-) -> Result<Reply> {
-    let mut question: Option<Reply> = None;
+) -> Result<AgentReply> {
+    let mut question: Option<AgentReply> = None;
     loop {
         let reply = tokio::select! {
-            reply = dialogue.next() => reply?,
+            reply = thread.next() => reply?,
             Some(line) = keyboard.line(), if question.is_some() => {
                 let approves = matches!(line.trim().to_lowercase().as_str(), "y" | "yes" | "approve");
                 if let Some(question) = question.take() {
-                    dialogue.decide(&question, approves).await?;
+                    thread.decide(&question, approves).await?;
                 }
                 continue;
             }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::client::deploy;
+use crate::client::answer_desktop;
 use crate::model::{Context, Error, Result};
 use crate::store::Layout;
 
@@ -31,7 +31,7 @@ pub async fn run(layout: Layout) -> Result<()> {
             "shorten the agent's settings, and deploy it again",
         ))
     } else {
-        deploy::answer(layout, &request).await
+        answer_desktop(layout, &request).await
     };
     let answer = answer.unwrap_or_else(|error| json!({ "ok": false, "error": error.to_string() }));
     writeln!(stdout(), "{answer}").context("cannot answer")

@@ -7,8 +7,7 @@ use secrecy::ExposeSecret;
 use super::Terminal;
 use super::terminal::fields;
 use crate::cli::values::one_of;
-use crate::client::Client;
-use crate::client::backup::Contents;
+use crate::client::{BackupSummary, ThisComputer};
 use crate::model::text::list;
 use crate::model::{Error, Result, Secrets};
 use crate::store::Layout;
@@ -22,8 +21,8 @@ pub struct Backup {
 
 impl Backup {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
-        client.can_back_up(&self.file).await?;
+        let computer = ThisComputer::open(layout)?;
+        computer.can_back_up(&self.file).await?;
         let passphrase = terminal.hidden("A passphrase for the backup")?;
         if terminal.is_interactive()
             && terminal.hidden("The same again")?.expose_secret() != passphrase.expose_secret()
@@ -33,7 +32,7 @@ impl Backup {
                 "run `beehive backup FILE` again",
             ));
         }
-        let contents = client.backup(&self.file, &passphrase).await?;
+        let contents = computer.backup(&self.file, &passphrase).await?;
         terminal.show(&contents, || {
             let left_out = "Workspaces, agents' homes and installed harnesses are not in it.";
             format!("Saved {}\n{}{left_out}", contents.file.display(), describe(&contents))
@@ -53,9 +52,10 @@ pub struct Restore {
 
 impl Restore {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        Client::can_restore(&layout, &self.file)?;
+        ThisComputer::can_restore(&layout, &self.file)?;
         let passphrase = terminal.hidden("The backup's passphrase")?;
-        let contents = Client::restore(&layout, &self.file, &passphrase, self.secrets).await?;
+        let contents =
+            ThisComputer::restore(&layout, &self.file, &passphrase, self.secrets).await?;
         terminal.show(&contents, || {
             let next = "Every agent is stopped. Stop the old host for good, run `beehive doctor`, \
                         then `beehive agent start NAME`.";
@@ -64,7 +64,7 @@ impl Restore {
     }
 }
 
-fn describe(contents: &Contents) -> String {
-    let Contents { host, agents, secrets, .. } = contents;
+fn describe(contents: &BackupSummary) -> String {
+    let BackupSummary { host, agents, secrets, .. } = contents;
     fields([("Host", list(host)), ("Agents", list(agents)), ("Secrets", secrets.to_string())])
 }

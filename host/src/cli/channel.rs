@@ -1,7 +1,7 @@
 //! `beehive channel`.
 
 use super::Terminal;
-use crate::client::Client;
+use crate::client::Owner;
 use crate::model::Result;
 use crate::model::text::{line, list, quoted};
 use crate::relay::channels::NAME_LIMIT;
@@ -37,10 +37,10 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
+        let owner = Owner::open(layout)?;
         match self {
             Self::List => terminal.table(
-                &client.channels().await?,
+                &owner.channels().await?,
                 "No channels. Run `beehive channel create NAME`, or join one in Buzz.",
                 ["CHANNEL", "ID", "ACCESS", "MEMBERS", "AGENTS"],
                 |listed| {
@@ -55,21 +55,21 @@ impl Command {
                 },
             ),
             Self::Create { name, private } => {
-                let channel = client.create_channel(&name, private).await?;
+                let channel = owner.create_channel(&name, private).await?;
                 terminal.show(&channel, || {
                     let name = quoted(&channel.name);
                     format!("Created {name}. Next: run `beehive channel add CHANNEL AGENT`.")
                 })
             }
             Self::Add { channel, agent } => {
-                let done = client.add_to_channel(&channel, &agent).await?;
+                let done = owner.add_to_channel(&channel, &agent).await?;
                 let state = if done.changed { "is now in" } else { "was already in" };
                 terminal.show(&done, || {
                     format!("{} {state} {}.", quoted(&agent), quoted(&done.channel.name))
                 })
             }
             Self::Remove { channel, agent } => {
-                let done = client.remove_from_channel(&channel, &agent).await?;
+                let done = owner.remove_from_channel(&channel, &agent).await?;
                 let state = if done.changed { "is no longer in" } else { "was not in" };
                 terminal.show(&done, || {
                     format!("{} {state} {}.", quoted(&agent), quoted(&done.channel.name))

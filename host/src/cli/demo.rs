@@ -5,12 +5,9 @@ use super::ask::answer;
 use super::foreground::interruption;
 use super::keyboard::Keyboard;
 use crate::cli::values::one_of;
-use crate::client::agents::Agent;
-use crate::client::ask::Dialogue;
-use crate::client::demo::Demo;
-use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
+use crate::client::{Agent, Demo, OwnerThread};
+use crate::model::catalog::provider::ProviderKind;
 use crate::model::{ModelId, Name, Result};
-use crate::provider::Credential;
 use crate::store::Layout;
 
 #[derive(clap::Args)]
@@ -34,7 +31,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        self.say.as_deref().map(Dialogue::check).transpose()?;
+        self.say.as_deref().map(OwnerThread::check).transpose()?;
         let interrupted = interruption()?;
         let demo = Demo::begin(&layout).await?;
         let shown = tokio::select! {
@@ -47,10 +44,10 @@ impl Args {
     }
 
     async fn show(&self, demo: &Demo, terminal: &Terminal) -> Result<()> {
-        let client = &demo.client;
+        let owner = &demo.owner;
         terminal.note(format!(
             "· a host and its relay are up, at {}, in a temporary folder",
-            client.store.settings()?.relay
+            demo.computer.settings()?.relay
         ));
         let agent = match self.harness.clone().zip(self.model.clone()) {
             Some((harness, model)) => {
@@ -67,20 +64,19 @@ impl Args {
             }
         };
         let mut steps = Steps { demo, agent: &agent, after: 0, terminal };
-        let mut dialogue = client.dialogue(&agent, None).await?;
-        steps.during(client.start(&agent)).await?;
+        let mut thread = owner.open_thread(&agent, None).await?;
+        steps.during(owner.start(&agent)).await?;
         let mut keyboard = Keyboard::default();
         if let Some(text) = &self.say {
-            dialogue.say(text).await?;
-            let reply =
-                steps.during(answer(&mut dialogue, &agent, &mut keyboard, terminal)).await?;
+            thread.say(text).await?;
+            let reply = steps.during(answer(&mut thread, &agent, &mut keyboard, terminal)).await?;
             return terminal.show(&reply, || reply.text.clone());
         }
         terminal.note(format!("\nWrite to {}, and end with Ctrl-D.", agent.name));
         while let Some(line) = keyboard.line().await {
             let replied = async {
-                dialogue.say(&line).await?;
-                steps.during(answer(&mut dialogue, &agent, &mut keyboard, terminal)).await
+                thread.say(&line).await?;
+                steps.during(answer(&mut thread, &agent, &mut keyboard, terminal)).await
             };
             if !line.trim().is_empty() {
                 match replied.await {
@@ -96,23 +92,15 @@ impl Args {
 
     /// Installs the harness if need be, and adds a provider for it.
     async fn provide(&self, demo: &Demo, harness: &Name, terminal: &Terminal) -> Result<Name> {
-        let client = &demo.client;
-        let report = client.harness(harness).await?;
-        let usual = if report.dialects.first() == Some(&Dialect::AnthropicMessages) {
-            ProviderKind::Anthropic
-        } else {
-            ProviderKind::Openai
-        };
-        let kind = self.kind.unwrap_or(usual);
-        let provider =
-            Provider::new(kind.to_string().parse()?, kind, kind.base(self.url.as_deref())?, vec![]);
-        let key = terminal.secret(&format!("The {kind} key"))?;
-        let saved = client.add_provider(provider, Credential::key(key)).await?;
+        let report = demo.operator.harness(harness).await?;
+        let provider = Demo::provider_for(&report, self.kind, self.url.as_deref())?;
+        let key = terminal.secret(&format!("The {} key", provider.kind))?;
+        let provider = demo.add_provider(provider, key).await?;
         if report.fix.is_some() {
             terminal.note(format!("· installing {}", report.label));
-            client.install_harness(harness, false, &|_| ()).await?;
+            demo.operator.install_harness(harness, false, &|_| ()).await?;
         }
-        Ok(saved.provider.name)
+        Ok(provider)
     }
 }
 
@@ -126,16 +114,15 @@ struct Steps<'a> {
 
 impl Steps<'_> {
     async fn during<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let (client, mut work) = (&self.demo.client, std::pin::pin!(work));
+        let mut work = std::pin::pin!(work);
         loop {
             let done = tokio::select! {
                 done = &mut work => Some(done),
-                news = client.log(self.agent, Some(self.after)) => news.map(|_| None)?,
+                lines = self.demo.owner.log(self.agent, Some(self.after)) => lines.map(|_| None)?,
             };
             let after = self.after;
-            for line in
-                client.log(self.agent, None).await?.iter().filter(|line| line.number > after)
-            {
+            let lines = self.demo.owner.log(self.agent, None).await?;
+            for line in lines.iter().filter(|line| line.number > after) {
                 self.terminal.note(format!("· {}", line.text));
                 self.after = line.number;
             }

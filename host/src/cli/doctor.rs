@@ -1,7 +1,7 @@
 //! `beehive doctor`.
 
 use super::Terminal;
-use crate::client::doctor::{Finding, Verdict, examine};
+use crate::client::{Finding, Severity, examine};
 use crate::model::Result;
 use crate::store::Layout;
 
@@ -10,7 +10,7 @@ pub async fn run(layout: Layout, terminal: &Terminal) -> Result<()> {
     let findings = examine(layout).await;
     progress.finish_and_clear();
     terminal.show(&findings, || findings.iter().map(lines).collect())?;
-    if findings.iter().any(|finding| finding.verdict == Verdict::Fault) {
+    if findings.iter().any(|finding| finding.verdict == Severity::Fault) {
         // The findings are the whole result; an error would add a second one under `--json`.
         std::process::exit(1);
     }

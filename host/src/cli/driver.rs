@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Terminal;
-use crate::client::Client;
+use crate::client::Operator;
 use crate::model::Result;
 use crate::model::catalog::tool_server::Bridge;
 use crate::store::Layout;
@@ -25,13 +25,13 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
+        let operator = Operator::open(layout)?;
         if let Self::Add { acp, cli } = self {
-            client.set_bridge(&acp, &cli)?;
+            operator.set_bridge(&acp, &cli)?;
             terminal.note("buzz-acp holds the key of each agent that it drives, and the one-answer rule does not cover it.");
         }
         terminal.table(
-            &client.store.list::<Bridge>()?,
+            &operator.list::<Bridge>()?,
             "Only the built-in driver. Run `beehive driver add`.",
             ["NAME", "PROGRAM", "CLI"],
             |bridge| {

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use super::Terminal;
 use super::terminal::{fields, table};
-use crate::client::Client;
-use crate::client::harness::{ProgramReport, Report, read_definition};
+use crate::client::{HarnessReport, Operator, ProgramReport, read_definition};
 use crate::discovery::{Progress, State};
 use crate::model::text::list;
 use crate::model::{Name, Result};
@@ -48,7 +47,7 @@ impl Command {
         match self {
             Self::List => {
                 let spinner = terminal.progress("looking for harnesses");
-                let found = Client::browse(layout)?.harnesses().await;
+                let found = Operator::browse(layout)?.harnesses().await;
                 spinner.finish_and_clear();
                 let (mut reports, skipped) = found?;
                 reports.sort_by_key(|report| {
@@ -61,11 +60,11 @@ impl Command {
                 Ok(())
             }
             Self::Inspect { name } => {
-                let report = Client::browse(layout)?.harness(&name).await?;
+                let report = Operator::browse(layout)?.harness(&name).await?;
                 terminal.show(&report, || details(&report))
             }
             Self::Install { name, force } => {
-                let client = Client::open(layout)?;
+                let operator = Operator::open(layout)?;
                 let spinner = terminal.progress("checking Node");
                 let show = |progress: Progress| match progress {
                     Progress::Step(step) => spinner.suspend(|| terminal.note(step)),
@@ -73,7 +72,7 @@ impl Command {
                         spinner.set_message(format!("npm: {count} requests done"))
                     }
                 };
-                let outcome = client.install_harness(&name, force, &show).await;
+                let outcome = operator.install_harness(&name, force, &show).await;
                 spinner.finish_and_clear();
                 let (report, installed) = outcome?;
                 let named =
@@ -90,17 +89,17 @@ impl Command {
                 Ok(())
             }
             Self::Add { file, replace } => {
-                let (client, definition) = (Client::open(layout)?, read_definition(&file)?);
+                let (operator, definition) = (Operator::open(layout)?, read_definition(&file)?);
                 let report = match replace {
-                    true => client.replace_definition(definition).await?,
-                    false => client.add_definition(definition).await?,
+                    true => operator.replace_definition(definition).await?,
+                    false => operator.add_definition(definition).await?,
                 };
                 terminal.show(&report, || format!("Saved the harness `{}`", report.id))?;
                 remark(terminal, &report);
                 Ok(())
             }
             Self::Remove { name } => {
-                Client::open(layout)?.remove_harness(&name).await?;
+                Operator::open(layout)?.remove_harness(&name).await?;
                 terminal
                     .show(&serde_json::json!({ "removed": name }), || format!("Removed `{name}`"))
             }
@@ -109,7 +108,7 @@ impl Command {
 }
 
 /// Tells, beside a result, what the operator should know about its harness.
-pub(super) fn remark(terminal: &Terminal, report: &Report) {
+pub(super) fn remark(terminal: &Terminal, report: &HarnessReport) {
     report.notes.iter().for_each(|note| terminal.note(format!("note: {note}")));
     if let Some(fix) = &report.fix {
         terminal.note(format!(
@@ -119,8 +118,8 @@ pub(super) fn remark(terminal: &Terminal, report: &Report) {
     }
 }
 
-fn overview(reports: &[Report]) -> String {
-    let row = |report: &Report| {
+fn overview(reports: &[HarnessReport]) -> String {
+    let row = |report: &HarnessReport| {
         let paths = report.programs.iter().map(|program| program.path.display().to_string());
         let fix = report.fix.iter().map(|fix| format!("fix: {fix}"));
         let notes = report.notes.iter().map(|note| format!("note: {note}"));
@@ -132,7 +131,7 @@ fn overview(reports: &[Report]) -> String {
     table(["HARNESS", "STATE", "VERSION", "PATH, OR FIX"], reports.iter().map(row))
 }
 
-fn details(report: &Report) -> String {
+fn details(report: &HarnessReport) -> String {
     let program = |program: &ProgramReport| {
         let interpreter =
             program.interpreter.iter().map(|path| format!("\n  runs on {}", path.display()));

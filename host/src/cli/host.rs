@@ -3,11 +3,9 @@
 use serde_json::json;
 
 use super::Terminal;
-use crate::client::Client;
-use crate::client::hosts::{HostReport, Pairing};
+use crate::client::{HostReport, Owner, Pairing};
 use crate::model::text::{ago, list};
 use crate::model::{Name, RelayUrl, Result};
-use crate::service::host_of;
 use crate::store::{Layout, now};
 
 #[derive(clap::Subcommand)]
@@ -40,12 +38,12 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
+        let owner = Owner::open(layout)?;
         match self {
             Self::List => {
                 let header = ["HOST", "KEY", "STATE", "AGENTS", "RUNTIMES", "WORKSPACES", "TOOLS"];
                 terminal.table(
-                    &client.host_reports().await?,
+                    &owner.host_reports().await?,
                     "No hosts. Run `beehive init --owner KEY --relay URL` on one.",
                     header,
                     |report| {
@@ -71,7 +69,7 @@ impl Command {
                 )
             }
             Self::Add { name, key, relay } => {
-                let pairing = client.pair(name, key.parse()?, relay).await?;
+                let pairing = owner.pair(name, key.parse()?, relay).await?;
                 let Pairing { report: HostReport { host, inventory, .. }, attestation } = &pairing;
                 terminal.show(&pairing, || match (inventory, attestation) {
                     (Some(_), _) => format!("Paired `{0}`, which answered with that key. Next: run `beehive agent add NAME --host {0} --runtime R`.", host.name),
@@ -83,17 +81,18 @@ impl Command {
                 })
             }
             Self::Remove { name } => {
-                let host = client.unpair(&name).await?;
+                let host = owner.unpair(&name).await?;
                 terminal.show(&host, || format!("`{}` is no longer listed.", host.name))
             }
             Self::Pairing => {
-                let settings = client.store.settings()?;
-                let command = host_of(&settings)?.pairing_command(&settings.relay);
+                let computer = owner.computer();
+                let command =
+                    computer.host_identity()?.pairing_command(&computer.settings()?.relay);
                 terminal.show(&json!({ "pairing": command }), || command.clone())
             }
             Self::Attest { attestation } => {
-                client.attest(&attestation)?;
-                client.restart_service_if_shut_out().await?;
+                owner.computer().attest(&attestation)?;
+                owner.computer().restart_service_if_shut_out().await?;
                 terminal.show(&json!({ "attested": true }), || "The host now shows the owner's attestation. Next: run `beehive service start`.".into())
             }
         }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Terminal;
 use crate::cli::values::one_of;
-use crate::client::Client;
+use crate::client::Operator;
 use crate::model::Result;
 use crate::model::catalog::limits::Limit;
 use crate::store::Layout;
@@ -27,7 +27,7 @@ impl Command {
     pub fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         match self {
             Self::List => terminal.table(
-                &Client::browse(layout)?.limits()?,
+                &Operator::browse(layout)?.limits()?,
                 "",
                 ["NAME", "VALUE", "DEFAULT", "MEANING"],
                 |limit| {
@@ -40,7 +40,7 @@ impl Command {
                 },
             ),
             Self::Set { name, value } => {
-                Client::open(layout)?.set_limit(name, value)?;
+                Operator::open(layout)?.set_limit(name, value)?;
                 terminal.show(&json!({ "name": name, "value": value }), || {
                     format!("`{name}` is now {value}.")
                 })

@@ -1,7 +1,7 @@
 //! `beehive operation`.
 
 use super::Terminal;
-use crate::client::Client;
+use crate::client::Owner;
 use crate::model::Result;
 use crate::model::text::{ago, line};
 use crate::store::{Layout, now};
@@ -19,12 +19,12 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
+        let owner = Owner::open(layout)?;
         match self {
             Self::List => {
                 let header = ["ID", "WHEN", "COMMAND", "AGENT", "HOST", "STATE"];
                 terminal.table(
-                    &client.operations().await?,
+                    &owner.operations().await?,
                     "No operations yet.",
                     header,
                     |operation| {
@@ -47,7 +47,7 @@ impl Command {
                     },
                 )
             }
-            Self::Retry { id } => terminal.show(&client.retry(&id).await?, || "Done.".into()),
+            Self::Retry { id } => terminal.show(&owner.retry(&id).await?, || "Done.".into()),
         }
     }
 }

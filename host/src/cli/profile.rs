@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::Terminal;
-use crate::client::Client;
-use crate::client::profile::Revision;
+use crate::client::{Owner, ProfileRevision};
 use crate::model::agent::selection::PROFILE_LIMIT;
 use crate::model::text::{ago, line};
 use crate::model::{Context, Error, ErrorKind, Name, Result};
@@ -50,8 +49,8 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
-        let table = |revisions: &[Revision]| {
+        let owner = Owner::open(layout)?;
+        let table = |revisions: &[ProfileRevision]| {
             let empty = "No profiles. Run `beehive profile publish NAME FILE`.";
             terminal.table(
                 revisions,
@@ -67,32 +66,32 @@ impl Command {
                 },
             )
         };
-        let published = |revision: Revision| {
+        let published = |revision: ProfileRevision| {
             let (label, digest) = (label(&revision), revision.digest.short());
             terminal.show(&revision, || format!("Published {label} ({digest}). To apply it, run `beehive agent save NAME --use-profile {label}`."))
         };
         match self {
             Self::Publish { name, file } => {
-                published(client.publish_profile(name, &read_text(&file, PROFILE_LIMIT)?).await?)
+                published(owner.publish_profile(name, &read_text(&file, PROFILE_LIMIT)?).await?)
             }
-            Self::Edit { name } => published(edit(&client, name).await?),
+            Self::Edit { name } => published(edit(&owner, name).await?),
             Self::List => {
-                let all = client.profiles().await?;
+                let all = owner.profiles().await?;
                 table(
                     &all.chunk_by(|a, b| a.name == b.name)
                         .filter_map(|history| history.last().cloned())
                         .collect::<Vec<_>>(),
                 )
             }
-            Self::History { name } => table(&client.profile_history(&name).await?),
-            Self::Show { name } => client
+            Self::History { name } => table(&owner.profile_history(&name).await?),
+            Self::Show { name } => owner
                 .profile(&name)
                 .await
                 .and_then(|revision| terminal.show(&revision, || revision.text.clone())),
             Self::Diff { name, other } => {
-                let mut history = client.profile_history(&name).await?;
+                let mut history = owner.profile_history(&name).await?;
                 if let Some(other) = other {
-                    history.push(client.profile(&other).await?);
+                    history.push(owner.profile(&other).await?);
                 }
                 let mut side = || {
                     history.pop().map_or(("nothing".into(), String::new()), |revision| {
@@ -110,12 +109,12 @@ impl Command {
     }
 }
 
-fn label(revision: &Revision) -> String {
+fn label(revision: &ProfileRevision) -> String {
     format!("{}@{}", revision.name, revision.number)
 }
 
-async fn edit(client: &Client, name: Name) -> Result<Revision> {
-    let text = match client.profile(name.as_str()).await {
+async fn edit(owner: &Owner, name: Name) -> Result<ProfileRevision> {
+    let text = match owner.profile(name.as_str()).await {
         Err(error) if error.kind == ErrorKind::NotFound => String::new(),
         latest => latest?.text + "\n",
     };
@@ -135,7 +134,7 @@ async fn edit(client: &Client, name: Name) -> Result<Revision> {
         ));
     }
     let published = async {
-        client.publish_profile(name.clone(), &read_text(draft.path(), PROFILE_LIMIT)?).await
+        owner.publish_profile(name.clone(), &read_text(draft.path(), PROFILE_LIMIT)?).await
     }
     .await;
     published.map_err(|error| {

@@ -1,13 +1,14 @@
 //! `beehive provider`.
 
+use oauth2::AuthorizationCode;
+use secrecy::SecretString;
+
 use super::Terminal;
 use super::keyboard::Keyboard;
 use crate::cli::values::one_of;
-use crate::client::Client;
-use crate::client::provider::Saved;
+use crate::client::{CredentialMethod, KeyKind, Operator, ProviderQuestions, SavedProvider};
 use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
 use crate::model::{Error, ErrorKind, Name, Result, text};
-use crate::provider::Credential;
 use crate::provider::oauth::SignIn;
 use crate::store::Layout;
 
@@ -74,12 +75,15 @@ pub struct Add {
 
 impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client =
-            if matches!(self, Self::List) { Client::browse(layout) } else { Client::open(layout) }?;
+        let operator = if matches!(self, Self::List) {
+            Operator::browse(layout)
+        } else {
+            Operator::open(layout)
+        }?;
         match self {
-            Self::Add(add) => add.run(&client, terminal).await,
+            Self::Add(add) => add.run(&operator, terminal).await,
             Self::List => terminal.table(
-                &client.store.list::<Provider>()?,
+                &operator.list::<Provider>()?,
                 "No providers yet. Run `beehive provider add NAME --kind KIND`.",
                 ["NAME", "KIND", "URL", "DIALECTS"],
                 |each| {
@@ -91,24 +95,26 @@ impl Command {
                     ]
                 },
             ),
-            Self::Models { name } => models(&client, &name, terminal).await,
+            Self::Models { name } => models(&operator, &name, terminal).await,
             Self::Login { name, no_browser } => {
-                let provider = client.store.require(&name)?;
-                only_databricks(&provider, "a browser sign-in")?;
-                client.vault()?.health().await?;
-                let credential = sign_in(&provider, no_browser, terminal).await?;
-                show(&client.set_credential(&name, credential).await?, "Signed in to", terminal)
+                let mut answers = TerminalAnswers { no_browser, ..TerminalAnswers::new(terminal) };
+                let saved = operator
+                    .replace_credential(&name, Some(CredentialMethod::Browser), &mut answers)
+                    .await?;
+                show(&saved, "Signed in to", terminal)
             }
             Self::SetKey { name, client_id } => {
-                let credential = read_key(&client.store.require(&name)?, client_id, terminal)?;
-                show(
-                    &client.set_credential(&name, credential).await?,
-                    "Replaced the key of",
-                    terminal,
-                )
+                let method = if client_id.is_some() {
+                    CredentialMethod::Principal
+                } else {
+                    CredentialMethod::Key
+                };
+                let mut answers = TerminalAnswers { client_id, ..TerminalAnswers::new(terminal) };
+                let saved = operator.replace_credential(&name, Some(method), &mut answers).await?;
+                show(&saved, "Replaced the key of", terminal)
             }
             Self::Remove { name } => {
-                let removed = client.remove_provider(&name).await?;
+                let removed = operator.remove_provider(&name).await?;
                 terminal.show(&removed, || {
                     format!("Removed the provider {} and its credential.", removed.name)
                 })
@@ -118,34 +124,30 @@ impl Command {
 }
 
 impl Add {
-    async fn run(self, client: &Client, terminal: &Terminal) -> Result<()> {
+    async fn run(self, operator: &Operator, terminal: &Terminal) -> Result<()> {
         let provider = Provider::new(
             self.name,
             self.kind,
             self.kind.base(self.url.as_deref())?,
             self.dialects,
         );
-        client.can_add_provider(&provider.name).await?;
-        if provider.is_exposed() && !self.allow_http {
-            let question =
-                format!("Send the key and all prompts to {} unencrypted?", provider.route(""));
-            terminal.confirm(&question, "--allow-http")?;
-        }
-        let credential = match self.kind {
-            _ if self.token || self.client_id.is_some() => {
-                read_key(&provider, self.client_id, terminal)?
-            }
-            ProviderKind::Databricks => sign_in(&provider, self.no_browser, terminal).await?,
-            ProviderKind::Mesh => Credential::key("".into()),
-            _ => read_key(&provider, None, terminal)?,
+        let Self { allow_http, token, client_id, no_browser, .. } = self;
+        let method = match client_id {
+            Some(_) => Some(CredentialMethod::Principal),
+            None => token.then_some(CredentialMethod::Key),
         };
-        show(&client.add_provider(provider, credential).await?, "Added the provider", terminal)
+        let mut answers = TerminalAnswers { terminal, allow_http, client_id, no_browser };
+        show(
+            &operator.add_provider(provider, method, &mut answers).await?,
+            "Added the provider",
+            terminal,
+        )
     }
 }
 
-async fn models(client: &Client, name: &Name, terminal: &Terminal) -> Result<()> {
+async fn models(operator: &Operator, name: &Name, terminal: &Terminal) -> Result<()> {
     let progress = terminal.progress(format!("Asking {name}"));
-    let listing = client.provider_models(name).await.map_err(|error| match error.kind {
+    let listing = operator.provider_models(name).await.map_err(|error| match error.kind {
         ErrorKind::Unavailable => error
             .with_hint("try again; `beehive runtime add` also takes a model that is not listed"),
         _ => error,
@@ -161,7 +163,7 @@ async fn models(client: &Client, name: &Name, terminal: &Terminal) -> Result<()>
     })
 }
 
-fn show(saved: &Saved, done: &str, terminal: &Terminal) -> Result<()> {
+fn show(saved: &SavedProvider, done: &str, terminal: &Terminal) -> Result<()> {
     if let Some(why) = &saved.unchecked {
         terminal.note(format!("The credential is stored, but unchecked: {why}"));
     }
@@ -177,43 +179,55 @@ fn show(saved: &Saved, done: &str, terminal: &Terminal) -> Result<()> {
     })
 }
 
-fn read_key(
-    provider: &Provider,
+/// Answers the questions of a provider's set-up from the flags, or else from the terminal.
+struct TerminalAnswers<'a> {
+    terminal: &'a Terminal,
+    allow_http: bool,
     client_id: Option<String>,
-    terminal: &Terminal,
-) -> Result<Credential> {
-    if let Some(id) = client_id {
-        only_databricks(provider, "a service principal")?;
-        return Ok(Credential::principal(id.trim().into(), terminal.secret("Client secret")?));
-    }
-    let what = match provider.kind {
-        ProviderKind::Databricks => "Personal access token",
-        ProviderKind::OpenaiCompatible | ProviderKind::Mesh => "API key, if the server takes one",
-        _ => "API key",
-    };
-    terminal.secret(what).map(Credential::key)
+    no_browser: bool,
 }
 
-fn only_databricks(provider: &Provider, what: &str) -> Result<()> {
-    if provider.kind == ProviderKind::Databricks {
-        return Ok(());
+impl<'a> TerminalAnswers<'a> {
+    fn new(terminal: &'a Terminal) -> Self {
+        Self { terminal, allow_http: false, client_id: None, no_browser: false }
     }
-    Err(Error::invalid(
-        format!("only Databricks has {what}, and `{}` is of kind {}", provider.name, provider.kind),
-        format!("give it a key, as with `beehive provider set-key {}`", provider.name),
-    ))
 }
 
-async fn sign_in(provider: &Provider, no_browser: bool, terminal: &Terminal) -> Result<Credential> {
-    let sign_in = SignIn::begin(provider).await?;
-    terminal.note(format!(
-        "Sign in at this address:\n\n{}\n\nIf the browser is on another computer, it ends at a page that does not load. Paste that page's address here.",
-        sign_in.url
-    ));
-    if !no_browser && terminal.is_interactive() {
-        sign_in.open_browser();
+impl ProviderQuestions for TerminalAnswers<'_> {
+    type Halt = Error;
+
+    async fn agree_to_plain_http(&mut self, provider: &Provider) -> Result<()> {
+        if self.allow_http {
+            return Ok(());
+        }
+        let question =
+            format!("Send the key and all prompts to {} unencrypted?", provider.route(""));
+        self.terminal.confirm(&question, "--allow-http")
     }
-    let pasted = async {
+
+    /// No flag named one, so it is the usual one.
+    async fn method(&mut self, methods: &[CredentialMethod]) -> Result<CredentialMethod> {
+        Ok(methods[0])
+    }
+
+    async fn key(&mut self, KeyKind { name, is_optional }: KeyKind) -> Result<SecretString> {
+        let condition = if is_optional { ", if the server takes one" } else { "" };
+        self.terminal.secret(&format!("{name}{condition}"))
+    }
+
+    async fn principal(&mut self) -> Result<(String, SecretString)> {
+        Ok((self.client_id.clone().unwrap_or_default(), self.terminal.secret("Client secret")?))
+    }
+
+    async fn pasted_code(&mut self, sign_in: &SignIn) -> Result<AuthorizationCode> {
+        let terminal = self.terminal;
+        terminal.note(format!(
+            "Sign in at this address:\n\n{}\n\nIf the browser is on another computer, it ends at a page that does not load. Paste that page's address here.",
+            sign_in.url
+        ));
+        if !self.no_browser && terminal.is_interactive() {
+            sign_in.open_browser();
+        }
         let mut keyboard = Keyboard::default();
         while let Some(line) = keyboard.line().await {
             match sign_in.pasted(&line) {
@@ -225,11 +239,7 @@ async fn sign_in(provider: &Provider, no_browser: bool, terminal: &Terminal) -> 
                 code => return code,
             }
         }
+        // With no more input, only a browser on this computer can end the sign-in.
         std::future::pending().await
-    };
-    let code = tokio::select! {
-        code = sign_in.redirected() => code?,
-        code = pasted => code?,
-    };
-    sign_in.finish(code).await
+    }
 }

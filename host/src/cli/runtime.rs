@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Terminal;
 use crate::cli::values::one_of;
-use crate::client::Client;
+use crate::client::Operator;
 use crate::model::catalog::effort::Effort;
 use crate::model::catalog::runtime::Runtime;
 use crate::model::text::list;
@@ -64,7 +64,7 @@ impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         match self {
             Self::Add { name, choice: Choice { harness, provider, model }, effort } => {
-                let client = Client::open(layout)?;
+                let operator = Operator::open(layout)?;
                 let runtime = Runtime {
                     name: name.clone(),
                     harness,
@@ -73,8 +73,8 @@ impl Command {
                     effort,
                     retired: false,
                 };
-                let harness = client.add_runtime(runtime).await?;
-                let shown = Shown::from(client.store.require::<Runtime>(&name)?);
+                let harness = operator.add_runtime(runtime).await?;
+                let shown = Shown::from(operator.entry::<Runtime>(&name)?);
                 terminal.show(&shown, || {
                     format!("Added the runtime `{name}` ({})", shown.fingerprint.short())
                 })?;
@@ -82,8 +82,7 @@ impl Command {
                 Ok(())
             }
             Self::List => {
-                let runtimes: Vec<Shown> = Client::browse(layout)?
-                    .store
+                let runtimes: Vec<Shown> = Operator::browse(layout)?
                     .list::<Runtime>()?
                     .into_iter()
                     .map(Into::into)
@@ -98,13 +97,13 @@ impl Command {
                 )
             }
             Self::Retire { name } => {
-                let shown = Shown::from(Client::open(layout)?.retire_runtime(&name)?);
+                let shown = Shown::from(Operator::open(layout)?.retire_runtime(&name)?);
                 terminal
                     .show(&shown, || format!("Retired the runtime `{name}`: it starts no new run"))
             }
             Self::Efforts(Choice { harness, provider, model }) => {
                 let efforts =
-                    Client::browse(layout)?.efforts(&harness, provider.as_ref(), &model).await?;
+                    Operator::browse(layout)?.efforts(&harness, provider.as_ref(), &model).await?;
                 // "none" is an effort.
                 terminal.show(&efforts, || {
                     if efforts.is_empty() {

@@ -6,13 +6,11 @@ use serde_json::json;
 
 use super::terminal::fields;
 use super::{Terminal, foreground};
-use crate::client::Client;
-use crate::client::unit::Scope;
-use crate::keeper::Launcher;
+use crate::client::{ThisComputer, UnitScope};
 use crate::model::text::ago;
 use crate::model::{Context, Error, Result};
 use crate::relay::LinkState;
-use crate::service::{Service, Status};
+use crate::service::Status;
 use crate::store::{Layout, now};
 
 #[derive(clap::Subcommand)]
@@ -48,7 +46,7 @@ impl Command {
         match self {
             Self::Run { detached } => serve(layout, detached).await,
             Self::Start => {
-                let started = Client::open(layout.clone())?.ensure_service().await?;
+                let started = ThisComputer::open(layout.clone())?.ensure_service().await?;
                 terminal.note(if started {
                     "Started the service."
                 } else {
@@ -57,7 +55,7 @@ impl Command {
                 show(&layout, terminal).await
             }
             Self::Stop => {
-                let was_running = Client::stop_service(&layout).await?;
+                let was_running = ThisComputer::stop_service(&layout).await?;
                 let text = if was_running {
                     "Stopped the service."
                 } else {
@@ -69,18 +67,20 @@ impl Command {
             }
             Self::Status => show(&layout, terminal).await,
             Self::Install { system, print, remove } => {
-                let (client, scope) =
-                    (Client::open(layout)?, if system { Scope::System } else { Scope::User });
+                let (computer, scope) = (
+                    ThisComputer::open(layout)?,
+                    if system { UnitScope::System } else { UnitScope::User },
+                );
                 if print {
-                    let unit = client.service_unit(scope)?;
+                    let unit = computer.service_unit(scope)?;
                     terminal.show(&unit, || unit.text.clone())
                 } else if remove {
-                    let path = client.uninstall_service(scope).await?;
+                    let path = computer.uninstall_service(scope).await?;
                     terminal.show(&json!({ "removed": path }), || {
                         format!("Removed {}.", path.display())
                     })
                 } else {
-                    let installed = client.install_service(scope).await?;
+                    let installed = computer.install_service(scope).await?;
                     terminal.show(&installed, || {
                         format!(
                             "Installed and started {}.\n{}",
@@ -99,9 +99,7 @@ async fn serve(layout: Layout, detached: bool) -> Result<()> {
         nix::unistd::setsid().context("cannot detach")?;
     }
     let stopped = foreground::begin_serving()?;
-    let starting = async {
-        Service::start(layout.clone(), Client::open(layout)?.store, Launcher::current()).await
-    };
+    let starting = async { ThisComputer::open(layout)?.start_service_here().await };
     let started = starting.await;
     if detached {
         // Whoever started it may have gone.
@@ -115,11 +113,11 @@ async fn serve(layout: Layout, detached: bool) -> Result<()> {
 }
 
 async fn show(layout: &Layout, terminal: &Terminal) -> Result<()> {
-    let stopped = || match layout.database().exists() {
+    let stopped = || match ThisComputer::is_set_up(layout) {
         true => Error::not_found("the service is stopped", "run `beehive service start`"),
         false => Layout::not_set_up(),
     };
-    let status = Client::service_status(layout).await?.ok_or_else(stopped)?;
+    let status = ThisComputer::service_status(layout).await?.ok_or_else(stopped)?;
     let mut value = json!(status);
     value["state"] = "running".into();
     terminal.show(&value, || describe(&status))

@@ -6,12 +6,9 @@ use serde_json::json;
 use super::Terminal;
 use super::terminal::fields;
 use crate::cli::values::one_of;
-use crate::client::Client;
-use crate::client::setup::Setup;
+use crate::client::{InitOptions, KeyringState, Owner, ThisComputer};
 use crate::model::{Name, RelayUrl, Result, Secrets};
-use crate::service::host_of;
 use crate::store::Layout;
-use crate::vault::{Vault, VaultError};
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -62,16 +59,17 @@ struct SecretStore {
 impl SecretStore {
     /// The file store is offered where there is no keyring, and never taken unasked.
     async fn choose(self, layout: &Layout, terminal: &Terminal) -> Result<Secrets> {
-        if self.secrets.is_some() || layout.database().exists() {
+        if self.secrets.is_some() || ThisComputer::is_set_up(layout) {
             return Ok(self.secrets.unwrap_or(Secrets::Keyring));
         }
-        match Vault::probe_keyring().await {
-            Err(VaultError::NoKeyring(error)) => {
+        match ThisComputer::keyring_state().await {
+            KeyringState::Usable => Ok(Secrets::Keyring),
+            KeyringState::Missing(error) => {
                 let question =
                     format!("{}. Keep secrets in owner-only files instead?", error.message);
                 terminal.confirm(&question, "--secrets file").map(|()| Secrets::File)
             }
-            probed => Ok(probed.map(|()| Secrets::Keyring)?),
+            KeyringState::Unusable(error) => Err(error),
         }
     }
 }
@@ -81,11 +79,13 @@ impl Init {
         // Parsed here because clap would repeat a secret key given by mistake.
         let owner = self.owner.as_deref().map(str::parse).transpose()?;
         let secrets = self.secrets.choose(&layout, terminal).await?;
-        let client =
-            Client::init(layout, Setup { name: self.name, relay: self.relay, owner, secrets })
-                .await?;
-        let (settings, is_owner) = (client.store.settings()?, client.is_logged_in().await?);
-        let host = host_of(&settings)?;
+        let computer = ThisComputer::init(
+            layout,
+            InitOptions { name: self.name, relay: self.relay, owner, secrets },
+        )
+        .await?;
+        let (settings, is_owner) = (computer.settings()?, computer.is_logged_in().await?);
+        let host = computer.host_identity()?;
         let pairing = (!is_owner).then(|| host.pairing_command(&settings.relay));
         let next = match &pairing {
             Some(command) => format!(
@@ -101,7 +101,7 @@ impl Init {
             ("owner", settings.owner.to_string()),
             ("relay", relay),
             ("secrets", settings.secrets.to_string()),
-            ("state folder", client.layout.root().display().to_string()),
+            ("state folder", computer.layout().root().display().to_string()),
         ]);
         let value = json!({
             "name": host.name, "key": host.key, "owner": settings.owner, "relay": settings.relay,
@@ -114,10 +114,14 @@ impl Init {
 impl Login {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let secrets = self.secrets.choose(&layout, terminal).await?;
-        let client =
-            Client::login(layout, &terminal.secret("The owner's secret key")?, self.relay, secrets)
-                .await?;
-        let settings = client.store.settings()?;
+        let computer = ThisComputer::login(
+            layout,
+            &terminal.secret("The owner's secret key")?,
+            self.relay,
+            secrets,
+        )
+        .await?;
+        let settings = computer.settings()?;
         let value = json!({ "owner": settings.owner, "relay": settings.relay });
         terminal.show(&value, || {
             format!(
@@ -130,12 +134,12 @@ impl Login {
 
 impl Logout {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
-        if !self.yes && client.has_only_copy_of_owner_key().await? {
+        let computer = ThisComputer::open(layout)?;
+        if !self.yes && computer.has_only_copy_of_owner_key().await? {
             let question = "This may be the only copy of the owner's key (`beehive export-key` prints it). Delete it?";
             terminal.confirm(question, "--yes")?;
         }
-        client.logout().await?;
+        computer.logout().await?;
         terminal.show(&json!({ "logged_in": false }), || {
             "The owner's key is no longer on this computer. Agents run on.".into()
         })
@@ -144,10 +148,13 @@ impl Logout {
 
 impl ExportKey {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
+        let computer = ThisComputer::open(layout)?;
         let nsec = match self.agent {
-            Some(agent) => client.export_agent_key(&client.find_agent(&agent).await?).await?,
-            None => client.export_owner_key().await?,
+            Some(agent) => {
+                let owner = Owner::new(computer);
+                owner.export_agent_key(&owner.find_agent(&agent).await?).await?
+            }
+            None => computer.export_owner_key().await?,
         };
         terminal.note("Whoever has this secret key can act under its name.");
         terminal.show(&json!({ "nsec": nsec.expose_secret() }), || nsec.expose_secret().into())

@@ -1,5 +1,6 @@
 //! All that a command prints or asks. Every text is made plain on its way out.
 
+use std::fmt::Display;
 use std::io::{IsTerminal, Read, Write, stderr, stdin, stdout};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use indicatif::ProgressBar;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 
+use crate::client::check_secret;
 use crate::model::text::plain;
 use crate::model::{Context, Error, Result};
 use crate::store::files::decode_text;
@@ -89,9 +91,7 @@ impl Terminal {
     /// A key or token, as [`hidden`](Self::hidden) reads it. It may be empty.
     pub fn secret(&self, what: &str) -> Result<SecretString> {
         let secret = self.hidden(what)?;
-        if !secret.expose_secret().chars().all(|c| c.is_ascii_graphic()) {
-            return Err(malformed(what, "has a space, a line break or a character outside ASCII"));
-        }
+        check_secret(secret.expose_secret()).map_err(|why| malformed(what, why))?;
         Ok(secret)
     }
 
@@ -109,14 +109,14 @@ impl Terminal {
                 .context("cannot read standard input")?;
         }
         if bytes.len() > SECRET_LIMIT {
-            return Err(malformed(what, &format!("is over {SECRET_LIMIT} bytes")));
+            return Err(malformed(what, format_args!("it is over {SECRET_LIMIT} bytes")));
         }
-        Ok(decode_text(&bytes).ok_or_else(|| malformed(what, "is not text"))?.trim().into())
+        Ok(decode_text(&bytes).ok_or_else(|| malformed(what, "it is not text"))?.trim().into())
     }
 }
 
-fn malformed(what: &str, how: &str) -> Error {
-    Error::invalid(format!("{what}: it {how}"), "give the value alone, on one line")
+fn malformed(what: &str, why: impl Display) -> Error {
+    Error::invalid(format!("{what}: {why}"), "give the value alone, on one line")
 }
 
 /// Aligned columns with no borders.

@@ -6,7 +6,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use super::Terminal;
-use crate::client::Client;
+use crate::client::Operator;
 use crate::model::catalog::tool_server::ToolServer;
 use crate::model::text::list;
 use crate::model::{Error, Name, Result};
@@ -39,7 +39,7 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
+        let operator = Operator::open(layout)?;
         match self {
             Self::Add { name, env, read, command } => {
                 if env.iter().any(|variable| variable.contains('=')) {
@@ -49,7 +49,7 @@ impl Command {
                     ));
                 }
                 let values = values(&env, terminal)?;
-                let server = client
+                let server = operator
                     .add_tool(name, &command, env.into_iter().zip(values).collect(), &read)
                     .await?;
                 terminal.show(&server, || {
@@ -61,7 +61,7 @@ impl Command {
             }
             Self::List => {
                 let (servers, empty) = (
-                    client.store.list::<ToolServer>()?,
+                    operator.list::<ToolServer>()?,
                     "No servers. Run `beehive tool add NAME -- PROGRAM`.",
                 );
                 terminal.table(&servers, empty, ["NAME", "PROGRAM", "VARIABLES"], |server| {
@@ -73,7 +73,7 @@ impl Command {
                 })
             }
             Self::Remove { name } => {
-                client.remove_tool(&name).await?;
+                operator.remove_tool(&name).await?;
                 terminal.show(&json!({ "removed": name }), || format!("Removed `{name}`."))
             }
         }

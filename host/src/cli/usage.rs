@@ -3,8 +3,7 @@
 use indicatif::HumanCount;
 
 use super::Terminal;
-use crate::client::Client;
-use crate::client::usage::Spending;
+use crate::client::{ModelUsage, ThisComputer};
 use crate::model::Result;
 use crate::store::Layout;
 
@@ -23,14 +22,14 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let spending = Client::browse(layout)?.usage(self.days, self.agent.as_deref())?;
+        let spending = ThisComputer::browse(layout)?.usage(self.days, self.agent.as_deref())?;
         let period = if self.days == 1 { "1 DAY".into() } else { format!("{} DAYS", self.days) };
         let header = ["AGENT", "MODEL", "TODAY", &period, "REQUESTS", "INPUT", "CACHED", "OUTPUT"];
         terminal.table(&spending, "No tokens passed this host's gateway in that time.", header, row)
     }
 }
 
-fn row(each: &Spending) -> [String; 8] {
+fn row(each: &ModelUsage) -> [String; 8] {
     let daily: Vec<_> = each.days.iter().map(|day| day.used.total()).collect();
     let count = |count: u64| HumanCount(count).to_string();
     [

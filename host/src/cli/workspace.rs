@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::Terminal;
-use crate::client::Client;
+use crate::client::Operator;
 use crate::model::text::list;
 use crate::model::{Name, Result, Workspace};
 use crate::store::Layout;
@@ -33,17 +33,17 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
+        let operator = Operator::open(layout)?;
         match self {
             Self::Add { name, dir, read } => {
-                let added = client.add_workspace(name, &dir, &read)?;
+                let added = operator.add_workspace(name, &dir, &read)?;
                 terminal.show(&added, || {
                     format!("Added the workspace `{}`: {}", added.name, added.path.display())
                 })
             }
             Self::List => {
                 let (workspaces, empty) = (
-                    client.store.list::<Workspace>()?,
+                    operator.list::<Workspace>()?,
                     "No workspaces. Run `beehive workspace add NAME DIR`.",
                 );
                 terminal.table(
@@ -60,7 +60,7 @@ impl Command {
                 )
             }
             Self::Remove { name } => {
-                client.remove_workspace(&name)?;
+                operator.remove_workspace(&name)?;
                 terminal.show(&json!({ "removed": name }), || {
                     format!("Removed the workspace `{name}`. Its files stay.")
                 })

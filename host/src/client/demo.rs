@@ -2,25 +2,28 @@
 
 use std::collections::BTreeMap;
 
+use secrecy::SecretString;
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::Client;
-use super::agents::Agent;
-use super::setup::Setup;
-use super::steering::Changes;
+use super::computer::{InitOptions, ThisComputer};
+use super::operator::{HarnessReport, Operator};
+use super::owner::{Owner, SelectionChanges};
+use super::target::Agent;
 use crate::acp::practice;
-use crate::keeper::Launcher;
 use crate::model::catalog::definition::Definition;
+use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
 use crate::model::catalog::runtime::Runtime;
 use crate::model::{Context, ModelId, Name, Result, Secrets};
-use crate::service::Service;
+use crate::provider::Credential;
 use crate::store::Layout;
 
 /// The service runs in this process, so nothing outlives it.
 pub struct Demo {
-    pub client: Client,
+    pub computer: ThisComputer,
+    pub operator: Operator,
+    pub owner: Owner,
     stop: CancellationToken,
     service: JoinHandle<()>,
     _folder: TempDir,
@@ -31,20 +34,24 @@ impl Demo {
     pub async fn begin(usual: &Layout) -> Result<Self> {
         let folder =
             TempDir::with_prefix("beehive-demo-").context("cannot make a temporary folder")?;
-        let setup =
-            Setup { name: Some("demo".parse()?), relay: None, owner: None, secrets: Secrets::File };
-        let client = Client::init(Layout::at(folder.path())?, setup).await?;
+        let setup = InitOptions {
+            name: Some("demo".parse()?),
+            relay: None,
+            owner: None,
+            secrets: Secrets::File,
+        };
+        let computer = ThisComputer::init(Layout::at(folder.path())?, setup).await?;
         if usual.harnesses().is_dir() {
-            std::os::unix::fs::symlink(usual.harnesses(), client.layout.harnesses())
+            std::os::unix::fs::symlink(usual.harnesses(), computer.layout.harnesses())
                 .context("cannot link the harnesses")?;
         }
-        let service =
-            Service::start(client.layout.clone(), client.store.clone(), Launcher::current())
-                .await?;
+        let service = computer.start_service_here().await?;
         let stop = CancellationToken::new();
         Ok(Self {
             service: tokio::spawn(service.run(stop.clone().cancelled_owned())),
-            client,
+            operator: Operator::new(computer.clone()),
+            owner: Owner::new(computer.clone()),
+            computer,
             stop,
             _folder: folder,
         })
@@ -63,8 +70,26 @@ impl Demo {
             contract: "acp".into(),
             options: [("profile".into(), "system-prompt".into())].into_iter().collect(),
         };
-        self.client.add_definition(definition.clone()).await?;
+        self.operator.add_definition(definition.clone()).await?;
         Ok((definition.id, practice::MODEL.parse()?))
+    }
+
+    /// A provider for `harness`, of `kind` or else of the kind that serves its best dialect.
+    pub fn provider_for(
+        harness: &HarnessReport,
+        kind: Option<ProviderKind>,
+        url: Option<&str>,
+    ) -> Result<Provider> {
+        let kind = kind.unwrap_or(match harness.dialects.first() {
+            Some(Dialect::AnthropicMessages) => ProviderKind::Anthropic,
+            _ => ProviderKind::Openai,
+        });
+        Ok(Provider::new(kind.to_string().parse()?, kind, kind.base(url)?, vec![]))
+    }
+
+    /// Adds `provider` with a key, which is the only credential that a demo takes.
+    pub async fn add_provider(&self, provider: Provider, key: SecretString) -> Result<Name> {
+        Ok(self.operator.store_provider(provider, Credential::key(key)).await?.provider.name)
     }
 
     /// A stopped agent with its harness's name.
@@ -75,7 +100,7 @@ impl Demo {
         model: ModelId,
     ) -> Result<Agent> {
         let name = harness.clone();
-        self.client
+        self.operator
             .add_runtime(Runtime {
                 name: name.clone(),
                 harness,
@@ -85,8 +110,9 @@ impl Demo {
                 retired: false,
             })
             .await?;
-        let changes = Changes { runtime: Some(name.clone()), ..Changes::default() };
-        Ok(self.client.add_agent(self.client.local_host()?, name, None, changes).await?.0)
+        let changes =
+            SelectionChanges { runtime: Some(name.clone()), ..SelectionChanges::default() };
+        Ok(self.owner.add_agent(self.owner.local_host()?, name, None, changes).await?.0)
     }
 
     /// Returns when no process and no file is left.

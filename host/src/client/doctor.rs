@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde::Serialize;
 
-use super::Client;
+use super::computer::ThisComputer;
+use super::operator::Operator;
 use crate::discovery::State;
 use crate::keeper::{Confinement, Launcher, Mark, Sandbox, Spec, confinement};
 use crate::model::catalog::provider::Provider;
@@ -15,7 +16,6 @@ use crate::model::text::{line, list};
 use crate::model::{Attestation, Context, Error, Key, Result, Settings, Workspace};
 use crate::relay::{self, AUTH_WINDOW, Link};
 use crate::service::Status;
-
 use crate::store::Layout;
 use crate::vault::{SecretId, VaultError};
 
@@ -27,7 +27,7 @@ const RESTORE: &str = "move the state folder aside, then run `beehive restore FI
 #[derive(Debug, Serialize)]
 pub struct Finding {
     pub subject: String,
-    pub verdict: Verdict,
+    pub verdict: Severity,
     pub detail: String,
     /// None when all is well.
     pub fix: Option<String>,
@@ -36,7 +36,7 @@ pub struct Finding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Verdict {
+pub enum Severity {
     Ok,
     /// Agents can answer all the same.
     Warning,
@@ -46,8 +46,8 @@ pub enum Verdict {
 impl Finding {
     fn of(subject: impl Into<String>, outcome: Result<String>) -> Self {
         let (verdict, detail, fix) = match outcome {
-            Ok(detail) => (Verdict::Ok, detail, None),
-            Err(error) => (Verdict::Fault, error.message, Some(error.hint)),
+            Ok(detail) => (Severity::Ok, detail, None),
+            Err(error) => (Severity::Fault, error.message, Some(error.hint)),
         };
         Self { subject: subject.into(), verdict, detail, fix }
     }
@@ -59,7 +59,7 @@ impl Finding {
     ) -> Self {
         Self {
             subject: subject.into(),
-            verdict: Verdict::Warning,
+            verdict: Severity::Warning,
             detail: detail.into(),
             fix: Some(fix.into()),
         }
@@ -69,11 +69,11 @@ impl Finding {
 /// A fault in one check hides none of the others, unless they need the database.
 pub async fn examine(layout: Layout) -> Vec<Finding> {
     let open = || {
-        let client = Client::open(layout.clone())?;
-        client.store.check()?;
-        Ok((client.store.settings()?, client))
+        let computer = ThisComputer::open(layout.clone())?;
+        computer.store.check()?;
+        Ok((computer.settings()?, Doctor { operator: Operator::new(computer.clone()), computer }))
     };
-    let (settings, client) = match open() {
+    let (settings, doctor) = match open() {
         Ok(opened) => opened,
         Err(error) => return vec![Finding::of("state", Err(error)), sandbox(&layout).await],
     };
@@ -81,8 +81,8 @@ pub async fn examine(layout: Layout) -> Vec<Finding> {
     let mut add = |subject, found: Result<Vec<Finding>>| {
         findings.extend(found.unwrap_or_else(|error| vec![Finding::of(subject, Err(error))]));
     };
-    add("secrets", client.examine_secrets(&settings).await);
-    let status = Client::service_status(&layout).await;
+    add("secrets", doctor.examine_secrets(&settings).await);
+    let status = ThisComputer::service_status(&layout).await;
     let relay_is_off = settings.embedded && matches!(status, Ok(None));
     if settings.host.is_some() {
         add("service", status.map(|status| vec![service(status)]));
@@ -93,28 +93,35 @@ pub async fn examine(layout: Layout) -> Vec<Finding> {
             Ok(vec![Finding::of("relay", Ok("embedded; it starts with the service".into()))]),
         );
     } else {
-        add("relay", client.examine_relay(&settings).await);
+        add("relay", doctor.examine_relay(&settings).await);
     }
     if settings.host.is_some() {
         let (harnesses, providers) =
-            tokio::join!(client.examine_harnesses(), client.examine_providers());
+            tokio::join!(doctor.examine_harnesses(), doctor.examine_providers());
         add("harnesses", harnesses);
         add("providers", providers);
-        add("workspaces", client.examine_workspaces());
+        add("workspaces", doctor.examine_workspaces());
         findings.push(sandbox(&layout).await);
     }
     findings
 }
 
-impl Client {
+/// The checks that need an open database.
+struct Doctor {
+    computer: ThisComputer,
+    operator: Operator,
+}
+
+impl Doctor {
     async fn examine_secrets(&self, settings: &Settings) -> Result<Vec<Finding>> {
-        let vault = self.vault()?;
+        let vault = self.computer.vault()?;
         vault.health().await?;
         let own = settings
             .host
             .as_ref()
             .map_or(("the owner", settings.owner), |host| ("the host", host.key));
         let agents = self
+            .computer
             .store
             .slots()?
             .into_iter()
@@ -132,12 +139,12 @@ impl Client {
             let detail = format!("{} in the {} store", vault.list()?.len(), settings.secrets);
             findings.push(Finding::of("secrets", Ok(detail)));
         }
-        findings.extend(self.leftovers()?.into_iter().map(leftover));
+        findings.extend(self.computer.unrecorded_secrets()?.into_iter().map(unrecorded_secret));
         Ok(findings)
     }
 
     async fn examine_relay(&self, settings: &Settings) -> Result<Vec<Finding>> {
-        let (url, vault) = (&settings.relay, self.vault()?);
+        let (url, vault) = (&settings.relay, self.computer.vault()?);
         let description = relay::describe(url).await?;
         let mut findings = vec![Finding::of("relay", Ok(format!("{url} is {}", description.name)))];
         findings.push(clock(description.clock_offset_seconds));
@@ -147,7 +154,7 @@ impl Client {
             settings.host.clone().map(|host| ("the host".into(), host.key, host.attestation)),
         );
         // One stands for all, since the relay admits agents by their owner.
-        let agent = self.store.slots()?.into_iter().next();
+        let agent = self.computer.store.slots()?.into_iter().next();
         callers.extend(
             agent.map(|slot| (format!("agent {}", slot.name), slot.agent, Some(slot.attestation))),
         );
@@ -166,12 +173,13 @@ impl Client {
 
     /// Those that a runtime uses must be available; the rest may be absent.
     async fn examine_harnesses(&self) -> Result<Vec<Finding>> {
-        let (reports, skipped) = self.harnesses().await?;
+        let (reports, skipped) = self.operator.harnesses().await?;
         let skipped = skipped
             .into_iter()
             .map(|one| Finding::warning(one.name, one.error.message, one.error.hint));
         let mut findings: Vec<_> = skipped.collect();
-        let runtimes = self.store.list::<Runtime>()?.into_iter().filter(|runtime| !runtime.retired);
+        let runtimes =
+            self.computer.store.list::<Runtime>()?.into_iter().filter(|runtime| !runtime.retired);
         let used: std::collections::BTreeSet<_> = runtimes.map(|runtime| runtime.harness).collect();
         for id in &used {
             let outcome = match reports
@@ -207,7 +215,7 @@ impl Client {
     async fn examine_providers(&self) -> Result<Vec<Finding>> {
         let examine = async |Provider { name, .. }| {
             let subject = format!("provider {name}");
-            match self.check_provider(&name).await {
+            match self.operator.check_provider(&name).await {
                 Ok(None) => Finding::of(subject, Ok("it accepts the credential".into())),
                 Ok(Some(why)) => {
                     let fix = format!(
@@ -218,7 +226,7 @@ impl Client {
                 Err(error) => Finding::of(subject, Err(error)),
             }
         };
-        Ok(join_all(self.store.list()?.into_iter().map(examine)).await)
+        Ok(join_all(self.computer.store.list()?.into_iter().map(examine)).await)
     }
 
     fn examine_workspaces(&self) -> Result<Vec<Finding>> {
@@ -234,7 +242,7 @@ impl Client {
             };
             Finding::of(format!("workspace {name}"), outcome)
         };
-        Ok(self.store.list()?.into_iter().map(examine).collect())
+        Ok(self.computer.store.list()?.into_iter().map(examine).collect())
     }
 }
 
@@ -264,7 +272,7 @@ fn state(layout: &Layout) -> Finding {
     }
 }
 
-fn leftover(id: SecretId) -> Finding {
+fn unrecorded_secret(id: SecretId) -> Finding {
     let fix = match id {
         SecretId::Identity(key) => {
             format!(

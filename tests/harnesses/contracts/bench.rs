@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use beehive::client::ask::{Dialogue, Reply};
+use beehive::client::{AgentReply, OwnerThread};
 use beehive::model::Key;
 use beehive::model::buzz::post::Purpose;
 use beehive::model::catalog::provider::Dialect;
@@ -125,7 +125,7 @@ pub fn files_with(folder: &Path, text: &str) -> String {
 }
 
 /// The agent's next post that settles the owner's message, which must be an answer.
-pub async fn answer(thread: &mut Dialogue) -> Reply {
+pub async fn answer(thread: &mut OwnerThread) -> AgentReply {
     loop {
         let reply = soon("the answer", thread.next()).await.unwrap();
         if reply.settles || reply.purpose != Purpose::Info {

@@ -36,8 +36,8 @@ async fn four_replies(subject: Subject) {
         let channel = channels::create(&link, name).await.unwrap();
         channels::add(&link, channel, agent.key).await.unwrap();
     }
-    let mut first = client.dialogue(&agent, Some("first")).await.unwrap();
-    let mut second = client.dialogue(&agent, Some("second")).await.unwrap();
+    let mut first = client.open_thread(&agent, Some("first")).await.unwrap();
+    let mut second = client.open_thread(&agent, Some("second")).await.unwrap();
 
     bench.provider.once(Answer::Shell("echo from-the-$((1 + 1))nd-shell | tee made".into()));
     first.say("Make a file").await.unwrap();

@@ -33,7 +33,7 @@ async fn ask_runs_only_what_the_owner_approves(subject: Subject) {
     let bench = Bench::started(subject, "ask").await;
     let client = bench.computer.client();
     let agent = client.find_agent("bee").await.unwrap();
-    let mut thread = client.dialogue(&agent, None).await.unwrap();
+    let mut thread = client.open_thread(&agent, None).await.unwrap();
     let is_codex = subject.harness == "codex";
     if is_codex {
         // A command that it does not ask about.

@@ -75,7 +75,7 @@ async fn no_secret_is_outside_the_vault() {
     secrets.extend([PERSONAL_TOKEN, PRINCIPAL.1].map(String::from));
     secrets.extend(workspace.state.borrow().issued.clone());
     let mut raw: Vec<Vec<u8>> = secrets.into_iter().map(String::into_bytes).collect();
-    let vault = computer.client().vault().unwrap();
+    let vault = computer.vault();
     let mut identities = 0;
     for id in vault.list().unwrap() {
         if let SecretId::Identity(key) = id {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use beehive::client::Client;
+use beehive::client::ThisComputer;
 use beehive::provider::loopback::{Loopback, REPLY};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -112,7 +112,7 @@ async fn the_owner_steers_an_agent_and_a_stopped_service_stays_stopped() {
     pty.at("The service is stopped.", "3").await;
     pty.at("restart scout", "q").await;
     assert!(pty.ends().await.success());
-    assert!(Client::service_status(&computer.layout()).await.unwrap().is_none());
+    assert!(ThisComputer::service_status(&computer.layout()).await.unwrap().is_none());
 }
 
 #[tokio::test]

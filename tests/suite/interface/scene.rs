@@ -1,7 +1,6 @@
 //! The interface's state with made-up news, and no service behind it.
 
-use beehive::client::agents::Agent;
-use beehive::client::hosts::Host;
+use beehive::client::{Agent, Host};
 use beehive::model::agent::selection::{Proof, Run, Selection};
 use beehive::model::agent::status::{Detail, Listing, State, Summary};
 use beehive::model::catalog::provider::{Provider, ProviderKind};

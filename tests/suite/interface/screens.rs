@@ -1,7 +1,6 @@
 //! Each screen at three sizes. `INSTA_UPDATE=always` rewrites the snapshots.
 
-use beehive::client::operations::{Operation, Progress};
-use beehive::client::plugin::PluginInfo;
+use beehive::client::{Operation, OperationState, PluginInfo};
 use beehive::model::agent::status::{Approval, Detail, LogLine, State, Summary, TurnReport};
 use beehive::model::buzz::message::Thread;
 use beehive::model::buzz::post::Purpose;
@@ -74,9 +73,14 @@ fn scenes(said: &str) -> Vec<(&'static str, Scene)> {
         agent: name("scout"),
         host: name("far"),
         state,
-        error: (state == Progress::Failed).then(error),
+        error: (state == OperationState::Failed).then(error),
     };
-    let states = [Progress::Done, Progress::Unknown, Progress::Pending, Progress::Failed];
+    let states = [
+        OperationState::Done,
+        OperationState::Unknown,
+        OperationState::Pending,
+        OperationState::Failed,
+    ];
     let operations = |all| Scene::busy().typed("3").told(News::Operations(all));
     let plugin = |called: &str, source, error| PluginInfo {
         name: called.into(),

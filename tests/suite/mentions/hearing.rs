@@ -125,7 +125,7 @@ async fn another_program_with_the_agents_key_is_flagged() {
     scene.ask("first").await;
     let twin = Member::new(
         scene.owner.link.url(),
-        scene.computer.client().vault().unwrap().keys(scene.agent).await.unwrap(),
+        scene.computer.vault().keys(scene.agent).await.unwrap(),
     );
     let foreign = twin.post(scene.channel, "it is me", &[]).await;
     assert_eq!(scene.owner.notice(foreign.thread(), "info").await.mentions, [scene.owner.key()]);

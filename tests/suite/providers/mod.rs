@@ -75,8 +75,7 @@ impl Host {
 }
 
 async fn start_gateway(computer: &Computer) -> Gateway {
-    let client = computer.client();
-    Gateway::start(client.store.clone(), client.vault().unwrap()).await.unwrap()
+    Gateway::start(computer.store(), computer.vault()).await.unwrap()
 }
 
 /// A harness's side of the gateway.

@@ -14,7 +14,7 @@ use crate::support::Computer;
 
 async fn vault() -> (Computer, Vault) {
     let computer = Computer::new().await;
-    let vault = computer.client().vault().unwrap();
+    let vault = computer.vault();
     (computer, vault)
 }
 

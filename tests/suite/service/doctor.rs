@@ -72,7 +72,7 @@ async fn a_sound_host_passes_and_each_fault_comes_with_its_fix() {
 #[tokio::test]
 async fn a_secret_whose_command_was_interrupted_is_listed_until_its_fix_has_run() {
     let (computer, provider) = (Computer::new().await, Loopback::start("the-key").await.unwrap());
-    let (vault, keys) = (computer.client().vault().unwrap(), nostr::Keys::generate());
+    let (vault, keys) = (computer.vault(), nostr::Keys::generate());
     let in_doubt = async || Result::<()>::Err(Error::system("cut off"));
     let credential = SecretId::Provider(uuid::Uuid::new_v4());
     vault.add(credential, &"the-key".into(), in_doubt).await.unwrap_err();

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use beehive::client::Client;
+use beehive::client::ThisComputer;
 use beehive::keeper::confinement;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -38,7 +38,7 @@ async fn a_hundred_kills_lose_no_acknowledged_change() {
                     service.try_wait().unwrap().is_none(),
                     "round {round}: the host did not come back"
                 );
-                matches!(Client::service_status(&hive.layout()).await, Ok(Some(_)))
+                matches!(ThisComputer::service_status(&hive.layout()).await, Ok(Some(_)))
             };
             host::until("the host is back", is_up).await;
             acknowledged = recovered(&hive, [acknowledged, attempted]).await;

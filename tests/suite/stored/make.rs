@@ -23,7 +23,7 @@ pub async fn fixture(provider: &Loopback) {
     host.store().save_settings(&settings).unwrap();
     catalog(&host).await;
     let scout = agents(&host).await;
-    desk.login(&host.client().owner_keys().await.unwrap(), RELAY).await;
+    desk.login(&host.client().computer().owner_keys().await.unwrap(), RELAY).await;
     desk.ok(&["agent", "describe", "scout", "--about", "Finds things"]).await;
     let last = conversations(&host, scout, provider).await;
     let secret = host.json(&words("export-key --agent scout")).await;

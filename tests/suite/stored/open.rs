@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use beehive::client::Operator;
 use beehive::model::buzz::message::Message;
 use beehive::model::catalog::tool_server::ToolServer;
 use beehive::model::{Digest, Key};
@@ -108,16 +109,17 @@ async fn catalog(host: &Computer) {
 }
 
 async fn secrets(host: &Computer) {
-    let (client, store) = (host.client(), host.store());
-    let vault = client.vault().unwrap();
+    let operator = Operator::open(host.layout()).unwrap();
+    let store = host.store();
+    let vault = host.vault();
     // The owner, the host, two agents, three providers and a tool.
     assert_eq!(vault.export().await.unwrap().len(), 8);
     for slot in store.slots().unwrap() {
         assert_eq!(Key::of(&vault.keys(slot.agent).await.unwrap()), slot.agent);
     }
-    assert_eq!(client.check_provider(&"work".parse().unwrap()).await, Ok(None));
+    assert_eq!(operator.check_provider(&"work".parse().unwrap()).await, Ok(None));
     // Its workspace is no real one, so the credential is read and gets no verdict.
-    assert!(client.check_provider(&"lake".parse().unwrap()).await.unwrap().is_some());
+    assert!(operator.check_provider(&"lake".parse().unwrap()).await.unwrap().is_some());
     let tool: ToolServer = store.require(&"notes".parse().unwrap()).unwrap();
     assert_eq!(vault.read(SecretId::Tool(tool.credential)).await.unwrap().expose_secret(), KEY);
 }

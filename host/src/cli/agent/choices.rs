@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::cli::values::one_of;
-use crate::client::Client;
-use crate::client::steering::Changes;
+use crate::client::{Owner, SelectionChanges};
 use crate::model::agent::selection::{Audience, Driver, PROFILE_LIMIT, Reach};
 use crate::model::{Error, Name, Permissions, Result};
 use crate::store::files::read_text;
@@ -48,10 +47,10 @@ pub struct Choices {
 }
 
 impl Choices {
-    pub async fn changes(self, client: &Client) -> Result<Changes> {
+    pub async fn changes(self, owner: &Owner) -> Result<SelectionChanges> {
         let profile = match (self.profile, self.use_profile) {
             (Some(file), _) => Some(read_text(&file, PROFILE_LIMIT)?),
-            (_, Some(published)) => Some(client.profile(&published).await?.text),
+            (_, Some(published)) => Some(owner.profile(&published).await?.text),
             _ => None,
         };
         let audience = self.respond_to.map(|who| match who.trim().to_ascii_lowercase().as_str() {
@@ -68,7 +67,7 @@ impl Choices {
                 })
             }
         });
-        Ok(Changes {
+        Ok(SelectionChanges {
             runtime: self.runtime,
             workspace: if self.own_workspace { Some(None) } else { self.workspace.map(Some) },
             profile,

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::grammar::Which;
 use crate::cli::terminal::{Terminal, table};
-use crate::client::Client;
+use crate::client::Owner;
 use crate::model::authority::command::Configure;
 use crate::model::{Name, Result};
 use crate::store::Layout;
@@ -38,7 +38,7 @@ pub struct Named {
 
 impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = Client::open(layout)?;
+        let owner = Owner::open(layout)?;
         let (which, change) = match self {
             Self::List(which) => (which, None),
             Self::Create(named) => (named.which, Some(Configure::Create(named.configuration))),
@@ -48,10 +48,10 @@ impl Command {
             }
             Self::Remove(named) => (named.which, Some(Configure::Remove(named.configuration))),
         };
-        let agent = which.find(&client).await?;
+        let agent = which.find(&owner).await?;
         let detail = match change {
-            Some(change) => client.configure(&agent, change).await?,
-            None => client.detail(&agent).await?,
+            Some(change) => owner.configure(&agent, change).await?,
+            None => owner.detail(&agent).await?,
         };
         let (selected, mut all) = (detail.configuration, detail.other_configurations);
         all.insert(selected.clone(), detail.next);

@@ -2,8 +2,7 @@
 
 use super::choices::Choices;
 use crate::cli::KEY_INPUT;
-use crate::client::Client;
-use crate::client::agents::Agent;
+use crate::client::{Agent, Owner};
 use crate::model::{Name, Result};
 
 const KEPT: &str = "What no flag names stays as it is. The defaults are those of a new agent.";
@@ -140,7 +139,7 @@ pub struct Decision {
 }
 
 impl Which {
-    pub async fn find(&self, client: &Client) -> Result<Agent> {
-        client.agent(&self.name, self.host.as_deref()).await
+    pub async fn find(&self, owner: &Owner) -> Result<Agent> {
+        owner.agent(&self.name, self.host.as_deref()).await
     }
 }

@@ -9,10 +9,7 @@ use serde_json::json;
 
 pub use self::grammar::Command;
 use super::Terminal;
-use crate::client::Client;
-use crate::client::agents::Agent;
-use crate::client::identity::Published;
-use crate::client::steering::Changes;
+use crate::client::{Agent, Owner, PublishedProfile, SelectionChanges};
 use crate::model::agent::status::Detail;
 use crate::model::authority::command::Card;
 use crate::model::text::list;
@@ -21,7 +18,7 @@ use crate::store::Layout;
 
 impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let client = &Client::open(layout)?;
+        let owner = &Owner::open(layout)?;
         let report = |agent: &Agent, detail: &Detail, next: &str| {
             terminal.show(&views::value(agent, detail), || {
                 format!("{}\n{next}", views::headline(agent, detail))
@@ -30,39 +27,38 @@ impl Command {
         match self {
             Self::Add { name, host, key, choices } => {
                 let (key, changes) =
-                    (key.as_deref().map(str::parse).transpose()?, choices.changes(client).await?);
-                let (agent, detail) = client
-                    .add_agent(client.host(host.as_deref()).await?, name, key, changes)
-                    .await?;
+                    (key.as_deref().map(str::parse).transpose()?, choices.changes(owner).await?);
+                let (agent, detail) =
+                    owner.add_agent(owner.host(host.as_deref()).await?, name, key, changes).await?;
                 let next = format!("Next: run `beehive agent start {}`.", agent.name);
                 terminal.show(&views::value(&agent, &detail), || {
                     format!("{}\n{next}", views::detail(&agent, &detail))
                 })
             }
             Self::Start(ref which) | Self::Restart(ref which) => {
-                let agent = which.find(client).await?;
+                let agent = which.find(owner).await?;
                 let progress = terminal.progress(format!("Proving {}'s selection", agent.name));
                 let started = if matches!(self, Self::Start(_)) {
-                    client.start(&agent).await
+                    owner.start(&agent).await
                 } else {
-                    client.restart(&agent).await
+                    owner.restart(&agent).await
                 };
                 progress.finish_and_clear();
                 report(&agent, &started?, &format!("Next: run `beehive ask {} TEXT`.", agent.name))
             }
             Self::Stop(which) => {
-                let agent = which.find(client).await?;
-                report(&agent, &client.stop(&agent).await?, "")
+                let agent = which.find(owner).await?;
+                report(&agent, &owner.stop(&agent).await?, "")
             }
             Self::Save { which, choices } => {
-                let (changes, agent) = (choices.changes(client).await?, which.find(client).await?);
-                if changes == Changes::default() {
+                let (changes, agent) = (choices.changes(owner).await?, which.find(owner).await?);
+                if changes == SelectionChanges::default() {
                     return Err(Error::invalid(
                         "no change is named",
                         "run `beehive agent save --help`",
                     ));
                 }
-                let detail = client.save_selection(&agent, changes).await?;
+                let detail = owner.save_selection(&agent, changes).await?;
                 let verb = if detail.running.is_some() { "restart" } else { "start" };
                 report(
                     &agent,
@@ -73,25 +69,23 @@ impl Command {
                     ),
                 )
             }
-            Self::List { host } => views::list(client, host.as_deref(), terminal).await,
+            Self::List { host } => views::list(owner, host.as_deref(), terminal).await,
             Self::Show(which) => {
-                let agent = which.find(client).await?;
-                let detail = client.detail(&agent).await.map_err(|error| {
+                let agent = which.find(owner).await?;
+                let detail = owner.detail(&agent).await.map_err(|error| {
                     error.within(format_args!("the state of {} is unknown", agent.name))
                 })?;
                 terminal.show(&views::value(&agent, &detail), || views::detail(&agent, &detail))
             }
             Self::Logs { which, follow } => {
-                views::logs(client, &which.find(client).await?, follow, terminal).await
+                views::logs(owner, &which.find(owner).await?, follow, terminal).await
             }
-            Self::Why(which) => views::why(client, &which.find(client).await?, terminal).await,
+            Self::Why(which) => views::why(owner, &which.find(owner).await?, terminal).await,
             Self::Approve(ref decision) | Self::Deny(ref decision) => {
                 let (approves, agent) =
-                    (matches!(self, Self::Approve(_)), decision.which.find(client).await?);
-                let request = client
-                    .decide_open(&agent, decision.thread.as_deref(), approves)
-                    .await?
-                    .approval;
+                    (matches!(self, Self::Approve(_)), decision.which.find(owner).await?);
+                let request =
+                    owner.decide_open(&agent, decision.thread.as_deref(), approves).await?.approval;
                 let text = request.as_ref().map_or("", |request| &request.text);
                 terminal.show(&request, || {
                     format!(
@@ -101,20 +95,19 @@ impl Command {
                 })
             }
             Self::Describe { which, display_name, about, picture } => {
-                let agent = which.find(client).await?;
+                let agent = which.find(owner).await?;
                 report(
                     &agent,
-                    &client.describe(&agent, Card { display_name, about, picture }).await?,
+                    &owner.describe(&agent, Card { display_name, about, picture }).await?,
                     "Published its profile.",
                 )
             }
             Self::Move { which, to, choices } => {
-                let (changes, agent) = (choices.changes(client).await?, which.find(client).await?);
+                let (changes, agent) = (choices.changes(owner).await?, which.find(owner).await?);
                 let progress = terminal.progress(format!("Moving {}", agent.name));
-                let moved = async {
-                    client.move_agent(&agent, client.host(Some(&to)).await?, changes).await
-                }
-                .await;
+                let moved =
+                    async { owner.move_agent(&agent, owner.host(Some(&to)).await?, changes).await }
+                        .await;
                 progress.finish_and_clear();
                 let (moved, detail) = moved?;
                 report(
@@ -125,9 +118,9 @@ impl Command {
             }
             Self::Reassign { name, to, choices } => {
                 let (changes, agent) =
-                    (choices.changes(client).await?, client.find_agent(&name).await?);
+                    (choices.changes(owner).await?, owner.find_agent(&name).await?);
                 let (agent, detail) =
-                    client.reassign(&agent, client.host(Some(&to)).await?, changes).await?;
+                    owner.reassign(&agent, owner.host(Some(&to)).await?, changes).await?;
                 report(
                     &agent,
                     &detail,
@@ -138,14 +131,14 @@ impl Command {
                 )
             }
             Self::Remove { which, yes } => {
-                let agent = which.find(client).await?;
+                let agent = which.find(owner).await?;
                 if !yes && terminal.is_interactive() {
                     terminal.confirm(
                         &format!("Remove {} from `{}`?", agent.name, agent.host.name),
                         "--yes",
                     )?;
                 }
-                client.remove_agent(&agent).await?;
+                owner.remove_agent(&agent).await?;
                 terminal.show(&agent, || {
                     format!(
                         "Removed {} from `{}`. Its workspace stays.",
@@ -155,13 +148,13 @@ impl Command {
             }
             Self::Register => {
                 let registration =
-                    client.register(&terminal.secret("The agent's secret key")?).await?;
+                    owner.computer().register(&terminal.secret("The agent's secret key")?).await?;
                 let profile = match &registration.profile {
-                    Published::Found { name, about } => {
+                    PublishedProfile::Found { name, about } => {
                         format!("Its verified profile: {name}. {about}")
                     }
-                    Published::None => "The relay has no profile of it.".into(),
-                    Published::Unreachable(error) => format!(
+                    PublishedProfile::None => "The relay has no profile of it.".into(),
+                    PublishedProfile::Unreachable(error) => format!(
                         "Its profile is unknown, since the relay is unreachable: {}.",
                         error.message
                     ),
@@ -174,18 +167,18 @@ impl Command {
                 })
             }
             Self::Unregister { name } => {
-                let key = client.unregister(&name).await?;
+                let key = owner.computer().unregister(&name).await?;
                 terminal.show(&json!({ "removed": key }), || {
                     format!("Removed the key of {key}. `beehive agent register` brings it back.")
                 })
             }
             Self::Keys => {
-                let keys = client.store.registered()?;
+                let keys = owner.computer().registered_keys()?;
                 terminal.show(&keys, || list(&keys).replace(", ", "\n"))
             }
             Self::Login { name } => {
-                let agent = client.find_agent(&name).await?;
-                client.sign_in(&agent).await?;
+                let agent = owner.find_agent(&name).await?;
+                owner.computer().sign_in(&agent).await?;
                 terminal.show(&agent, || format!("{} is signed in.", agent.name))
             }
         }

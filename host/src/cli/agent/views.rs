@@ -4,8 +4,7 @@ use indicatif::HumanCount;
 use serde_json::{Value, json};
 
 use crate::cli::terminal::{Terminal, fields, table};
-use crate::client::Client;
-use crate::client::agents::{Agent, Row};
+use crate::client::{Agent, AgentRow, Owner};
 use crate::model::Result;
 use crate::model::agent::status::{Detail, LogLine, State, Summary};
 use crate::model::buzz::post::Purpose;
@@ -92,14 +91,14 @@ fn state(summary: &Summary) -> String {
     }
 }
 
-pub async fn list(client: &Client, host: Option<&str>, terminal: &Terminal) -> Result<()> {
-    let (rows, gap) = client.agents(host).await?;
+pub async fn list(owner: &Owner, host: Option<&str>, terminal: &Terminal) -> Result<()> {
+    let (rows, gap) = owner.agents(host).await?;
     gap.inspect(|error| terminal.note(format!("Only this computer's agents are listed: {error}")));
     let (empty, header) = (
         "No agents. Run `beehive agent add NAME --runtime R`.",
         ["NAME", "HOST", "STATE", "RUNTIME", "WAITING", "KEY", "REASON"],
     );
-    terminal.table(&rows, empty, header, |Row { summary, host }| {
+    terminal.table(&rows, empty, header, |AgentRow { summary, host }| {
         let runtime = summary.runtime.as_ref().map(ToString::to_string).unwrap_or_default();
         let reason =
             summary.reason.as_ref().map(|reason| line(&reason.message, 100)).unwrap_or_default();
@@ -115,7 +114,7 @@ pub async fn list(client: &Client, host: Option<&str>, terminal: &Terminal) -> R
     })
 }
 
-pub async fn logs(client: &Client, agent: &Agent, follow: bool, terminal: &Terminal) -> Result<()> {
+pub async fn logs(owner: &Owner, agent: &Agent, follow: bool, terminal: &Terminal) -> Result<()> {
     let stamped = |LogLine { at, text, .. }: &LogLine| {
         let time = jiff::Timestamp::from_second(*at as i64)
             .unwrap_or_default()
@@ -124,7 +123,7 @@ pub async fn logs(client: &Client, agent: &Agent, follow: bool, terminal: &Termi
     };
     let mut after = None;
     loop {
-        let lines = client.log(agent, after).await?;
+        let lines = owner.log(agent, after).await?;
         if !lines.is_empty() || !follow {
             terminal.show(&lines, || lines.iter().map(stamped).collect())?;
         }
@@ -135,8 +134,8 @@ pub async fn logs(client: &Client, agent: &Agent, follow: bool, terminal: &Termi
     }
 }
 
-pub async fn why(client: &Client, agent: &Agent, terminal: &Terminal) -> Result<()> {
-    let (heard, summary) = (client.why(agent).await?, client.detail(agent).await?.summary);
+pub async fn why(owner: &Owner, agent: &Agent, terminal: &Terminal) -> Result<()> {
+    let (heard, summary) = (owner.why(agent).await?, owner.detail(agent).await?.summary);
     let waits = match (&summary.reason, summary.state) {
         (Some(reason), state) => {
             format!("waiting, since the agent is {state}: {}", line(&reason.message, 200))

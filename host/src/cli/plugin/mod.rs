@@ -9,9 +9,7 @@ use serde_json::json;
 use super::Terminal;
 use super::foreground::interruption;
 use crate::cli::values::one_of;
-use crate::client::Client;
-use crate::client::harness::read_definition;
-use crate::client::plugin::author::Live;
+use crate::client::{LiveTest, Operator, read_definition};
 use crate::kit::{self, Check};
 use crate::model::catalog::effort::Effort;
 use crate::model::text::list;
@@ -97,7 +95,7 @@ impl Command {
     pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         match self {
             Self::List => {
-                let plugins = Client::browse(layout)?.plugins().await?;
+                let plugins = Operator::browse(layout)?.plugins().await?;
                 terminal.table(&plugins, "No plugins.", words::HEADER, words::row)?;
                 for error in plugins.iter().filter_map(|plugin| plugin.error.as_ref()) {
                     terminal.note(format!("warning: {error}"));
@@ -105,20 +103,20 @@ impl Command {
                 Ok(())
             }
             Self::Inspect { plugin, sha256 } => {
-                let client = Client::browse(layout)?;
+                let operator = Operator::browse(layout)?;
                 if plugin.contains('/')
                     || plugin.to_ascii_lowercase().ends_with(".wasm")
                     || sha256.is_some()
                 {
-                    let candidate = client.fetch_plugin(&plugin, sha256.as_ref()).await?;
+                    let candidate = operator.fetch_plugin(&plugin, sha256.as_ref()).await?;
                     return terminal.show(&candidate, || words::candidate(&candidate));
                 }
-                let plugin = client.plugin(&plugin.parse()?).await?;
+                let plugin = operator.plugin(&plugin.parse()?).await?;
                 terminal.show(&plugin, || words::plugin(&plugin))
             }
-            Self::Install(install) => install.run(&Client::open(layout)?, terminal).await,
+            Self::Install(install) => install.run(&Operator::open(layout)?, terminal).await,
             Self::Remove { name } => {
-                let removed = Client::open(layout)?.remove_plugin(&name)?;
+                let removed = Operator::open(layout)?.remove_plugin(&name)?;
                 terminal.show(&removed, || match removed.runtimes.as_slice() {
                     [] => format!("Removed `{name}`."),
                     runtimes => format!(
@@ -134,22 +132,23 @@ impl Command {
                 })
             }
             Self::Build { dir, out } => {
-                let built = Client::browse(layout)?.build_plugin(&dir, out).await?;
+                let built = Operator::browse(layout)?.build_plugin(&dir, out).await?;
                 terminal.show(&built, || {
                     format!("Built {}\nSHA-256 {}", built.path.display(), built.digest)
                 })
             }
-            Self::Test(test) => test.run(&Client::browse(layout)?, terminal).await,
+            Self::Test(test) => test.run(&Operator::browse(layout)?, terminal).await,
         }
     }
 }
 
 impl Install {
-    async fn run(self, client: &Client, terminal: &Terminal) -> Result<()> {
+    async fn run(self, operator: &Operator, terminal: &Terminal) -> Result<()> {
         let progress = terminal.progress("Checking the plugin");
-        let candidate = client.fetch_plugin(&self.source, self.sha256.as_ref()).await?;
+        let candidate =
+            operator.fetch_plugin_to_install(&self.source, self.sha256.as_ref()).await?;
         progress.finish_and_clear();
-        client.check_plugin(&candidate)?;
+
         candidate.check_replacing(self.replace_bundled)?;
         let plugin = &candidate.plugin;
         if !candidate.is_granted() {
@@ -158,7 +157,7 @@ impl Install {
                 terminal.confirm(&format!("Install `{}`?", plugin.name), "--yes")?;
             }
         }
-        client.install_plugin(&candidate, self.replace_bundled)?;
+        operator.install_plugin(&candidate, self.replace_bundled)?;
         terminal.show(plugin, || match &candidate.previous {
             None => format!(
                 "Installed `{}`. Run `beehive harness list` to see its harnesses.",
@@ -174,9 +173,9 @@ impl Install {
 }
 
 impl Test {
-    async fn run(self, client: &Client, terminal: &Terminal) -> Result<()> {
+    async fn run(self, operator: &Operator, terminal: &Terminal) -> Result<()> {
         let definition = self.definition.as_deref().map(read_definition).transpose()?;
-        let live = self.live.then_some(Live {
+        let live = self.live.then_some(LiveTest {
             harness: self.harness,
             model: self.model,
             effort: self.effort,
@@ -188,7 +187,7 @@ impl Test {
             );
         }
         let interrupted = interruption()?;
-        let testing = client.test_plugin(&self.dir, self.component.as_deref(), live);
+        let testing = operator.test_plugin(&self.dir, self.component.as_deref(), live);
         // Returning, unlike dying of the signal, removes the temporary host.
         let checks = tokio::select! {
             checks = testing => checks?,

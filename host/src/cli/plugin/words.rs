@@ -1,8 +1,7 @@
 //! Plugins, their grants and the kit's verdicts, in plain words.
 
 use crate::cli::terminal::{fields, table};
-use crate::client::plugin::PluginInfo;
-use crate::client::plugin::install::Candidate;
+use crate::client::{PluginCandidate, PluginInfo};
 use crate::kit::{Check, Verdict};
 use crate::model::text::list;
 
@@ -35,7 +34,7 @@ pub fn plugin(plugin: &PluginInfo) -> String {
     format!("{}\n{}", fields(head), plugin.grant.describe())
 }
 
-pub fn candidate(candidate: &Candidate) -> String {
+pub fn candidate(candidate: &PluginCandidate) -> String {
     let new = &candidate.plugin;
     let mut head = vec![
         ("Plugin", new.name.to_string()),

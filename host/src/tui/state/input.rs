@@ -8,7 +8,7 @@ use super::keys::{self, Action};
 use super::rows::Screen;
 use super::world::{News, Post};
 use super::{App, Mode, Pane, Request, Side};
-use crate::client::ask::Dialogue;
+use crate::client::OwnerThread;
 use crate::model::Result;
 
 impl App {
@@ -163,7 +163,7 @@ impl App {
         } else if let Some(agent) = self.member().map(|member| member.agent.clone()) {
             let draft = self.drafts.entry(agent.key).or_default();
             let text = draft.text().trim().to_owned();
-            if let Err(error) = Dialogue::check(&text) {
+            if let Err(error) = OwnerThread::check(&text) {
                 self.notice = (!text.is_empty()).then_some(Err(error));
                 return;
             }

@@ -9,7 +9,7 @@ use super::form::{Form, Input};
 use super::rows::{Row, Screen};
 use super::world::Member;
 use super::{App, Flow, Mode, Pane, Side, Verb};
-use crate::client::operations::Progress;
+use crate::client::OperationState;
 use crate::model::agent::status::State;
 
 /// Lines that Page Up and Page Down move.
@@ -204,7 +204,9 @@ fn of_screen(app: &App) -> Vec<Binding> {
         Some(Row::Runtime(runtime)) if !runtime.retired => {
             table.push(begin('d', "retire", Flow::RetireRuntime(runtime.name.clone())));
         }
-        Some(Row::Operation(it)) if matches!(it.state, Progress::Pending | Progress::Unknown) => {
+        Some(Row::Operation(it))
+            if matches!(it.state, OperationState::Pending | OperationState::Unknown) =>
+        {
             table.push(begin('r', "retry", Flow::Retry(it.id)));
         }
         Some(Row::Plugin(plugin)) if plugin.source.is_some() => {

@@ -5,8 +5,7 @@ use uuid::Uuid;
 
 use super::form::Question;
 use super::world::News;
-use crate::client::agents::Agent;
-use crate::client::hosts::Host;
+use crate::client::{Agent, Host};
 use crate::model::agent::status::Summary;
 use crate::model::{Key, Name, Result};
 

@@ -19,7 +19,7 @@ use self::keys::Action;
 pub use self::messages::{Event, Flow, JobId, Request, Step, Subject, Verb, Watches};
 use self::rows::{List, Row, Screen};
 use self::world::{Member, News, World};
-use crate::client::hosts::Host;
+use crate::client::Host;
 use crate::model::{Key, Result};
 
 pub struct App {

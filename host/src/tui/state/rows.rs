@@ -2,8 +2,7 @@
 
 use super::field::Field;
 use super::world::{Member, World};
-use crate::client::operations::Operation;
-use crate::client::plugin::PluginInfo;
+use crate::client::{Operation, PluginInfo};
 use crate::model::Key;
 use crate::model::agent::status::{State, Summary};
 use crate::model::catalog::provider::Provider;

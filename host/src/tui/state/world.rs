@@ -2,10 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::client::agents::Agent;
-use crate::client::hosts::Host;
-use crate::client::operations::Operation;
-use crate::client::plugin::PluginInfo;
+use crate::client::{Agent, Host, Operation, PluginInfo};
 use crate::model::agent::status::{Detail, Listing, LogLine, State, Summary};
 use crate::model::buzz::post::Purpose;
 use crate::model::catalog::provider::Provider;
@@ -154,8 +151,7 @@ impl World {
     }
 
     pub fn local_host(&self) -> Option<Host> {
-        let host = self.catalog()?.settings.host.as_ref()?;
-        Some(Host { name: host.name.clone(), key: host.key, is_local: true })
+        self.catalog()?.settings.host.as_ref().map(Host::local)
     }
 
     pub fn all_hosts(&self) -> Vec<Host> {

@@ -7,7 +7,7 @@ use super::canvas::Canvas;
 use super::list::mark;
 use super::page::Page;
 use super::theme::{BAD, GOOD, PLAIN, WARNING};
-use crate::client::operations::Progress;
+use crate::client::OperationState;
 use crate::model::Seconds;
 use crate::model::agent::status::State;
 use crate::model::text::list;
@@ -60,7 +60,7 @@ pub fn describe(app: &App, row: Row, page: &mut Page) {
             page.gap();
             match (&operation.error, operation.state) {
                 (Some(error), _) => page.error(error),
-                (None, Progress::Pending | Progress::Unknown) => page.text(
+                (None, OperationState::Pending | OperationState::Unknown) => page.text(
                     "No receipt has come. Press r to send it again: a host never does it twice.",
                     PLAIN,
                 ),
@@ -106,12 +106,12 @@ pub fn standing(Member { summary, .. }: &Member, page: &mut Page) {
     }
 }
 
-pub fn progress(progress: Progress) -> (String, Style) {
+pub fn progress(progress: OperationState) -> (String, Style) {
     let (mark, style) = match progress {
-        Progress::Pending => ('◌', WARNING),
-        Progress::Done => ('✓', GOOD),
-        Progress::Failed => ('✗', BAD),
-        Progress::Unknown => ('?', BAD),
+        OperationState::Pending => ('◌', WARNING),
+        OperationState::Done => ('✓', GOOD),
+        OperationState::Failed => ('✗', BAD),
+        OperationState::Unknown => ('?', BAD),
     };
     (format!("{mark} {progress}"), style)
 }

@@ -3,8 +3,7 @@
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Outbox;
-use crate::client::Client;
-use crate::client::agents::Agent;
+use crate::client::{Agent, Owner};
 use crate::model::Result;
 use crate::store::Layout;
 use crate::tui::state::world::{News, Post};
@@ -22,13 +21,13 @@ async fn converse(
     mut said: UnboundedReceiver<String>,
     outbox: &Outbox,
 ) -> Result<()> {
-    let client = Client::open(layout)?;
-    client.will_wait(agent).await?;
-    let mut dialogue = client.dialogue(agent, None).await?;
+    let owner = Owner::open(layout)?;
+    owner.will_wait(agent).await?;
+    let mut thread = owner.open_thread(agent, None).await?;
     loop {
         tokio::select! {
-            Some(text) = said.recv() => dialogue.say(&text).await?,
-            reply = dialogue.next() => {
+            Some(text) = said.recv() => thread.say(&text).await?,
+            reply = thread.next() => {
                 let reply = reply?;
                 let post = Post::Agent(reply.purpose, reply.text);
                 outbox.send(News::Post(agent.key, post, reply.settles));

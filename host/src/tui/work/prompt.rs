@@ -9,6 +9,7 @@ use secrecy::SecretString;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Outbox;
+use crate::client::check_secret;
 use crate::model::text::{line, quoted};
 use crate::model::{Error, Result};
 use crate::tui::state::form::{Choice, Input, Question};
@@ -152,12 +153,9 @@ impl Prompt {
     }
 
     pub async fn secret(&mut self, label: &'static str, help: &str) -> Asked<SecretString> {
-        let read = |text: &str| match text.chars().all(|c| c.is_ascii_graphic()) {
-            true => Ok(text.into()),
-            false => Err(Error::invalid(
-                "it has a space, a line break or a character outside ASCII",
-                "paste the secret alone",
-            )),
+        let read = |text: &str| match check_secret(text) {
+            Ok(()) => Ok(text.into()),
+            Err(why) => Err(Error::invalid(why.to_string(), "paste the secret alone")),
         };
         self.ask(question(label, help, Input::Secret), read).await
     }

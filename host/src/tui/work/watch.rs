@@ -7,12 +7,8 @@ use tokio::sync::watch::{Receiver, Sender};
 use tokio::time::{sleep, timeout};
 
 use super::{Outbox, Task, spawn};
-use crate::client::Client;
-use crate::client::agents::Agent;
-use crate::client::hosts::Host;
-use crate::client::operations::{Operation, Progress};
-use crate::model::agent::status::{Detail, Listing, LogLine, State, Summary};
-use crate::model::slot::Slot;
+use crate::client::{Agent, Host, Operation, OperationState, Operator, Owner, ThisComputer};
+use crate::model::agent::status::{Detail, LogLine, State, Summary};
 use crate::model::{Error, Result};
 use crate::store::Layout;
 use crate::tui::state::world::{Catalog, News};
@@ -34,7 +30,7 @@ pub struct Watcher {
     outbox: Outbox,
     footing: (Option<u32>, bool),
     /// Shared, so that the watches have one connection to the relay.
-    client: Option<Client>,
+    owner: Option<Owner>,
     tasks: Vec<(Subject, Task)>,
     _local: Task,
 }
@@ -49,31 +45,24 @@ impl Watcher {
         let changed = Sender::new(());
         let watch = Watch { outbox: outbox.clone(), changed: changed.subscribe() };
         let _local = spawn(watch.local(layout.clone()));
-        Self {
-            changed,
-            layout,
-            outbox,
-            footing: (None, false),
-            client: None,
-            tasks: vec![],
-            _local,
-        }
+        Self { changed, layout, outbox, footing: (None, false), owner: None, tasks: vec![], _local }
     }
 
     pub fn watch(&mut self, Watches { footing, subjects }: Watches) {
-        if footing != self.footing || self.client.is_none() || !self.tasks.iter().any(is_host) {
+        if footing != self.footing || self.owner.is_none() || !self.tasks.iter().any(is_host) {
             self.tasks.clear();
             // The local watch reports a database that does not open.
-            self.client = Client::browse(self.layout.clone()).ok().map(Client::onlooker);
+            let computer = ThisComputer::browse(self.layout.clone()).ok();
+            self.owner = computer.map(ThisComputer::never_starting_service).map(Owner::new);
             self.footing = footing;
         }
-        let Some(client) = &self.client else { return };
+        let Some(owner) = &self.owner else { return };
         self.tasks.retain(|(subject, _)| subjects.contains(subject));
         for subject in subjects {
             if self.tasks.iter().all(|(watched, _)| *watched != subject) {
                 let watch =
                     Watch { outbox: self.outbox.clone(), changed: self.changed.subscribe() };
-                self.tasks.push((subject.clone(), spawn(watch.follow(client.clone(), subject))));
+                self.tasks.push((subject.clone(), spawn(watch.follow(owner.clone(), subject))));
             }
         }
     }
@@ -85,13 +74,16 @@ fn is_host((subject, _): &(Subject, Task)) -> bool {
 }
 
 impl Watch {
-    async fn follow(mut self, client: Client, subject: Subject) {
+    async fn follow(mut self, owner: Owner, subject: Subject) {
         match subject {
-            Subject::Agents(host) => self.agents(&client, host).await,
-            Subject::Log(agent) => self.log(&client, agent).await,
-            Subject::Slots(host) => self.outbox.send(News::Listing(host, resting(&client))),
+            Subject::Agents(host) => self.agents(&owner, host).await,
+            Subject::Log(agent) => self.log(&owner, agent).await,
+            Subject::Slots(host) => {
+                let reason = Error::unavailable("the service is stopped", "start it on This host");
+                self.outbox.send(News::Listing(host, owner.computer().stopped_agents(&reason)));
+            }
             Subject::Hosts => {
-                self.poll(async || client.hosts().await, |_| SELDOM, News::Hosts).await;
+                self.poll(async || owner.hosts().await, |_| SELDOM, News::Hosts).await;
             }
             Subject::Detail(agent, _) => {
                 sleep(REST).await;
@@ -101,16 +93,21 @@ impl Watch {
                     if is_due || !detail.turns.is_empty() { LIVE } else { SELDOM }
                 };
                 let news = |detail| News::Detail(agent.clone(), Box::new(detail));
-                self.poll(async || client.detail(&agent).await, pace, news).await;
+                self.poll(async || owner.detail(&agent).await, pace, news).await;
             }
             Subject::Operations => {
                 let pace = |all: &Vec<Operation>| {
-                    if all.iter().any(|it| it.state == Progress::Pending) { LIVE } else { SELDOM }
+                    if all.iter().any(|it| it.state == OperationState::Pending) {
+                        LIVE
+                    } else {
+                        SELDOM
+                    }
                 };
-                self.poll(async || client.operations().await, pace, News::Operations).await;
+                self.poll(async || owner.operations().await, pace, News::Operations).await;
             }
             Subject::Plugins => loop {
-                self.outbox.send(News::Plugins(client.plugins().await));
+                self.outbox
+                    .send(News::Plugins(Operator::new(owner.computer().clone()).plugins().await));
                 self.pause(Duration::MAX).await;
             },
         }
@@ -140,11 +137,11 @@ impl Watch {
     }
 
     async fn local(mut self, layout: Layout) {
-        let (mut client, mut last) = (None, None);
+        let (mut computer, mut last) = (None, None);
         let mut catalog = Ok(None);
         loop {
-            catalog = read_catalog(&layout, &mut client, catalog.ok().flatten()).await;
-            let status = Client::service_status(&layout).await;
+            catalog = read_catalog(&layout, &mut computer, catalog.ok().flatten()).await;
+            let status = ThisComputer::service_status(&layout).await;
             let seen = Some((catalog.clone(), json!(status)));
             if seen != last {
                 last = seen;
@@ -156,10 +153,10 @@ impl Watch {
         }
     }
 
-    async fn agents(&mut self, client: &Client, host: Host) {
+    async fn agents(&mut self, owner: &Owner, host: Host) {
         let (mut after, mut last) = (None, None);
         loop {
-            let listing = client.listing(&host, after).await;
+            let listing = owner.listing(&host, after).await;
             // A silent host's listing has no version.
             after = listing.as_ref().ok().map(|it| it.version).filter(|version| *version > 0);
             let is_quiet = listing.as_ref().is_ok_and(|it| it.partial && it.agents.is_empty());
@@ -173,10 +170,10 @@ impl Watch {
         }
     }
 
-    async fn log(&mut self, client: &Client, agent: Agent) {
+    async fn log(&mut self, owner: &Owner, agent: Agent) {
         let mut after = None;
         loop {
-            let lines = client.log(&agent, after).await;
+            let lines = owner.log(&agent, after).await;
             let is_news = after.is_none() || lines.as_ref().map_or(true, |it| !it.is_empty());
             let last = |lines: &[LogLine]| lines.last().map(|it| it.number);
             after = lines.as_ref().ok().map(|lines| last(lines).or(after).unwrap_or(0));
@@ -193,40 +190,24 @@ impl Watch {
 /// `known` is kept while it is current, which spares the keyring.
 async fn read_catalog(
     layout: &Layout,
-    client: &mut Option<Client>,
+    computer: &mut Option<ThisComputer>,
     known: Option<Catalog>,
 ) -> Result<Option<Catalog>> {
-    if client.is_none() && layout.database().exists() {
-        *client = Some(Client::open(layout.clone())?);
+    if computer.is_none() && ThisComputer::is_set_up(layout) {
+        *computer = Some(ThisComputer::open(layout.clone())?);
     }
-    let Some(client) = client else { return Ok(None) };
-    let (store, revision) = (&client.store, client.store.catalog_revision()?);
+    let Some(computer) = computer else { return Ok(None) };
+    let operator = Operator::new(computer.clone());
+    let revision = operator.catalog_revision()?;
     if known.as_ref().is_some_and(|known| known.revision == revision && known.signed_in.is_ok()) {
         return Ok(known);
     }
     Ok(Some(Catalog {
-        settings: store.settings()?,
-        signed_in: client.is_logged_in().await,
+        settings: computer.settings()?,
+        signed_in: computer.is_logged_in().await,
         revision,
-        providers: store.list()?,
-        runtimes: store.list()?,
-        registered: store.registered()?,
+        providers: operator.list()?,
+        runtimes: operator.list()?,
+        registered: computer.registered_keys()?,
     }))
-}
-
-/// This computer's agents as they are stored.
-fn resting(client: &Client) -> Result<Listing> {
-    let reason = Error::unavailable("the service is stopped", "start it on This host");
-    let summary = |slot: Slot| Summary {
-        runtime: Some(slot.selection().runtime.clone()),
-        key: slot.agent,
-        name: slot.name,
-        state: State::Stopped,
-        reason: Some(reason.clone()),
-        workers: 0,
-        waiting: 0,
-        approvals: 0,
-    };
-    let agents = client.store.slots()?.into_iter().map(summary).collect();
-    Ok(Listing { version: 0, partial: false, agents })
 }

@@ -2,10 +2,7 @@
 
 use uuid::Uuid;
 
-use crate::client::Client;
-use crate::client::agents::Agent;
-use crate::client::hosts::Host;
-use crate::client::steering::Changes;
+use crate::client::{Agent, Host, Owner, SelectionChanges};
 use crate::model::agent::status::{Detail, Inventory, Query};
 use crate::model::authority::command::Configure;
 use crate::model::{Error, Name};
@@ -13,15 +10,14 @@ use crate::tui::state::form::{Choice, Input, Question};
 use crate::tui::state::{Step, Verb};
 use crate::tui::work::prompt::{Asked, Prompt, question};
 
-pub async fn create(client: &Client, prompt: &mut Prompt) -> Asked<String> {
+pub async fn create(owner: &Owner, prompt: &mut Prompt) -> Asked<String> {
     prompt.busy("Looking for hosts");
-    let host = match <[Host; 1]>::try_from(client.hosts().await?) {
+    let host = match <[Host; 1]>::try_from(owner.hosts().await?) {
         Ok([only]) => only,
         Err(hosts) => host(hosts, prompt).await?,
     };
-    let changes = offer(client, &host, true, prompt).await?;
-    let mut unused = if host.is_local { client.store.registered()? } else { vec![] };
-    unused.retain(|key| client.store.slot(*key).is_ok_and(|slot| slot.is_none()));
+    let changes = offer(owner, &host, true, prompt).await?;
+    let unused = if host.is_local { owner.computer().unused_keys()? } else { vec![] };
     let mut key = None;
     if !unused.is_empty() {
         let registered = unused.into_iter().map(|key| (Choice::new(key, "registered"), Some(key)));
@@ -30,34 +26,29 @@ pub async fn create(client: &Client, prompt: &mut Prompt) -> Asked<String> {
     }
     let name = prompt.text("Name", "What people will mention it by.", "").await?;
     prompt.busy("Creating");
-    let (agent, _) = client.add_agent(host, name, key, changes).await?;
+    let (agent, _) = owner.add_agent(host, name, key, changes).await?;
     prompt.tell(Step::Made(agent.key));
     Ok(format!("Created {}. Press s to start it.", agent.name))
 }
 
-pub async fn steer(
-    client: &Client,
-    agent: &Agent,
-    verb: Verb,
-    prompt: &mut Prompt,
-) -> Asked<String> {
+pub async fn steer(owner: &Owner, agent: &Agent, verb: Verb, prompt: &mut Prompt) -> Asked<String> {
     let name = &agent.name;
     match verb {
         Verb::Start => {
             prompt.detach(format!("Starting {name}"));
-            Ok(started(client.start(agent).await?))
+            Ok(started(owner.start(agent).await?))
         }
         Verb::Restart => {
             let help = "Its next selection is proven, and then takes the place of this run.";
             prompt.confirm("Restart it?", help).await?;
             prompt.detach(format!("Restarting {name}"));
-            Ok(started(client.restart(agent).await?))
+            Ok(started(owner.restart(agent).await?))
         }
         Verb::Stop => {
             let help = "Its processes end, and it answers nobody until it is started.";
             prompt.confirm("Stop it?", help).await?;
             prompt.detach(format!("Stopping {name}"));
-            client.stop(agent).await?;
+            owner.stop(agent).await?;
             Ok(format!("Stopped {name}."))
         }
         Verb::Remove => {
@@ -67,23 +58,23 @@ pub async fn steer(
             );
             prompt.confirm("Remove it?", &help).await?;
             prompt.detach(format!("Removing {name}"));
-            client.remove_agent(agent).await?;
+            owner.remove_agent(agent).await?;
             Ok(format!("Removed {name}."))
         }
         Verb::ChangeRuntime => {
-            let changes = offer(client, &agent.host, false, prompt).await?;
-            Ok(saved(&client.save_selection(agent, changes).await?))
+            let changes = offer(owner, &agent.host, false, prompt).await?;
+            Ok(saved(&owner.save_selection(agent, changes).await?))
         }
-        Verb::Move => relocate(client, agent, prompt).await,
-        Verb::Configure => configure(client, agent, prompt).await,
-        Verb::EditProfile => edit_profile(client, agent, prompt).await,
-        Verb::Approve => approve(client, agent, prompt).await,
+        Verb::Move => relocate(owner, agent, prompt).await,
+        Verb::Configure => configure(owner, agent, prompt).await,
+        Verb::EditProfile => edit_profile(owner, agent, prompt).await,
+        Verb::Approve => approve(owner, agent, prompt).await,
     }
 }
 
-pub async fn retry(client: &Client, id: Uuid, prompt: &mut Prompt) -> Asked<String> {
+pub async fn retry(owner: &Owner, id: Uuid, prompt: &mut Prompt) -> Asked<String> {
     prompt.detach("Sending the command again");
-    client.retry(&id.to_string()).await?;
+    owner.retry(&id.to_string()).await?;
     Ok("The operation is done.".into())
 }
 
@@ -108,9 +99,14 @@ async fn host(hosts: Vec<Host>, prompt: &mut Prompt) -> Asked<Host> {
 }
 
 /// A runtime of the host's, and for an agent that `is_new` there a workspace.
-async fn offer(client: &Client, host: &Host, is_new: bool, prompt: &mut Prompt) -> Asked<Changes> {
+async fn offer(
+    owner: &Owner,
+    host: &Host,
+    is_new: bool,
+    prompt: &mut Prompt,
+) -> Asked<SelectionChanges> {
     prompt.busy(format!("Asking {}", host.name));
-    let Inventory { runtimes, workspaces, .. } = client.query(host, Query::Inventory).await?;
+    let Inventory { runtimes, workspaces, .. } = owner.query(host, Query::Inventory).await?;
     if runtimes.is_empty() {
         let message = format!("the host `{}` has no runtime", host.name);
         return Err(Error::not_found(message, "choose Add runtime on its This host screen").into());
@@ -119,7 +115,7 @@ async fn offer(client: &Client, host: &Host, is_new: bool, prompt: &mut Prompt) 
         .into_iter()
         .map(|it| (Choice::new(&it.name, format!("{} with {}", it.harness, it.model)), it.name));
     let runtime = prompt.choose("Runtime", "Its harness, provider and model.", runtimes).await?;
-    let mut changes = Changes { runtime: Some(runtime), ..Changes::default() };
+    let mut changes = SelectionChanges { runtime: Some(runtime), ..SelectionChanges::default() };
     if is_new && !workspaces.is_empty() {
         let shared = workspaces.into_iter().map(|name| (Choice::new(&name, ""), Some(name)));
         let options = [(Choice::new("its own", "a new folder"), None)].into_iter().chain(shared);
@@ -128,21 +124,21 @@ async fn offer(client: &Client, host: &Host, is_new: bool, prompt: &mut Prompt) 
     Ok(changes)
 }
 
-async fn relocate(client: &Client, agent: &Agent, prompt: &mut Prompt) -> Asked<String> {
+async fn relocate(owner: &Owner, agent: &Agent, prompt: &mut Prompt) -> Asked<String> {
     prompt.busy("Looking for hosts");
-    let mut hosts = client.hosts().await?;
+    let mut hosts = owner.hosts().await?;
     hosts.retain(|host| host.key != agent.host.key);
     let to = host(hosts, prompt).await?;
-    let changes = offer(client, &to, true, prompt).await?;
+    let changes = offer(owner, &to, true, prompt).await?;
     let help = format!("The files of its workspace stay on {}.", agent.host.name);
     prompt.confirm("Move it?", &help).await?;
     prompt.detach(format!("Moving {}", agent.name));
-    let (moved, _) = client.move_agent(agent, to, changes).await?;
+    let (moved, _) = owner.move_agent(agent, to, changes).await?;
     Ok(format!("Moved {} to {}.", moved.name, moved.host.name))
 }
 
-async fn configure(client: &Client, agent: &Agent, prompt: &mut Prompt) -> Asked<String> {
-    let Detail { configuration, next, other_configurations, .. } = client.detail(agent).await?;
+async fn configure(owner: &Owner, agent: &Agent, prompt: &mut Prompt) -> Asked<String> {
+    let Detail { configuration, next, other_configurations, .. } = owner.detail(agent).await?;
     let selected = Choice::new(&configuration, format!("selected, on {}", next.runtime));
     let others = other_configurations
         .into_iter()
@@ -153,26 +149,30 @@ async fn configure(client: &Client, agent: &Agent, prompt: &mut Prompt) -> Asked
         Some(name) => Configure::Select(name),
         None => Configure::Create(prompt.text::<Name>("Name", "", "").await?),
     };
-    Ok(saved(&client.configure(agent, change).await?))
+    Ok(saved(&owner.configure(agent, change).await?))
 }
 
-async fn edit_profile(client: &Client, agent: &Agent, prompt: &mut Prompt) -> Asked<String> {
-    let initial = match client.detail(agent).await?.next.profile {
-        Some(digest) => client.agent_profile(agent, &digest).await?,
+async fn edit_profile(owner: &Owner, agent: &Agent, prompt: &mut Prompt) -> Asked<String> {
+    let initial = match owner.detail(agent).await?.next.profile {
+        Some(digest) => owner.agent_profile(agent, &digest).await?,
         None => String::new(),
     };
     let editor = Question { initial, ..question("Profile", "Its instructions.", Input::Lines) };
     let profile = Some(prompt.ask(editor, |text| Ok(text.to_owned())).await?);
-    Ok(saved(&client.save_selection(agent, Changes { profile, ..Changes::default() }).await?))
+    Ok(saved(
+        &owner
+            .save_selection(agent, SelectionChanges { profile, ..SelectionChanges::default() })
+            .await?,
+    ))
 }
 
-async fn approve(client: &Client, agent: &Agent, prompt: &mut Prompt) -> Asked<String> {
-    let turns = client.detail(agent).await?.turns;
+async fn approve(owner: &Owner, agent: &Agent, prompt: &mut Prompt) -> Asked<String> {
+    let turns = owner.detail(agent).await?.turns;
     let asking = turns.iter().find_map(|turn| Some((turn, turn.approval.as_ref()?)));
     let Some((turn, approval)) = asking else { return Ok("Nothing waits for approval.".into()) };
     let options = [(Choice::new("deny", ""), false), (Choice::new("approve", "this once"), true)];
     let approves = prompt.choose("Approval", &approval.text, options).await?;
     prompt.detach("Answering");
-    client.decide(agent, turn, approves).await?;
+    owner.decide(agent, turn, approves).await?;
     Ok(if approves { "Approved." } else { "Denied." }.into())
 }

@@ -7,7 +7,7 @@ mod provider;
 mod runtime;
 
 use super::prompt::{Asked, Halt, Prompt};
-use crate::client::Client;
+use crate::client::{Operator, Owner, ThisComputer};
 use crate::store::Layout;
 use crate::tui::state::{Flow, Step};
 
@@ -26,22 +26,24 @@ pub async fn run(flow: &Flow, layout: &Layout, mut prompt: Prompt) {
 }
 
 async fn attempt(flow: &Flow, layout: &Layout, prompt: &mut Prompt) -> Asked<String> {
-    let client = || Client::open(layout.clone());
+    let computer = || ThisComputer::open(layout.clone());
+    let operator = || computer().map(Operator::new);
+    let owner = || computer().map(Owner::new);
     match flow {
         Flow::SetUp => host::set_up(layout, prompt).await,
         Flow::SignIn => host::sign_in(layout, prompt).await,
-        Flow::StartService => host::start(&client()?, prompt).await,
+        Flow::StartService => host::start(&computer()?, prompt).await,
         Flow::StopService => host::stop(layout, prompt).await,
-        Flow::Register => host::register(&client()?, prompt).await,
-        Flow::AddProvider => provider::add(&client()?, prompt).await,
-        Flow::ReplaceKey(name) => provider::replace_key(&client()?, name, prompt).await,
-        Flow::RemoveProvider(name) => provider::remove(&client()?, name, prompt).await,
-        Flow::AddRuntime => runtime::add(&client()?, prompt).await,
-        Flow::RetireRuntime(name) => runtime::retire(&client()?, name, prompt).await,
-        Flow::Create => agent::create(&client()?, prompt).await,
-        Flow::Steer(agent, verb) => agent::steer(&client()?, agent, *verb, prompt).await,
-        Flow::Retry(id) => agent::retry(&client()?, *id, prompt).await,
-        Flow::InstallPlugin => plugin::install(&client()?, prompt).await,
-        Flow::RemovePlugin(name) => plugin::remove(&client()?, name, prompt).await,
+        Flow::Register => host::register(&computer()?, prompt).await,
+        Flow::AddProvider => provider::add(&operator()?, prompt).await,
+        Flow::ReplaceKey(name) => provider::replace_key(&operator()?, name, prompt).await,
+        Flow::RemoveProvider(name) => provider::remove(&operator()?, name, prompt).await,
+        Flow::AddRuntime => runtime::add(&operator()?, prompt).await,
+        Flow::RetireRuntime(name) => runtime::retire(&operator()?, name, prompt).await,
+        Flow::Create => agent::create(&owner()?, prompt).await,
+        Flow::Steer(agent, verb) => agent::steer(&owner()?, agent, *verb, prompt).await,
+        Flow::Retry(id) => agent::retry(&owner()?, *id, prompt).await,
+        Flow::InstallPlugin => plugin::install(&operator()?, prompt).await,
+        Flow::RemovePlugin(name) => plugin::remove(&operator()?, name, prompt).await,
     }
 }

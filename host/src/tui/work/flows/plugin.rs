@@ -1,21 +1,21 @@
 //! Installing and removing plugins.
 
-use crate::client::Client;
+use crate::client::{Operator, is_plugin_address};
 use crate::model::Digest;
 use crate::model::text::list;
 use crate::tui::state::form::Input;
 use crate::tui::work::prompt::{Asked, Prompt, question};
 
-pub async fn install(client: &Client, prompt: &mut Prompt) -> Asked<String> {
+pub async fn install(operator: &Operator, prompt: &mut Prompt) -> Asked<String> {
     let source = question("Source", "A .wasm file, or its HTTPS address.", Input::Line);
     let source = prompt.ask(source, |text| Ok(text.to_owned())).await?;
     let mut digest = None;
-    if source.contains("://") {
+    if is_plugin_address(&source) {
         digest = Some(prompt.text::<Digest>("SHA-256", "As its author published it.", "").await?);
     }
     prompt.busy("Checking the plugin");
-    let candidate = client.fetch_plugin(&source, digest.as_ref()).await?;
-    client.check_plugin(&candidate)?;
+    let candidate = operator.fetch_plugin_to_install(&source, digest.as_ref()).await?;
+
     let (plugin, replaces) = (&candidate.plugin, !candidate.replaces.is_empty());
     if candidate.is_granted() {
         return Ok(format!("{} is installed already.", plugin.name));
@@ -33,13 +33,13 @@ pub async fn install(client: &Client, prompt: &mut Prompt) -> Asked<String> {
         candidate.terms()
     );
     prompt.confirm("Install it?", &terms).await?;
-    client.install_plugin(&candidate, replaces)?;
+    operator.install_plugin(&candidate, replaces)?;
     Ok(format!("Installed {}.", plugin.name))
 }
 
-pub async fn remove(client: &Client, name: &str, prompt: &mut Prompt) -> Asked<String> {
+pub async fn remove(operator: &Operator, name: &str, prompt: &mut Prompt) -> Asked<String> {
     let help = "Running agents keep it until they stop, and then cannot start with it.";
     prompt.confirm("Remove it?", help).await?;
-    let removed = client.remove_plugin(&name.parse()?)?;
+    let removed = operator.remove_plugin(&name.parse()?)?;
     Ok(format!("Removed {name}. Runtimes that used it: {}.", list(removed.runtimes)))
 }

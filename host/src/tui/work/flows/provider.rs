@@ -1,18 +1,20 @@
 //! Providers and their credentials.
 
+use oauth2::AuthorizationCode;
+use secrecy::SecretString;
 use strum::VariantArray;
 
-use crate::client::Client;
-use crate::client::provider::{Saved, may_have_no_key};
+use crate::client::{
+    CredentialMethod, KeyKind, Operator, ProviderQuestions, ProviderSetupStage, SavedProvider,
+};
 use crate::model::Name;
 use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
 use crate::model::text::list;
-use crate::provider::Credential;
 use crate::provider::oauth::SignIn;
 use crate::tui::state::form::{Choice, Input, Question};
-use crate::tui::work::prompt::{Asked, Prompt, question};
+use crate::tui::work::prompt::{Asked, Halt, Prompt, question};
 
-pub async fn add(client: &Client, prompt: &mut Prompt) -> Asked<String> {
+pub async fn add(operator: &Operator, prompt: &mut Prompt) -> Asked<String> {
     let kinds = ProviderKind::VARIANTS.iter().map(|&kind| {
         let place = kind.base(None).map_or("at an address of yours".into(), String::from);
         (Choice::new(kind, place), kind)
@@ -32,80 +34,72 @@ pub async fn add(client: &Client, prompt: &mut Prompt) -> Asked<String> {
     }
     let name = prompt.text("Name", "What runtimes will call it.", &kind.to_string()).await?;
     let provider = Provider::new(name, kind, url, dialects);
-    client.can_add_provider(&provider.name).await?;
-    if provider.is_exposed() {
-        let help = format!("The key and all prompts would go to {} unencrypted.", provider.url);
-        prompt.confirm("Use plain HTTP?", &help).await?;
-    }
-    let credential = credential(&provider, prompt).await?;
-    Ok(saved("Added the provider", client.add_provider(provider, credential).await?))
+    Ok(saved("Added the provider", operator.add_provider(provider, None, prompt).await?))
 }
 
-pub async fn replace_key(client: &Client, name: &Name, prompt: &mut Prompt) -> Asked<String> {
-    let credential = credential(&client.store.require(name)?, prompt).await?;
-    Ok(saved("Replaced the credential of", client.set_credential(name, credential).await?))
+pub async fn replace_key(operator: &Operator, name: &Name, prompt: &mut Prompt) -> Asked<String> {
+    Ok(saved("Replaced the credential of", operator.replace_credential(name, None, prompt).await?))
 }
 
-pub async fn remove(client: &Client, name: &Name, prompt: &mut Prompt) -> Asked<String> {
+pub async fn remove(operator: &Operator, name: &Name, prompt: &mut Prompt) -> Asked<String> {
     prompt.confirm("Remove it?", "Its credential is deleted with it.").await?;
     prompt.detach(format!("Removing {name}"));
-    client.remove_provider(name).await?;
+    operator.remove_provider(name).await?;
     Ok(format!("Removed the provider {name}."))
 }
 
-fn saved(done: &str, Saved { provider, unchecked, warning }: Saved) -> String {
+fn saved(done: &str, SavedProvider { provider, unchecked, warning }: SavedProvider) -> String {
     let doubt = unchecked.map(|why| format!(" It is unchecked: {why}.")).unwrap_or_default();
     let warning = warning.map(|text| format!(" Warning: {text}")).unwrap_or_default();
     format!("{done} {}.{doubt}{warning}", provider.name)
 }
 
-#[derive(Clone, Copy)]
-enum Method {
-    Key,
-    Browser,
-    Principal,
-}
+impl ProviderQuestions for Prompt {
+    type Halt = Halt;
 
-async fn credential(provider: &Provider, prompt: &mut Prompt) -> Asked<Credential> {
-    let methods = [
-        (Choice::new("browser", "sign in as yourself"), Method::Browser),
-        (Choice::new("token", "a personal access token"), Method::Key),
-        (Choice::new("principal", "a service principal's id and secret"), Method::Principal),
-    ];
-    let method = match provider.kind {
-        ProviderKind::Databricks => prompt.choose("Sign-in", "", methods).await?,
-        _ => Method::Key,
-    };
-    let credential = match method {
-        Method::Browser => in_browser(provider, prompt).await?,
-        Method::Key => {
-            let mut help = "It goes to the secret store, and never to a harness.".to_owned();
-            if may_have_no_key(provider) {
-                help += " Leave it empty for a server that takes none.";
+    async fn agree_to_plain_http(&mut self, provider: &Provider) -> Asked<()> {
+        let help = format!("The key and all prompts would go to {} unencrypted.", provider.url);
+        self.confirm("Use plain HTTP?", &help).await
+    }
+
+    async fn method(&mut self, methods: &[CredentialMethod]) -> Asked<CredentialMethod> {
+        let choice = |method| match method {
+            CredentialMethod::Browser => Choice::new("browser", "sign in as yourself"),
+            CredentialMethod::Key => Choice::new("token", "a personal access token"),
+            CredentialMethod::Principal => {
+                Choice::new("principal", "a service principal's id and secret")
             }
-            Credential::key(prompt.secret("Key", &help).await?)
-        }
-        Method::Principal => {
-            let id = question("Client id", "", Input::Line);
-            let id = prompt.ask(id, |text| Ok(text.to_owned())).await?;
-            Credential::principal(id, prompt.secret("Client secret", "").await?)
-        }
-    };
-    prompt.busy("Checking the credential");
-    Ok(credential)
-}
+        };
+        self.choose("Sign-in", "", methods.iter().map(|&method| (choice(method), method))).await
+    }
 
-async fn in_browser(provider: &Provider, prompt: &mut Prompt) -> Asked<Credential> {
-    prompt.busy("Asking the workspace");
-    let sign_in = SignIn::begin(provider).await?;
-    sign_in.open_browser();
-    let help = "Sign in at the address at the bottom; hold Shift to select it. A browser on another computer ends at a page that does not load: paste that page's address here.";
-    let page = Question { link: sign_in.url.to_string(), ..question("Page", help, Input::Secret) };
-    let pasted = prompt.ask(page, |text| sign_in.pasted(text));
-    let code = tokio::select! {
-        code = sign_in.redirected() => code?,
-        code = pasted => code?,
-    };
-    prompt.busy("Signing in");
-    Ok(sign_in.finish(code).await?)
+    async fn key(&mut self, kind: KeyKind) -> Asked<SecretString> {
+        let mut help = "It goes to the secret store, and never to a harness.".to_owned();
+        if kind.is_optional {
+            help += " Leave it empty for a server that takes none.";
+        }
+        self.secret("Key", &help).await
+    }
+
+    async fn principal(&mut self) -> Asked<(String, SecretString)> {
+        let id =
+            self.ask(question("Client id", "", Input::Line), |text| Ok(text.to_owned())).await?;
+        Ok((id, self.secret("Client secret", "").await?))
+    }
+
+    async fn pasted_code(&mut self, sign_in: &SignIn) -> Asked<AuthorizationCode> {
+        sign_in.open_browser();
+        let help = "Sign in at the address at the bottom; hold Shift to select it. A browser on another computer ends at a page that does not load: paste that page's address here.";
+        let page =
+            Question { link: sign_in.url.to_string(), ..question("Page", help, Input::Secret) };
+        self.ask(page, |text| sign_in.pasted(text)).await
+    }
+
+    fn begin(&mut self, stage: ProviderSetupStage) {
+        self.busy(match stage {
+            ProviderSetupStage::FindingSignInPage => "Asking the workspace",
+            ProviderSetupStage::FinishingSignIn => "Signing in",
+            ProviderSetupStage::CheckingCredential => "Checking the credential",
+        });
+    }
 }

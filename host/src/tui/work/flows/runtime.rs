@@ -1,7 +1,6 @@
 //! Harness, provider, model and effort.
 
-use crate::client::Client;
-use crate::client::harness::Report;
+use crate::client::{HarnessReport, Operator};
 use crate::discovery::{Progress, State};
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
@@ -10,12 +9,12 @@ use crate::model::{Error, ModelId, Name};
 use crate::tui::state::form::{Choice, Input};
 use crate::tui::work::prompt::{Asked, Prompt, question};
 
-pub async fn add(client: &Client, prompt: &mut Prompt) -> Asked<String> {
-    let report = harness(client, prompt).await?;
+pub async fn add(operator: &Operator, prompt: &mut Prompt) -> Asked<String> {
+    let report = harness(operator, prompt).await?;
     let harness: Name = report.id.parse()?;
-    let provider = provider(client, &report, prompt).await?;
-    let model = model(client, provider.as_ref(), prompt).await?;
-    let efforts = client.efforts(&harness, provider.as_ref(), &model).await?;
+    let provider = provider(operator, &report, prompt).await?;
+    let model = model(operator, provider.as_ref(), prompt).await?;
+    let efforts = operator.efforts(&harness, provider.as_ref(), &model).await?;
     let mut effort = None;
     if !efforts.is_empty() {
         let known = efforts.into_iter().map(|effort| (Choice::new(effort, ""), Some(effort)));
@@ -27,21 +26,21 @@ pub async fn add(client: &Client, prompt: &mut Prompt) -> Asked<String> {
     let name: Name = prompt.text("Name", help, harness.as_str()).await?;
     prompt.busy("Saving");
     let runtime = Runtime { name: name.clone(), harness, provider, model, effort, retired: false };
-    client.add_runtime(runtime).await?;
+    operator.add_runtime(runtime).await?;
     Ok(format!("Added the runtime {name}."))
 }
 
-pub async fn retire(client: &Client, name: &Name, prompt: &mut Prompt) -> Asked<String> {
+pub async fn retire(operator: &Operator, name: &Name, prompt: &mut Prompt) -> Asked<String> {
     let help = "Its runs go on, but it starts no new one. That cannot be undone.";
     prompt.confirm("Retire it?", help).await?;
-    client.retire_runtime(name)?;
+    operator.retire_runtime(name)?;
     Ok(format!("Retired the runtime {name}."))
 }
 
 /// One that is available, if need be after installing it.
-async fn harness(client: &Client, prompt: &mut Prompt) -> Asked<Report> {
+async fn harness(operator: &Operator, prompt: &mut Prompt) -> Asked<HarnessReport> {
     prompt.busy("Looking for harnesses");
-    let (mut reports, skipped) = client.harnesses().await?;
+    let (mut reports, skipped) = operator.harnesses().await?;
     reports.sort_by_key(|report| (report.state != State::Available, report.packages.is_empty()));
     let options = reports.into_iter().map(|report| {
         let note = match (&report.version, report.state) {
@@ -65,7 +64,7 @@ async fn harness(client: &Client, prompt: &mut Prompt) -> Asked<Report> {
             Progress::Step(step) => teller(step.into()),
             Progress::Fetched(count) => teller(format!("npm: {count} requests done")),
         };
-        report = client.install_harness(&report.id.parse()?, false, &show).await?.0;
+        report = operator.install_harness(&report.id.parse()?, false, &show).await?.0;
     }
     if report.state != State::Available {
         let message = format!("`{}` is {}: {}", report.id, report.state, report.detail);
@@ -74,12 +73,15 @@ async fn harness(client: &Client, prompt: &mut Prompt) -> Asked<Report> {
     Ok(report)
 }
 
-async fn provider(client: &Client, harness: &Report, prompt: &mut Prompt) -> Asked<Option<Name>> {
+async fn provider(
+    operator: &Operator,
+    harness: &HarnessReport,
+    prompt: &mut Prompt,
+) -> Asked<Option<Name>> {
     if harness.dialects.is_empty() {
         return Ok(None);
     }
-    let mut providers = client.store.list::<Provider>()?;
-    providers.retain(|it| it.dialects.iter().any(|dialect| harness.dialects.contains(dialect)));
+    let providers = operator.providers_for(harness)?;
     let option = |it: Provider| (Choice::new(&it.name, it.route("")), Some(it.name));
     let mut options: Vec<_> = providers.into_iter().map(option).collect();
     if harness.own_login {
@@ -94,11 +96,15 @@ async fn provider(client: &Client, harness: &Report, prompt: &mut Prompt) -> Ask
     prompt.choose("Provider", &format!("Those that serve one of: {dialects}."), options).await
 }
 
-async fn model(client: &Client, provider: Option<&Name>, prompt: &mut Prompt) -> Asked<ModelId> {
+async fn model(
+    operator: &Operator,
+    provider: Option<&Name>,
+    prompt: &mut Prompt,
+) -> Asked<ModelId> {
     let (mut help, mut models) = ("Type the model's exact id.".to_owned(), vec![]);
     if let Some(provider) = provider {
         prompt.busy(format!("Asking {provider} for its models"));
-        match client.provider_models(provider).await {
+        match operator.provider_models(provider).await {
             Ok(listing) => {
                 models = listing.models.iter().map(|model| Choice::new(model, "")).collect();
                 help = "Type to search, or type an exact id that is not listed.".into();

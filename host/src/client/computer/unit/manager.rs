@@ -1,0 +1,99 @@
+//! Where each service manager keeps a unit, and the commands that it takes.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::Uid;
+
+use super::{LABEL, LAUNCHD, UnitScope};
+use crate::model::text::line;
+use crate::model::{Context, Error, Result};
+use crate::store::files;
+
+const UNIT: &str = "beehive.service";
+const NEEDS_ROOT: &str =
+    "for `--system`, run the command with `sudo`, and with BEEHIVE_HOME set to the state folder";
+
+pub fn unit_path(scope: UnitScope) -> Result<PathBuf> {
+    let path = match (scope, LAUNCHD) {
+        (UnitScope::System, false) => Some(Path::new("/etc/systemd/system").join(UNIT)),
+        (UnitScope::User, false) => {
+            dirs::config_dir().map(|folder| folder.join("systemd/user").join(UNIT))
+        }
+        (UnitScope::System, true) => Some(format!("/Library/LaunchDaemons/{LABEL}.plist").into()),
+        (UnitScope::User, true) => {
+            dirs::home_dir().map(|home| home.join(format!("Library/LaunchAgents/{LABEL}.plist")))
+        }
+    };
+    path.ok_or_else(|| {
+        Error::invalid("this user has no home folder", "run `beehive service install --system`")
+    })
+}
+
+pub fn write_unit(path: &Path, text: &str) -> Result<()> {
+    files::write_private(path, text.as_bytes()).map_err(|error| error.with_hint(NEEDS_ROOT))?;
+    std::fs::set_permissions(path, PermissionsExt::from_mode(0o644))
+        .context("cannot make the unit readable")
+}
+
+pub fn remove_unit(path: &Path) -> Result<()> {
+    let removed =
+        std::fs::remove_file(path).context(format_args!("cannot remove {}", path.display()));
+    removed.map_err(|error| error.with_hint(NEEDS_ROOT))
+}
+
+pub async fn activate(scope: UnitScope, path: &Path) -> Result<()> {
+    if LAUNCHD {
+        // It fails when no earlier version is loaded.
+        let _ = deactivate(scope, path).await;
+        return launchctl("bootstrap", scope, path).await;
+    }
+    systemctl(scope, &["daemon-reload"]).await?;
+    systemctl(scope, &["enable", UNIT]).await?;
+    let started = systemctl(scope, &["restart", UNIT]).await;
+    started.map_err(|error| error.with_hint("run `beehive service run` to see why"))
+}
+
+pub async fn deactivate(scope: UnitScope, path: &Path) -> Result<()> {
+    if LAUNCHD {
+        launchctl("bootout", scope, path).await
+    } else {
+        systemctl(scope, &["disable", "--now", UNIT]).await
+    }
+}
+
+/// Has the manager forget a unit whose file is gone.
+pub async fn reload(scope: UnitScope) -> Result<()> {
+    if LAUNCHD { Ok(()) } else { systemctl(scope, &["daemon-reload"]).await }
+}
+
+/// Keeps this user's services running after a logout.
+pub async fn linger() -> Result<()> {
+    manage("loginctl", &["--no-ask-password", "enable-linger"]).await
+}
+
+async fn systemctl(scope: UnitScope, args: &[&str]) -> Result<()> {
+    manage(
+        "systemctl",
+        &[&[if scope == UnitScope::User { "--user" } else { "--system" }], args].concat(),
+    )
+    .await
+}
+
+async fn launchctl(verb: &str, scope: UnitScope, path: &Path) -> Result<()> {
+    let domain =
+        if scope == UnitScope::User { format!("gui/{}", Uid::current()) } else { "system".into() };
+    manage("launchctl", &[verb, &domain, &path.to_string_lossy()]).await
+}
+
+async fn manage(program: &str, args: &[&str]) -> Result<()> {
+    let why = match tokio::process::Command::new(program).args(args).output().await {
+        Ok(output) if output.status.success() => return Ok(()),
+        Ok(output) => line(&String::from_utf8_lossy(&output.stderr), 400),
+        Err(cause) => cause.to_string(),
+    };
+    Err(Error::unavailable(
+        format!("`{program} {}` failed: {why}", args.join(" ")),
+        "where no service manager runs, use `beehive service start`, or `beehive service run` in a container",
+    ))
+}

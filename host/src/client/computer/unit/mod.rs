@@ -1,0 +1,145 @@
+//! Has systemd or launchd keep the service running.
+
+mod manager;
+mod text;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{Uid, User};
+use serde::Serialize;
+
+use self::manager::{activate, deactivate, remove_unit, unit_path, write_unit};
+use self::text::{UnitSettings, is_plain, plain_path};
+use super::ThisComputer;
+use crate::model::{Context, Error, Result, Secrets};
+use crate::vault::CREDENTIAL;
+
+const LABEL: &str = "beehive.host";
+const LAUNCHD: bool = cfg!(target_os = "macos");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnitScope {
+    User,
+    /// Starts at boot, as the user who owns the state folder.
+    System,
+}
+
+#[derive(Debug, Serialize)]
+pub struct UnitFile {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct InstalledUnit {
+    pub path: PathBuf,
+    /// What the operator still has to do or know.
+    pub notes: Vec<String>,
+}
+
+impl ThisComputer {
+    /// The unit that `install_service` would write.
+    pub fn service_unit(&self, scope: UnitScope) -> Result<UnitFile> {
+        if scope == UnitScope::System && self.store.settings()?.secrets == Secrets::Keyring {
+            return Err(Error::refused(
+                "this host's secrets are in the keyring, which a system service cannot open",
+                "run `beehive service install` without `--system`",
+            ));
+        }
+        let binary = std::env::current_exe().context("cannot find the beehive binary")?;
+        let search = std::env::var("PATH").unwrap_or_default();
+        let folders: Vec<_> =
+            search.split(':').filter(|one| one.starts_with('/') && is_plain(one)).collect();
+        let credential = std::env::var_os("CREDENTIALS_DIRECTORY")
+            .map(|folder| Path::new(&folder).join(CREDENTIAL));
+        let credential = credential.and_then(|file| file.canonicalize().ok());
+        let service = UnitSettings {
+            credential: credential.as_deref().map(plain_path).transpose()?,
+            binary: plain_path(&binary)?,
+            state: plain_path(self.layout.root())?,
+            search: if folders.is_empty() { "/usr/bin:/bin".into() } else { folders.join(":") },
+            user: (scope == UnitScope::System).then(|| owner(self.layout.root())).transpose()?,
+        };
+        Ok(UnitFile { path: unit_path(scope)?, text: service.text()? })
+    }
+
+    /// Writes the unit, and has the service started now and at every boot.
+    /// A service that runs already is stopped only once the unit is in place.
+    pub async fn install_service(&self, scope: UnitScope) -> Result<InstalledUnit> {
+        let UnitFile { path, text } = self.service_unit(scope)?;
+        let before = self.installed_unit(&path)?;
+        write_unit(&path, &text)?;
+        let mut was_running = false;
+        let handing_over = async {
+            // A detached service holds the lock that the manager's needs.
+            was_running = Self::stop_service(&self.layout).await?;
+            activate(scope, &path).await
+        };
+        if let Err(error) = handing_over.await {
+            match before {
+                Some(text) => write_unit(&path, &text)?,
+                None => {
+                    // It may have failed before there was anything to undo.
+                    let _ = deactivate(scope, &path).await;
+                    remove_unit(&path)?;
+                }
+            }
+            if was_running {
+                self.ensure_service().await?;
+            }
+            return Err(error);
+        }
+        let mut notes = Vec::new();
+        if scope == UnitScope::User && LAUNCHD {
+            notes.push(
+                "The service runs while you are logged in; `--system` needs no login.".into(),
+            );
+        } else if scope == UnitScope::User && manager::linger().await.is_err() {
+            notes.push("The service ends when you log out, until you run `sudo loginctl enable-linger $USER`.".into());
+        }
+        if self.store.settings()?.secrets == Secrets::Keyring {
+            notes.push(
+                "After a boot, agents wait until you have logged in and unlocked the keyring."
+                    .into(),
+            );
+        }
+        Ok(InstalledUnit { path, notes })
+    }
+
+    /// Stops the service and removes its unit, whose path it returns.
+    pub async fn uninstall_service(&self, scope: UnitScope) -> Result<PathBuf> {
+        let path = unit_path(scope)?;
+        if self.installed_unit(&path)?.is_none() {
+            let other = if scope == UnitScope::User { " --system" } else { "" };
+            let hint = format!(
+                "run `beehive service install --remove{other}` if it was installed that way"
+            );
+            return Err(Error::not_found(format!("there is no {}", path.display()), hint));
+        }
+        deactivate(scope, &path).await?;
+        remove_unit(&path)?;
+        manager::reload(scope).await.map(|()| path)
+    }
+
+    /// The text at `path`, which must be this state folder's unit if it is there.
+    fn installed_unit(&self, path: &Path) -> Result<Option<String>> {
+        let text = match std::fs::read_to_string(path) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            read => read.context(format_args!("cannot read {}", path.display()))?,
+        };
+        if text::runs(&text, &plain_path(self.layout.root())?) {
+            return Ok(Some(text));
+        }
+        Err(Error::conflict(
+            format!("{} runs another state folder", path.display()),
+            "run `beehive service install --print`, and save the unit under another name",
+        ))
+    }
+}
+
+fn owner(folder: &Path) -> Result<String> {
+    let uid = Uid::from_raw(folder.metadata().context("cannot read the state folder")?.uid());
+    let user = User::from_uid(uid).context("cannot look up the state folder's owner")?;
+    Ok(user.map_or_else(|| uid.to_string(), |user| user.name))
+}

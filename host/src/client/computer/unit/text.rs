@@ -1,0 +1,152 @@
+//! The text of a systemd unit and of a launchd property list.
+
+use std::path::Path;
+
+use super::{LABEL, LAUNCHD};
+use crate::model::text::quoted;
+use crate::model::{Error, Result};
+use crate::vault::CREDENTIAL;
+
+/// What a unit says. No text has a control character.
+pub struct UnitSettings {
+    pub binary: String,
+    pub state: String,
+    /// The operator's PATH, so that the service finds the harnesses that they do.
+    pub search: String,
+    /// The file whose key opens an encrypted file store.
+    pub credential: Option<String>,
+    /// Only in a system unit.
+    pub user: Option<String>,
+}
+
+impl UnitSettings {
+    pub fn text(&self) -> Result<String> {
+        if LAUNCHD { Ok(self.plist()) } else { self.systemd() }
+    }
+
+    fn systemd(&self) -> Result<String> {
+        if self.binary.contains(['"', '\'', '\\']) {
+            let message = format!(
+                "systemd runs no program with a quote or backslash in its path: {}",
+                self.binary
+            );
+            return Err(Error::invalid(message, "move beehive to another folder and try again"));
+        }
+        let (network, user, target) = match &self.user {
+            Some(user) => (
+                "Wants=network-online.target\nAfter=network-online.target\n",
+                format!("User={user}\n"),
+                "multi-user.target",
+            ),
+            None => ("", String::new(), "default.target"),
+        };
+        let load =
+            |file: &String| format!("LoadCredential={CREDENTIAL}:{}\n", file.replace('%', "%%"));
+        Ok(format!(
+            "[Unit]\n\
+             Description=Beehive host\n\
+             StartLimitIntervalSec=0\n\
+             {network}\n\
+             [Service]\n\
+             Type=notify\n\
+             ExecStart={binary} service run\n\
+             {state}\n\
+             {search}\n\
+             {user}\
+             {credential}\
+             Restart=on-failure\n\
+             RestartSec=5\n\
+             WatchdogSec=60\n\
+             # The host ends its agents itself, and gives each a cgroup with limits.\n\
+             KillMode=mixed\n\
+             Delegate=memory pids\n\
+             OOMPolicy=continue\n\
+             LimitNOFILE=65536\n\
+             \n\
+             [Install]\n\
+             WantedBy={target}\n",
+            credential = self.credential.as_ref().map(load).unwrap_or_default(),
+            binary = word(&self.binary),
+            state = variable("BEEHIVE_HOME", &self.state),
+            search = variable("PATH", &self.search),
+        ))
+    }
+
+    fn plist(&self) -> String {
+        let user =
+            self.user.as_ref().map(|user| format!("  <key>UserName</key>{}\n", string(user)));
+        format!(
+            r#"<?xml version="1.0" encoding="UTF-8"?>
+<plist version="1.0">
+<dict>
+  <key>Label</key><string>{LABEL}</string>
+  <key>ProgramArguments</key><array>{binary}<string>service</string><string>run</string></array>
+  <key>EnvironmentVariables</key><dict><key>BEEHIVE_HOME</key>{state}<key>PATH</key>{search}</dict>
+{user}  <key>RunAtLoad</key><true/>
+  <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
+</dict>
+</plist>
+"#,
+            binary = string(&self.binary),
+            state = string(&self.state),
+            search = string(&self.search),
+            user = user.unwrap_or_default(),
+        )
+    }
+}
+
+/// Whether a unit runs the state folder `state`.
+pub fn runs(unit: &str, state: &str) -> bool {
+    unit.contains(&if LAUNCHD { string(state) } else { variable("BEEHIVE_HOME", state) })
+}
+
+/// One word of a systemd setting, with no specifier in it.
+fn word(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%"))
+}
+
+fn variable(name: &str, value: &str) -> String {
+    format!("Environment={}", word(&format!("{name}={value}")))
+}
+
+fn string(text: &str) -> String {
+    format!(
+        "<string>{}</string>",
+        text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    )
+}
+
+pub fn is_plain(text: &str) -> bool {
+    !text.contains(char::is_control)
+}
+
+pub fn plain_path(path: &Path) -> Result<String> {
+    path.to_str().filter(|text| is_plain(text)).map(String::from).ok_or_else(|| {
+        let message = format!(
+            "the path {} is not plain text, as a unit needs",
+            quoted(&path.to_string_lossy())
+        );
+        Error::invalid(message, "rename that folder and try again")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_stay_text_in_a_plist() {
+        let (binary, state) = ("/a & b/beehive".into(), "/</string><x>".into());
+        let plist = UnitSettings {
+            binary,
+            state,
+            search: "/bin".into(),
+            credential: None,
+            user: Some("bee".into()),
+        }
+        .plist();
+        assert!(plist.contains("<array><string>/a &amp; b/beehive</string>"), "{plist}");
+        assert!(plist.contains("<string>/&lt;/string&gt;&lt;x&gt;</string>"), "{plist}");
+        assert!(plist.contains("<key>UserName</key><string>bee</string>"), "{plist}");
+    }
+}

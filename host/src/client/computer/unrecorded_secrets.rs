@@ -1,0 +1,37 @@
+//! Secrets that were stored by a command that ended before it wrote their record.
+
+use super::ThisComputer;
+use crate::model::Result;
+use crate::model::catalog::provider::Provider;
+use crate::model::catalog::tool_server::ToolServer;
+use crate::vault::SecretId;
+
+impl ThisComputer {
+    pub(in crate::client) fn unrecorded_secrets(&self) -> Result<Vec<SecretId>> {
+        let mut interrupted = self.vault()?.interrupted()?;
+        let recorded = self.recorded_secrets()?;
+        interrupted.retain(|id| !recorded.contains(id));
+        Ok(interrupted)
+    }
+
+    /// No record can ever name such a credential. A key stays, since it may be the only copy.
+    pub(in crate::client) async fn discard_unrecorded_credentials(&self) -> Result<()> {
+        let vault = self.vault()?;
+        for id in vault.interrupted()? {
+            if !matches!(id, SecretId::Identity(_)) {
+                vault.settle(id, || Ok(self.recorded_secrets()?.contains(&id))).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn recorded_secrets(&self) -> Result<Vec<SecretId>> {
+        let (store, settings) = (&self.store, self.store.settings()?);
+        let own = settings.host.map(|host| host.key).into_iter().chain([settings.owner]);
+        let keys = own.chain(store.agent_names()?.into_keys()).chain(store.registered()?);
+        let providers = store.list::<Provider>()?.into_iter().map(|it| it.credential);
+        let tools = store.list::<ToolServer>()?.into_iter().map(|it| it.credential);
+        let credentials = providers.map(SecretId::Provider).chain(tools.map(SecretId::Tool));
+        Ok(keys.map(SecretId::Identity).chain(credentials).collect())
+    }
+}

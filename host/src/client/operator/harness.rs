@@ -1,0 +1,245 @@
+//! The harnesses of this computer: finding, installing and defining them.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+
+use super::Operator;
+use crate::contract::{Registry, ResolvedHarness, Skipped, check_variable};
+use crate::discovery::{self, Discovery, Progress, State, Survey};
+use crate::keeper::Launcher;
+use crate::model::catalog::definition::Definition;
+use crate::model::catalog::provider::Dialect;
+use crate::model::catalog::runtime::Runtime;
+use crate::model::text::list;
+use crate::model::{Error, ErrorKind, Name, Permissions, Result};
+use crate::store::files;
+
+/// Harnesses probed at a time.
+const AT_ONCE: usize = 4;
+
+/// A harness and its state. It holds none of a definition's arguments or values.
+#[derive(Clone, Debug, Serialize)]
+pub struct HarnessReport {
+    pub id: String,
+    pub label: String,
+    pub state: State,
+    pub version: Option<String>,
+    pub detail: String,
+    /// None when it is available.
+    pub fix: Option<String>,
+    pub notes: Vec<String>,
+    /// Those that were found, which are the ones that a run starts.
+    pub programs: Vec<ProgramReport>,
+    /// `harness install` has installed it.
+    pub managed: bool,
+    /// What `harness install` installs.
+    pub packages: BTreeMap<String, String>,
+    pub plugin: Name,
+    /// The template of a custom harness.
+    pub contract: Option<String>,
+    pub dialects: Vec<Dialect>,
+    pub efforts: Vec<String>,
+    pub permissions: Vec<Permissions>,
+    /// It can run without a provider, on the vendor's sign-in.
+    pub own_login: bool,
+    pub install_hint: String,
+    pub install_url: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ProgramReport {
+    pub name: String,
+    pub path: PathBuf,
+    pub interpreter: Option<PathBuf>,
+    /// The start of what its version probe printed.
+    pub reported: Option<String>,
+}
+
+impl Operator {
+    /// Every harness, and the plugins and definitions that cannot be used.
+    pub async fn harnesses(&self) -> Result<(Vec<HarnessReport>, Vec<Skipped>)> {
+        let (registry, launcher) = (self.contracts().await?, self.prober());
+        let discovery = Discovery::new(&self.computer.layout, &self.computer.store, &launcher);
+        let harnesses = registry.resolve_all().await;
+        let reports: Vec<_> =
+            harnesses.iter().map(|resolved| HarnessReport::survey(&discovery, resolved)).collect();
+        Ok((stream::iter(reports).buffered(AT_ONCE).try_collect().await?, registry.skipped().await))
+    }
+
+    pub async fn harness(&self, id: &Name) -> Result<HarnessReport> {
+        self.survey(&self.contracts().await?.resolve(id).await?).await
+    }
+
+    /// Also says whether it had to be installed.
+    pub async fn install_harness(
+        &self,
+        id: &Name,
+        again: bool,
+        progress: &(dyn Fn(Progress) + Sync),
+    ) -> Result<(HarnessReport, bool)> {
+        let (resolved, launcher) = (self.contracts().await?.resolve(id).await?, self.prober());
+        let discovery = Discovery::new(&self.computer.layout, &self.computer.store, &launcher);
+        let (survey, installed) = discovery.install(&resolved, again, progress).await?;
+        Ok((HarnessReport::new(&resolved, survey), installed))
+    }
+
+    /// Adds a custom harness whose id is free.
+    pub async fn add_definition(&self, definition: Definition) -> Result<HarnessReport> {
+        let resolved = self.define(&definition).await?;
+        self.computer.store.insert(&definition).map_err(|error| match error.kind {
+            ErrorKind::Conflict => {
+                error.with_hint("choose another `id`, or run `beehive harness add FILE --replace`")
+            }
+            _ => error,
+        })?;
+        self.survey(&resolved).await
+    }
+
+    /// Adds a custom harness, or replaces the one of that id from its next run on.
+    pub async fn replace_definition(&self, definition: Definition) -> Result<HarnessReport> {
+        let resolved = self.define(&definition).await?;
+        for runtime in self.runtimes_of(&definition.id)? {
+            self.check_pairing(&runtime, &resolved).map_err(|error| {
+                let name = &runtime.name;
+                error
+                    .within(format_args!("the runtime `{name}` would stop working"))
+                    .with_hint(retire(&runtime))
+            })?;
+        }
+        self.computer.store.put(&definition)?;
+        self.survey(&resolved).await
+    }
+
+    /// Removes a custom harness that no runtime uses, or what `harness install` installed.
+    pub async fn remove_harness(&self, id: &Name) -> Result<()> {
+        let launcher = self.prober();
+        let discovery = Discovery::new(&self.computer.layout, &self.computer.store, &launcher);
+        if self.computer.store.get::<Definition>(id)?.is_some() {
+            if let users @ [first, ..] = self.runtimes_of(id)?.as_slice() {
+                let names = list(users.iter().map(|runtime| &runtime.name));
+                return Err(Error::conflict(
+                    format!("runtimes use the harness `{id}`: {names}"),
+                    retire(first),
+                ));
+            }
+            self.computer.store.remove::<Definition>(id)?;
+            return discovery.forget(id.as_str());
+        }
+        if discovery.uninstall(id.as_str()).await? {
+            return Ok(());
+        }
+        let message = format!(
+            "`{id}` is neither a custom harness nor one that `beehive harness install` installed"
+        );
+        Err(Error::not_found(message, "run `beehive harness list`"))
+    }
+
+    async fn define(&self, definition: &Definition) -> Result<ResolvedHarness> {
+        definition.check()?;
+        if let Some(name) = definition.env.keys().find(|name| check_variable(name).is_err()) {
+            let hint = "remove it from `env`, then run `beehive harness add FILE` again";
+            return Err(Error::invalid(format!("the variable `{name}` is reserved"), hint));
+        }
+        let (registry, id) = (self.contracts().await?, &definition.id);
+        let resolved = registry.define(definition).await?;
+        if self.computer.store.get::<Definition>(id)?.is_none()
+            && let Ok(taken) = registry.resolve(id).await
+        {
+            let message = format!("the plugin `{}` has a harness `{id}` already", taken.plugin());
+            return Err(Error::conflict(
+                message,
+                "choose another `id`, then run `beehive harness add FILE` again",
+            ));
+        }
+        Ok(resolved)
+    }
+
+    fn runtimes_of(&self, harness: &Name) -> Result<Vec<Runtime>> {
+        let runtimes = self.computer.store.list::<Runtime>()?.into_iter();
+        Ok(runtimes.filter(|runtime| runtime.harness == *harness && !runtime.retired).collect())
+    }
+
+    pub(super) async fn survey(&self, resolved: &ResolvedHarness) -> Result<HarnessReport> {
+        HarnessReport::survey(
+            &Discovery::new(&self.computer.layout, &self.computer.store, &self.prober()),
+            resolved,
+        )
+        .await
+    }
+
+    pub(super) async fn contracts(&self) -> Result<Registry> {
+        Registry::load(&self.computer.layout, &self.computer.store).await
+    }
+
+    fn prober(&self) -> Launcher {
+        Launcher::current().hiding(&self.computer.layout)
+    }
+}
+
+/// Reads a definition from a file that only its owner can read or change: it names a program to run, and may hold secrets.
+pub fn read_definition(path: &Path) -> Result<Definition> {
+    let text = files::read_text(path, Definition::FILE_LIMIT)?;
+    let name = path.display();
+    let private = |file: std::fs::Metadata| {
+        file.uid() == nix::unistd::geteuid().as_raw() && file.mode() & 0o077 == 0
+    };
+    if !path.metadata().is_ok_and(private) {
+        let hint = "make it your own, run `chmod 600 FILE`, and add it again";
+        return Err(Error::refused(format!("other users can read or change {name}"), hint));
+    }
+    Definition::parse(&text).map_err(|error| error.within(name))
+}
+
+fn retire(runtime: &Runtime) -> String {
+    format!("run `beehive runtime retire {}` first", runtime.name)
+}
+
+impl HarnessReport {
+    async fn survey(discovery: &Discovery<'_>, resolved: &ResolvedHarness) -> Result<Self> {
+        Ok(Self::new(resolved, discovery.survey(resolved).await?))
+    }
+
+    fn new(resolved: &ResolvedHarness, survey: Survey) -> Self {
+        let harness = resolved.harness.clone();
+        let program = |program: &discovery::Program| ProgramReport {
+            name: program.name.clone(),
+            path: program.file.entry.clone(),
+            interpreter: program
+                .interpreter
+                .as_ref()
+                .map(|interpreter| interpreter.file.entry.clone()),
+            reported: program
+                .probe_output
+                .as_deref()
+                .map(|output| crate::model::text::line(output, 120)),
+        };
+        let packages = discovery::packages(&resolved.harness).unwrap_or_default();
+        Self {
+            programs: survey.installation.programs().iter().map(program).collect(),
+            version: survey.installation.version(),
+            managed: survey.is_managed(),
+            state: survey.state,
+            detail: survey.detail,
+            fix: survey.fix,
+            notes: survey.notes,
+            packages: packages
+                .into_iter()
+                .map(|(name, version)| (name.into(), version.into()))
+                .collect(),
+            plugin: resolved.plugin().clone(),
+            contract: resolved.definition.as_ref().map(|definition| definition.contract.clone()),
+            id: harness.id,
+            label: harness.label,
+            dialects: harness.dialects.into_iter().map(Into::into).collect(),
+            efforts: harness.efforts,
+            permissions: harness.permissions.into_iter().map(Into::into).collect(),
+            own_login: harness.login.is_some(),
+            install_hint: harness.install_hint,
+            install_url: harness.install_url,
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! The limits that the operator can change.
+
+use serde::Serialize;
+use strum::{EnumMessage, VariantArray};
+
+use super::Operator;
+use crate::model::Result;
+use crate::model::catalog::limits::{Limit, Limits, Setting};
+
+#[derive(Serialize)]
+pub struct LimitReport {
+    pub name: Limit,
+    pub value: u64,
+    pub default: u64,
+    pub meaning: String,
+}
+
+impl Operator {
+    pub fn limits(&self) -> Result<Vec<LimitReport>> {
+        let limits = Limits::new(self.computer.store.list()?);
+        let report = |&name: &Limit| LimitReport {
+            name,
+            value: limits.get(name),
+            default: name.default_value(),
+            meaning: name.get_documentation().unwrap_or_default().into(),
+        };
+        Ok(Limit::VARIANTS.iter().map(report).collect())
+    }
+
+    pub fn set_limit(&self, limit: Limit, value: u64) -> Result<()> {
+        self.computer.store.put(&Setting::new(limit, value)?)
+    }
+}

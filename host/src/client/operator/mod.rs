@@ -1,0 +1,58 @@
+//! The operator's catalog: harnesses, plugins, providers, runtimes, workspaces, MCP servers and limits.
+
+mod harness;
+mod limits;
+mod plugin;
+mod provider;
+mod provider_setup;
+mod runtime;
+mod tools;
+mod workspace;
+
+pub use self::harness::{HarnessReport, ProgramReport, read_definition};
+pub use self::limits::LimitReport;
+pub use self::plugin::author::{BuiltPlugin, LiveTest};
+pub use self::plugin::install::{PluginCandidate, is_plugin_address};
+pub use self::plugin::{PluginInfo, RemovedPlugin};
+pub use self::provider::SavedProvider;
+pub use self::provider_setup::{CredentialMethod, KeyKind, ProviderQuestions, ProviderSetupStage};
+use super::computer::ThisComputer;
+use crate::model::{CatalogEntry, Name, Result};
+use crate::store::Layout;
+
+/// Reads and changes this computer's catalog. It starts no agent, and needs no relay.
+#[derive(Clone)]
+pub struct Operator {
+    computer: ThisComputer,
+}
+
+impl Operator {
+    pub fn new(computer: ThisComputer) -> Self {
+        Self { computer }
+    }
+
+    /// See [`ThisComputer::open`].
+    pub fn open(layout: Layout) -> Result<Self> {
+        ThisComputer::open(layout).map(Self::new)
+    }
+
+    /// See [`ThisComputer::browse`].
+    pub fn browse(layout: Layout) -> Result<Self> {
+        ThisComputer::browse(layout).map(Self::new)
+    }
+
+    /// Every entry of one kind, in order of name.
+    pub fn list<E: CatalogEntry>(&self) -> Result<Vec<E>> {
+        self.computer.store.list()
+    }
+
+    /// The entry of that name, which must exist.
+    pub fn entry<E: CatalogEntry>(&self, name: &Name) -> Result<E> {
+        self.computer.store.require(name)
+    }
+
+    /// A number that rises with each change of the catalog.
+    pub fn catalog_revision(&self) -> Result<u64> {
+        self.computer.store.catalog_revision()
+    }
+}

@@ -1,0 +1,162 @@
+//! The steps of adding a provider or replacing its credential: which credential a kind takes,
+//! what is checked before anyone is asked for it, and how it is got. A face only answers questions.
+
+use oauth2::AuthorizationCode;
+use secrecy::SecretString;
+
+use super::Operator;
+use super::provider::{SavedProvider, may_have_no_key};
+use crate::model::catalog::provider::{Provider, ProviderKind};
+use crate::model::{Error, Name, Result};
+use crate::provider::Credential;
+use crate::provider::oauth::SignIn;
+
+/// A way to get a provider's credential.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CredentialMethod {
+    /// The operator signs in with a browser.
+    Browser,
+    /// The operator gives an API key or a personal access token.
+    Key,
+    /// The operator gives a service principal's id and secret.
+    Principal,
+}
+
+/// The key that is asked for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct KeyKind {
+    /// What the provider calls it.
+    pub name: &'static str,
+    /// An empty one is accepted.
+    pub is_optional: bool,
+}
+
+/// Slow work between the questions of a provider's set-up.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ProviderSetupStage {
+    FindingSignInPage,
+    FinishingSignIn,
+    CheckingCredential,
+}
+
+/// What a face is asked during a provider's set-up.
+#[expect(async_fn_in_trait, reason = "no face moves these futures to another thread")]
+pub trait ProviderQuestions {
+    /// Why the set-up did not reach its end: a failure, or a reason of the face's own.
+    type Halt: From<Error>;
+
+    /// Returns if the operator agrees that the key and all prompts go to `provider` unencrypted.
+    async fn agree_to_plain_http(&mut self, provider: &Provider) -> Result<(), Self::Halt>;
+
+    /// One of several `methods`, of which the first is the usual one.
+    async fn method(
+        &mut self,
+        methods: &[CredentialMethod],
+    ) -> Result<CredentialMethod, Self::Halt>;
+
+    async fn key(&mut self, kind: KeyKind) -> Result<SecretString, Self::Halt>;
+
+    /// A service principal's id and secret.
+    async fn principal(&mut self) -> Result<(String, SecretString), Self::Halt>;
+
+    /// Shows the sign-in's page, and returns the code in an address that the operator pastes.
+    /// It is dropped if a browser on this computer comes back first.
+    async fn pasted_code(&mut self, sign_in: &SignIn) -> Result<AuthorizationCode, Self::Halt>;
+
+    /// Says what is being waited for.
+    fn begin(&mut self, _stage: ProviderSetupStage) {}
+}
+
+impl Operator {
+    /// Gets a credential by `method`, or else as the provider's kind needs, and adds the provider.
+    /// A credential that the service rejects stores nothing.
+    pub async fn add_provider<Q: ProviderQuestions>(
+        &self,
+        provider: Provider,
+        method: Option<CredentialMethod>,
+        questions: &mut Q,
+    ) -> Result<SavedProvider, Q::Halt> {
+        self.can_add_provider(&provider.name).await?;
+        if provider.is_exposed() {
+            questions.agree_to_plain_http(&provider).await?;
+        }
+        let credential = match (provider.kind, method) {
+            // A mesh node takes no key, unless the operator says that this one does.
+            (ProviderKind::Mesh, None) => Credential::key("".into()),
+            _ => obtain(&provider, method, questions).await?,
+        };
+        questions.begin(ProviderSetupStage::CheckingCredential);
+        Ok(self.store_provider(provider, credential).await?)
+    }
+
+    /// Gets another credential, as adding does. Running agents use it from their next request on.
+    pub async fn replace_credential<Q: ProviderQuestions>(
+        &self,
+        name: &Name,
+        method: Option<CredentialMethod>,
+        questions: &mut Q,
+    ) -> Result<SavedProvider, Q::Halt> {
+        let provider: Provider = self.entry(name)?;
+        self.computer.vault()?.health().await?;
+        let credential = obtain(&provider, method, questions).await?;
+        questions.begin(ProviderSetupStage::CheckingCredential);
+        Ok(self.store_credential(name, credential).await?)
+    }
+}
+
+/// The usual one first.
+fn methods_of(kind: ProviderKind) -> &'static [CredentialMethod] {
+    use CredentialMethod::{Browser, Key, Principal};
+    match kind {
+        ProviderKind::Databricks => &[Browser, Key, Principal],
+        _ => &[Key],
+    }
+}
+
+async fn obtain<Q: ProviderQuestions>(
+    provider: &Provider,
+    wanted: Option<CredentialMethod>,
+    questions: &mut Q,
+) -> Result<Credential, Q::Halt> {
+    let method = match (wanted, methods_of(provider.kind)) {
+        (Some(wanted), methods) if methods.contains(&wanted) => wanted,
+        (Some(wanted), _) => return Err(only_databricks(provider, wanted).into()),
+        (None, [only]) => *only,
+        (None, methods) => questions.method(methods).await?,
+    };
+    match method {
+        CredentialMethod::Key => questions.key(key_kind(provider)).await.map(Credential::key),
+        CredentialMethod::Principal => {
+            let (id, secret) = questions.principal().await?;
+            Ok(Credential::principal(id.trim().into(), secret))
+        }
+        CredentialMethod::Browser => {
+            questions.begin(ProviderSetupStage::FindingSignInPage);
+            let sign_in = SignIn::begin(provider).await?;
+            let code = tokio::select! {
+                code = sign_in.redirected() => code?,
+                code = questions.pasted_code(&sign_in) => code?,
+            };
+            questions.begin(ProviderSetupStage::FinishingSignIn);
+            Ok(sign_in.finish(code).await?)
+        }
+    }
+}
+
+fn key_kind(provider: &Provider) -> KeyKind {
+    let is_token = provider.kind == ProviderKind::Databricks;
+    let name = if is_token { "Personal access token" } else { "API key" };
+    KeyKind { name, is_optional: may_have_no_key(provider) }
+}
+
+fn only_databricks(provider: &Provider, method: CredentialMethod) -> Error {
+    let what = match method {
+        CredentialMethod::Browser => "a browser sign-in",
+        CredentialMethod::Key => "a personal access token",
+        CredentialMethod::Principal => "a service principal",
+    };
+    Error::invalid(
+        format!("only Databricks has {what}, and `{}` is of kind {}", provider.name, provider.kind),
+        format!("give it a key, as with `beehive provider set-key {}`", provider.name),
+    )
+}

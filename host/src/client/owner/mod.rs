@@ -1,0 +1,78 @@
+//! What the owner does, on any host: agents, hosts, channels, profiles and threads.
+
+mod agents;
+mod approval;
+mod channel;
+mod commands;
+mod deploy;
+mod desktop_record;
+mod hosts;
+mod operations;
+mod placement;
+mod profile;
+mod records;
+mod selection;
+mod thread;
+mod transport;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::OnceCell;
+
+pub use self::agents::AgentRow;
+pub use self::channel::{ChannelReport, Membership};
+pub use self::deploy::answer_desktop;
+pub use self::hosts::{HostReport, Pairing};
+pub use self::operations::{Operation, OperationState};
+pub use self::profile::ProfileRevision;
+pub use self::selection::SelectionChanges;
+pub use self::thread::{AgentReply, OwnerThread};
+use super::computer::ThisComputer;
+use super::target::Host;
+use crate::model::Result;
+use crate::relay::Link;
+use crate::store::Layout;
+
+/// How long the relay or a host is waited for, where a command can do without the answer.
+const OPTIONAL_WAIT: Duration = Duration::from_secs(3);
+
+/// Looks at agents and commands them. All but looking at this computer's own needs the owner's key.
+#[derive(Clone)]
+pub struct Owner {
+    computer: ThisComputer,
+    /// Opened when it is first needed, and shared by clones.
+    link: Arc<OnceCell<Link>>,
+}
+
+impl Owner {
+    pub fn new(computer: ThisComputer) -> Self {
+        Self { computer, link: Arc::default() }
+    }
+
+    /// See [`ThisComputer::open`].
+    pub fn open(layout: Layout) -> Result<Self> {
+        ThisComputer::open(layout).map(Self::new)
+    }
+
+    /// The computer that the owner works from.
+    pub fn computer(&self) -> &ThisComputer {
+        &self.computer
+    }
+
+    /// See [`ThisComputer::local_host`].
+    pub fn local_host(&self) -> Result<Host> {
+        self.computer.local_host()
+    }
+
+    /// A connected link as the owner. An embedded relay is started if need be.
+    pub async fn owner_link(&self) -> Result<Link> {
+        let link = self
+            .link
+            .get_or_try_init(|| async {
+                self.computer.open_link(self.computer.owner_keys().await?, None).await
+            })
+            .await?;
+        link.ready().await.map(|()| link.clone())
+    }
+}

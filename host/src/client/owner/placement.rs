@@ -1,0 +1,214 @@
+//! Giving an agent a host, another host, or none.
+
+use nostr::Keys;
+use secrecy::{ExposeSecret, SecretString};
+use uuid::Uuid;
+
+use super::Owner;
+use super::operations::sign;
+use super::selection::SelectionChanges;
+use crate::client::computer::nsec;
+use crate::client::target::{Agent, Host};
+use crate::model::agent::selection::Selection;
+use crate::model::agent::status::{Detail, Query};
+use crate::model::authority::assignment::{Assignment, AssignmentGrant};
+use crate::model::authority::command::{Action, Card, Command, Placement};
+use crate::model::authority::directory::{KeptKey, seal};
+use crate::model::authority::signed::Signed;
+use crate::model::{Attestation, Error, Key, Name, Result};
+use crate::store::now;
+
+/// What travels with an agent.
+struct PlacementParts {
+    selection: (Selection, Option<String>),
+    card: Card,
+    leave: Option<Signed<Command>>,
+}
+
+impl Owner {
+    /// With `registered`, a key that the host has already; else a new one, which the owner keeps too.
+    pub async fn add_agent(
+        &self,
+        host: Host,
+        name: Name,
+        registered: Option<Key>,
+        changes: SelectionChanges,
+    ) -> Result<(Agent, Detail)> {
+        let parts = PlacementParts::chosen(changes)?;
+        let taken = self.assignments().await?;
+        if let Some(other) = taken
+            .iter()
+            .map(|other| &other.deed)
+            .find(|other| other.name == name || Some(other.agent) == registered)
+        {
+            let place = self.host_by_key(other.host.unwrap_or(host.key)).await?.name;
+            let hint = format!(
+                "choose another name, or run `beehive agent save|move {}` to change that one",
+                other.name
+            );
+            return Err(Error::conflict(
+                format!("the agent {} exists already, on the host `{place}`", other.name),
+                hint,
+            ));
+        }
+        let made = Keys::generate();
+        let key = registered.unwrap_or(Key::of(&made));
+        let epoch = self.assignment(key).await?.map_or(1, |removed| removed.deed.epoch + 1);
+        let deed = AssignmentGrant {
+            id: Uuid::new_v4(),
+            epoch,
+            agent: key,
+            name,
+            born: now(),
+            host: Some(host.key),
+            from: None,
+        };
+        self.publish_local_host(&host).await?;
+        if registered.is_none() {
+            self.publish_record(&KeptKey {
+                agent: key,
+                secret: nsec(&made).expose_secret().into(),
+            })
+            .await?;
+        }
+        self.place(host, deed, parts).await
+    }
+
+    /// The workspace is the agent's own folder on the target unless `changes` names one.
+    pub async fn move_agent(
+        &self,
+        agent: &Agent,
+        to: Host,
+        changes: SelectionChanges,
+    ) -> Result<(Agent, Detail)> {
+        let (owner, source) = (self.computer.owner_keys().await?, self.detail(agent).await?);
+        let held = source.assignment.filter(|assignment| {
+            assignment.deed.host == Some(agent.host.key) && agent.host.key != to.key
+        });
+        let Some(held) = held else {
+            let message = format!("{} is not on a host other than `{}`", agent.name, to.name);
+            return Err(Error::conflict(message, "run `beehive agent list`"));
+        };
+        let (selection, mut profile) = changes.apply(Selection { workspace: None, ..source.next });
+        if let Some(digest) = selection.profile.clone().filter(|_| profile.is_none()) {
+            profile = Some(self.agent_profile(agent, &digest).await?);
+        }
+        let deed = held.deed.moved(Uuid::new_v4(), to.key);
+        let leave =
+            sign(&owner, agent, source.revision, Action::Leave(Signed::new(deed.clone(), &owner)));
+        self.publish_local_host(&to).await?;
+        self.place(
+            to,
+            deed,
+            PlacementParts {
+                selection: (selection, profile),
+                card: source.card,
+                leave: Some(leave),
+            },
+        )
+        .await
+    }
+
+    /// For an agent whose host is lost. That host stays silent if it ever returns.
+    pub async fn reassign(
+        &self,
+        agent: &Agent,
+        to: Host,
+        changes: SelectionChanges,
+    ) -> Result<(Agent, Detail)> {
+        let parts = PlacementParts::chosen(changes)?;
+        let unknown = || {
+            Error::not_found(
+                format!("the relay has no assignment of {}", agent.name),
+                "run `beehive agent add`",
+            )
+        };
+        let deed = self
+            .assignment(agent.key)
+            .await?
+            .ok_or_else(unknown)?
+            .deed
+            .overruled(Uuid::new_v4(), Some(to.key));
+        self.publish_local_host(&to).await?;
+        self.place(to, deed, parts).await
+    }
+
+    /// Stops it, and deletes its slot, home and key on that host. Its workspace stays.
+    pub async fn remove_agent(&self, agent: &Agent) -> Result<()> {
+        let (owner, detail) = (self.computer.owner_keys().await?, self.detail(agent).await?);
+        // A host that missed its own succession is told of it, and must not end the successor's assignment.
+        let latest = self
+            .assignment(agent.key)
+            .await?
+            .into_iter()
+            .chain(detail.assignment)
+            .max_by_key(|known| known.deed.rank());
+        let deed = latest.map(|Assignment { deed, .. }| match deed.host == Some(agent.host.key) {
+            true => Signed::new(deed.overruled(Uuid::new_v4(), None), &owner),
+            false => deed,
+        });
+        let is_last = deed.as_ref().is_some_and(|deed| deed.host.is_none());
+        self.send_command(agent, detail.revision, Action::Remove(deed)).await?;
+        if is_last {
+            self.update_desktop_record(agent, None).await;
+        }
+        Ok(())
+    }
+
+    /// The owner's copy of a key that `agent add` made.
+    pub async fn export_agent_key(&self, agent: &Agent) -> Result<SecretString> {
+        let kept = self.record::<KeptKey>(&agent.key.hex()).await?;
+        let message =
+            format!("the key of {} was registered, and never leaves its hosts", agent.name);
+        kept.map(|kept| kept.secret.into())
+            .ok_or_else(|| Error::refused(message, "use the copy that it was registered from"))
+    }
+
+    async fn place(
+        &self,
+        host: Host,
+        deed: AssignmentGrant,
+        parts: PlacementParts,
+    ) -> Result<(Agent, Detail)> {
+        let (owner, agent) = (
+            self.computer.owner_keys().await?,
+            Agent { name: deed.name.clone(), key: deed.agent, host },
+        );
+        let there: Option<Detail> = self.query(&agent.host, Query::Agent(agent.key)).await?;
+        let kept = self.record::<KeptKey>(&agent.key.hex()).await?;
+        let PlacementParts { selection: (selection, profile), card, leave } = parts;
+        let placement = Placement {
+            attestation: Attestation::new(&owner, agent.key),
+            sealed_key: kept.map(|kept| seal(&owner, agent.host.key, &kept.secret)).transpose()?,
+            deed: Signed::new(deed, &owner),
+            selection,
+            profile,
+            card,
+            leave,
+        };
+        self.send_command(
+            &agent,
+            there.map_or(0, |there| there.revision),
+            Action::Place(Box::new(placement)),
+        )
+        .await
+        .map_err(|error| error.within(format_args!("on `{}`", agent.host.name)))?;
+        self.detail(&agent).await.map(|detail| (agent, detail))
+    }
+}
+
+impl PlacementParts {
+    fn chosen(changes: SelectionChanges) -> Result<Self> {
+        let runtime = changes.runtime.clone().ok_or_else(|| {
+            Error::invalid(
+                "no runtime is chosen",
+                "run `beehive runtime list`, and name one with `--runtime`",
+            )
+        })?;
+        Ok(Self {
+            selection: changes.apply(Selection::new(runtime)),
+            card: Card::default(),
+            leave: None,
+        })
+    }
+}

@@ -1,0 +1,216 @@
+//! The owner's side of a conversation with an agent.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+
+use nostr::{Event, EventId, Filter, Kind};
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::approval::decide;
+use super::{OPTIONAL_WAIT, Owner};
+use crate::client::target::Agent;
+use crate::model::agent::status::State;
+use crate::model::buzz::message::{self, Message, Thread, kind, tag};
+use crate::model::buzz::post::{PART_LIMIT, Purpose, part_of, settled_by};
+use crate::model::slot::Slot;
+use crate::model::text::{prefix_escaped_within, quoted};
+use crate::model::{Error, Key, Result, Seconds};
+use crate::relay::{Heard, Link, Subscription, channels};
+use crate::store::now;
+
+/// One thread with one agent.
+pub struct OwnerThread {
+    link: Link,
+    agent: Key,
+    channel: Uuid,
+    root: Option<EventId>,
+    /// The owner's messages in it.
+    asked: Vec<EventId>,
+    filter: Filter,
+    subscription: Subscription,
+    /// The subscription has begun anew, and what it missed is still to be queried.
+    has_gap: bool,
+    unread: VecDeque<Event>,
+    read: HashSet<EventId>,
+    parts: BTreeMap<usize, String>,
+    /// The agent's latest message that settled nothing.
+    posted: String,
+}
+
+/// A whole post of the agent's.
+#[derive(Clone, Debug, Serialize)]
+pub struct AgentReply {
+    pub purpose: Purpose,
+    pub text: String,
+    /// Of its last part, which is signed by the agent and verified.
+    pub id: EventId,
+    pub author: Key,
+    pub at: Seconds,
+    pub thread: Thread,
+    /// It ends the owner's latest message.
+    pub settles: bool,
+}
+
+impl Owner {
+    /// Whether the agent is known to be stopped, so that a message waits. It fails for
+    /// one that has never been started, which would never hear the message.
+    pub async fn will_wait(&self, agent: &Agent) -> Result<bool> {
+        let (is_stopped, hears_since) = if agent.host.is_local {
+            // From the store, since asking would start the service.
+            let rests = |slot: Slot| slot.is_holder() && slot.is_at_rest();
+            let cursor = self.computer.store.cursor(agent.key)?;
+            (
+                self.computer.store.slot(agent.key)?.is_some_and(rests),
+                cursor.map(|cursor| cursor.since),
+            )
+        } else {
+            // A message needs only the relay, so a silent host does not hold it up.
+            let Ok(Ok(detail)) = tokio::time::timeout(OPTIONAL_WAIT, self.detail(agent)).await
+            else {
+                return Ok(false);
+            };
+            (detail.summary.state == State::Stopped, detail.hears_since)
+        };
+        if is_stopped && hears_since.is_none() {
+            let name = &agent.name;
+            return Err(Error::refused(
+                format!("{name} has never been started, and hears nothing from before that"),
+                format!("run `beehive agent start {name}`"),
+            ));
+        }
+        Ok(is_stopped)
+    }
+
+    /// A new thread in a channel that both are in, or in the owner's DM with it.
+    pub async fn open_thread(&self, agent: &Agent, channel: Option<&str>) -> Result<OwnerThread> {
+        let link = self.owner_link().await?;
+        let channel = match channel {
+            None => channels::open_dm(&link, agent.key).await?,
+            Some(wanted) => {
+                let channel = channels::find(&link, wanted).await?;
+                if !channel.members.contains(&agent.key) {
+                    return Err(Error::not_found(
+                        format!("{} is not in {}", agent.name, quoted(&channel.name)),
+                        format!("run `beehive channel add CHANNEL {}`", agent.name),
+                    ));
+                }
+                channel.id
+            }
+        };
+        let filter =
+            message::in_channel(channel).kind(Kind::from(kind::REACTION)).author(agent.key.0);
+        Ok(OwnerThread {
+            subscription: link.subscribe(filter.clone().limit(0)),
+            filter: filter.since(now().saturating_sub(crate::relay::EVENT_WINDOW).into()),
+            link,
+            agent: agent.key,
+            channel,
+            root: None,
+            asked: vec![],
+            has_gap: false,
+            unread: VecDeque::new(),
+            read: HashSet::new(),
+            parts: BTreeMap::new(),
+            posted: String::new(),
+        })
+    }
+}
+
+impl OwnerThread {
+    pub fn check(text: &str) -> Result<()> {
+        if text.trim().is_empty() {
+            return Err(Error::invalid("the message is empty", "run the command with some text"));
+        }
+        if prefix_escaped_within(text, PART_LIMIT).len() < text.len() {
+            let message = format!("the message is over {PART_LIMIT} bytes");
+            return Err(Error::invalid(
+                message,
+                "put a long text into a file of the workspace, and name the file",
+            ));
+        }
+        Ok(())
+    }
+
+    pub async fn say(&mut self, text: &str) -> Result<()> {
+        Self::check(text)?;
+        let (channel, mentions) = (self.channel, [self.agent]);
+        let draft = match self.root {
+            Some(root) => message::reply(Thread { channel, root }, text, &mentions),
+            None => message::post(channel, text, &mentions),
+        };
+        // Without it, the same words within a second would be one event.
+        let event = self.link.sign(draft.tag(tag("nonce", [Uuid::new_v4()])))?;
+        self.link.publish(&event).await?;
+        self.root.get_or_insert(event.id);
+        self.asked.push(event.id);
+        Ok(())
+    }
+
+    pub async fn decide(&self, question: &AgentReply, approves: bool) -> Result<()> {
+        decide(&self.link, self.agent, question.thread, question.id, approves).await
+    }
+
+    /// The agent's next post in the thread. Cancel-safe.
+    pub async fn next(&mut self) -> Result<AgentReply> {
+        loop {
+            if self.has_gap {
+                // A failed query means a lost connection, which brings another `Live`.
+                let stored = self.link.query_all(self.filter.clone()).await;
+                self.unread.extend(stored.unwrap_or_default());
+                self.has_gap = false;
+            }
+            while let Some(event) = self.unread.pop_front() {
+                if let Some(reply) = self.read(&event) {
+                    return Ok(reply);
+                }
+            }
+            match self.subscription.next().await {
+                Some(Heard::Event(event)) => self.unread.push_back(*event),
+                Some(Heard::Live) => self.has_gap = true,
+                Some(Heard::Closed(_)) | None => {
+                    return Err(Error::refused(
+                        "the relay closed the channel",
+                        "run `beehive channel list`",
+                    ));
+                }
+            }
+        }
+    }
+
+    fn read(&mut self, event: &Event) -> Option<AgentReply> {
+        let (thread, settled) =
+            (Thread { channel: self.channel, root: self.root? }, settled_by(event));
+        let in_thread = Message::read(event).is_some_and(|message| message.thread() == thread);
+        if !(in_thread || self.asked.iter().any(|id| settled.contains(id)))
+            || !self.read.insert(event.id)
+        {
+            return None;
+        }
+        let (number, count) = part_of(event);
+        self.parts.insert(number, event.content.clone());
+        if self.parts.len() < count {
+            return None;
+        }
+        // An agent that another program drives writes no tags, and what it says is its answer.
+        let purpose = Purpose::of_event(event);
+        let settles = purpose.is_none() || self.asked.last().is_some_and(|id| settled.contains(id));
+        let (purpose, text) = (
+            purpose.unwrap_or(Purpose::Answer),
+            std::mem::take(&mut self.parts).into_values().collect(),
+        );
+        // A reaction settles with silence, or with what a tool has posted.
+        let text = if in_thread { text } else { std::mem::take(&mut self.posted) };
+        if purpose == Purpose::Answer && !settles {
+            self.posted.clone_from(&text);
+        }
+        Some(AgentReply {
+            purpose,
+            text,
+            id: event.id,
+            author: self.agent,
+            at: event.created_at.as_secs(),
+            thread,
+            settles,
+        })
+    }
+}
