@@ -15,7 +15,7 @@ pub mod slot;
 pub mod text;
 
 pub use catalog::workspace::Workspace;
-pub use error::{Context, Error, ErrorKind, Result};
+pub use error::{Context, Error, ErrorKind, Result, with_sources};
 pub use key::{Attestation, Key};
 pub use name::{Digest, ModelId, Name};
 pub use settings::{HostIdentity, RelayUrl, Secrets, Settings};

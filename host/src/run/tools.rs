@@ -208,5 +208,6 @@ async fn host(
     ended
         .filter(|exit| !exit.success())
         .map_or(Ok(()), Err)
+        .map_err(|exit| exit.to_string())
         .context(format_args!("after writing `{}`", line(&said, 500)))
 }
