@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use beehive::contract::{self, Registry};
+use beehive::contract::Registry;
 use beehive_sdk::bindings::exports::beehive::contract::contract::Guest;
 use serde_json::Value;
 
@@ -12,6 +12,16 @@ use crate::support::Computer;
 
 #[path = "../../plugins/claude/src/lib.rs"]
 mod native;
+
+/// The host's types, under the SDK's names.
+mod contract {
+    pub use beehive::contract::{
+        AcpCall as Call, EndedTurn, Exchange, GatewayAccess as Gateway, Judgement as Outcome,
+        Launch, ModelAccess as Access, Opening,
+    };
+    pub use beehive::model::Permissions;
+    pub use beehive::model::catalog::provider::Dialect;
+}
 
 const CALLS: usize = 5000;
 const TRANSCRIPT: &str =
@@ -61,7 +71,7 @@ macro_rules! arguments {
 
 pub async fn run() {
     let computer = Computer::new().await;
-    let registry = Registry::load(&computer.layout(), &computer.store()).await.unwrap();
+    let registry = Registry::load(&computer.layout(), &computer.store()).unwrap();
     let resolved = registry.resolve(&"claude".parse().unwrap()).await.unwrap();
     let transcript: Value = serde_json::from_str(TRANSCRIPT).unwrap();
     let (launch, calls, turn) = arguments!(contract, transcript);

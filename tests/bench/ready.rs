@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use beehive::acp::{Connection, Incoming};
-use beehive::contract::{Call, Exchange, Opening, Step};
+use beehive::contract::{AcpCall, Exchange, Opening, OpeningStep};
 use beehive::keeper::{self, Launcher, Mark};
 use beehive::model::agent::selection::Selection;
 use beehive::provider::loopback::Loopback;
@@ -93,9 +93,9 @@ async fn open(site: &run::HostContext, launch_spec: LaunchSpec) -> Duration {
     let mut child = command.spawn().unwrap();
     let mut acp = Connection::new(child.stdin.take().unwrap(), child.stdout.take().unwrap(), None);
     let params = Connection::initialize_params().to_string();
-    let mut step = Step::Call(Call { method: "initialize".into(), params });
+    let mut step = OpeningStep::Call(AcpCall { method: "initialize".into(), params });
     let (mut so_far, mut in_contract) = (Vec::new(), Duration::ZERO);
-    while let Step::Call(call) = step {
+    while let OpeningStep::Call(call) = step {
         acp.call(&call.method, serde_json::from_str(&call.params).unwrap());
         let answer = loop {
             if let Incoming::Answer(_, answer) = acp.next().await.unwrap().unwrap() {

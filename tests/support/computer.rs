@@ -50,7 +50,7 @@ impl Computer {
         let warm = WARM.get_or_init(|| async {
             let warm = Layout::at(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("warm")).unwrap();
             private_folder(&warm.cache()).unwrap();
-            Registry::load(&warm, &Store::in_memory().unwrap()).await.unwrap().resolve_all().await;
+            Registry::load(&warm, &Store::in_memory().unwrap()).unwrap().resolve_all().await;
             warm
         });
         let settings = self.json(&[&["init", "--secrets", "file"], flags].concat()).await;

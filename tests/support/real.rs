@@ -6,6 +6,7 @@ use beehive::contract::Registry;
 use beehive::discovery::Installation;
 use beehive::keeper::Launcher;
 use beehive::model::Result;
+use beehive::store::AsyncStore;
 
 use super::{BEEHIVE, Computer, repository};
 
@@ -30,11 +31,12 @@ impl Computer {
 /// a command find the harness first, or this process's own PATH is searched.
 pub async fn locate(computer: &Computer, harness: &str) -> Result<Installation> {
     let (layout, store) = (computer.layout(), computer.store());
-    let resolved = Registry::load(&layout, &store).await?.resolve(&harness.parse()?).await?;
+    let resolved = Registry::load(&layout, &store)?.resolve(&harness.parse()?).await?;
     let launcher = Launcher::new(BEEHIVE.into()).hiding(&layout);
+    let db = AsyncStore::start(store)?;
     let locate =
-        async move { beehive::discovery::locate(&layout, &store, &launcher, &resolved).await };
-    tokio::spawn(locate).await.unwrap()
+        async move { beehive::discovery::locate(&layout, &db, &launcher, &resolved).await };
+    Ok(tokio::spawn(locate).await.unwrap()?)
 }
 
 /// A folder with only `node` and `npm`.
@@ -53,7 +55,7 @@ pub fn other(in_node_modules: &str) -> PathBuf {
 }
 
 /// `linux-x64` and the like, which end the names of packages that hold a native program.
-pub use beehive::discovery::platform;
+pub use beehive::contract::platform;
 
 fn installed(name: &str) -> PathBuf {
     let folder = repository().join(".harnesses");

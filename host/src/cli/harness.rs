@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::Terminal;
 use super::terminal::{fields, table};
 use crate::client::{HarnessReport, Operator, ProgramReport, read_definition};
-use crate::discovery::{Progress, State};
+use crate::contract::HarnessState;
+use crate::discovery::InstallProgress;
 use crate::model::text::list;
 use crate::model::{Name, Result};
 use crate::store::Layout;
@@ -51,7 +52,7 @@ impl Command {
                 spinner.finish_and_clear();
                 let (mut reports, skipped) = found?;
                 reports.sort_by_key(|report| {
-                    (report.state != State::Available, report.permissions.is_empty())
+                    (report.state != HarnessState::Available, report.permissions.is_empty())
                 });
                 terminal.show(&reports, || overview(&reports))?;
                 skipped
@@ -66,9 +67,9 @@ impl Command {
             Self::Install { name, force } => {
                 let operator = Operator::open(layout)?;
                 let spinner = terminal.progress("checking Node");
-                let show = |progress: Progress| match progress {
-                    Progress::Step(step) => spinner.suspend(|| terminal.note(step)),
-                    Progress::Fetched(count) => {
+                let show = |progress: InstallProgress| match progress {
+                    InstallProgress::Step(step) => spinner.suspend(|| terminal.note(step)),
+                    InstallProgress::Fetched(count) => {
                         spinner.set_message(format!("npm: {count} requests done"))
                     }
                 };
@@ -162,6 +163,7 @@ fn details(report: &HarnessReport) -> String {
             report.dialects.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
         ),
         ("own sign-in", if report.own_login { "yes" } else { "" }.into()),
+        ("sign-in files", report.sign_in_files.join("\n")),
         ("efforts", report.efforts.join(", ")),
         ("permissions", list(&report.permissions)),
         ("packages", packages.join("\n")),

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::computer::ThisComputer;
 use super::operator::Operator;
-use crate::discovery::State;
+use crate::contract::HarnessState;
 use crate::keeper::{Confinement, Launcher, Mark, Sandbox, Spec, confinement};
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
@@ -186,7 +186,7 @@ impl Doctor {
                 .iter()
                 .find(|report| report.id.eq_ignore_ascii_case(id.as_str()))
             {
-                Some(report) if report.state == State::Available => Ok(report
+                Some(report) if report.state == HarnessState::Available => Ok(report
                     .version
                     .as_ref()
                     .map_or("available".into(), |version| format!("version {version}"))),
@@ -198,7 +198,7 @@ impl Doctor {
             findings.push(Finding::of(format!("harness {id}"), outcome));
         }
         if used.is_empty() {
-            let available = reports.iter().filter(|report| report.state == State::Available);
+            let available = reports.iter().filter(|report| report.state == HarnessState::Available);
             let detail = format!(
                 "no runtime uses one yet; available: {}",
                 list(available.map(|report| &report.id))

@@ -1,110 +1,146 @@
-//! The types of `wit/contract.wit`, and their counterparts in `model`.
+//! The code that is generated from `wit/`, and the conversions between its types and the host's.
 
-pub use generated::PluginPre;
-pub use generated::exports::beehive::contract::contract::*;
+pub(super) use generated::beehive::platform::platform;
+pub(super) use generated::exports::beehive::contract::contract;
+pub(super) use generated::exports::beehive::sign_in::sign_in;
 
-use crate::model::text::line;
-use crate::model::{self, Error, ErrorKind};
+use self::contract as wit;
+use super::error::{Refusal, RefusalCause};
+use super::types::*;
+use crate::model::Permissions;
+use crate::model::catalog::provider::Dialect;
 
+/// No plugin has to fit this world as a whole: each export is looked up by itself.
+#[allow(unreachable_pub, reason = "generated")]
 mod generated {
     wasmtime::component::bindgen!({
-        path: "wit",
-        world: "plugin",
+        path: ["wit/contract.wit", "wit/capabilities/sign-in.wit", "wit/facts/platform.wit"],
+        inline: "
+            package beehive:host;
+            world everything {
+                export beehive:contract/contract@1.0.0;
+                export beehive:sign-in/sign-in@1.0.0;
+                import beehive:platform/platform@1.0.0;
+            }",
+        imports: { default: trappable },
         exports: { default: async },
-        additional_derives: [PartialEq, serde::Serialize, serde::Deserialize],
     });
 }
 
-/// Characters of a contract's own explanation that are kept.
-pub const DETAIL_LIMIT: usize = 1000;
+/// Like `Into`, but it also reaches inside lists, options, pairs and results.
+pub(super) trait Convert<T> {
+    fn convert(self) -> T;
+}
 
-macro_rules! same_cases {
-    ($left:ty, $right:ty: $($case:ident),+) => {
-        impl From<$left> for $right {
-            fn from(value: $left) -> Self {
-                match value { $(<$left>::$case => Self::$case),+ }
+/// Converts structs field by field. A field after `+` is only in the target, and starts empty.
+macro_rules! records {
+    ($($from:ty => $to:ty { $($field:ident),+ $(+ $added:ident)* })+) => {$(
+        impl Convert<$to> for $from {
+            fn convert(self) -> $to {
+                type Target = $to;
+                Target { $($field: self.$field.convert(),)+ $($added: Default::default(),)* }
             }
         }
+    )+};
+}
 
-        impl From<$right> for $left {
-            fn from(value: $right) -> Self {
-                match value { $(<$right>::$case => Self::$case),+ }
+/// Converts enums whose cases have the same names.
+macro_rules! variants {
+    ($($from:ty => $to:ty { $($case:ident $(($inner:ident))?),+ })+) => {$(
+        impl Convert<$to> for $from {
+            fn convert(self) -> $to {
+                type Target = $to;
+                match self { $(Self::$case $(($inner))? => Target::$case $(($inner.convert()))?),+ }
             }
         }
-    };
+    )+};
 }
-same_cases!(Dialect, model::catalog::provider::Dialect: AnthropicMessages, OpenaiResponses, OpenaiChat);
-same_cases!(Permissions, model::Permissions: Allow, Ask, Deny);
 
-impl From<Refusal> for Error {
-    fn from(Refusal { cause, detail, hint }: Refusal) -> Self {
-        let or = |text: &str, fallback| {
-            line(if text.trim().is_empty() { fallback } else { text }, DETAIL_LIMIT)
-        };
-        Self {
-            kind: if cause == Cause::NeedsSignIn {
-                ErrorKind::NeedsSignIn
-            } else {
-                ErrorKind::Refused
-            },
-            message: or(&detail, "the contract refused, and gave no reason"),
-            hint: or(&hint, "run `beehive harness list`"),
+// What a contract is given.
+records! {
+    AcpCall => wit::Call { method, params }
+    DefinedVariable => wit::DefinedVariable { name, placeholders }
+    DefinitionView => wit::Definition { id, label, contract, args, variables, options }
+    EndedTurn => wit::EndedTurn { messages, used_tools, answer, provider_status }
+    Exchange => wit::Exchange { call, answer }
+    FoundProgram => wit::Found { program, path, probe_output }
+    GatewayAccess => wit::Gateway { url, dialects, provider_kind }
+    Launch => wit::Launch {
+        harness, definition, programs, access, model, effort, profile, instructions, permissions,
+        sandboxed, home, workspace, tools
+    }
+    ToolServerCommand => wit::ToolServer { name, command, args, env }
+}
+variants! {
+    Dialect => wit::Dialect { AnthropicMessages, OpenaiResponses, OpenaiChat }
+    ModelAccess => wit::Access { Gateway(gateway), OwnLogin }
+    Opening => wit::Opening { New, Load(session) }
+    Permissions => wit::Permissions { Allow, Ask, Deny }
+}
+
+// What a contract returns.
+records! {
+    wit::Availability => Availability { state, version, detail }
+    wit::Call => AcpCall { method, params }
+    wit::Command => ProgramCommand { program, args }
+    wit::Evidence => Evidence { session, model, effort, version }
+    wit::Harness => Harness {
+        id, label, template, programs, variables, methods, instruction_files, dialects, efforts,
+        permissions, login, install_hint, install_url + sign_in_files
+    }
+    wit::NpmPackage => NpmPackage { platform, name, version, path }
+    wit::Plan => Plan { command, env, placeholders, files }
+    wit::Program => DeclaredProgram { name, aliases, required, probe, npm }
+}
+variants! {
+    wit::Cause => RefusalCause {
+        Unsupported, WrongHarness, WrongModel, WrongEffort, ProfileRejected, NeedsSignIn
+    }
+    wit::Dialect => Dialect { AnthropicMessages, OpenaiResponses, OpenaiChat }
+    wit::Outcome => Judgement { Reply(text), NeedsSignIn, OutOfQuota(until), Retry(why), Failed(why) }
+    wit::Permissions => Permissions { Allow, Ask, Deny }
+    wit::State => HarnessState { Available, DiagnosticOnly, Missing, Incompatible }
+    wit::Step => OpeningStep { Call(call), Ready(evidence) }
+    wit::Value => PlanValue { Text(text), GatewayToken, Defined(name) }
+}
+
+impl Convert<Refusal> for wit::Refusal {
+    fn convert(self) -> Refusal {
+        Refusal::new(self.cause.convert(), &self.detail, &self.hint)
+    }
+}
+
+macro_rules! unchanged {
+    ($($kind:ty),+) => {$(
+        impl Convert<$kind> for $kind {
+            fn convert(self) -> Self {
+                self
+            }
         }
+    )+};
+}
+unchanged!((), bool, u16, String);
+
+impl<A: Convert<B>, B> Convert<Vec<B>> for Vec<A> {
+    fn convert(self) -> Vec<B> {
+        self.into_iter().map(A::convert).collect()
     }
 }
 
-impl Harness {
-    /// A harness with no permission modes is only listed, for diagnosis.
-    pub fn can_start(&self) -> bool {
-        !self.permissions.is_empty()
+impl<A: Convert<B>, B> Convert<Option<B>> for Option<A> {
+    fn convert(self) -> Option<B> {
+        self.map(A::convert)
     }
 }
 
-impl From<&model::catalog::definition::Definition> for Definition {
-    /// Withholds the variables' values, which may be secrets.
-    fn from(definition: &model::catalog::definition::Definition) -> Self {
-        let variable = |(name, value): (&String, &String)| DefinedVariable {
-            name: name.clone(),
-            placeholders: pieces(value)
-                .filter_map(|(_, placeholder)| placeholder.map(Into::into))
-                .collect(),
-        };
-        Self {
-            id: definition.id.to_string(),
-            label: definition.label.clone(),
-            contract: definition.contract.clone(),
-            args: definition.args.clone(),
-            variables: definition.env.iter().map(variable).collect(),
-            options: serde_json::Value::from(definition.options.clone()).to_string(),
-        }
+impl<A: Convert<B>, B> Convert<(String, B)> for (String, A) {
+    fn convert(self) -> (String, B) {
+        (self.0, self.1.convert())
     }
 }
 
-/// Splits a defined value into text and `{{NAME}}` pieces; the latter come with their name.
-pub fn pieces(mut rest: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
-    fn leading(text: &str) -> Option<&str> {
-        let after = text.strip_prefix("{{")?;
-        let end = after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?;
-        (end > 0 && after[end..].starts_with("}}")).then(|| &after[..end])
-    }
-    std::iter::from_fn(move || {
-        let name = leading(rest);
-        let text_end =
-            || rest.bytes().skip(1).position(|byte| byte == b'{').map_or(rest.len(), |at| at + 1);
-        let (piece, after) = rest.split_at(name.map_or_else(text_end, |name| name.len() + 4));
-        rest = after;
-        (!piece.is_empty()).then_some((piece, name))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn placeholders_are_found_among_other_braces() {
-        let value = r#"é{"a":{{{KEY}}},"b":"{{ no }}{{}}{{URL}}{{open"#;
-        assert_eq!(pieces(value).filter_map(|(_, name)| name).collect::<Vec<_>>(), ["KEY", "URL"]);
-        assert_eq!(pieces(value).map(|(piece, _)| piece).collect::<String>(), value);
+impl<A: Convert<B>, B, E: Convert<F>, F> Convert<Result<B, F>> for Result<A, E> {
+    fn convert(self) -> Result<B, F> {
+        self.map(A::convert).map_err(E::convert)
     }
 }

@@ -1,4 +1,4 @@
-//! Compiled components on disk. An entry is a seal, then native code; one that
+//! Compiled components on disk. An entry is a checksum, then native code; one that
 //! cannot be trusted is compiled again.
 
 use std::cmp::Reverse;
@@ -18,7 +18,7 @@ use crate::store::{Layout, files};
 /// Past this many bytes, the oldest entries go.
 const SIZE_LIMIT: u64 = 512 * 1024 * 1024;
 
-pub fn read(layout: &Layout, engine: &Engine, digest: &Digest) -> Option<Component> {
+pub(super) fn read(layout: &Layout, engine: &Engine, digest: &Digest) -> Option<Component> {
     let name = entry_name(engine, digest);
     let mut file = File::open(layout.cache().join(&name)).ok()?;
     let metadata = file.metadata().ok()?;
@@ -28,23 +28,26 @@ pub fn read(layout: &Layout, engine: &Engine, digest: &Digest) -> Option<Compone
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).ok()?;
     let (found, code) = bytes.split_first_chunk()?;
-    if *found != seal(&name, code) {
+    if *found != checksum(&name, code) {
         return None;
     }
-    // SAFETY: only this user can have written the file, and its seal shows that
+    // SAFETY: only this user can have written the file, and its checksum shows that
     // it is the whole, unchanged output of `Component::serialize` for this name.
     #[allow(unsafe_code)]
     unsafe { Component::deserialize(engine, code) }.ok()
 }
 
 /// Writes nothing before the state folder is set up.
-pub fn write(layout: &Layout, digest: &Digest, component: &Component) -> Result<()> {
+pub(super) fn write(layout: &Layout, digest: &Digest, component: &Component) -> Result<()> {
     if !layout.database().exists() && !layout.cache().exists() {
         return Ok(());
     }
     let name = entry_name(component.engine(), digest);
     let code = component.serialize().context("cannot keep a compiled contract")?;
-    files::write_private(&layout.cache().join(&name), &[&seal(&name, &code)[..], &code].concat())?;
+    files::write_private(
+        &layout.cache().join(&name),
+        &[&checksum(&name, &code)[..], &code].concat(),
+    )?;
     prune(&layout.cache(), SIZE_LIMIT).context("cannot prune the compile cache")
 }
 
@@ -54,7 +57,7 @@ fn entry_name(engine: &Engine, digest: &Digest) -> String {
     format!("{digest}-{engine:016x}")
 }
 
-fn seal(name: &str, code: &[u8]) -> [u8; 32] {
+fn checksum(name: &str, code: &[u8]) -> [u8; 32] {
     Sha256::new_with_prefix(name).chain_update(code).finalize().into()
 }
 

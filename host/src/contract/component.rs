@@ -7,25 +7,22 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use wasmtime::Store;
-use wasmtime::component::Component;
-
-use super::bindings::{DETAIL_LIMIT, Guest, Harness, PluginPre};
-use super::sandbox::{Sandbox, linker, with_deadline};
-use super::{cache, declaration};
+use super::code::Code;
+use super::declaration;
+use super::types::Harness;
 use crate::model::catalog::plugin::Grant;
-use crate::model::text::{line, quoted};
-use crate::model::{Context, Digest, Error, Name, Result};
-use crate::store::Layout;
 
-/// The interface that this Beehive calls. Any version with the same major number may fit.
-pub const INTERFACE: &str = "beehive:contract/contract@1.0.0";
+use crate::model::{Digest, Error, Name, Result};
+use crate::store::Layout;
+use crate::task::blocking;
+
 /// Bytes in a component. One that carries a Python runtime has about 20 MB.
 pub const SIZE_LIMIT: usize = 64 * 1024 * 1024;
 
 /// Runs keep their contract, so every registry of a process shares those that are in use.
 static LOADED: Mutex<BTreeMap<Digest, Weak<Contract>>> = Mutex::new(BTreeMap::new());
 
+/// A plugin's component, compiled, with what it declares.
 pub struct Contract {
     /// The id of its first harness.
     pub name: Name,
@@ -39,17 +36,30 @@ pub struct Contract {
 impl Contract {
     /// Compiles `bytes`, or takes them from the cache, and checks what they declare.
     pub async fn load(bytes: impl Into<Cow<'static, [u8]>>, layout: &Layout) -> Result<Arc<Self>> {
-        let (bytes, layout) = (bytes.into(), layout.clone());
+        let bytes = bytes.into();
+        let hashing = blocking("hashing a plugin", move || Ok((Digest::of(&bytes), bytes)));
+        let (digest, bytes) = hashing.await?;
+        Self::load_hashed(bytes, digest, layout).await
+    }
+
+    /// `digest` must be that of `bytes`.
+    pub(super) async fn load_hashed(
+        bytes: Cow<'static, [u8]>,
+        digest: Digest,
+        layout: &Layout,
+    ) -> Result<Arc<Self>> {
         let loaded = || LOADED.lock().unwrap_or_else(PoisonError::into_inner);
-        let digest = Digest::of(&bytes);
         if let Some(contract) = loaded().get(&digest).and_then(Weak::upgrade) {
             return Ok(contract);
         }
-        let key = digest.clone();
-        let compiling = tokio::task::spawn_blocking(move || Code::new(&bytes, &key, &layout));
-        let code = compiling.await.context("cannot compile")??;
-        let described = code.call(async |guest, store| guest.call_describe(store).await).await;
-        let harnesses = described.map_err(|error| error.within("`describe` failed"))?;
+        let compiling = blocking("compiling a plugin", {
+            let digest = digest.clone();
+            let layout = layout.clone();
+            move || Code::compile(&bytes, &digest, &layout)
+        });
+        let code = compiling.await?;
+        code.check_types().await?;
+        let harnesses = declared_by(&code).await?;
         let (name, grant) = declaration::grant(&harnesses)?;
         let contract = Arc::new(Self { name, digest: digest.clone(), harnesses, grant, code });
         loaded().retain(|_, contract| contract.strong_count() > 0);
@@ -58,71 +68,15 @@ impl Contract {
     }
 }
 
-pub(super) struct Code(PluginPre<Sandbox>);
-
-impl Code {
-    fn new(bytes: &[u8], digest: &Digest, layout: &Layout) -> Result<Self> {
-        if bytes.starts_with(b"\0asm\x01\0\0\0") {
-            let hint = "wrap it with `beehive plugin build FILE`";
-            return Err(Error::invalid("it is a core WebAssembly module, not a component", hint));
-        }
-        if !bytes.starts_with(b"\0asm") {
-            let hint = "give the `.wasm` file that `beehive plugin build` makes";
-            return Err(Error::invalid("it is not WebAssembly", hint));
-        }
-        let engine = linker()?.engine();
-        if let Some(component) = cache::read(layout, engine, digest) {
-            return Self::link(&component);
-        }
-        let component = Component::from_binary(engine, bytes).map_err(|cause| {
-            unusable("it is cut short or damaged", &cause, "download or build it again")
-        })?;
-        let code = Self::link(&component)?;
-        if let Err(error) = cache::write(layout, digest, &component) {
-            tracing::warn!("{}", error.message);
-        }
-        Ok(code)
+/// The harnesses that `code` describes, with what its capabilities add to each.
+async fn declared_by(code: &Code) -> Result<Vec<Harness>> {
+    let mut harnesses = code.describe().await.map_err(|error| error.within("`describe` failed"))?;
+    // A longer list is refused afterwards, and must not cost a call for each entry first.
+    for harness in harnesses.iter_mut().take(declaration::HARNESS_LIMIT) {
+        let files = code.sign_in_files(&harness.id).await;
+        harness.sign_in_files = files.map_err(|error| error.within("`sign-in.files` failed"))?;
     }
-
-    fn link(component: &Component) -> Result<Self> {
-        let rebuild = "build it against the `wit/contract.wit` that `beehive plugin new` writes";
-        let linked = linker()?.instantiate_pre(component).map_err(|cause| {
-            unusable(
-                "it has an import that Beehive does not offer",
-                &cause,
-                "build it with no imports but WASI 0.2",
-            )
-        })?;
-        let kind = component.component_type();
-        let mut exports = kind.exports(component.engine()).map(|(name, _)| name);
-        let Some(exported) = exports.find(|name| name.starts_with("beehive:contract/")) else {
-            return Err(Error::invalid(
-                format!("it is no contract: it does not export `{INTERFACE}`"),
-                rebuild,
-            ));
-        };
-        let mismatch =
-            format!("it is built for {}, and this Beehive calls `{INTERFACE}`", quoted(exported));
-        PluginPre::new(linked).map(Self).map_err(|cause| unusable(&mismatch, &cause, rebuild))
-    }
-
-    /// Runs `call` on a fresh instance.
-    pub async fn call<T>(
-        &self,
-        call: impl AsyncFnOnce(&Guest, &mut Store<Sandbox>) -> wasmtime::Result<T>,
-    ) -> Result<T> {
-        let mut store = Sandbox::store()?;
-        let returned = with_deadline(async {
-            let instance = self.0.instantiate_async(&mut store).await?;
-            call(instance.beehive_contract_contract(), &mut store).await
-        })
-        .await;
-        returned.map_err(|error| store.data().explain(&error))
-    }
-}
-
-fn unusable(what: &str, cause: &wasmtime::Error, hint: &str) -> Error {
-    Error::invalid(format!("{what}: {}", line(&format!("{cause:#}"), DETAIL_LIMIT)), hint)
+    Ok(harnesses)
 }
 
 /// The bytes of a file that is small enough to be a component.

@@ -4,13 +4,13 @@ use std::path::{Component, Path};
 
 use serde_json::Value;
 
-use super::bindings::{Harness, NpmPackage};
+use super::types::{Harness, NpmPackage};
 use crate::model::catalog::effort::Effort;
 use crate::model::catalog::plugin::{Grant, Right, RightKind};
 use crate::model::text::{plain, quoted};
 use crate::model::{Context, Error, Name, Result};
 
-const HARNESS_LIMIT: usize = 64;
+pub(super) const HARNESS_LIMIT: usize = 64;
 /// Items in any one list.
 const LIST_LIMIT: usize = 256;
 /// Bytes in any one text.
@@ -27,7 +27,7 @@ const LOADER_VARIABLES: &str = "LD_* DYLD_* GCONV_PATH GLIBC_TUNABLES OPENSSL_CO
     CLASSPATH JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS _JAVA_OPTIONS DOTNET_STARTUP_HOOKS CORECLR_PROFILER*";
 
 /// Checks a contract's harnesses, and gives the plugin's name and all that it asks for.
-pub fn grant(harnesses: &[Harness]) -> Result<(Name, Grant)> {
+pub(super) fn grant(harnesses: &[Harness]) -> Result<(Name, Grant)> {
     let (Some(first), ..=HARNESS_LIMIT) = (harnesses.first(), harnesses.len()) else {
         return Err(bad(format!(
             "it declares {} harnesses, not 1 to {HARNESS_LIMIT}",
@@ -48,7 +48,7 @@ pub fn grant(harnesses: &[Harness]) -> Result<(Name, Grant)> {
 }
 
 /// Checks one harness, and gives its id.
-pub fn check(harness: &Harness) -> Result<Name> {
+pub(super) fn check(harness: &Harness) -> Result<Name> {
     let id = harness.id.parse::<Name>().ok().filter(|id| id.as_str() == harness.id);
     let id = id.ok_or_else(|| bad(format!("{} is not a harness id", quoted(&harness.id))))?;
     check_fields(harness).map_err(|error| error.within(format_args!("harness `{id}`")))?;
@@ -89,6 +89,9 @@ fn check_fields(harness: &Harness) -> Result<()> {
     for file in &harness.instruction_files {
         require(stays_inside(file), file, "is not a path inside the workspace")?;
     }
+    for file in &harness.sign_in_files {
+        require(stays_inside(file), file, "is not a path inside the agent's home")?;
+    }
     for effort in &harness.efforts {
         require(effort.parse::<Effort>().is_ok(), effort, "is not an effort")?;
     }
@@ -96,7 +99,7 @@ fn check_fields(harness: &Harness) -> Result<()> {
     require(url.is_empty() || url.starts_with("https://"), url, "is not an HTTPS address")
 }
 
-/// Every text of a declaration may be printed, and every list walked.
+/// Bounds every text and list of a declaration, and refuses what is unsafe to print.
 fn check_texts(field: &str, value: &Value) -> Result<()> {
     match value {
         Value::String(text) if text.len() > TEXT_LIMIT => {
@@ -153,7 +156,7 @@ pub fn check_variable(name: &str) -> Result<()> {
 }
 
 /// Whether `path` names something below the folder that it is joined to.
-pub fn stays_inside(path: &str) -> bool {
+pub(super) fn stays_inside(path: &str) -> bool {
     let parts = || Path::new(path).components().filter(|part| *part != Component::CurDir);
     !path.contains('\0')
         && parts().next().is_some()
@@ -184,6 +187,7 @@ fn rights(harness: &Harness) -> Vec<(RightKind, String)> {
     rights.extend(
         harness.login.iter().map(|login| (RightKind::Login, command(&login.program, &login.args))),
     );
+    rights.extend(each(RightKind::SignInFile, &harness.sign_in_files));
     rights.extend(each(RightKind::Variable, &harness.variables));
     rights.extend(each(RightKind::Method, &harness.methods));
     rights.extend(each(RightKind::File, &harness.instruction_files));

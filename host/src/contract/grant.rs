@@ -2,17 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::bindings::{Call, Definition, Harness, Plan};
 use super::declaration::stays_inside;
-use crate::model::text::quoted;
+use super::types::{AcpCall, DefinitionView, Evidence, Harness, OpeningStep, Plan};
+use crate::model::text::{plain, quoted};
 use crate::model::{Error, Result};
 
+/// Calls that may open one session, `initialize` included.
+const EXCHANGE_LIMIT: usize = 32;
+/// Bytes in a session id, or a reported model, effort or version.
+pub(super) const EVIDENCE_LIMIT: usize = 256;
 /// Arguments, placeholders or files in one plan.
 const ITEM_LIMIT: usize = 256;
 /// Bytes in one argument or variable: Linux passes no more to a program.
-pub const VALUE_LIMIT: usize = 128 * 1024 - 1;
+pub(super) const VALUE_LIMIT: usize = 128 * 1024 - 1;
 
-pub fn check_plan(harness: &Harness, plan: &Plan) -> Result<()> {
+pub(super) fn check_plan(harness: &Harness, plan: &Plan) -> Result<()> {
     let Plan { command, env, placeholders, files } = plan;
     if !harness.programs.iter().any(|program| program.name == command.program) {
         return Err(outside("runs the program", &command.program));
@@ -40,7 +44,30 @@ pub fn check_plan(harness: &Harness, plan: &Plan) -> Result<()> {
     }
 }
 
-pub fn check_call(harness: &Harness, call: &Call) -> Result<()> {
+pub(super) fn check_step(harness: &Harness, step: &OpeningStep, calls_so_far: usize) -> Result<()> {
+    match step {
+        OpeningStep::Call(_) if calls_so_far >= EXCHANGE_LIMIT => {
+            Err(fault(format!("has no session after {EXCHANGE_LIMIT} calls")))
+        }
+        OpeningStep::Call(call) => check_call(harness, call),
+        OpeningStep::Ready(evidence) => check_evidence_texts(evidence),
+    }
+}
+
+/// Evidence is compared and sent back, so a bad text is refused and never trimmed into shape.
+fn check_evidence_texts(evidence: &Evidence) -> Result<()> {
+    let Evidence { session, model, effort, version } = evidence;
+    let is_bad = |text: &&String| {
+        text.len() > EVIDENCE_LIMIT || plain(text) != **text || text.contains('\n')
+    };
+    match [session, version].into_iter().chain(model).chain(effort).find(is_bad) {
+        Some(text) => Err(fault(format!("reports {}, which is no short plain line", quoted(text)))),
+        None if session.is_empty() => Err(fault("is ready without a session".into())),
+        None => Ok(()),
+    }
+}
+
+fn check_call(harness: &Harness, call: &AcpCall) -> Result<()> {
     if !harness.methods.contains(&call.method) {
         return Err(outside("calls the method", &call.method));
     }
@@ -50,7 +77,11 @@ pub fn check_call(harness: &Harness, call: &Call) -> Result<()> {
 }
 
 /// A custom harness may do what its template declared, and what the operator wrote in its definition.
-pub fn check_defined(template: &Harness, definition: &Definition, harness: &Harness) -> Result<()> {
+pub(super) fn check_defined(
+    template: &Harness,
+    definition: &DefinitionView,
+    harness: &Harness,
+) -> Result<()> {
     if harness.id != definition.id || harness.template {
         return Err(fault(format!(
             "defines {} in place of `{}`",
@@ -82,7 +113,7 @@ fn outside(doing: &str, name: &str) -> Error {
     fault(format!("{doing} {}, which is outside its grant", quoted(name)))
 }
 
-pub fn fault(message: String) -> Error {
+pub(super) fn fault(message: String) -> Error {
     Error::invalid(
         message,
         "tell the plugin's author; `beehive plugin inspect NAME` shows the grant",

@@ -11,12 +11,14 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use super::{Contract, ResolvedHarness, read_component};
+use super::component::{Contract, read_component};
+use super::resolved::ResolvedHarness;
 use crate::model::catalog::definition::Definition;
-use crate::model::catalog::plugin::Plugin;
+use crate::model::catalog::plugin::{Plugin, RightKind};
 use crate::model::text::quoted;
 use crate::model::{Digest, Error, Name, Result};
 use crate::store::{Layout, Store};
+use crate::task::blocking;
 
 /// The name and bytes of each contract that comes with Beehive.
 pub const BUNDLED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
@@ -27,15 +29,15 @@ pub struct Registry {
     layout: Layout,
     definitions: Arc<[Definition]>,
     /// The installed ones first.
-    plugins: Arc<[Slot]>,
+    plugins: Arc<[PluginEntry]>,
 }
 
-struct Slot {
-    source: Source,
+struct PluginEntry {
+    source: PluginSource,
     contract: OnceCell<Arc<Contract>>,
 }
 
-enum Source {
+enum PluginSource {
     Installed(Plugin),
     Bundled(&'static str, &'static [u8]),
 }
@@ -49,11 +51,13 @@ pub struct Skipped {
 }
 
 impl Registry {
-    pub async fn load(layout: &Layout, store: &Store) -> Result<Self> {
-        let installed = store.list()?.into_iter().map(Source::Installed);
-        let sources =
-            installed.chain(BUNDLED.iter().map(|&(name, bytes)| Source::Bundled(name, bytes)));
-        let plugins = sources.map(|source| Slot { source, contract: OnceCell::new() }).collect();
+    /// It reads `store` and nothing else, so the service calls it inside `AsyncStore::read`.
+    pub fn load(layout: &Layout, store: &Store) -> Result<Self> {
+        let installed = store.list()?.into_iter().map(PluginSource::Installed);
+        let sources = installed
+            .chain(BUNDLED.iter().map(|&(name, bytes)| PluginSource::Bundled(name, bytes)));
+        let plugins =
+            sources.map(|source| PluginEntry { source, contract: OnceCell::new() }).collect();
         Ok(Self { layout: layout.clone(), definitions: store.list()?.into(), plugins })
     }
 
@@ -82,12 +86,12 @@ impl Registry {
                 "run `beehive plugin list` for the templates, or install that plugin",
             )
         };
-        template.ok_or_else(missing)?.define(definition).await
+        Ok(template.ok_or_else(missing)?.define(definition).await?)
     }
 
     /// Every usable harness, by id. This loads every contract.
     pub async fn resolve_all(&self) -> Vec<ResolvedHarness> {
-        self.survey()
+        self.load_all()
             .await
             .0
             .into_values()
@@ -96,45 +100,49 @@ impl Registry {
             .collect()
     }
 
-    /// What [`offers`](Self::offers) leaves out, and why.
+    /// What [`resolve_all`](Self::resolve_all) leaves out, and why.
     pub async fn skipped(&self) -> Vec<Skipped> {
-        self.survey().await.1
+        self.load_all().await.1
     }
 
     /// Every plugin: its name, its record if it was installed, and its contract or why it has none.
     pub async fn plugins(&self) -> Vec<(&str, Option<&Plugin>, Result<Arc<Contract>>)> {
-        let load = self.plugins.iter().map(|slot| async move {
-            (slot.name(), slot.installed(), slot.contract(&self.layout).await)
+        let load = self.plugins.iter().map(|entry| async move {
+            (entry.name(), entry.installed(), entry.contract(&self.layout).await)
         });
         join_all(load).await
     }
 
     async fn find(&self, id: &Name) -> Result<Option<ResolvedHarness>> {
         let claims = |plugin: &Plugin| plugin.grant.harnesses().contains(id);
-        if let Some(slot) = self.plugins.iter().find(|slot| slot.installed().is_some_and(claims)) {
+        if let Some(entry) = self.plugins.iter().find(|entry| entry.installed().is_some_and(claims))
+        {
             // A broken replacement fails: the operator chose not to run the bundled contract.
-            return Ok(slot.contract(&self.layout).await?.resolve(id.as_str()));
+            let contract = entry.contract(&self.layout).await?;
+            return Ok(resolve_as_granted(&contract, entry.installed(), id));
         }
         // Only a contract knows its ids, so the likeliest and cheapest are asked first.
         let mut bundled: Vec<_> = (self.plugins.iter())
-            .filter_map(|slot| match slot.source {
-                Source::Bundled(name, bytes) => {
-                    Some(((!name.eq_ignore_ascii_case(id.as_str()), bytes.len()), slot))
+            .filter_map(|entry| match entry.source {
+                PluginSource::Bundled(name, bytes) => {
+                    Some(((!name.eq_ignore_ascii_case(id.as_str()), bytes.len()), entry))
                 }
-                Source::Installed(_) => None,
+                PluginSource::Installed(_) => None,
             })
             .collect();
         bundled.sort_by_key(|(rank, _)| *rank);
-        for (_, slot) in bundled {
-            if let Some(resolved) = slot.contract(&self.layout).await?.resolve(id.as_str()) {
+        for (_, entry) in bundled {
+            if let Some(resolved) = entry.contract(&self.layout).await?.resolve(id.as_str()) {
                 return Ok(Some(resolved));
             }
         }
         Ok(None)
     }
 
-    async fn survey(&self) -> (BTreeMap<Name, Option<ResolvedHarness>>, Vec<Skipped>) {
-        let (mut harnesses, mut skipped) = (BTreeMap::new(), Vec::new());
+    /// Every id with its harness, or with none where its plugin or definition is skipped.
+    async fn load_all(&self) -> (BTreeMap<Name, Option<ResolvedHarness>>, Vec<Skipped>) {
+        let mut harnesses = BTreeMap::new();
+        let mut skipped = Vec::new();
         for definition in self.definitions.iter() {
             let resolved = self.define(definition).await;
             let resolved = resolved
@@ -150,37 +158,39 @@ impl Registry {
             for id in grant.iter().flat_map(|grant| grant.harnesses()) {
                 harnesses
                     .entry(id.clone())
-                    .or_insert_with(|| contract.as_ref()?.resolve(id.as_str()));
+                    .or_insert_with(|| resolve_as_granted(contract.as_ref()?, installed, id));
             }
         }
         (harnesses, skipped)
     }
 }
 
-impl Slot {
+impl PluginEntry {
     fn name(&self) -> &str {
         match &self.source {
-            Source::Installed(plugin) => plugin.name.as_str(),
-            Source::Bundled(name, _) => name,
+            PluginSource::Installed(plugin) => plugin.name.as_str(),
+            PluginSource::Bundled(name, _) => name,
         }
     }
 
     fn installed(&self) -> Option<&Plugin> {
         match &self.source {
-            Source::Installed(plugin) => Some(plugin),
-            Source::Bundled(..) => None,
+            PluginSource::Installed(plugin) => Some(plugin),
+            PluginSource::Bundled(..) => None,
         }
     }
 
     async fn contract(&self, layout: &Layout) -> Result<Arc<Contract>> {
         let load = async || match &self.source {
-            Source::Installed(plugin) => load_installed(plugin, layout).await.map_err(|error| {
-                error.with_hint(format!(
-                    "install it again, or run `beehive plugin remove {}`",
-                    plugin.name
-                ))
-            }),
-            Source::Bundled(_, bytes) => Contract::load(*bytes, layout).await,
+            PluginSource::Installed(plugin) => {
+                load_installed(plugin, layout).await.map_err(|error| {
+                    error.with_hint(format!(
+                        "install it again, or run `beehive plugin remove {}`",
+                        plugin.name
+                    ))
+                })
+            }
+            PluginSource::Bundled(_, bytes) => Contract::load(*bytes, layout).await,
         };
         let loaded = self.contract.get_or_try_init(load).await.cloned();
         loaded.map_err(|error| {
@@ -189,18 +199,36 @@ impl Slot {
     }
 }
 
+/// A Beehive that did not know a capability installed the plugin without granting what
+/// it declares there. The plugin goes on without that, until it is installed again.
+fn resolve_as_granted(
+    contract: &Arc<Contract>,
+    installed: Option<&Plugin>,
+    id: &Name,
+) -> Option<ResolvedHarness> {
+    let mut resolved = contract.resolve(id.as_str())?;
+    if let Some(Plugin { grant, .. }) = installed {
+        resolved.harness.sign_in_files.retain(|file| grant.has(id, RightKind::SignInFile, file));
+    }
+    Some(resolved)
+}
+
 /// Where an installed component is kept.
 pub fn plugin_file(layout: &Layout, digest: &Digest) -> PathBuf {
     layout.plugins().join(format!("{digest}.wasm"))
 }
 
 async fn load_installed(plugin: &Plugin, layout: &Layout) -> Result<Arc<Contract>> {
-    let bytes = read_component(&plugin_file(layout, &plugin.digest))?;
-    if Digest::of(&bytes) != plugin.digest {
+    let path = plugin_file(layout, &plugin.digest);
+    let reading = blocking("reading a plugin", move || {
+        read_component(&path).map(|bytes| (Digest::of(&bytes), bytes))
+    });
+    let (digest, bytes) = reading.await?;
+    if digest != plugin.digest {
         return Err(Error::refused("its file was altered after it was installed", ""));
     }
-    let contract = Contract::load(bytes, layout).await?;
-    if contract.grant != plugin.grant {
+    let contract = Contract::load_hashed(bytes.into(), digest, layout).await?;
+    if !contract.grant.required().eq(plugin.grant.required()) {
         return Err(Error::refused("it declares other rights than it was granted", ""));
     }
     Ok(contract)

@@ -4,13 +4,15 @@ use std::pin::pin;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use wasmtime::component::{Linker, ResourceTable};
+use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime::{Config, Engine, OptLevel, ResourceLimiter, Store, Trap, ensure};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{
     Deterministic, HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView,
 };
 
+use super::bindings::platform;
+use super::facts::HostFacts;
 use crate::model::text::line;
 use crate::model::{Context, Error, Result};
 
@@ -28,33 +30,39 @@ const TICK: Duration = Duration::from_millis(100);
 const TICK_LIMIT: u32 = 50;
 const STDERR_LIMIT: usize = 64 * 1024;
 
-/// The process's one engine, and the empty WASI that other languages' runtimes import.
-pub fn linker() -> Result<&'static Linker<Sandbox>> {
-    static LINKER: LazyLock<Result<Linker<Sandbox>>> = LazyLock::new(|| {
+/// The process's one engine, with all that a plugin may import: the facts, and the
+/// empty WASI that other languages' runtimes need.
+pub(super) fn linker() -> Result<&'static Linker<WasmSandbox>> {
+    static LINKER: LazyLock<Result<Linker<WasmSandbox>>> = LazyLock::new(|| {
         let mut config = Config::new();
         config.consume_fuel(true).wasm_backtrace_max_frames(None).generate_address_map(false);
         // A call is too short to repay the optimiser's time.
         config.cranelift_opt_level(OptLevel::None);
         let mut linker = Linker::new(&Engine::new(&config).context("cannot start Wasmtime")?);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).context("cannot link WASI")?;
+        platform::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)
+            .context("cannot link the facts")?;
         Ok(linker)
     });
     LINKER.as_ref().map_err(Clone::clone)
 }
 
-pub struct Sandbox {
+/// The host's side of one instance: what it can import, and what it has used.
+pub(super) struct WasmSandbox {
     wasi: WasiCtx,
     table: ResourceTable,
     stderr: MemoryOutputPipe,
     memory_used: usize,
+    /// None while a plugin declares its harnesses.
+    facts: Option<HostFacts>,
 }
 
-impl Sandbox {
-    pub fn store() -> Result<Store<Self>> {
+impl WasmSandbox {
+    pub(super) fn store(facts: Option<HostFacts>) -> Result<Store<Self>> {
         let stderr = MemoryOutputPipe::new(STDERR_LIMIT);
         let fixed = || Deterministic::new((0..=250).collect());
         let mut wasi = WasiCtx::builder();
-        wasi.wall_clock(Frozen).monotonic_clock(Frozen).stderr(stderr.clone());
+        wasi.wall_clock(FrozenClock).monotonic_clock(FrozenClock).stderr(stderr.clone());
         wasi.secure_random(fixed())
             .insecure_random(fixed())
             .insecure_random_seed(0)
@@ -63,7 +71,7 @@ impl Sandbox {
         table.set_max_capacity(1000);
         let mut store = Store::new(
             linker()?.engine(),
-            Self { wasi: wasi.build(), table, stderr, memory_used: 0 },
+            Self { wasi: wasi.build(), table, stderr, memory_used: 0, facts },
         );
         store.limiter(|sandbox| sandbox);
         store.set_hostcall_fuel(RETURN_LIMIT);
@@ -73,7 +81,7 @@ impl Sandbox {
     }
 
     /// Why a call failed, in words that follow the name of its function.
-    pub fn explain(&self, error: &wasmtime::Error) -> Error {
+    pub(super) fn explain(&self, error: &wasmtime::Error) -> Error {
         let cause = error.root_cause().to_string();
         let what = match error.downcast_ref::<Trap>() {
             Some(Trap::OutOfFuel | Trap::Interrupt) => "ran too long".into(),
@@ -98,6 +106,14 @@ impl Sandbox {
         )
     }
 
+    fn facts(&self) -> wasmtime::Result<&HostFacts> {
+        self.facts.as_ref().ok_or_else(|| {
+            wasmtime::format_err!(
+                "it asked for a fact, but a declaration must be the same on every host"
+            )
+        })
+    }
+
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.memory_used = self.memory_used.saturating_add(bytes);
         ensure!(self.memory_used <= MEMORY_LIMIT, "out of memory");
@@ -106,7 +122,7 @@ impl Sandbox {
 }
 
 /// Ends `call` at the deadline. The timer lives only as long as the call.
-pub async fn with_deadline<T>(
+pub(super) async fn with_deadline<T>(
     call: impl Future<Output = wasmtime::Result<T>>,
 ) -> wasmtime::Result<T> {
     let mut call = pin!(call);
@@ -118,7 +134,7 @@ pub async fn with_deadline<T>(
     Err(Trap::Interrupt.into())
 }
 
-impl ResourceLimiter for Sandbox {
+impl ResourceLimiter for WasmSandbox {
     fn memory_growing(
         &mut self,
         current: usize,
@@ -152,15 +168,21 @@ impl ResourceLimiter for Sandbox {
     }
 }
 
-impl WasiView for Sandbox {
+impl platform::Host for WasmSandbox {
+    fn name(&mut self) -> wasmtime::Result<String> {
+        Ok(self.facts()?.platform.clone())
+    }
+}
+
+impl WasiView for WasmSandbox {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
     }
 }
 
-struct Frozen;
+struct FrozenClock;
 
-impl HostWallClock for Frozen {
+impl HostWallClock for FrozenClock {
     fn resolution(&self) -> Duration {
         Duration::from_secs(1)
     }
@@ -170,7 +192,7 @@ impl HostWallClock for Frozen {
     }
 }
 
-impl HostMonotonicClock for Frozen {
+impl HostMonotonicClock for FrozenClock {
     fn resolution(&self) -> u64 {
         1
     }
@@ -200,7 +222,8 @@ mod tests {
             (core instance $main (instantiate $module
                 (with "" (instance (export "now" (func $now)) (export "next" (func $next))))))
             (func (export "look") (result u64) (canon lift (core func $main "look"))))"#;
-        let (linker, mut store) = (linker().unwrap(), Sandbox::store().unwrap());
+        let linker = linker().unwrap();
+        let mut store = WasmSandbox::store(None).unwrap();
         let component =
             Component::new(linker.engine(), wat::parse_str(adds_clock_to_random).unwrap()).unwrap();
         let instance = linker.instantiate_async(&mut store, &component).await.unwrap();
@@ -212,7 +235,10 @@ mod tests {
     async fn a_call_that_waits_in_the_host_meets_the_deadline() {
         let error =
             with_deadline(std::future::pending::<wasmtime::Result<()>>()).await.unwrap_err();
-        assert_eq!(Sandbox::store().unwrap().data().explain(&error).message, "ran too long");
+        assert_eq!(
+            WasmSandbox::store(None).unwrap().data().explain(&error).message,
+            "ran too long"
+        );
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,20 +1,19 @@
 //! Puts a contract's pinned npm packages into the managed folder.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use serde_json::{Value, json};
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use super::installation::Executable;
 use super::interpreter::Node;
-use super::managed::{Changing, Lease};
-use super::search::Leads;
-use super::survey::{State, Survey, by_hand};
-use super::{Discovery, probe};
-use crate::contract::{Harness, NpmPackage, Program, ResolvedHarness};
+use super::managed::InstallLock;
+use super::memory::LastSurvey;
+use super::packages::{MANIFEST, is_current, lacking, manifest, packages};
+use super::search::ExtraFolders;
+use super::survey::Survey;
+use super::{Discovery, Finder, PassedOver, probe};
+use crate::contract::{HarnessState, ResolvedHarness};
 use crate::model::text::line;
 use crate::model::{Context, Error, Result};
 use crate::store::files;
@@ -25,7 +24,6 @@ const DEADLINE: Duration = Duration::from_secs(30 * 60);
 const LINE_LIMIT: usize = 1024 * 1024;
 /// Characters of npm's complaint that are shown.
 const COMPLAINT_LIMIT: usize = 800;
-const MANIFEST: &str = "package.json";
 
 /// The registry, proxy and certificates stay the operator's. These outrank the
 /// settings that would run scripts, install elsewhere or leave parts out.
@@ -48,29 +46,12 @@ const NPM_ARGS: &[&str] = &[
     "--loglevel=http",
 ];
 
-pub enum Progress<'a> {
+/// How far an install has come.
+pub enum InstallProgress<'a> {
     /// A step begins.
     Step(&'a str),
     /// How many of npm's requests have been answered.
     Fetched(usize),
-}
-
-/// The name and version of each package that `harness install` installs on this platform.
-pub fn packages(harness: &Harness) -> Result<BTreeMap<&str, &str>> {
-    let pinned = harness.programs.iter().filter_map(package);
-    let pinned: BTreeMap<_, _> =
-        pinned.map(|package| (package.name.as_str(), package.version.as_str())).collect();
-    if pinned.is_empty()
-        || harness
-            .programs
-            .iter()
-            .any(|one| one.required && !one.npm.is_empty() && package(one).is_none())
-    {
-        let message = format!("the harness `{}` has no npm package for {}", harness.id, platform());
-        let hint = format!("{}, then run `beehive harness list`", by_hand(harness));
-        return Err(Error::refused(message, hint));
-    }
-    Ok(pinned)
 }
 
 impl Discovery<'_> {
@@ -79,29 +60,34 @@ impl Discovery<'_> {
         &self,
         resolved: &ResolvedHarness,
         again: bool,
-        progress: &(dyn Fn(Progress) + Sync),
+        progress: &(dyn Fn(InstallProgress) + Sync),
     ) -> Result<(Survey, bool)> {
         let packages = packages(&resolved.harness)?;
-        let (leads, mut notes) = (self.terminal_leads(resolved), Vec::new());
-        let node = self.node(true, &leads, &mut notes).await?;
-        let waiting = || progress(Progress::Step("waiting for another install of it"));
-        let changing = self.managed(resolved).change(waiting).await?;
+        let last = LastSurvey::read(self.store, &resolved.harness.id)?;
+        let mut passed_over = PassedOver::default();
+        let node = self.finder.node(true, &self.after_path(&last), &mut passed_over).await?;
+        let waiting = || progress(InstallProgress::Step("waiting for another install of it"));
+        let locked = self.managed(&resolved.harness.id).change(waiting).await?;
         let needed =
-            again || !changing.current().is_some_and(|lease| is_current(&resolved.harness, &lease));
+            again || !locked.current().is_some_and(|lease| is_current(&resolved.harness, &lease));
         let mut survey = if needed {
-            changing.sweep()?;
+            locked.sweep()?;
             let names = crate::model::text::list(
                 packages.iter().map(|(name, version)| format!("{name}@{version}")),
             );
-            progress(Progress::Step(&format!("installing {names} with Node {}", node.version)));
-            self.replace(resolved, &changing, &node, &leads, progress).await
+            progress(InstallProgress::Step(&format!(
+                "installing {names} with Node {}",
+                node.version
+            )));
+            self.replace(resolved, &locked, &node, &last, progress).await
         } else {
             self.survey(resolved).await
         };
         if let Ok(survey) = &mut survey {
-            survey.notes = super::distinct(notes.into_iter().chain(survey.notes.drain(..)));
+            survey.notes =
+                super::distinct(passed_over.notes.into_iter().chain(survey.notes.drain(..)));
         }
-        let swept = changing.sweep();
+        let swept = locked.sweep();
         let survey = survey.map_err(|error| {
             error.within(format_args!("cannot install `{}`", resolved.harness.id))
         })?;
@@ -110,35 +96,37 @@ impl Discovery<'_> {
 
     /// Whether there was an install. Runs that use it keep their files.
     pub async fn uninstall(&self, harness: &str) -> Result<bool> {
-        let managed = super::Managed::of(self.layout, harness);
+        let managed = self.managed(harness);
         if !managed.exists() {
             return Ok(false);
         }
-        let changing = managed.change(|| ()).await?;
-        let withdrawn = changing.withdraw()?;
-        changing.sweep().map(|()| withdrawn)
+        let locked = managed.change(|| ()).await?;
+        let withdrawn = locked.withdraw()?;
+        locked.sweep().map(|()| withdrawn)
     }
 
     async fn replace(
         &self,
         resolved: &ResolvedHarness,
-        changing: &Changing,
+        locked: &InstallLock,
         node: &Node,
-        leads: &Leads,
-        progress: &(dyn Fn(Progress) + Sync),
+        last: &LastSurvey,
+        progress: &(dyn Fn(InstallProgress) + Sync),
     ) -> Result<Survey> {
-        let staged = changing.stage()?;
+        let extra = &self.after_path(last);
+        let staged = locked.stage()?;
         files::write_private(
             &staged.folder.join(MANIFEST),
             manifest(&resolved.harness).to_string().as_bytes(),
         )?;
         let npm =
-            tokio::time::timeout(DEADLINE, self.npm(node, &staged.folder, leads, progress)).await;
+            tokio::time::timeout(DEADLINE, self.finder.npm(node, &staged.folder, extra, progress))
+                .await;
         npm.map_err(|_| {
             Error::unavailable("npm did not finish in time", "run `npm ping` to check the registry")
         })??;
 
-        progress(Progress::Step("checking the programs"));
+        progress(InstallProgress::Step("checking the programs"));
         let report = "tell the plugin's author; `beehive plugin list` shows which it is";
         if let Some(package) = lacking(&resolved.harness, &staged) {
             return Err(Error::refused(
@@ -146,34 +134,35 @@ impl Discovery<'_> {
                 report,
             ));
         }
-        let survey = self.examine(resolved, Some(staged.clone()), leads).await;
+        let survey = self.finder.examine(resolved, Some(staged.clone()), extra, last).await;
         // What is missing is a program that npm does not have, and the operator may add later.
-        if survey.state == State::Incompatible {
+        if survey.state == HarnessState::Incompatible {
             return Err(Error::refused(
                 format!("what npm installed does not work: {}", survey.detail),
-                report,
+                if survey.is_provisional { "run this command again" } else { report },
             ));
         }
-        changing.publish(&staged)?;
-        self.remember(resolved, &survey.installation, survey.state == State::Available)
-            .map(|()| survey)
+        locked.publish(&staged)?;
+        self.remember(resolved, &survey, last).map(|()| survey)
     }
+}
 
+impl Finder<'_> {
     async fn npm(
         &self,
         node: &Node,
         folder: &Path,
-        leads: &Leads,
-        progress: &(dyn Fn(Progress) + Sync),
+        extra: &ExtraFolders,
+        progress: &(dyn Fn(InstallProgress) + Sync),
     ) -> Result<()> {
         let beside = node.file.entry.parent().unwrap_or(folder);
-        let leads = Leads { before: vec![beside.into()], ..leads.clone() };
-        let npm = self.search.first(&self.prober, &leads, &["npm"]).await.ok_or_else(|| {
+        let extra = ExtraFolders { before: vec![beside.into()], ..extra.clone() };
+        let npm = self.search.first(&self.prober, &extra, &["npm"]).await.ok_or_else(|| {
             let message = format!("{} has no npm", node.file.entry.display());
             Error::not_found(message, "install npm, then run this command again")
         })?;
         // An `.npmrc` may name any variable, so npm gets them all; it runs none of the packages' code.
-        let mut spec = probe::operators(&npm.entry, NPM_ARGS, folder.into());
+        let mut spec = probe::operator_spec(&npm.entry, NPM_ARGS, folder.into());
         spec.env.retain(|(name, _)| name != "PATH");
         let path = format!(
             "{}:{}",
@@ -184,14 +173,15 @@ impl Discovery<'_> {
         let (keeper, mut pipes) = self.prober.0.spawn(spec).await?;
         drop(pipes.stdin);
 
-        let (mut fetched, mut complaint) = (0, String::new());
+        let mut fetched = 0;
+        let mut complaint = String::new();
         let mut lines = FramedRead::new(pipes.stderr, LinesCodec::new_with_max_length(LINE_LIMIT));
         let log = async {
             while let Some(text) = lines.next().await {
                 let text = text.unwrap_or_default();
                 if text.starts_with("npm http ") {
                     fetched += 1;
-                    progress(Progress::Fetched(fetched));
+                    progress(InstallProgress::Fetched(fetched));
                 } else if !text.starts_with("npm warn ") && complaint.len() < LINE_LIMIT {
                     complaint += text.trim_start_matches("npm error");
                     complaint.push(' ');
@@ -217,44 +207,4 @@ impl Discovery<'_> {
             hint,
         ))
     }
-}
-
-/// Whether an install has the pinned versions, and each of their programs.
-pub(super) fn is_current(harness: &Harness, install: &Lease) -> bool {
-    let found = std::fs::read(install.folder.join(MANIFEST)).unwrap_or_default();
-    let found: Value = serde_json::from_slice(&found).unwrap_or_default();
-    let versions = |manifest: &Value| manifest["dependencies"].clone();
-    versions(&found) == versions(&manifest(harness)) && lacking(harness, install).is_none()
-}
-
-/// The program's file among the packages of `folder`.
-pub(super) fn file(program: &Program, folder: &Path) -> Option<Executable> {
-    let package = package(program)?;
-    Executable::at(&folder.join("node_modules").join(&package.name).join(&package.path))
-}
-
-fn lacking<'a>(harness: &'a Harness, install: &Lease) -> Option<&'a NpmPackage> {
-    harness
-        .programs
-        .iter()
-        .filter(|program| file(program, &install.folder).is_none())
-        .find_map(package)
-}
-
-fn manifest(harness: &Harness) -> Value {
-    json!({ "private": true, "dependencies": packages(harness).unwrap_or_default() })
-}
-
-fn package(program: &Program) -> Option<&NpmPackage> {
-    let made_for = |platform: &str| program.npm.iter().find(|package| package.platform == platform);
-    made_for(&platform()).or_else(|| made_for("any"))
-}
-
-/// As Node spells it.
-pub fn platform() -> String {
-    let system = std::env::consts::OS.replace("macos", "darwin");
-    format!(
-        "{system}-{}",
-        std::env::consts::ARCH.replace("x86_64", "x64").replace("aarch64", "arm64")
-    )
 }

@@ -8,25 +8,28 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use super::managed::Lease;
-use crate::contract::{Command, Found};
+use super::managed::InstallLease;
+use crate::contract::{FoundProgram, ProgramCommand};
 use crate::model::{Context, Digest, Error, Result};
 
 const SYSTEM_FOLDERS: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 
+/// The programs of one harness as they were found on this computer.
+///
 /// Keep it for as long as a run lasts: while it or a clone lives, no update
 /// deletes its files. It names local paths, and so stays on this computer.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Installation {
-    pub(super) programs: Vec<Program>,
+    pub(super) programs: Vec<InstalledProgram>,
     pub(super) folders: Vec<PathBuf>,
     pub(super) version: Option<String>,
     #[serde(skip)]
-    pub(super) lease: Option<Lease>,
+    pub(super) lease: Option<InstallLease>,
 }
 
+/// One program of a harness, and what it runs on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Program {
+pub struct InstalledProgram {
     /// The contract's name for it.
     pub name: String,
     pub file: Executable,
@@ -34,6 +37,7 @@ pub struct Program {
     pub probe_output: Option<String>,
 }
 
+/// The program that runs a script.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Interpreter {
     pub file: Executable,
@@ -49,18 +53,18 @@ pub struct Executable {
     pub entry: PathBuf,
     /// Free of links.
     pub path: PathBuf,
-    identity: Identity,
+    identity: FileIdentity,
     /// None until a launch needs it.
     digest: Option<Digest>,
 }
 
 /// Device, inode, size and time of the last change, which no program can set back.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Identity(u64, u64, u64, i64, i64);
+struct FileIdentity(u64, u64, u64, i64, i64);
 
 impl Installation {
-    pub fn found(&self) -> Vec<Found> {
-        let found = |program: &Program| Found {
+    pub fn found(&self) -> Vec<FoundProgram> {
+        let found = |program: &InstalledProgram| FoundProgram {
             program: program.name.clone(),
             path: program.file.path.display().to_string(),
             probe_output: program.probe_output.clone(),
@@ -69,7 +73,7 @@ impl Installation {
     }
 
     /// The file to execute and its arguments. A script runs on the interpreter that was found with it.
-    pub fn command(&self, command: &Command) -> Result<(PathBuf, Vec<OsString>)> {
+    pub fn command(&self, command: &ProgramCommand) -> Result<(PathBuf, Vec<OsString>)> {
         let program =
             self.programs.iter().find(|program| program.name == command.program).ok_or_else(
                 || {
@@ -122,7 +126,7 @@ impl Installation {
         super::distinct(files.filter_map(|(name, file)| Some((name, file.digest.clone()?))))
     }
 
-    pub fn programs(&self) -> &[Program] {
+    pub fn programs(&self) -> &[InstalledProgram] {
         &self.programs
     }
 
@@ -141,8 +145,9 @@ impl Installation {
     }
 
     pub(super) fn is_unchanged(&self) -> bool {
-        self.files()
-            .all(|file| Identity::of(&file.entry).is_ok_and(|identity| identity == file.identity))
+        self.files().all(|file| {
+            FileIdentity::of(&file.entry).is_ok_and(|identity| identity == file.identity)
+        })
     }
 
     pub(super) fn is_hashed(&self) -> bool {
@@ -161,7 +166,7 @@ impl Installation {
 
     /// Blocks while it reads each file that has no hash yet.
     pub(super) fn hashed(mut self) -> Result<Self> {
-        let mut known: Vec<(Identity, Digest)> = Vec::new();
+        let mut known: Vec<(FileIdentity, Digest)> = Vec::new();
         for file in self.files_mut().filter(|file| file.digest.is_none()) {
             let digest = match known.iter().find(|(identity, _)| *identity == file.identity) {
                 Some((_, digest)) => digest.clone(),
@@ -185,11 +190,11 @@ impl Executable {
         let path = entry.canonicalize().ok()?;
         // Contracts take paths as text.
         entry.to_str().and(path.to_str())?;
-        Some(Self { identity: Identity::of(&path).ok()?, entry, path, digest: None })
+        Some(Self { identity: FileIdentity::of(&path).ok()?, entry, path, digest: None })
     }
 }
 
-impl Identity {
+impl FileIdentity {
     fn of(path: &Path) -> std::io::Result<Self> {
         path.metadata()
             .map(|file| Self(file.dev(), file.ino(), file.size(), file.ctime(), file.ctime_nsec()))

@@ -5,11 +5,13 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::Discovery;
+use super::error::LocateError;
 use super::installation::{Executable, Interpreter};
-use super::search::{Leads, Round};
+use super::probe::ProbeError;
+use super::search::{ExtraFolders, SearchRound};
+use super::{Finder, PassedOver};
+use crate::model::Error;
 use crate::model::text::line;
-use crate::model::{Error, Result};
 
 /// The oldest Node that pinned packages are tested with.
 const NODE_MAJOR: u64 = 22;
@@ -18,22 +20,23 @@ const NODES_LIMIT: usize = 16;
 /// Bytes of a script's first line, as on macOS. Linux reads fewer.
 const FIRST_LINE_LIMIT: u64 = 512;
 
+/// A Node that answered its version probe.
 #[derive(Clone)]
-pub struct Node {
+pub(super) struct Node {
     /// The program itself, and not a wrapper that led to it.
-    pub file: Executable,
-    pub version: semver::Version,
+    pub(super) file: Executable,
+    pub(super) version: semver::Version,
 }
 
-impl Discovery<'_> {
+impl Finder<'_> {
     /// None for a program that is no script. A `pinned` one refuses an old Node, where others only prefer a new one.
     pub(super) async fn interpreter(
         &self,
         script: &Executable,
         pinned: bool,
-        leads: &Leads,
-        notes: &mut Vec<String>,
-    ) -> Result<Option<Interpreter>> {
+        extra: &ExtraFolders,
+        passed_over: &mut PassedOver,
+    ) -> Result<Option<Interpreter>, LocateError> {
         let Some((name, args)) = first_line(&script.path).as_deref().and_then(parse) else {
             return Ok(None);
         };
@@ -41,11 +44,11 @@ impl Discovery<'_> {
             Some(Path::new(&name)).filter(|path| path.is_absolute()).and_then(Executable::at)
         } else {
             // A package was installed by, and its native parts built for, the interpreter beside it.
-            let mut leads = leads.clone();
-            leads.before.extend(script.entry.parent().map(PathBuf::from));
+            let mut extra = extra.clone();
+            extra.before.extend(script.entry.parent().map(PathBuf::from));
             match name.as_str() {
-                "node" => Some(self.node(pinned, &leads, notes).await?.file),
-                _ => self.search.first(&self.prober, &leads, &[&name]).await,
+                "node" => Some(self.node(pinned, &extra, passed_over).await?.file),
+                _ => self.search.first(&self.prober, &extra, &[&name]).await,
             }
         };
         let missing = || {
@@ -54,7 +57,10 @@ impl Discovery<'_> {
                 script.entry.display(),
                 line(&name, 200)
             );
-            Error::not_found(message, "install it, then run `beehive harness list`")
+            LocateError::Missing(Error::not_found(
+                message,
+                "install it, then run `beehive harness list`",
+            ))
         };
         Ok(Some(Interpreter { file: file.ok_or_else(missing)?, args }))
     }
@@ -63,14 +69,16 @@ impl Discovery<'_> {
     pub(super) async fn node(
         &self,
         pinned: bool,
-        leads: &Leads,
-        notes: &mut Vec<String>,
-    ) -> Result<Node> {
-        let (mut tried, mut old, mut broken) = (Vec::new(), Vec::new(), Vec::new());
-        for round in [Round::Near, Round::Far] {
+        extra: &ExtraFolders,
+        passed_over: &mut PassedOver,
+    ) -> Result<Node, LocateError> {
+        let mut tried = Vec::new();
+        let mut old = Vec::new();
+        let mut broken = Vec::new();
+        for round in [SearchRound::Near, SearchRound::Far] {
             for file in self
                 .search
-                .all(&self.prober, round, leads, &["node"])
+                .all(&self.prober, round, extra, &["node"])
                 .await
                 .into_iter()
                 .take(NODES_LIMIT)
@@ -81,11 +89,14 @@ impl Discovery<'_> {
                 tried.push(file.path.clone());
                 match self.try_node(&file.entry).await {
                     Ok(node) if node.version.major >= NODE_MAJOR => {
-                        notes.append(&mut broken);
+                        passed_over.notes.append(&mut broken);
                         return Ok(node);
                     }
                     Ok(node) => old.push(node),
-                    Err(error) => broken.push(error.message),
+                    Err(error) => {
+                        passed_over.for_now |= error.is_passing();
+                        broken.push(error.to_string());
+                    }
                 }
             }
         }
@@ -93,7 +104,7 @@ impl Discovery<'_> {
             format!("install Node {NODE_MAJOR} or later from https://nodejs.org, then try again");
         match old.into_iter().max_by_key(|node| node.version.clone()) {
             Some(node) if !pinned => {
-                notes.append(&mut broken);
+                passed_over.notes.append(&mut broken);
                 Ok(node)
             }
             Some(Node { file, version }) => {
@@ -101,17 +112,21 @@ impl Discovery<'_> {
                     "{} is Node {version}, and {NODE_MAJOR} or later is needed",
                     file.entry.display()
                 ));
-                Err(Error::refused(broken.join("; "), hint))
+                Err(LocateError::Incompatible(Error::refused(broken.join("; "), hint)))
             }
             None if broken.is_empty() => {
-                Err(Error::not_found("interpreter missing: `node` was not found", hint))
+                let message = "interpreter missing: `node` was not found";
+                Err(LocateError::Missing(Error::not_found(message, hint)))
             }
-            None => Err(Error::refused(format!("no Node works: {}", broken.join("; ")), hint)),
+            None => {
+                let message = format!("no Node works: {}", broken.join("; "));
+                Err(LocateError::Incompatible(Error::refused(message, hint)))
+            }
         }
     }
 
     /// Each is asked once, however many harnesses need it.
-    async fn try_node(&self, entry: &Path) -> Result<Node> {
+    async fn try_node(&self, entry: &Path) -> Result<Node, ProbeError> {
         let mut known = self.nodes.lock().await;
         if let Some(node) = known.get(entry) {
             return node.clone();
@@ -125,7 +140,7 @@ impl Discovery<'_> {
             let file = lines.next().and_then(|path| Executable::at(path.as_ref()));
             let node = file.zip(lines.next().and_then(|version| version.parse().ok()));
             node.map(|(file, version)| Node { file, version }).ok_or_else(|| {
-                Error::system(format!("{} does not answer as Node does", entry.display()))
+                ProbeError::Failed(format!("{} does not answer as Node does", entry.display()))
             })
         });
         known.entry(entry.into()).or_insert(node).clone()

@@ -15,35 +15,36 @@ use crate::store::{Layout, files};
 const CURRENT: &str = "current";
 const LEASE: &str = "lease";
 
-pub struct Managed(PathBuf);
+/// The folder that holds Beehive's own installs of one harness.
+pub(super) struct ManagedFolder(PathBuf);
 
 /// Keeps one install from being deleted.
 #[derive(Clone, Debug)]
-pub struct Lease {
+pub(super) struct InstallLease {
     /// Free of links.
-    pub folder: PathBuf,
+    pub(super) folder: PathBuf,
     _lock: Arc<File>,
 }
 
 /// The right to change the folder, which one process has at a time.
-pub struct Changing {
-    managed: Managed,
+pub(super) struct InstallLock {
+    managed: ManagedFolder,
     _lock: File,
 }
 
-impl Managed {
-    pub fn of(layout: &Layout, harness: &str) -> Self {
+impl ManagedFolder {
+    pub(super) fn of(layout: &Layout, harness: &str) -> Self {
         Self(layout.harnesses().join(harness.to_ascii_lowercase()))
     }
 
-    pub fn exists(&self) -> bool {
+    pub(super) fn exists(&self) -> bool {
         self.0.exists()
     }
 
-    pub fn current(&self) -> Option<Lease> {
+    pub(super) fn current(&self) -> Option<InstallLease> {
         loop {
             let folder = self.current_folder()?;
-            let lease = Lease::take(&folder).ok();
+            let lease = InstallLease::take(&folder).ok();
             // An update in between may have deleted that folder.
             if self.current_folder().as_ref() == Some(&folder) {
                 return lease;
@@ -56,7 +57,7 @@ impl Managed {
     }
 
     /// Calls `waiting` if another process is changing the folder, and waits for it.
-    pub async fn change(self, waiting: impl FnOnce()) -> Result<Changing> {
+    pub(super) async fn change(self, waiting: impl FnOnce()) -> Result<InstallLock> {
         files::private_folder(&self.0)?;
         let failed = format!("cannot lock {}", self.0.display());
         let lock = File::create(self.0.join("lock")).context(&failed)?;
@@ -65,11 +66,11 @@ impl Managed {
         }
         let lock =
             tokio::task::spawn_blocking(|| lock.lock().map(|()| lock)).await.context(&failed)?;
-        Ok(Changing { managed: self, _lock: lock.context(&failed)? })
+        Ok(InstallLock { managed: self, _lock: lock.context(&failed)? })
     }
 }
 
-impl Lease {
+impl InstallLease {
     fn take(folder: &Path) -> std::io::Result<Self> {
         let lock = File::open(folder.join(LEASE))?;
         lock.try_lock_shared()?;
@@ -77,20 +78,20 @@ impl Lease {
     }
 }
 
-impl Changing {
-    pub fn current(&self) -> Option<Lease> {
+impl InstallLock {
+    pub(super) fn current(&self) -> Option<InstallLease> {
         self.managed.current()
     }
 
     /// A new, empty install, which no run sees until it is published.
-    pub fn stage(&self) -> Result<Lease> {
+    pub(super) fn stage(&self) -> Result<InstallLease> {
         let folder = self.managed.0.join(format!("{:08x}", rand::random::<u32>()));
         std::fs::create_dir(&folder).context("cannot make a folder to install into")?;
         files::write_private(&folder.join(LEASE), b"")?;
-        Lease::take(&folder).context("cannot lock the new install")
+        InstallLease::take(&folder).context("cannot lock the new install")
     }
 
-    pub fn publish(&self, staged: &Lease) -> Result<()> {
+    pub(super) fn publish(&self, staged: &InstallLease) -> Result<()> {
         let link = staged.folder.join(CURRENT);
         // Relative, so that the state folder can be moved.
         std::os::unix::fs::symlink(staged.folder.file_name().unwrap_or_default(), &link)
@@ -100,7 +101,7 @@ impl Changing {
     }
 
     /// Whether there was a current install.
-    pub fn withdraw(&self) -> Result<bool> {
+    pub(super) fn withdraw(&self) -> Result<bool> {
         match std::fs::remove_file(self.managed.0.join(CURRENT)) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(false),
             removed => removed.map(|()| true).context("cannot remove the install"),
@@ -108,7 +109,7 @@ impl Changing {
     }
 
     /// Deletes the installs that nothing uses, and what a killed one left.
-    pub fn sweep(&self) -> Result<()> {
+    pub(super) fn sweep(&self) -> Result<()> {
         let current = self.managed.current_folder();
         for entry in self
             .managed

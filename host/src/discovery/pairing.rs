@@ -14,7 +14,8 @@ pub fn pairing(
     harness: &Harness,
     provider: Option<&Provider>,
 ) -> Result<Vec<Dialect>> {
-    let (id, model) = (&harness.id, &runtime.model);
+    let id = &harness.id;
+    let model = &runtime.model;
     if !harness.can_start() {
         let message = format!("the harness `{id}` can only be inspected: no contract starts it");
         return Err(Error::refused(
@@ -22,7 +23,7 @@ pub fn pairing(
             "run `beehive harness list` and choose one that is available",
         ));
     }
-    let spoken: Vec<Dialect> = harness.dialects.iter().map(|&dialect| dialect.into()).collect();
+    let spoken = &harness.dialects;
     let shared = match provider {
         None if harness.login.is_some() || spoken.is_empty() => Vec::new(),
         None => {
@@ -42,7 +43,9 @@ pub fn pairing(
             let shared: Vec<_> =
                 spoken.iter().copied().filter(|dialect| served.contains(dialect)).collect();
             if shared.is_empty() {
-                let (spoken, served, name) = (list(&spoken), list(served), &provider.name);
+                let spoken = list(spoken);
+                let served = list(served);
+                let name = &provider.name;
                 return Err(Error::refused(
                     format!(
                         "the harness `{id}` speaks {spoken}, but the provider `{name}` serves `{model}` in {served}"

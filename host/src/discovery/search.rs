@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tokio::sync::OnceCell;
 
 use super::installation::Executable;
-use super::probe::Prober;
+use super::probe::{ProbeError, Prober};
 
 /// When set, its folders are the only ones searched.
 const ONLY: &str = "BEEHIVE_SEARCH_PATH";
@@ -44,34 +44,46 @@ const BEHIND_SHIMS: &[&str] = &[
     "tools/image/packages/*/*/bin",
 ];
 
-/// The far folders cost a login shell, and are searched only when the near ones fail.
+/// Near is PATH and the extra folders. Far costs a login shell, and is searched only when near fails.
 #[derive(Clone, Copy)]
-pub enum Round {
+pub(super) enum SearchRound {
     Near,
     Far,
 }
 
 /// Folders that one harness's search adds around PATH.
 #[derive(Clone, Default)]
-pub struct Leads {
-    pub before: Vec<PathBuf>,
-    pub after: Vec<PathBuf>,
+pub(super) struct ExtraFolders {
+    pub(super) before: Vec<PathBuf>,
+    pub(super) after: Vec<PathBuf>,
 }
 
+/// Looks for programs by name.
 #[derive(Default)]
-pub struct Search {
-    far: OnceCell<Vec<PathBuf>>,
+pub(super) struct Search {
+    far: OnceCell<FarFolders>,
+}
+
+/// The login shell's PATH, then the usual folders.
+struct FarFolders {
+    folders: Vec<PathBuf>,
+    shell_timed_out: bool,
 }
 
 impl Search {
-    pub async fn first(
+    /// Whether the login shell was asked and did not answer in time, so that its folders went unsearched.
+    pub(super) fn lacks_login_path(&self) -> bool {
+        self.far.get().is_some_and(|far| far.shell_timed_out)
+    }
+
+    pub(super) async fn first(
         &self,
         prober: &Prober<'_>,
-        leads: &Leads,
+        extra: &ExtraFolders,
         names: &[&str],
     ) -> Option<Executable> {
-        for round in [Round::Near, Round::Far] {
-            if let Some(found) = self.all(prober, round, leads, names).await.into_iter().next() {
+        for round in [SearchRound::Near, SearchRound::Far] {
+            if let Some(found) = self.all(prober, round, extra, names).await.into_iter().next() {
                 return Some(found);
             }
         }
@@ -79,23 +91,23 @@ impl Search {
     }
 
     /// Every program of these names in a round's folders, best first.
-    pub async fn all(
+    pub(super) async fn all(
         &self,
         prober: &Prober<'_>,
-        round: Round,
-        leads: &Leads,
+        round: SearchRound,
+        extra: &ExtraFolders,
         names: &[&str],
     ) -> Vec<Executable> {
         let folders = match (env::var_os(ONLY), round) {
-            (Some(only), Round::Near) => split(only),
-            (Some(_), Round::Far) => Vec::new(),
-            (None, Round::Near) => [
-                leads.before.clone(),
+            (Some(only), SearchRound::Near) => split(only),
+            (Some(_), SearchRound::Far) => Vec::new(),
+            (None, SearchRound::Near) => [
+                extra.before.clone(),
                 split(env::var_os("PATH").unwrap_or_default()),
-                leads.after.clone(),
+                extra.after.clone(),
             ]
             .concat(),
-            (None, Round::Far) => self.far.get_or_init(|| far(prober)).await.clone(),
+            (None, SearchRound::Far) => self.far.get_or_init(|| far(prober)).await.folders.clone(),
         };
         let folders = super::distinct(folders.into_iter().flat_map(without_shims));
         let entries =
@@ -104,12 +116,16 @@ impl Search {
     }
 }
 
-async fn far(prober: &Prober<'_>) -> Vec<PathBuf> {
+async fn far(prober: &Prober<'_>) -> FarFolders {
     let usual = USUAL.iter().flat_map(|pattern| match pattern.strip_prefix("~/") {
         Some(pattern) => dirs::home_dir().map(|home| expand(&home, pattern)).unwrap_or_default(),
         None => vec![pattern.into()],
     });
-    split(prober.login_path().await.unwrap_or_default()).into_iter().chain(usual).collect()
+    let login_path = prober.login_path().await;
+    FarFolders {
+        shell_timed_out: matches!(login_path, Err(ProbeError::TimedOut { .. })),
+        folders: split(login_path.unwrap_or_default()).into_iter().chain(usual).collect(),
+    }
 }
 
 /// A relative folder would make the result depend on where the command was typed.

@@ -2,33 +2,24 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-
-use super::installation::{Executable, Installation, Program};
-use super::managed::Lease;
-use super::reach::Reach;
-use super::search::Leads;
-use super::{Discovery, distinct, install};
-use crate::contract::{self, Command, Harness, ResolvedHarness};
-use crate::model::{Error, ErrorKind, Result};
+use super::error::LocateError;
+use super::installation::{Executable, Installation, InstalledProgram};
+use super::managed::InstallLease;
+use super::memory::LastSurvey;
+use super::packages::{self, by_hand};
+use super::readable::ReadablePaths;
+use super::search::ExtraFolders;
+use super::{Finder, PassedOver, distinct};
+use crate::contract::{DeclaredProgram, HarnessState, ProgramCommand, ResolvedHarness};
+use crate::model::Error;
 
 /// The one program of a custom harness.
 const DEFINED: &str = "main";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum State {
-    Available,
-    /// Installed, but no contract can start it.
-    DiagnosticOnly,
-    Missing,
-    Incompatible,
-}
-
+/// What one search for a harness's programs found, and whether it can start.
 #[derive(Clone, Debug)]
 pub struct Survey {
-    pub state: State,
+    pub state: HarnessState,
     pub detail: String,
     /// None when it is available.
     pub fix: Option<String>,
@@ -36,6 +27,8 @@ pub struct Survey {
     pub notes: Vec<String>,
     /// As much as was found.
     pub installation: Installation,
+    /// A passing fault shaped this result, so it is not kept as a verdict.
+    pub(super) is_provisional: bool,
 }
 
 impl Survey {
@@ -43,98 +36,120 @@ impl Survey {
         self.installation.lease.is_some()
     }
 
-    pub(super) fn available(self, resolved: &ResolvedHarness) -> Result<Installation> {
-        let Some(fix) = self.fix else { return Ok(self.installation) };
-        let hint =
-            format!("{fix}; `beehive harness inspect {}` checks it again", resolved.harness.id);
-        let kind =
-            if self.state == State::Missing { ErrorKind::NotFound } else { ErrorKind::Refused };
-        let message =
-            format!("the harness `{}` is {}: {}", resolved.harness.id, self.state, self.detail);
-        Err(Error { kind, message, hint })
+    /// The installation, if the harness can start.
+    pub(super) fn into_installation(self, harness: &str) -> Result<Installation, LocateError> {
+        let Self { state, detail, fix, installation, is_provisional, .. } = self;
+        let Some(fix) = fix else { return Ok(installation) };
+        let hint = format!("{fix}; `beehive harness inspect {harness}` checks it again");
+        if is_provisional {
+            let message = format!("the harness `{harness}` could not be checked: {detail}");
+            let hint = format!("try again, and if it lasts, {hint}");
+            return Err(LocateError::Passing(Error::unavailable(message, hint)));
+        }
+        let message = format!("the harness `{harness}` is {state}: {detail}");
+        Err(match state {
+            HarnessState::Missing => LocateError::Missing(Error::not_found(message, hint)),
+            _ => LocateError::Incompatible(Error::refused(message, hint)),
+        })
     }
 }
 
-impl Discovery<'_> {
+impl Finder<'_> {
+    /// Searches and probes. Files that have not changed since `last` keep their hashes.
     pub(super) async fn examine(
         &self,
         resolved: &ResolvedHarness,
-        managed: Option<Lease>,
-        leads: &Leads,
+        managed: Option<InstallLease>,
+        extra: &ExtraFolders,
+        last: &LastSurvey,
     ) -> Survey {
-        let mut notes = Vec::new();
-        if managed.as_ref().is_some_and(|lease| !install::is_current(&resolved.harness, lease)) {
+        let mut passed_over = PassedOver::default();
+        if managed.as_ref().is_some_and(|lease| !packages::is_current(&resolved.harness, lease)) {
             let id = &resolved.harness.id;
-            notes.push(format!("the install differs from what the contract pins; run `beehive harness install {id}`"));
+            passed_over.notes.push(format!("the install differs from what the contract pins; run `beehive harness install {id}`"));
         }
         let mut installation = Installation { lease: managed, ..Installation::default() };
-        let judged = self.gather(resolved, &mut installation, leads, &mut notes).await;
-        if let Some(earlier) = self.memory(resolved) {
-            installation.keep_digests(&earlier.installation);
-        }
+        let judged = self.gather(resolved, &mut installation, extra, &mut passed_over).await;
+        installation.keep_digests(&last.installation);
+        let mut is_provisional =
+            passed_over.for_now || matches!(judged, Err(LocateError::Passing(_)));
         let (state, detail, fix) = match judged {
-            Ok((State::Available, detail)) => (State::Available, detail, None),
+            Ok((HarnessState::Available, detail)) => (HarnessState::Available, detail, None),
             Ok((state, detail)) => (state, detail, Some(fix(resolved, state, &installation))),
-            Err(Error { kind: ErrorKind::NotFound, message, hint }) => {
-                (State::Missing, message, Some(hint))
+            Err(LocateError::Missing(error)) => {
+                (HarnessState::Missing, error.message, Some(error.hint))
             }
-            Err(Error { message, hint, .. }) => (State::Incompatible, message, Some(hint)),
+            Err(LocateError::Incompatible(error) | LocateError::Passing(error)) => {
+                (HarnessState::Incompatible, error.message, Some(error.hint))
+            }
         };
-        Survey { state, detail, fix, notes: distinct(notes), installation }
+        is_provisional |= state == HarnessState::Missing && self.search.lacks_login_path();
+        Survey {
+            state,
+            detail,
+            fix,
+            notes: distinct(passed_over.notes),
+            installation,
+            is_provisional,
+        }
     }
 
-    /// Fills `installation` in, and gives the contract's verdict on it. An error is the host's own verdict.
+    /// Fills `installation` in, and gives the contract's verdict on it. After an error the contract was not asked, or did not answer.
     async fn gather(
         &self,
         resolved: &ResolvedHarness,
         installation: &mut Installation,
-        leads: &Leads,
-        notes: &mut Vec<String>,
-    ) -> Result<(State, String)> {
+        extra: &ExtraFolders,
+        passed_over: &mut PassedOver,
+    ) -> Result<(HarnessState, String), LocateError> {
         let mut absent = None;
         for wanted in &resolved.harness.programs {
-            let Some(file) = self.find(resolved, wanted, installation, leads).await else {
+            let Some(file) = self.find(resolved, wanted, installation, extra).await else {
                 absent = absent.or(wanted.required.then_some(&wanted.name));
                 continue;
             };
-            match self.add(resolved, wanted, file, installation, leads, notes).await {
+            match self.add(resolved, wanted, file, installation, extra, passed_over).await {
                 Err(error) if !wanted.required => {
                     installation.programs.pop();
-                    notes.push(format!("`{}` is not used: {}", wanted.name, error.message));
+                    passed_over.for_now |= matches!(error, LocateError::Passing(_));
+                    let why = Error::from(error).message;
+                    passed_over.notes.push(format!("`{}` is not used: {why}", wanted.name));
                 }
                 added => added?,
             }
         }
         installation.folders = self.folders(resolved, installation);
-        let verdict = resolved.assess(&installation.found()).await?;
+        let verdict = resolved.assess(&installation.found()).await;
+        let verdict = verdict.map_err(|fault| LocateError::Incompatible(fault.into()))?;
         installation.version = verdict.version;
         Ok(match (verdict.state, absent, &resolved.definition) {
             (_, Some(_), Some(definition)) => (
-                State::Missing,
+                HarnessState::Missing,
                 format!("{} is not an executable file", definition.executable.display()),
             ),
-            (contract::State::Missing, ..) => (State::Missing, verdict.detail),
-            (contract::State::Incompatible, ..) => (State::Incompatible, verdict.detail),
-            (_, Some(name), _) => (State::Missing, format!("`{name}` was not found")),
-            (contract::State::Available, ..) if resolved.harness.can_start() => {
-                (State::Available, verdict.detail)
+            (state @ (HarnessState::Missing | HarnessState::Incompatible), ..) => {
+                (state, verdict.detail)
             }
-            _ => (State::DiagnosticOnly, verdict.detail),
+            (_, Some(name), _) => (HarnessState::Missing, format!("`{name}` was not found")),
+            (HarnessState::Available, ..) if resolved.harness.can_start() => {
+                (HarnessState::Available, verdict.detail)
+            }
+            _ => (HarnessState::DiagnosticOnly, verdict.detail),
         })
     }
 
     async fn find(
         &self,
         resolved: &ResolvedHarness,
-        wanted: &contract::Program,
+        wanted: &DeclaredProgram,
         so_far: &Installation,
-        leads: &Leads,
+        extra: &ExtraFolders,
     ) -> Option<Executable> {
         if let Some(definition) = resolved.definition.as_ref().filter(|_| wanted.name == DEFINED) {
             return Executable::at(&definition.executable);
         }
         if let Some(file) =
-            so_far.lease.as_ref().and_then(|lease| install::file(wanted, &lease.folder))
+            so_far.lease.as_ref().and_then(|lease| packages::file(wanted, &lease.folder))
         {
             return Some(file);
         }
@@ -148,24 +163,25 @@ impl Discovery<'_> {
                 folder.iter().any(|part| part == "node_modules")
                     || adapter.starts_with(folder.join("node_modules"))
             };
-            folders.take_while(packaged).find_map(|folder| install::file(wanted, folder))
+            folders.take_while(packaged).find_map(|folder| packages::file(wanted, folder))
         };
-        self.search.first(&self.prober, leads, &names).await.or_else(nested)
+        self.search.first(&self.prober, extra, &names).await.or_else(nested)
     }
 
     /// Appends the program, even when its interpreter or its probe then fails.
     async fn add(
         &self,
         resolved: &ResolvedHarness,
-        wanted: &contract::Program,
+        wanted: &DeclaredProgram,
         file: Executable,
         installation: &mut Installation,
-        leads: &Leads,
-        notes: &mut Vec<String>,
-    ) -> Result<()> {
-        let (path, position) = (file.entry.clone(), installation.programs.len());
-        let interpreter = self.interpreter(&file, !wanted.npm.is_empty(), leads, notes).await;
-        installation.programs.push(Program {
+        extra: &ExtraFolders,
+        passed_over: &mut PassedOver,
+    ) -> Result<(), LocateError> {
+        let path = file.entry.clone();
+        let position = installation.programs.len();
+        let interpreter = self.interpreter(&file, !wanted.npm.is_empty(), extra, passed_over).await;
+        installation.programs.push(InstalledProgram {
             name: wanted.name.clone(),
             file,
             interpreter: None,
@@ -176,10 +192,14 @@ impl Discovery<'_> {
             installation.folders = self.folders(resolved, installation);
             let output = self
                 .prober
-                .probe(installation, &Command { program: wanted.name.clone(), args }, &path)
+                .probe(installation, &ProgramCommand { program: wanted.name.clone(), args }, &path)
                 .await;
             let output = output.map_err(|error| {
-                error.with_hint(fix(resolved, State::Incompatible, installation))
+                LocateError::from(error).with_hint(fix(
+                    resolved,
+                    HarnessState::Incompatible,
+                    installation,
+                ))
             })?;
             installation.programs[position].probe_output = Some(output);
         }
@@ -188,7 +208,7 @@ impl Discovery<'_> {
 
     fn folders(&self, resolved: &ResolvedHarness, installation: &Installation) -> Vec<PathBuf> {
         let home = dirs::home_dir().and_then(|home| home.canonicalize().ok());
-        let reach = Reach { home, state: self.layout.root().into() };
+        let readable = ReadablePaths { home, state: self.layout.root().into() };
         let programs = installation.programs.iter();
         let executed = programs
             .map(|program| program.interpreter.as_ref().map_or(&program.file, |one| &one.file));
@@ -197,40 +217,30 @@ impl Discovery<'_> {
             .chain(installation.files().map(|file| file.path.as_path()));
         let entries = installation.files().map(|file| file.entry.clone());
         let arguments = resolved.definition.iter().flat_map(|definition| &definition.args);
-        let arguments = arguments.flat_map(|argument| reach.of_argument(argument));
-        distinct(paths.flat_map(|path| reach.of_program(path)).chain(arguments).chain(entries))
+        let arguments = arguments.flat_map(|argument| readable.of_argument(argument));
+        distinct(paths.flat_map(|path| readable.of_program(path)).chain(arguments).chain(entries))
     }
 }
 
-fn fix(resolved: &ResolvedHarness, state: State, installation: &Installation) -> String {
+fn fix(resolved: &ResolvedHarness, state: HarnessState, installation: &Installation) -> String {
     let harness = &resolved.harness;
-    if state == State::DiagnosticOnly {
+    if state == HarnessState::DiagnosticOnly {
         return "define it with a contract that can start it, and run `beehive harness add FILE`"
             .into();
     }
-    let is_found = |wanted: &contract::Program| {
+    let is_found = |wanted: &DeclaredProgram| {
         installation.programs.iter().any(|found| found.name == wanted.name)
     };
     let beyond_npm =
-        |wanted: &contract::Program| wanted.required && wanted.npm.is_empty() && !is_found(wanted);
-    if install::packages(harness).is_err() || harness.programs.iter().any(beyond_npm) {
+        |wanted: &DeclaredProgram| wanted.required && wanted.npm.is_empty() && !is_found(wanted);
+    if packages::packages(harness).is_err() || harness.programs.iter().any(beyond_npm) {
         return by_hand(harness);
     }
     let installed =
-        installation.lease.as_ref().is_some_and(|lease| install::is_current(harness, lease));
+        installation.lease.as_ref().is_some_and(|lease| packages::is_current(harness, lease));
     format!(
         "run `beehive harness install {}{}`",
         harness.id,
         if installed { " --force" } else { "" }
     )
-}
-
-/// The contract's own words on installing. They are shown, and never run.
-pub(super) fn by_hand(harness: &Harness) -> String {
-    let how = match harness.install_hint.trim_end_matches('.') {
-        "" => "install or update it",
-        hint => hint,
-    };
-    let url = Some(&harness.install_url).filter(|url| !url.is_empty());
-    format!("{how}{}", url.map(|url| format!(" ({url})")).unwrap_or_default())
 }

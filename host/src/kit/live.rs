@@ -9,9 +9,9 @@ use tokio_util::task::TaskTracker;
 
 use super::mutate::carries;
 use super::record::Recorder;
-use super::transcript::Custom;
-use super::{Check, Transcript, Trial, Verdict, applies, require};
-use crate::contract::{Access, Launch, ResolvedHarness};
+use super::transcript::{RecordedDefinition, Transcript};
+use super::{CheckResult, KitCheck, Trial, applies, require};
+use crate::contract::{HostFacts, Launch, ModelAccess, ResolvedHarness};
 use crate::discovery::Installation;
 use crate::gateway::Admission;
 use crate::model::agent::turn::TurnEnd;
@@ -27,8 +27,8 @@ const PROFILE: &str = "You are the agent of the Beehive conformance kit.";
 /// For a harness to start, open its session and finish one turn.
 const SESSION_LIMIT: Duration = Duration::from_secs(300);
 
-/// A host that is thrown away afterwards, whose one provider is `loopback`.
-pub struct Bench<'a> {
+/// Runs real harnesses on a host that is thrown away afterwards, whose one provider is `loopback`.
+pub struct LiveHost<'a> {
     pub context: &'a HostContext,
     pub provider: &'a Provider,
     pub loopback: &'a Loopback,
@@ -38,17 +38,17 @@ pub struct Bench<'a> {
     pub folder: &'a Path,
 }
 
-impl Bench<'_> {
+impl LiveHost<'_> {
     /// In each of the harness's dialects: a new session, and then the same one loaded by a new process.
     pub async fn test(
         &self,
         resolved: &ResolvedHarness,
         installation: &Installation,
-    ) -> Result<Vec<Check>> {
+    ) -> Result<Vec<KitCheck>> {
         let mut checks = Vec::new();
-        for dialect in resolved.harness.dialects.iter().copied().map(Dialect::from) {
-            let (agent, mut transcript) =
-                (Key::of(&nostr::Keys::generate()), self.blank(resolved, dialect));
+        for dialect in resolved.harness.dialects.iter().copied() {
+            let agent = Key::of(&nostr::Keys::generate());
+            let mut transcript = self.blank(resolved, dialect);
             for suffix in ["", "-load"] {
                 let file = format!("{}-{dialect}{suffix}.json", transcript.harness);
                 let (trials, recorded) = self
@@ -58,9 +58,10 @@ impl Bench<'_> {
                     )
                     .await;
                 let passed =
-                    trials.iter().all(|(_, trial)| !matches!(trial, Err(Verdict::Failed(_))));
-                checks
-                    .extend(trials.into_iter().map(|(name, trial)| Check::new(&file, name, trial)));
+                    trials.iter().all(|(_, trial)| !matches!(trial, Err(CheckResult::Failed(_))));
+                checks.extend(
+                    trials.into_iter().map(|(name, trial)| KitCheck::new(&file, name, trial)),
+                );
                 let Some((session, recorded)) = recorded.filter(|_| passed) else { break };
                 recorded.write(self.folder, &file)?;
                 if !recorded.can_load()
@@ -75,7 +76,7 @@ impl Bench<'_> {
     }
 
     fn blank(&self, resolved: &ResolvedHarness, dialect: Dialect) -> Transcript {
-        let modes = resolved.harness.permissions.iter().copied().map(Permissions::from);
+        let modes = resolved.harness.permissions.iter().copied();
         Transcript {
             origin: String::new(),
             harness: resolved
@@ -83,7 +84,7 @@ impl Bench<'_> {
                 .as_ref()
                 .map_or(&resolved.harness.id, |it| &it.contract)
                 .clone(),
-            definition: resolved.definition.as_ref().map(Custom::withholding),
+            definition: resolved.definition.as_ref().map(RecordedDefinition::withholding),
             dialect: Some(dialect),
             model: self.model.clone(),
             effort: self.effort,
@@ -92,6 +93,7 @@ impl Bench<'_> {
                 .unwrap_or(Permissions::Ask),
             sandboxed: crate::keeper::confinement().is_on(),
             profile: PROFILE.into(),
+            facts: HostFacts::of_this_host(),
             load: None,
             calls: Vec::new(),
             refusal: None,
@@ -116,10 +118,11 @@ impl Bench<'_> {
             workspace: folder(&self.context.layout.workspaces().join("kit"))?,
             ..transcript.launch(resolved)
         };
-        if let Access::Gateway(gateway) = &mut launch.access {
+        if let ModelAccess::Gateway(gateway) = &mut launch.access {
             gateway.url = self.context.gateway.url();
         }
-        let (provider, model) = (self.provider.clone(), self.model.clone());
+        let provider = self.provider.clone();
+        let model = self.model.clone();
         let admission = Some(Admission { agent, provider, model, daily_tokens: None });
         Ok(LaunchSpec {
             resolved: resolved.clone(),
@@ -137,7 +140,8 @@ impl Bench<'_> {
         launch_spec: LaunchSpec,
         blank: &Transcript,
     ) -> (Vec<(&'static str, Trial)>, Option<(String, Transcript)>) {
-        let (earlier, tracker) = (self.loopback.requests().len(), TaskTracker::new());
+        let earlier = self.loopback.requests().len();
+        let tracker = TaskTracker::new();
         let (tap, recorder) = Recorder::new(&launch_spec);
         let conversation = async {
             let mut worker = Worker::launch(self.context, launch_spec, &tracker, Some(tap)).await?;
@@ -151,7 +155,7 @@ impl Bench<'_> {
                 .await
             {
                 TurnEnd::Reply { text, .. } if text == REPLY => Ok(evidence),
-                TurnEnd::Reply { text, .. } => Err(Verdict::Failed(format!(
+                TurnEnd::Reply { text, .. } => Err(CheckResult::Failed(format!(
                     "the reply is {:?}, not the provider's {REPLY:?}",
                     line(&text, 300)
                 ))),
@@ -160,7 +164,7 @@ impl Bench<'_> {
                 | TurnEnd::Crashed(error)
                 | TurnEnd::Drifted(error)
                 | TurnEnd::Overdue { error, .. } => Err(error.into()),
-                end => Err(Verdict::Failed(format!("the turn ended as {end:?}"))),
+                end => Err(CheckResult::Failed(format!("the turn ended as {end:?}"))),
             }
         };
         let ended = tokio::time::timeout(SESSION_LIMIT, conversation)
@@ -168,7 +172,7 @@ impl Bench<'_> {
             .context("the harness did not finish");
         tracker.close();
         tracker.wait().await;
-        let evidence = match ended.map_err(Verdict::from).flatten() {
+        let evidence = match ended.map_err(CheckResult::from).flatten() {
             Ok(evidence) => evidence,
             Err(verdict) => return (vec![("live reply", Err(verdict))], None),
         };
@@ -203,7 +207,7 @@ impl Bench<'_> {
 
     fn effort_on_the_wire(&self, requests: &[Request]) -> Trial {
         let effort =
-            self.effort.ok_or(Verdict::NotApplicable("give `--effort` to check one".into()))?;
+            self.effort.ok_or(CheckResult::NotApplicable("give `--effort` to check one".into()))?;
         let sent: Vec<_> =
             requests.iter().filter_map(|request| request.effort.as_deref()).collect();
         let has_budget = requests

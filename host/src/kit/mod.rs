@@ -17,26 +17,28 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub use build::{COMPONENT, build};
-pub use live::Bench;
+pub use live::LiveHost;
 pub use scaffold::scaffold;
-pub use transcript::Transcript;
 
-use crate::contract::{Contract, ResolvedHarness, State};
-use crate::model::Result;
+use self::transcript::Transcript;
+use crate::contract::{Contract, ContractError, HarnessState, HostFacts, ResolvedHarness};
 use crate::model::text::quoted;
+use crate::model::{Error, Result};
 
+/// One check of a contract, and how it went.
 #[derive(Debug, Serialize)]
-pub struct Check {
+pub struct KitCheck {
     /// A harness, or the file name of a transcript.
     pub subject: String,
     pub name: &'static str,
     #[serde(flatten)]
-    pub verdict: Verdict,
+    pub verdict: CheckResult,
 }
 
+/// Whether a check passed, and otherwise why not.
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case", tag = "verdict", content = "why")]
-pub enum Verdict {
+pub enum CheckResult {
     Passed,
     Failed(String),
     /// The harness gives the contract nothing to go on.
@@ -44,55 +46,62 @@ pub enum Verdict {
 }
 
 /// The outcome of a check, in which `?` gives any verdict but a pass.
-type Trial<T = ()> = Result<T, Verdict>;
+type Trial<T = ()> = Result<T, CheckResult>;
 
-impl From<crate::model::Error> for Verdict {
-    fn from(error: crate::model::Error) -> Self {
+impl From<Error> for CheckResult {
+    fn from(error: Error) -> Self {
         Self::Failed(error.message)
     }
 }
 
-impl Check {
+impl From<ContractError> for CheckResult {
+    fn from(error: ContractError) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl KitCheck {
     fn new(subject: &str, name: &'static str, trial: Trial) -> Self {
-        Self { subject: subject.into(), name, verdict: trial.err().unwrap_or(Verdict::Passed) }
+        Self { subject: subject.into(), name, verdict: trial.err().unwrap_or(CheckResult::Passed) }
     }
 
     pub fn failed(&self) -> bool {
-        matches!(self.verdict, Verdict::Failed(_))
+        matches!(self.verdict, CheckResult::Failed(_))
     }
 }
 
 fn require(holds: bool, otherwise: impl Into<String>) -> Trial {
-    if holds { Ok(()) } else { Err(Verdict::Failed(otherwise.into())) }
+    if holds { Ok(()) } else { Err(CheckResult::Failed(otherwise.into())) }
 }
 
 fn applies(holds: bool, otherwise: &str) -> Trial {
-    if holds { Ok(()) } else { Err(Verdict::NotApplicable(otherwise.into())) }
+    if holds { Ok(()) } else { Err(CheckResult::NotApplicable(otherwise.into())) }
 }
 
 /// Replays every transcript in `folder/transcripts`, then altered copies of each.
-pub async fn test(contract: &Arc<Contract>, folder: &Path) -> Result<Vec<Check>> {
+pub async fn test(contract: &Arc<Contract>, folder: &Path) -> Result<Vec<KitCheck>> {
     let transcripts = Transcript::read_all(folder)?;
     let mut checks = Vec::new();
     for resolved in contract.harnesses.iter().filter_map(|harness| contract.resolve(&harness.id)) {
         let id = &resolved.harness.id;
-        checks.push(Check::new(id, "assess", assess(&resolved).await));
+        checks.push(KitCheck::new(id, "assess", assess(resolved.clone()).await));
         if resolved.harness.can_start() {
             let covered =
                 transcripts.iter().any(|(_, it)| it.harness == *id && it.refusal.is_none());
             let trial = require(covered, "no transcript opens a session; record one with `--live`");
-            checks.push(Check::new(id, "transcript", trial));
+            checks.push(KitCheck::new(id, "transcript", trial));
         }
     }
     for (file, transcript) in &transcripts {
         let replayed = async {
             let unknown = || {
-                Verdict::Failed(format!(
+                CheckResult::Failed(format!(
                     "the contract has no harness {}",
                     quoted(&transcript.harness)
                 ))
             };
-            let mut resolved = contract.resolve(&transcript.harness).ok_or_else(unknown)?;
+            let resolved = contract.resolve(&transcript.harness).ok_or_else(unknown)?;
+            let mut resolved = resolved.with_facts(transcript.facts.clone());
             if let Some(definition) = transcript.definition()? {
                 resolved = resolved.define(&definition).await?;
             }
@@ -101,12 +110,12 @@ pub async fn test(contract: &Arc<Contract>, folder: &Path) -> Result<Vec<Check>>
             replay.as_recorded().await.map(|()| replay)
         };
         match replayed.await {
-            Err(verdict) => checks.push(Check::new(file, "replay", Err(verdict))),
+            Err(verdict) => checks.push(KitCheck::new(file, "replay", Err(verdict))),
             Ok(replay) => {
-                checks.push(Check::new(file, "replay", Ok(())));
+                checks.push(KitCheck::new(file, "replay", Ok(())));
                 if transcript.refusal.is_none() {
                     let trials = mutate::trials(&replay).await.into_iter();
-                    checks.extend(trials.map(|(name, trial)| Check::new(file, name, trial)));
+                    checks.extend(trials.map(|(name, trial)| KitCheck::new(file, name, trial)));
                 }
             }
         }
@@ -114,7 +123,11 @@ pub async fn test(contract: &Arc<Contract>, folder: &Path) -> Result<Vec<Check>>
     Ok(checks)
 }
 
-async fn assess(resolved: &ResolvedHarness) -> Trial {
+async fn assess(resolved: ResolvedHarness) -> Trial {
+    let resolved = resolved.with_facts(HostFacts::default());
     let without_programs = resolved.assess(&[]).await?.state;
-    require(without_programs != State::Available, "it is available with none of its programs")
+    require(
+        without_programs != HarnessState::Available,
+        "it is available with none of its programs",
+    )
 }

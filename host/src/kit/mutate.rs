@@ -4,16 +4,17 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::replay::{Replay, unless_faulty};
-use super::transcript::{Answer, Answered, GATEWAY};
-use super::{Trial, Verdict, applies, require};
-use crate::contract::{EndedTurn, Outcome};
+use super::transcript::{GATEWAY, RecordedAnswer, RecordedCall};
+use super::{CheckResult, Trial, applies, require};
+use crate::contract::{EndedTurn, Judgement};
+use crate::model::Error;
 
 const OTHER_MODEL: &str = "some-other-model";
 const NO_MODEL: &str = "the harness reports no model, so only the gateway holds it to one";
 /// Fields that are left out in turn, the shallowest first.
 const FIELD_LIMIT: usize = 60;
 
-pub async fn trials(replay: &Replay<'_>) -> [(&'static str, Trial); 9] {
+pub(super) async fn trials(replay: &Replay<'_>) -> [(&'static str, Trial); 9] {
     [
         ("plan", replay.plan().await),
         ("profile", replay.profile().await),
@@ -95,7 +96,7 @@ impl Replay<'_> {
                 .for_each(|option| option["currentValue"] = other.into());
         });
         let answers =
-            answers.ok_or(Verdict::NotApplicable("the harness reports no effort".into()))?;
+            answers.ok_or(CheckResult::NotApplicable("the harness reports no effort".into()))?;
         self.refuses(&answers, &format!("reports the effort {other}")).await
     }
 
@@ -106,7 +107,8 @@ impl Replay<'_> {
                 .into_iter()
                 .for_each(|name| *name = "another-agent".into());
         });
-        let answers = answers.ok_or(Verdict::NotApplicable("the harness gives no name".into()))?;
+        let answers =
+            answers.ok_or(CheckResult::NotApplicable("the harness gives no name".into()))?;
         self.refuses(&answers, "has another `agentInfo.name`").await
     }
 
@@ -115,11 +117,11 @@ impl Replay<'_> {
         applies(!profile.is_empty(), "the transcript has no profile")?;
         let calls = self.play(&self.transcript.calls).await?.calls;
         let at = calls.iter().position(|call| carries(&call.params, profile));
-        let at = at.ok_or(Verdict::NotApplicable(
+        let at = at.ok_or(CheckResult::NotApplicable(
             "no call carries the profile; `--live` shows that it arrives".into(),
         ))?;
         let mut answers = self.transcript.calls.clone();
-        answers[at + 1].answer = Answer::rejection();
+        answers[at + 1].answer = RecordedAnswer::rejection();
         self.refuses(&answers, &format!("rejects the profile in `{}`", calls[at].method)).await
     }
 
@@ -139,7 +141,9 @@ impl Replay<'_> {
         report_model(&mut drifted, &self.launch.model, Some(OTHER_MODEL));
         applies(drifted != update, NO_MODEL)?;
         let steady = self.resolved.watch(&self.launch, &update.to_string()).await;
-        steady.map_err(|error| error.within("it refused an update that changes nothing"))?;
+        steady.map_err(|error| {
+            Error::from(error).within("it refused an update that changes nothing")
+        })?;
         let watched = unless_faulty(self.resolved.watch(&self.launch, &drifted.to_string()).await)?;
         require(watched.is_err(), format!("it lets a session change to the model {OTHER_MODEL}"))
     }
@@ -148,16 +152,17 @@ impl Replay<'_> {
         for (at, result) in self.results() {
             let method = &self.transcript.calls[at].method;
             for (parent, field) in fields(result) {
-                let (mut answers, mut result) = (self.transcript.calls.clone(), result.clone());
+                let mut answers = self.transcript.calls.clone();
+                let mut result = result.clone();
                 result
                     .pointer_mut(&parent)
                     .and_then(Value::as_object_mut)
                     .map(|object| object.remove(&field));
-                answers[at].answer = Answer::Result(result);
+                answers[at].answer = RecordedAnswer::Result(result);
                 let end = self.play(&answers).await.map_err(|verdict| match verdict {
-                    Verdict::Failed(why) => {
-                        Verdict::Failed(format!("without {parent}/{field} in `{method}`, {why}"))
-                    }
+                    CheckResult::Failed(why) => CheckResult::Failed(format!(
+                        "without {parent}/{field} in `{method}`, {why}"
+                    )),
                     verdict => verdict,
                 })?;
                 let needed = method == "session/new" && parent.is_empty() && field == "sessionId";
@@ -184,7 +189,7 @@ impl Replay<'_> {
             ("the provider answered 401", ended(), Some(401)),
             ("the provider answered 429", ended(), Some(429)),
             ("the provider answered 500", ended(), Some(500)),
-            ("the harness answered with an error", Answer::rejection().to_wit(), None),
+            ("the harness answered with an error", RecordedAnswer::rejection().to_text(), None),
             ("the harness answered with an empty error", Err("{}".into()), None),
             ("it has no stop reason", Ok("{}".into()), None),
         ] {
@@ -196,14 +201,14 @@ impl Replay<'_> {
             };
             let outcome = self.resolved.judge(&self.launch, &turn).await?;
             require(
-                !matches!(outcome, Outcome::Reply(_)),
+                !matches!(outcome, Judgement::Reply(_)),
                 format!("it takes a turn for a reply though {what}"),
             )?;
         }
         Ok(())
     }
 
-    async fn refuses(&self, answers: &[Answered], harness: &str) -> Trial {
+    async fn refuses(&self, answers: &[RecordedCall], harness: &str) -> Trial {
         require(
             self.play(answers).await?.end.is_err(),
             format!("it accepts a harness that {harness}"),
@@ -213,26 +218,27 @@ impl Replay<'_> {
     /// Each successful answer, with its place among the calls.
     fn results(&self) -> impl DoubleEndedIterator<Item = (usize, &Value)> {
         self.transcript.calls.iter().enumerate().filter_map(|(at, call)| match &call.answer {
-            Answer::Result(result) => Some((at, result)),
-            Answer::Error(_) => None,
+            RecordedAnswer::Result(result) => Some((at, result)),
+            RecordedAnswer::Error(_) => None,
         })
     }
 
     /// The calls with `change` made to each result, unless that changes nothing.
-    fn altered(&self, change: impl Fn(&mut Value)) -> Option<Vec<Answered>> {
-        let (mut answers, mut changed) = (self.transcript.calls.clone(), false);
+    fn altered(&self, change: impl Fn(&mut Value)) -> Option<Vec<RecordedCall>> {
+        let mut answers = self.transcript.calls.clone();
+        let mut changed = false;
         for (at, recorded) in self.results() {
             let mut result = recorded.clone();
             change(&mut result);
             changed |= result != *recorded;
-            answers[at].answer = Answer::Result(result);
+            answers[at].answer = RecordedAnswer::Result(result);
         }
         changed.then_some(answers)
     }
 }
 
 /// Whether `sent` has `text`, as it is or inside a JSON string.
-pub fn carries(sent: &str, text: &str) -> bool {
+pub(super) fn carries(sent: &str, text: &str) -> bool {
     let quoted = Value::from(text).to_string();
     sent.contains(text) || sent.contains(&quoted[1..quoted.len() - 1])
 }
@@ -258,10 +264,10 @@ fn options<'a>(report: &'a mut Value, category: &str) -> impl Iterator<Item = &'
     options.into_iter().flatten().filter(move |option| option["category"] == category)
 }
 
-/// The JSON pointer of an object, and one of its fields.
+/// Each field in `result`, the shallowest first, after the JSON pointer of the object that has it.
 fn fields(result: &Value) -> Vec<(String, String)> {
-    let (mut found, mut queue) =
-        (Vec::new(), std::collections::VecDeque::from([(String::new(), result)]));
+    let mut found = Vec::new();
+    let mut queue = std::collections::VecDeque::from([(String::new(), result)]);
     while let Some((pointer, value)) = queue.pop_front().filter(|_| found.len() < FIELD_LIMIT) {
         for (field, inner) in value.as_object().into_iter().flatten() {
             found.push((pointer.clone(), field.clone()));

@@ -5,17 +5,20 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::Transcript;
-use super::transcript::{Answer, Answered, GATEWAY, HOME, Judged, PROGRAMS, Turn, WORKSPACE};
+use super::transcript::{
+    ExpectedOutcome, GATEWAY, HOME, PROGRAMS, RecordedAnswer, RecordedCall, RecordedTurn,
+    Transcript, WORKSPACE,
+};
 use crate::acp::{Direction, Tap, TurnTranscript, is_content};
-use crate::contract::{Access, Evidence};
+use crate::contract::{Evidence, ModelAccess};
 use crate::provider::loopback::REPLY;
 use crate::run::LaunchSpec;
 
 /// A harness's menus of models, providers and commands are cut when they are longer.
 const MENU_LIMIT: usize = 8;
 
-pub struct Recorder {
+/// Collects the frames of one live session.
+pub(super) struct Recorder {
     frames: mpsc::UnboundedReceiver<(Direction, Value)>,
     label: String,
     model: String,
@@ -24,10 +27,12 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(LaunchSpec { resolved, launch, installation, .. }: &LaunchSpec) -> (Tap, Self) {
+    pub(super) fn new(
+        LaunchSpec { resolved, launch, installation, .. }: &LaunchSpec,
+    ) -> (Tap, Self) {
         let mut particulars =
             vec![(launch.home.clone(), HOME.into()), (launch.workspace.clone(), WORKSPACE.into())];
-        if let Access::Gateway(gateway) = &launch.access {
+        if let ModelAccess::Gateway(gateway) = &launch.access {
             particulars.push((gateway.url.clone(), GATEWAY.into()));
         }
         particulars.extend(
@@ -55,7 +60,7 @@ impl Recorder {
     }
 
     /// Fills `transcript` with a session that ended in the loopback provider's reply.
-    pub fn finish(mut self, mut transcript: Transcript, evidence: &Evidence) -> Transcript {
+    pub(super) fn finish(mut self, mut transcript: Transcript, evidence: &Evidence) -> Transcript {
         transcript.origin = format!(
             "recorded from {} {} by `beehive plugin test --live`",
             self.label, evidence.version
@@ -65,7 +70,8 @@ impl Recorder {
         let mut turn: Option<TurnTranscript> = None;
         while let Ok((direction, mut frame)) = self.frames.try_recv() {
             self.generalise(&mut frame);
-            let (id, mut params) = (frame["id"].to_string(), frame["params"].take());
+            let id = frame["id"].to_string();
+            let mut params = frame["params"].take();
             match (direction, frame["method"].as_str()) {
                 (Direction::Sent, Some("session/prompt")) => turn = Some(TurnTranscript::default()),
                 (Direction::Sent, Some(method)) => {
@@ -80,15 +86,15 @@ impl Recorder {
                 }
                 (Direction::Received, None) => {
                     let answer = match frame["error"].take() {
-                        Value::Null => Answer::Result(frame["result"].take()),
-                        error => Answer::Error(error),
+                        Value::Null => RecordedAnswer::Result(frame["result"].take()),
+                        error => RecordedAnswer::Error(error),
                     };
                     if let Some((method, params)) = waiting.remove(&id) {
                         let params = (method != "initialize").then_some(params);
-                        transcript.calls.push(Answered { method, params, answer });
+                        transcript.calls.push(RecordedCall { method, params, answer });
                     } else if let Some(TurnTranscript { messages, used_tools, .. }) = turn.take() {
-                        let outcome = Judged::Reply(REPLY.into());
-                        transcript.turns.push(Turn {
+                        let outcome = ExpectedOutcome::Reply(REPLY.into());
+                        transcript.turns.push(RecordedTurn {
                             messages,
                             used_tools,
                             answer,

@@ -2,29 +2,33 @@
 
 use serde_json::Value;
 
-use super::transcript::{Answer, Answered, Judged};
-use super::{Transcript, Trial, Verdict, require};
-use crate::contract::{Call, Evidence, Exchange, Launch, ResolvedHarness, Step};
+use super::transcript::{ExpectedOutcome, RecordedAnswer, RecordedCall, Transcript};
+use super::{Trial, require};
+use crate::contract::{
+    AcpCall, ContractError, Evidence, Exchange, Launch, OpeningStep, Refusal, ResolvedHarness,
+};
 use crate::model::text::line;
-use crate::model::{ErrorKind, Result};
+use crate::model::{Error, Result};
 use crate::run::check_evidence;
 
-pub struct Replay<'a> {
-    pub resolved: ResolvedHarness,
-    pub launch: Launch,
-    pub transcript: &'a Transcript,
+/// A contract, and the transcript that stands in for its harness.
+pub(super) struct Replay<'a> {
+    pub(super) resolved: ResolvedHarness,
+    pub(super) launch: Launch,
+    pub(super) transcript: &'a Transcript,
 }
 
-pub struct Played {
+/// How one opening of a session went.
+pub(super) struct Played {
     /// What the contract called, after `initialize`.
-    pub calls: Vec<Call>,
+    pub(super) calls: Vec<AcpCall>,
     /// The evidence that the host accepted, or the contract's or the host's refusal.
-    pub end: Result<Evidence>,
+    pub(super) end: Result<Evidence>,
 }
 
 impl Replay<'_> {
     /// The contract makes the recorded calls, and reads all else as was recorded.
-    pub async fn as_recorded(&self) -> Trial {
+    pub(super) async fn as_recorded(&self) -> Trial {
         let Self { resolved, launch, transcript } = self;
         let Played { calls, end } = self.play(&transcript.calls).await?;
         match (end, &transcript.refusal) {
@@ -42,7 +46,7 @@ impl Replay<'_> {
         let made: Vec<_> = calls.iter().map(|call| &call.method).collect();
         let expected: Vec<_> = recorded.iter().map(|call| &call.method).collect();
         require(made == expected, format!("it called {made:?}, not {expected:?}"))?;
-        for (Call { method, params }, recorded) in calls.iter().zip(recorded) {
+        for (AcpCall { method, params }, recorded) in calls.iter().zip(recorded) {
             let same = recorded.params.is_none()
                 || serde_json::from_str::<Value>(params).ok() == recorded.params;
             require(
@@ -54,33 +58,34 @@ impl Replay<'_> {
             resolved
                 .watch(launch, &update.to_string())
                 .await
-                .map_err(|error| error.within("it refused an update"))?;
+                .map_err(|error| Error::from(error).within("it refused an update"))?;
         }
         for (turn, number) in transcript.turns.iter().zip(1..) {
             let outcome = resolved.judge(launch, &turn.into()).await?;
             let otherwise =
                 line(&format!("it judged turn {number} {outcome:?}, not {:?}", turn.outcome), 400);
-            require(Judged::from(outcome) == turn.outcome, otherwise)?;
+            require(ExpectedOutcome::from(outcome) == turn.outcome, otherwise)?;
         }
         Ok(())
     }
 
     /// Each call gets the next unused answer to its method, or an error when there is none.
-    pub async fn play(&self, answers: &[Answered]) -> Trial<Played> {
+    pub(super) async fn play(&self, answers: &[RecordedCall]) -> Trial<Played> {
         let Self { resolved, launch, transcript } = self;
         let mut unused: Vec<_> = answers.iter().collect();
         let mut so_far: Vec<Exchange> = Vec::new();
-        let mut call = Call { method: "initialize".into(), params: "{}".into() };
+        let mut call = AcpCall { method: "initialize".into(), params: "{}".into() };
         let end = loop {
             let at = unused.iter().position(|answered| answered.method == call.method);
-            let answer = at.map_or_else(Answer::rejection, |at| unused.remove(at).answer.clone());
-            so_far.push(Exchange { call, answer: answer.to_wit() });
+            let answer =
+                at.map_or_else(RecordedAnswer::rejection, |at| unused.remove(at).answer.clone());
+            so_far.push(Exchange { call, answer: answer.to_text() });
             match unless_faulty(resolved.next_step(launch, &transcript.opening(), &so_far).await)? {
-                Ok(Step::Call(next)) => call = next,
-                Ok(Step::Ready(evidence)) => {
+                Ok(OpeningStep::Call(next)) => call = next,
+                Ok(OpeningStep::Ready(evidence)) => {
                     break check_evidence(launch, &evidence).map(|()| evidence);
                 }
-                Err(refusal) => break Err(refusal),
+                Err(refusal) => break Err(refusal.into()),
             }
         };
         Ok(Played {
@@ -91,11 +96,10 @@ impl Replay<'_> {
 }
 
 /// A crash, or a step outside the grant, never counts as a refusal.
-pub fn unless_faulty<T>(result: Result<T>) -> Trial<Result<T>> {
+pub(super) fn unless_faulty<T>(result: Result<T, ContractError>) -> Trial<Result<T, Refusal>> {
     match result {
-        Err(error) if !matches!(error.kind, ErrorKind::Refused | ErrorKind::NeedsSignIn) => {
-            Err(Verdict::from(error))
-        }
-        result => Ok(result),
+        Ok(value) => Ok(Ok(value)),
+        Err(ContractError::Refused(refusal)) => Ok(Err(refusal)),
+        Err(ContractError::Fault(error)) => Err(error.into()),
     }
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::contract::{
-    self, Access, EndedTurn, Found, Gateway, Launch, Opening, Outcome, ResolvedHarness,
+    DefinedVariable, DefinitionView, EndedTurn, FoundProgram, GatewayAccess, HostFacts, Judgement,
+    Launch, ModelAccess, Opening, ResolvedHarness,
 };
 use crate::model::catalog::definition::Definition;
 use crate::model::catalog::effort::Effort;
@@ -20,87 +21,94 @@ const FOLDER: &str = "transcripts";
 const SIZE_LIMIT: usize = 8 * 1024 * 1024;
 
 // A replay's stand-ins for what differs from one recording to the next.
-pub const HOME: &str = "/kit/home";
-pub const WORKSPACE: &str = "/kit/workspace";
-pub const PROGRAMS: &str = "/kit/programs";
-pub const GATEWAY: &str = "http://gateway.invalid";
+pub(super) const HOME: &str = "/kit/home";
+pub(super) const WORKSPACE: &str = "/kit/workspace";
+pub(super) const PROGRAMS: &str = "/kit/programs";
+pub(super) const GATEWAY: &str = "http://gateway.invalid";
 
+/// One session of a harness: how it was launched, what it answered, and what its contract must make of that.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Transcript {
+pub(super) struct Transcript {
     /// The program and version that was recorded, or what a hand-written one rests on.
-    pub origin: String,
+    pub(super) origin: String,
     /// A harness, or the template of `definition`.
-    pub harness: String,
+    pub(super) harness: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub definition: Option<Custom>,
+    pub(super) definition: Option<RecordedDefinition>,
     /// None: the harness uses its own sign-in.
-    pub dialect: Option<Dialect>,
-    pub model: ModelId,
+    pub(super) dialect: Option<Dialect>,
+    pub(super) model: ModelId,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub effort: Option<Effort>,
-    pub permissions: Permissions,
+    pub(super) effort: Option<Effort>,
+    pub(super) permissions: Permissions,
     #[serde(default)]
-    pub sandboxed: bool,
-    pub profile: String,
+    pub(super) sandboxed: bool,
+    pub(super) profile: String,
+    /// What the contract is told when it asks the host.
+    #[serde(default)]
+    pub facts: HostFacts,
     /// The session to load, in place of a new one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub load: Option<String>,
+    pub(super) load: Option<String>,
     /// `initialize`, then each call of the contract.
-    pub calls: Vec<Answered>,
+    pub(super) calls: Vec<RecordedCall>,
     /// Words of the refusal that the calls must end in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub refusal: Option<String>,
+    pub(super) refusal: Option<String>,
     /// Updates that `watch` must let pass.
     #[serde(default)]
-    pub updates: Vec<Value>,
+    pub(super) updates: Vec<Value>,
     #[serde(default)]
-    pub turns: Vec<Turn>,
+    pub(super) turns: Vec<RecordedTurn>,
 }
 
 /// The part of a custom harness's definition that its contract sees.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Custom {
-    pub args: Vec<String>,
-    pub env: BTreeMap<String, String>,
+pub(super) struct RecordedDefinition {
+    pub(super) args: Vec<String>,
+    pub(super) env: BTreeMap<String, String>,
     #[serde(flatten)]
-    pub options: Map<String, Value>,
+    pub(super) options: Map<String, Value>,
 }
 
+/// A call of a transcript, with the harness's answer.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Answered {
-    pub method: String,
+pub(super) struct RecordedCall {
+    pub(super) method: String,
     /// None: any will do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub params: Option<Value>,
+    pub(super) params: Option<Value>,
     #[serde(flatten)]
-    pub answer: Answer,
+    pub(super) answer: RecordedAnswer,
 }
 
+/// A JSON-RPC `result` or `error`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Answer {
+pub(super) enum RecordedAnswer {
     Result(Value),
     Error(Value),
 }
 
+/// A turn of a transcript, with the judgement that it must get.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Turn {
-    pub messages: Vec<String>,
+pub(super) struct RecordedTurn {
+    pub(super) messages: Vec<String>,
     #[serde(default)]
-    pub used_tools: bool,
+    pub(super) used_tools: bool,
     #[serde(flatten)]
-    pub answer: Answer,
-    pub provider_status: Option<u16>,
-    pub outcome: Judged,
+    pub(super) answer: RecordedAnswer,
+    pub(super) provider_status: Option<u16>,
+    pub(super) outcome: ExpectedOutcome,
 }
 
-/// An outcome, without the words that describe a failure.
+/// A judgement, without the words that describe a failure.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Judged {
+pub(super) enum ExpectedOutcome {
     Reply(String),
     NeedsSignIn,
     OutOfQuota,
@@ -110,7 +118,7 @@ pub enum Judged {
 
 impl Transcript {
     /// The transcripts of the contract in `folder`, by file name.
-    pub fn read_all(folder: &Path) -> Result<Vec<(String, Self)>> {
+    pub(super) fn read_all(folder: &Path) -> Result<Vec<(String, Self)>> {
         let folder = folder.join(FOLDER);
         let mut transcripts = Vec::new();
         if folder.exists() {
@@ -147,8 +155,8 @@ impl Transcript {
     }
 
     pub(super) fn write(&self, folder: &Path, name: &str) -> Result<()> {
-        let (folder, text) =
-            (folder.join(FOLDER), serde_json::to_string_pretty(self).context("cannot encode")?);
+        let folder = folder.join(FOLDER);
+        let text = serde_json::to_string_pretty(self).context("cannot encode")?;
         let written = std::fs::create_dir_all(&folder)
             .and_then(|()| std::fs::write(folder.join(name), text + "\n"));
         written.context(format_args!("cannot write {name} in {}", folder.display()))
@@ -157,11 +165,13 @@ impl Transcript {
     /// Whether the harness said that it loads sessions.
     pub(super) fn can_load(&self) -> bool {
         let hello = self.calls.first().map(|call| &call.answer);
-        matches!(hello, Some(Answer::Result(hello)) if hello["agentCapabilities"]["loadSession"] == true)
+        matches!(hello, Some(RecordedAnswer::Result(hello)) if hello["agentCapabilities"]["loadSession"] == true)
     }
 
     pub(super) fn definition(&self) -> Result<Option<Definition>> {
-        let Some(Custom { args, env, options }) = self.definition.clone() else { return Ok(None) };
+        let Some(RecordedDefinition { args, env, options }) = self.definition.clone() else {
+            return Ok(None);
+        };
         Ok(Some(Definition {
             id: "custom".parse()?,
             label: "Custom".into(),
@@ -176,31 +186,31 @@ impl Transcript {
     }
 
     pub(super) fn launch(&self, resolved: &ResolvedHarness) -> Launch {
-        let found = |name: &String| Found {
+        let found = |name: &String| FoundProgram {
             program: name.clone(),
             path: format!("{PROGRAMS}/{name}"),
             probe_output: None,
         };
-        let gateway = |dialect: Dialect| Gateway {
+        let gateway = |dialect: Dialect| GatewayAccess {
             url: GATEWAY.into(),
-            dialects: vec![dialect.into()],
+            dialects: vec![dialect],
             provider_kind: ProviderKind::OpenaiCompatible.to_string(),
         };
         Launch {
             harness: resolved.harness.id.clone(),
-            definition: resolved.wit_definition(),
+            definition: resolved.definition_view(),
             programs: resolved
                 .harness
                 .programs
                 .iter()
                 .map(|program| found(&program.name))
                 .collect(),
-            access: self.dialect.map(gateway).map_or(Access::OwnLogin, Access::Gateway),
+            access: self.dialect.map(gateway).map_or(ModelAccess::OwnLogin, ModelAccess::Gateway),
             model: self.model.to_string(),
             effort: self.effort.map(|effort| effort.to_string()),
             profile: self.profile.clone(),
             instructions: Vec::new(),
-            permissions: self.permissions.into(),
+            permissions: self.permissions,
             sandboxed: self.sandboxed,
             home: HOME.into(),
             workspace: WORKSPACE.into(),
@@ -213,31 +223,28 @@ impl Transcript {
     }
 }
 
-impl Custom {
+impl RecordedDefinition {
     /// Of each value, which may be a secret, only the placeholders are kept.
-    pub fn withholding(definition: &Definition) -> Self {
-        let placeholders = |variable: contract::DefinedVariable| {
+    pub(super) fn withholding(definition: &Definition) -> Self {
+        let placeholders = |variable: DefinedVariable| {
             (
                 variable.name,
                 variable.placeholders.iter().map(|name| format!("{{{{{name}}}}}")).collect(),
             )
         };
-        let env = contract::Definition::from(definition)
-            .variables
-            .into_iter()
-            .map(placeholders)
-            .collect();
+        let env =
+            DefinitionView::from(definition).variables.into_iter().map(placeholders).collect();
         Self { args: definition.args.clone(), env, options: definition.options.clone() }
     }
 }
 
-impl Answer {
+impl RecordedAnswer {
     /// JSON-RPC's "invalid params".
-    pub fn rejection() -> Self {
+    pub(super) fn rejection() -> Self {
         Self::Error(serde_json::json!({ "code": -32602, "message": "Invalid params" }))
     }
 
-    pub fn to_wit(&self) -> Result<String, String> {
+    pub(super) fn to_text(&self) -> Result<String, String> {
         match self {
             Self::Result(result) => Ok(result.to_string()),
             Self::Error(error) => Err(error.to_string()),
@@ -245,21 +252,21 @@ impl Answer {
     }
 }
 
-impl From<&Turn> for EndedTurn {
-    fn from(turn: &Turn) -> Self {
-        let Turn { messages, used_tools, provider_status, .. } = turn.clone();
-        Self { messages, used_tools, answer: turn.answer.to_wit(), provider_status }
+impl From<&RecordedTurn> for EndedTurn {
+    fn from(turn: &RecordedTurn) -> Self {
+        let RecordedTurn { messages, used_tools, provider_status, .. } = turn.clone();
+        Self { messages, used_tools, answer: turn.answer.to_text(), provider_status }
     }
 }
 
-impl From<Outcome> for Judged {
-    fn from(outcome: Outcome) -> Self {
+impl From<Judgement> for ExpectedOutcome {
+    fn from(outcome: Judgement) -> Self {
         match outcome {
-            Outcome::Reply(text) => Self::Reply(text),
-            Outcome::NeedsSignIn => Self::NeedsSignIn,
-            Outcome::OutOfQuota(_) => Self::OutOfQuota,
-            Outcome::Retry(_) => Self::Retry,
-            Outcome::Failed(_) => Self::Failed,
+            Judgement::Reply(text) => Self::Reply(text),
+            Judgement::NeedsSignIn => Self::NeedsSignIn,
+            Judgement::OutOfQuota(_) => Self::OutOfQuota,
+            Judgement::Retry(_) => Self::Retry,
+            Judgement::Failed(_) => Self::Failed,
         }
     }
 }

@@ -73,7 +73,7 @@ impl Catalog {
         Ok(Self {
             revision: store.catalog_revision()?,
             limits: Limits::new(store.list()?),
-            registry: Registry::load(layout, store).await?,
+            registry: Registry::load(layout, store)?,
             runtimes: store.list()?,
             workspaces: store.list()?,
             providers: store.list()?,
@@ -111,8 +111,7 @@ impl Catalog {
         let resolved = self.registry.resolve(&runtime.harness).await?;
         discovery::pairing(&runtime, &resolved.harness, provider.as_ref())?;
         let permissions = selection.permissions.unwrap_or_else(default_permissions);
-        let modes: Vec<Permissions> =
-            resolved.harness.permissions.iter().map(|mode| (*mode).into()).collect();
+        let modes = &resolved.harness.permissions;
         if !modes.contains(&permissions) {
             return Err(Error::refused(
                 format!(

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use secrecy::SecretString;
 
 use super::{HostContext, folders};
-use crate::contract::{self, Access, Command, Launch, Plan, ResolvedHarness};
+use crate::contract::{self, Launch, ModelAccess, Plan, ProgramCommand, ResolvedHarness};
 use crate::discovery::{self, Installation};
 use crate::gateway::Admission;
 use crate::keeper::{self, Sandbox, Spec};
@@ -48,17 +48,15 @@ impl LaunchSpec {
         }
         let dialects = discovery::pairing(runtime, &resolved.harness, run.provider.as_ref())?;
         let installation =
-            discovery::locate(&context.layout, &context.store, &context.launcher, &resolved)
-                .await?;
+            discovery::locate(&context.layout, &context.db, &context.launcher, &resolved).await?;
         let home = context.layout.home(agent);
         let folder = context.layout.workspace(agent, run);
         private_folder(&home)?;
         if selection.workspace.is_none() {
             private_folder(&folder)?;
         }
-        let access = run.provider.as_ref().map_or(Access::OwnLogin, |provider| {
-            let dialects = dialects.into_iter().map(Into::into).collect();
-            Access::Gateway(contract::Gateway {
+        let access = run.provider.as_ref().map_or(ModelAccess::OwnLogin, |provider| {
+            ModelAccess::Gateway(contract::GatewayAccess {
                 url: context.gateway.url(),
                 dialects,
                 provider_kind: provider.kind.to_string(),
@@ -76,14 +74,14 @@ impl LaunchSpec {
             .map(|digest| context.store.profile(digest)?.ok_or_else(lost));
         let launch = Launch {
             harness: resolved.harness.id.clone(),
-            definition: resolved.wit_definition(),
+            definition: resolved.definition_view(),
             programs: installation.found(),
             access,
             model: runtime.model.to_string(),
             effort: runtime.effort.map(|effort| effort.to_string()),
             profile: profile.transpose()?.unwrap_or_default(),
             instructions: folders::instructions(&folder, &resolved.harness.instruction_files)?,
-            permissions: run.permissions.into(),
+            permissions: run.permissions,
             sandboxed,
             home: text_of(&home)?,
             workspace: text_of(&folder)?,
@@ -105,7 +103,7 @@ impl LaunchSpec {
         &self,
         context: &HostContext,
         plan: &Plan,
-        command: &Command,
+        command: &ProgramCommand,
         token: Option<&SecretString>,
     ) -> Result<(Spec, Scratch)> {
         let Launch { home, workspace, .. } = &self.launch;

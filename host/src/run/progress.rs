@@ -6,7 +6,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::events::{ToolCall, TurnEvent};
 use crate::acp::{Connection, Permission, TurnTranscript};
-use crate::contract::Permissions;
+use crate::model::Permissions;
 use crate::model::agent::turn::Decision;
 use crate::model::text::line;
 

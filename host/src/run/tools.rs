@@ -72,7 +72,12 @@ pub fn open_mcp_servers(
             context.binary.display().to_string(),
             vec!["pipe".into(), socket.display().to_string()],
         );
-        launch_spec.launch.tools.push(contract::ToolServer { name, command, args, env: vec![] });
+        launch_spec.launch.tools.push(contract::ToolServerCommand {
+            name,
+            command,
+            args,
+            env: vec![],
+        });
     }
     launch_spec.readable.push(context.binary.clone());
     launch_spec.sockets.clone_from(&sockets.paths);

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Worker;
 use crate::acp::{ANSWER_LIMIT, TurnTranscript};
-use crate::contract::{EndedTurn, Outcome};
+use crate::contract::{EndedTurn, Judgement};
 use crate::gateway::Fault;
 use crate::model::agent::turn::{Hold, HoldCause, TurnEnd};
 use crate::model::text::{line, quoted};
@@ -80,9 +80,9 @@ impl Worker {
         let of_harness =
             |why: String| Error::unavailable(format!("the harness failed: {why}"), LOGS);
         match self.launch_spec.resolved.judge(&self.launch_spec.launch, &turn).await {
-            Ok(Outcome::Reply(text)) if text.trim().is_empty() => TurnEnd::Empty,
-            Ok(Outcome::Reply(text)) => TurnEnd::Reply { text, denied: vec![] },
-            Ok(Outcome::NeedsSignIn) => {
+            Ok(Judgement::Reply(text)) if text.trim().is_empty() => TurnEnd::Empty,
+            Ok(Judgement::Reply(text)) => TurnEnd::Reply { text, denied: vec![] },
+            Ok(Judgement::NeedsSignIn) => {
                 let hint = match &self.launch_spec.admission {
                     Some(admission) => {
                         format!("run `beehive provider set-key {}`", admission.provider.name)
@@ -95,10 +95,10 @@ impl Worker {
                     until: None,
                 })
             }
-            Ok(Outcome::OutOfQuota(words)) => TurnEnd::Held(out_of_quota(words, None)),
-            Ok(Outcome::Retry(why)) => TurnEnd::Faulted(of_harness(why)),
-            Ok(Outcome::Failed(why)) => TurnEnd::Failed(of_harness(why)),
-            Err(error) => TurnEnd::Failed(error),
+            Ok(Judgement::OutOfQuota(words)) => TurnEnd::Held(out_of_quota(words, None)),
+            Ok(Judgement::Retry(why)) => TurnEnd::Faulted(of_harness(why)),
+            Ok(Judgement::Failed(why)) => TurnEnd::Failed(of_harness(why)),
+            Err(error) => TurnEnd::Failed(error.into()),
         }
     }
 }

@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use super::tools::ToolRoute;
 use super::{HostContext, LaunchSpec, folders};
 use crate::acp::{self, Connection, Incoming, Tap};
-use crate::contract::{Access, Call, Evidence, Exchange, Launch, Opening, Step};
+use crate::contract::{AcpCall, Evidence, Exchange, Launch, ModelAccess, Opening, OpeningStep};
 use crate::gateway::TokenGuard;
 use crate::keeper::{Keeper, Tail};
 use crate::model::text::{fenced, quoted};
@@ -108,8 +108,8 @@ impl Worker {
                 .next_step(&self.launch_spec.launch, opening, &so_far)
                 .await?
             {
-                Step::Call(call) => so_far.push(self.exchange(call).await?),
-                Step::Ready(evidence) => {
+                OpeningStep::Call(call) => so_far.push(self.exchange(call).await?),
+                OpeningStep::Ready(evidence) => {
                     check_evidence(&self.launch_spec.launch, &evidence)?;
                     self.sessions.push(evidence.session.clone());
                     return Ok(evidence);
@@ -177,7 +177,7 @@ impl Worker {
         let Some(update) = &self.unwatched else { return Ok(()) };
         let watched = self.launch_spec.resolved.watch(&self.launch_spec.launch, update).await;
         self.unwatched = None;
-        watched
+        Ok(watched?)
     }
 
     /// Keeps watch between turns, when nothing may use a tool. Cancel-safe.
@@ -214,7 +214,7 @@ impl Worker {
 
     async fn initialize(&mut self) -> Result<Exchange> {
         let params = Connection::initialize_params().to_string();
-        let first = self.exchange(Call { method: "initialize".into(), params }).await?;
+        let first = self.exchange(AcpCall { method: "initialize".into(), params }).await?;
         let version = &greeting(&first)["protocolVersion"];
         if first.answer.is_ok() && *version != acp::VERSION {
             let message = format!(
@@ -227,7 +227,7 @@ impl Worker {
         Ok(self.initialized.insert(first).clone())
     }
 
-    async fn exchange(&mut self, call: Call) -> Result<Exchange> {
+    async fn exchange(&mut self, call: AcpCall) -> Result<Exchange> {
         let params =
             serde_json::from_str(&call.params).context("the contract's parameters are not JSON")?;
         let id = self.acp.call(&call.method, params);
@@ -267,7 +267,7 @@ pub fn check_evidence(launch: &Launch, evidence: &Evidence) -> Result<()> {
     };
     match (&evidence.model, &evidence.effort, &launch.effort) {
         (Some(model), ..) if *model != launch.model => differs("model", model, &launch.model),
-        (None, ..) if launch.access == Access::OwnLogin => Err(Error::refused(
+        (None, ..) if launch.access == ModelAccess::OwnLogin => Err(Error::refused(
             "the harness reports no model, so it may run only with a provider",
             hint,
         )),

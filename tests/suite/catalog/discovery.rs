@@ -22,7 +22,7 @@ async fn bare_computer() -> Computer {
 /// What the harness prints when it is started in `folder` as a launch starts it.
 async fn launch(computer: &Computer, folder: &Path) -> String {
     let installation = locate(computer, "goose").await.unwrap();
-    let command = contract::Command { program: "goose".into(), args: Vec::new() };
+    let command = contract::ProgramCommand { program: "goose".into(), args: Vec::new() };
     let (program, args) = installation.command(&command).unwrap();
     let mut command = Command::new(program);
     command.args(args).env_clear().env("PATH", installation.search_path()).current_dir(folder);
@@ -174,7 +174,7 @@ async fn a_probe_that_hangs_is_ended_and_asks_for_an_update() {
     let path = script(&computer, "bin/goose", &format!("{sleep} &\nwait"));
     let report = inspect(&computer, "goose").await;
     assert_eq!(report["state"], "incompatible");
-    assert_has!(report["detail"], "update required", path);
+    assert_has!(report["detail"], "needs an update", path);
     let processes = Command::new("ps").args(["-A", "-o", "args"]).output().unwrap().stdout;
     let processes = String::from_utf8_lossy(&processes);
     assert!(processes.contains("ps -A") && !processes.contains(&sleep), "{processes}");

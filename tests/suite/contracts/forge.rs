@@ -5,10 +5,9 @@
 
 use std::sync::Arc;
 
-use beehive::contract::{
-    Access, BUNDLED, Contract, Dialect, Gateway, Launch, Permissions, ResolvedHarness,
-};
-use beehive::model::Result;
+use beehive::contract::{BUNDLED, Contract, GatewayAccess, Launch, ModelAccess, ResolvedHarness};
+use beehive::model::catalog::provider::Dialect;
+use beehive::model::{Permissions, Result};
 use beehive::store::Layout;
 use wit_component::{ComponentEncoder, DecodedWasm, StringEncoding};
 
@@ -192,9 +191,9 @@ pub fn launch(resolved: &ResolvedHarness) -> Launch {
     let (url, provider_kind) = ("http://gateway.invalid".into(), "openai-compatible".into());
     Launch {
         harness: resolved.harness.id.clone(),
-        definition: resolved.wit_definition(),
+        definition: resolved.definition_view(),
         programs: Vec::new(),
-        access: Access::Gateway(Gateway {
+        access: ModelAccess::Gateway(GatewayAccess {
             url,
             dialects: vec![Dialect::OpenaiChat],
             provider_kind,

@@ -1,6 +1,6 @@
 //! What a contract may declare, and that it is held to it.
 
-use beehive::contract::{Call, Exchange, Opening, Plan, Step, Value};
+use beehive::contract::{AcpCall, Exchange, Opening, OpeningStep, Plan, PlanValue};
 use beehive::model::catalog::definition::Definition;
 use secrecy::ExposeSecret;
 
@@ -50,11 +50,11 @@ async fn a_plan_outside_the_grant_is_refused() {
 async fn only_granted_methods_are_called_and_not_for_ever() {
     let step = async |method, calls_so_far| {
         let resolved = Forge { calls: Some(method), ..Forge::default() }.resolve().await;
-        let call = Call { method: "initialize".into(), params: "{}".into() };
+        let call = AcpCall { method: "initialize".into(), params: "{}".into() };
         let so_far = vec![Exchange { call, answer: Ok("{}".into()) }; calls_so_far];
         resolved.next_step(&launch(&resolved), &Opening::New, &so_far).await
     };
-    assert!(matches!(step("session/new", 31).await, Ok(Step::Call(_))));
+    assert!(matches!(step("session/new", 31).await, Ok(OpeningStep::Call(_))));
     assert_has!(step("session/new", 32).await.unwrap_err(), "no session after 32 calls");
     assert_has!(
         step("session/prompt", 1).await.unwrap_err(),
@@ -111,17 +111,19 @@ async fn secrets_are_filled_in_after_the_contract_and_only_once() {
         .define(&definition("forged", &[("URL", "private/{{a}}/{{key}}/{{other}}")]))
         .await
         .unwrap();
-    let seen = resolved.wit_definition().unwrap();
+    let seen = resolved.definition_view().unwrap();
     assert_eq!(seen.variables[0].placeholders, ["a", "key", "other"]);
     assert!(!format!("{seen:?}").contains("private"));
 
     let mut plan: Plan = resolved.plan(&launch(&resolved)).await.unwrap();
     plan.env.extend([
-        ("URL".into(), Value::Defined("URL".into())),
-        ("TEXT".into(), Value::Text("{{key}}".into())),
+        ("URL".into(), PlanValue::Defined("URL".into())),
+        ("TEXT".into(), PlanValue::Text("{{key}}".into())),
     ]);
-    plan.placeholders =
-        vec![("a".into(), Value::Text("{{key}}".into())), ("key".into(), Value::GatewayToken)];
+    plan.placeholders = vec![
+        ("a".into(), PlanValue::Text("{{key}}".into())),
+        ("key".into(), PlanValue::GatewayToken),
+    ];
     let environment = resolved.environment(&plan, Some(&"token".into())).unwrap();
     let values: Vec<_> = environment.iter().map(|(_, value)| value.expose_secret()).collect();
     assert_eq!(values, ["token", "private/{{key}}/token/{{other}}", "{{key}}"]);

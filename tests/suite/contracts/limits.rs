@@ -1,6 +1,6 @@
 //! A faulty call fails alone, with its cause and its culprit.
 
-use beehive::contract::{EndedTurn, Outcome, State};
+use beehive::contract::{EndedTurn, HarnessState, Judgement};
 
 use super::forge::{Forge, RETURN_TOO_MUCH, launch};
 use crate::assert_has;
@@ -50,7 +50,7 @@ async fn each_call_gets_a_fresh_instance_and_the_whole_memory() {
     for _ in 0..2 {
         assert_eq!(
             resolved.judge(&launch(&resolved), &turn()).await,
-            Ok(Outcome::Reply("Hello.".into()))
+            Ok(Judgement::Reply("Hello.".into()))
         );
     }
 }
@@ -70,10 +70,10 @@ async fn a_looping_call_leaves_the_thread_to_other_tasks() {
 async fn a_contracts_text_cannot_steer_a_terminal() {
     let resolved = Forge { replies: "One\u{1b}[2J\nTwo", ..Forge::default() }.resolve().await;
     let reply = resolved.judge(&launch(&resolved), &turn()).await.unwrap();
-    assert_eq!(reply, Outcome::Reply("One\u{fffd}[2J\nTwo".into()));
+    assert_eq!(reply, Judgement::Reply("One\u{fffd}[2J\nTwo".into()));
     let availability = resolved.assess(&[]).await.unwrap();
     assert_eq!(
         (availability.state, availability.detail.as_str()),
-        (State::Available, "all\u{fffd}[2J found")
+        (HarnessState::Available, "all\u{fffd}[2J found")
     );
 }

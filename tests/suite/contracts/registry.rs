@@ -74,7 +74,7 @@ async fn the_cache_is_used_only_when_whole_and_private() {
 async fn a_definition_whose_template_is_gone_is_reported_and_the_rest_load() {
     let (computer, store) = (Computer::new().await, Store::in_memory().unwrap());
     store.put(&definition("gone", &[])).unwrap();
-    let registry = Registry::load(&computer.layout(), &store).await.unwrap();
+    let registry = Registry::load(&computer.layout(), &store).unwrap();
     let ids: Vec<_> =
         registry.resolve_all().await.into_iter().map(|resolved| resolved.harness.id).collect();
     assert!(

@@ -11,7 +11,7 @@ use crate::contracts::forge::{Forge, launch, variant_of};
 use crate::support::Computer;
 
 async fn resolve(computer: &Computer, id: &str) -> Result<ResolvedHarness> {
-    Registry::load(&computer.layout(), &computer.store()).await?.resolve(&id.parse()?).await
+    Registry::load(&computer.layout(), &computer.store())?.resolve(&id.parse()?).await
 }
 
 #[tokio::test]

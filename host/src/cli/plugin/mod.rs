@@ -10,7 +10,7 @@ use super::Terminal;
 use super::foreground::interruption;
 use crate::cli::values::one_of;
 use crate::client::{LiveTest, Operator, read_definition};
-use crate::kit::{self, Check};
+use crate::kit::{self, KitCheck};
 use crate::model::catalog::effort::Effort;
 use crate::model::text::list;
 use crate::model::{Digest, Error, ModelId, Name, Result};
@@ -193,7 +193,7 @@ impl Test {
             checks = testing => checks?,
             () = interrupted => return Err(Error::refused("interrupted", "run the command again")),
         };
-        let failed: Vec<&Check> = checks.iter().filter(|check| check.failed()).collect();
+        let failed: Vec<&KitCheck> = checks.iter().filter(|check| check.failed()).collect();
         // Under `--json` a failure prints one value, the error, so that names every fault.
         if failed.is_empty() || !terminal.json {
             terminal.show(&checks, || words::checks(&checks))?;

@@ -2,7 +2,7 @@
 
 use crate::cli::terminal::{fields, table};
 use crate::client::{PluginCandidate, PluginInfo};
-use crate::kit::{Check, Verdict};
+use crate::kit::{CheckResult, KitCheck};
 use crate::model::text::list;
 
 pub const HEADER: [&str; 5] = ["PLUGIN", "SOURCE", "SHA-256", "STATE", "OFFERS"];
@@ -50,12 +50,12 @@ pub fn candidate(candidate: &PluginCandidate) -> String {
     format!("{}\n{}", fields(head), candidate.terms())
 }
 
-pub fn checks<'a>(checks: impl IntoIterator<Item = &'a Check>) -> String {
-    let row = |check: &Check| {
+pub fn checks<'a>(checks: impl IntoIterator<Item = &'a KitCheck>) -> String {
+    let row = |check: &KitCheck| {
         let result = match &check.verdict {
-            Verdict::Passed => "ok".into(),
-            Verdict::Failed(why) => format!("FAILED: {why}"),
-            Verdict::NotApplicable(why) => format!("does not apply: {why}"),
+            CheckResult::Passed => "ok".into(),
+            CheckResult::Failed(why) => format!("FAILED: {why}"),
+            CheckResult::NotApplicable(why) => format!("does not apply: {why}"),
         };
         [check.subject.clone(), check.name.into(), result]
     };

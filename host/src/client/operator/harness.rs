@@ -8,8 +8,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::Operator;
-use crate::contract::{Registry, ResolvedHarness, Skipped, check_variable};
-use crate::discovery::{self, Discovery, Progress, State, Survey};
+use crate::contract::{HarnessState, Registry, ResolvedHarness, Skipped, check_variable};
+use crate::discovery::{self, Discovery, InstallProgress, Survey};
 use crate::keeper::Launcher;
 use crate::model::catalog::definition::Definition;
 use crate::model::catalog::provider::Dialect;
@@ -26,7 +26,7 @@ const AT_ONCE: usize = 4;
 pub struct HarnessReport {
     pub id: String,
     pub label: String,
-    pub state: State,
+    pub state: HarnessState,
     pub version: Option<String>,
     pub detail: String,
     /// None when it is available.
@@ -46,6 +46,8 @@ pub struct HarnessReport {
     pub permissions: Vec<Permissions>,
     /// It can run without a provider, on the vendor's sign-in.
     pub own_login: bool,
+    /// Where it keeps that sign-in, in an agent's home.
+    pub sign_in_files: Vec<String>,
     pub install_hint: String,
     pub install_url: String,
 }
@@ -79,7 +81,7 @@ impl Operator {
         &self,
         id: &Name,
         again: bool,
-        progress: &(dyn Fn(Progress) + Sync),
+        progress: &(dyn Fn(InstallProgress) + Sync),
     ) -> Result<(HarnessReport, bool)> {
         let (resolved, launcher) = (self.contracts().await?.resolve(id).await?, self.prober());
         let discovery = Discovery::new(&self.computer.layout, &self.computer.store, &launcher);
@@ -172,7 +174,7 @@ impl Operator {
     }
 
     pub(super) async fn contracts(&self) -> Result<Registry> {
-        Registry::load(&self.computer.layout, &self.computer.store).await
+        Registry::load(&self.computer.layout, &self.computer.store)
     }
 
     fn prober(&self) -> Launcher {
@@ -205,7 +207,7 @@ impl HarnessReport {
 
     fn new(resolved: &ResolvedHarness, survey: Survey) -> Self {
         let harness = resolved.harness.clone();
-        let program = |program: &discovery::Program| ProgramReport {
+        let program = |program: &discovery::InstalledProgram| ProgramReport {
             name: program.name.clone(),
             path: program.file.entry.clone(),
             interpreter: program
@@ -234,10 +236,11 @@ impl HarnessReport {
             contract: resolved.definition.as_ref().map(|definition| definition.contract.clone()),
             id: harness.id,
             label: harness.label,
-            dialects: harness.dialects.into_iter().map(Into::into).collect(),
+            dialects: harness.dialects,
             efforts: harness.efforts,
-            permissions: harness.permissions.into_iter().map(Into::into).collect(),
+            permissions: harness.permissions,
             own_login: harness.login.is_some(),
+            sign_in_files: harness.sign_in_files,
             install_hint: harness.install_hint,
             install_url: harness.install_url,
         }

@@ -5,7 +5,7 @@ use strum::{EnumMessage, VariantArray};
 
 use super::Operator;
 use crate::model::Result;
-use crate::model::catalog::limits::{Limit, Limits, Setting};
+use crate::model::catalog::limits::{Limit, LimitSetting, Limits};
 
 #[derive(Serialize)]
 pub struct LimitReport {
@@ -28,6 +28,6 @@ impl Operator {
     }
 
     pub fn set_limit(&self, limit: Limit, value: u64) -> Result<()> {
-        self.computer.store.put(&Setting::new(limit, value)?)
+        self.computer.store.put(&LimitSetting::new(limit, value)?)
     }
 }

@@ -23,7 +23,9 @@ const VALUE_LIMIT: usize = 16 * 1024;
 /// Lists and objects within each other, in an option. A much deeper one could be stored, but not read again.
 const DEPTH_LIMIT: usize = 32;
 
-/// Has no `Debug`: arguments and values are never printed.
+/// A custom harness: a program, its arguments and variables, and the template that runs it.
+///
+/// It has no `Debug`, so that arguments and values are never printed.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
     pub id: Name,
@@ -44,7 +46,7 @@ impl Definition {
 
     /// Reads a definition file. An error names the place, and never what stands there.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut file: Members = serde_json::from_str(text).map_err(|cause| {
+        let mut file: JsonMembers = serde_json::from_str(text).map_err(|cause| {
             let fault = if cause.is_data() { "is not a JSON object" } else { "is not valid JSON" };
             invalid(format!("it {fault} at line {}, column {}", cause.line(), cause.column()))
         })?;
@@ -59,7 +61,7 @@ impl Definition {
             contract: file.required("contract")?.to_ascii_lowercase(),
             args: file.take("args", "a list of strings")?.unwrap_or_default(),
             env: file
-                .take::<Members>("env", "an object")?
+                .take::<JsonMembers>("env", "an object")?
                 .map(variables)
                 .transpose()?
                 .unwrap_or_default(),
@@ -162,7 +164,7 @@ fn variable_name(place: impl Display, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn variables(env: Members) -> Result<BTreeMap<String, String>> {
+fn variables(env: JsonMembers) -> Result<BTreeMap<String, String>> {
     let mut variables = BTreeMap::new();
     for ((name, raw), number) in env.0.into_iter().zip(1..) {
         variable_name(format_args!("name {number} of `env`"), &name)?;
@@ -182,9 +184,9 @@ fn read<T: DeserializeOwned>(raw: &RawValue, place: &str, kind: &str) -> Result<
 }
 
 /// An object's members as they stand in the file. A map would silently drop one of two with the same key.
-struct Members(Vec<(String, Box<RawValue>)>);
+struct JsonMembers(Vec<(String, Box<RawValue>)>);
 
-impl Members {
+impl JsonMembers {
     fn repeated(&self) -> Option<usize> {
         let mut seen = std::collections::BTreeSet::new();
         self.0.iter().position(|(key, _)| !seen.insert(key))
@@ -209,13 +211,13 @@ impl Members {
     }
 }
 
-impl<'de> Deserialize<'de> for Members {
+impl<'de> Deserialize<'de> for JsonMembers {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_map(Self(Vec::new()))
     }
 }
 
-impl<'de> Visitor<'de> for Members {
+impl<'de> Visitor<'de> for JsonMembers {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::ModelId;
 use crate::model::catalog::provider::ProviderKind;
 
+/// How hard a model is asked to think, lowest first.
 #[derive(
     Clone,
     Copy,
@@ -38,7 +39,7 @@ pub enum Effort {
 /// A row of `efforts.json`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Family {
+struct ModelFamily {
     /// The row holds only for this provider, where it beats a general one.
     provider: Option<ProviderKind>,
     /// Words that stand side by side in the id. `*` is any minor version.
@@ -46,7 +47,7 @@ struct Family {
     efforts: Vec<Effort>,
 }
 
-static FAMILIES: LazyLock<Vec<Family>> = LazyLock::new(|| {
+static FAMILIES: LazyLock<Vec<ModelFamily>> = LazyLock::new(|| {
     serde_json::from_str(include_str!("efforts.json")).expect("the tests read this file")
 });
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{CatalogEntry, Error, Name, Result};
 
+/// One limit that an operator can change.
 #[derive(
     Clone,
     Copy,
@@ -69,13 +70,13 @@ impl Limit {
 
 /// A limit that differs from its default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Setting {
+pub struct LimitSetting {
     name: Name,
     limit: Limit,
     value: u64,
 }
 
-impl Setting {
+impl LimitSetting {
     pub fn new(limit: Limit, value: u64) -> Result<Self> {
         if !(1..=Limit::MOST).contains(&value) {
             return Err(Error::invalid(
@@ -87,7 +88,7 @@ impl Setting {
     }
 }
 
-impl CatalogEntry for Setting {
+impl CatalogEntry for LimitSetting {
     const KIND: &'static str = "limit";
 
     fn name(&self) -> &Name {
@@ -95,11 +96,12 @@ impl CatalogEntry for Setting {
     }
 }
 
+/// The value of every limit on a host: the operator's, or else the default.
 #[derive(Clone, Debug, Default)]
 pub struct Limits(BTreeMap<Limit, u64>);
 
 impl Limits {
-    pub fn new(settings: Vec<Setting>) -> Self {
+    pub fn new(settings: Vec<LimitSetting>) -> Self {
         Self(settings.into_iter().map(|setting| (setting.limit, setting.value)).collect())
     }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{CatalogEntry, Digest, Name};
 
+/// The catalog's record of an installed plugin.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Plugin {
     /// The id of its first harness.
@@ -24,6 +25,7 @@ impl CatalogEntry for Plugin {
     }
 }
 
+/// All that a plugin may do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grant(pub BTreeSet<Right>);
 
@@ -35,6 +37,7 @@ pub struct Right {
     pub what: String,
 }
 
+/// What a right allows. The right's `what` names the program, variable, file or the like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum RightKind {
@@ -47,6 +50,8 @@ pub enum RightKind {
     Probe,
     /// Run this command line when the operator signs in.
     Login,
+    /// Keep the harness's own sign-in in this file of its home.
+    SignInFile,
     /// Have `harness install` fetch this npm package.
     Package,
     Variable,
@@ -59,6 +64,15 @@ impl Grant {
     /// The ids of the harnesses and templates.
     pub fn harnesses(&self) -> BTreeSet<&Name> {
         self.0.iter().map(|right| &right.harness).collect()
+    }
+
+    pub fn has(&self, harness: &Name, kind: RightKind, what: &str) -> bool {
+        self.0.contains(&Right { harness: harness.clone(), kind, what: what.into() })
+    }
+
+    /// The rights without which the plugin cannot run: all but those that a capability asks for.
+    pub fn required(&self) -> impl Iterator<Item = &Right> {
+        self.0.iter().filter(|right| right.kind != RightKind::SignInFile)
     }
 
     /// A paragraph for each harness.
@@ -99,6 +113,7 @@ impl RightKind {
             Self::Program => "run the program",
             Self::Probe => "check the version with",
             Self::Login => "sign in with",
+            Self::SignInFile => "keep its sign-in in",
             Self::Package => "have npm install",
             Self::Variable => "set the variable",
             Self::Method => "call the ACP method",

@@ -10,6 +10,7 @@ use crate::model::{CatalogEntry, Error, Key, ModelId, Name, Result};
 
 const URL_LIMIT: usize = 2048;
 
+/// A model service that the operator has added.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Provider {
     pub name: Name,
@@ -54,6 +55,7 @@ impl CatalogEntry for Provider {
     }
 }
 
+/// Whose service a provider is, which decides its default URL, dialects and sign-in.
 #[derive(
     Clone,
     Copy,

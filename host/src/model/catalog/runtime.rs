@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::catalog::effort::Effort;
 use crate::model::{CatalogEntry, Digest, ModelId, Name};
 
+/// A named choice of harness, provider, model and effort, which agents run on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Runtime {
     pub name: Name,

@@ -1,3 +1,5 @@
+//! The folders that agents work in.
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};

@@ -10,7 +10,7 @@ use crate::client::operator::Operator;
 use crate::contract::{Contract, ResolvedHarness, read_component};
 use crate::discovery;
 use crate::keeper::{Launcher, Mark};
-use crate::kit::{self, Bench, Check};
+use crate::kit::{self, KitCheck, LiveHost};
 use crate::model::catalog::definition::Definition;
 use crate::model::catalog::effort::Effort;
 use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
@@ -19,7 +19,7 @@ use crate::model::{Context, Digest, Error, ModelId, Name, Result, Secrets};
 use crate::provider::Credential;
 use crate::provider::loopback::Loopback;
 use crate::run::HostContext;
-use crate::store::{Layout, Store};
+use crate::store::{AsyncStore, Layout, Store};
 
 /// What the real harnesses are run with.
 pub struct LiveTest {
@@ -70,7 +70,7 @@ impl Operator {
         folder: &Path,
         component: Option<&Path>,
         live: Option<LiveTest>,
-    ) -> Result<Vec<Check>> {
+    ) -> Result<Vec<KitCheck>> {
         if !folder.is_dir() {
             let message = format!("{} is not a folder", folder.display());
             return Err(Error::invalid(message, "give the folder that holds `transcripts`"));
@@ -88,7 +88,7 @@ impl Operator {
             checks = self.test_live(&contract, folder, live).await?;
         }
         // After a live failure, the transcripts that it left unwritten would only fail again.
-        if !checks.iter().any(Check::failed) {
+        if !checks.iter().any(KitCheck::failed) {
             checks.extend(kit::test(&contract, folder).await?);
         }
         Ok(checks)
@@ -99,7 +99,7 @@ impl Operator {
         contract: &Arc<Contract>,
         folder: &Path,
         live: LiveTest,
-    ) -> Result<Vec<Check>> {
+    ) -> Result<Vec<KitCheck>> {
         let harnesses = runnable(contract, &live).await?;
         let temporary = tempfile::tempdir().context("cannot make a temporary folder")?;
         let setup = InitOptions { name: None, relay: None, owner: None, secrets: Secrets::File };
@@ -116,7 +116,7 @@ impl Operator {
         let launcher = Launcher::current().hiding(&self.computer.layout);
         let context =
             HostContext::new(host.layout, host.store, launcher.clone(), Mark::random()).await?;
-        let bench = Bench {
+        let bench = LiveHost {
             context: &context,
             provider: &provider,
             loopback: &loopback,
@@ -129,13 +129,14 @@ impl Operator {
             // This host's own installs count, but it must not remember an answer to another contract.
             let found = discovery::locate(
                 &self.computer.layout,
-                &Store::in_memory()?,
+                &AsyncStore::start(Store::in_memory()?)?,
                 &launcher,
                 &resolved,
             )
             .await;
             let installation = found.map_err(|error| {
-                error.with_hint("put its programs on PATH, or choose another with `--harness`")
+                Error::from(error)
+                    .with_hint("put its programs on PATH, or choose another with `--harness`")
             })?;
             checks.extend(bench.test(&resolved, &installation).await?);
         }

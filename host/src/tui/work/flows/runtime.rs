@@ -1,7 +1,8 @@
 //! Harness, provider, model and effort.
 
 use crate::client::{HarnessReport, Operator};
-use crate::discovery::{Progress, State};
+use crate::contract::HarnessState;
+use crate::discovery::InstallProgress;
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
 use crate::model::text::list;
@@ -41,11 +42,13 @@ pub async fn retire(operator: &Operator, name: &Name, prompt: &mut Prompt) -> As
 async fn harness(operator: &Operator, prompt: &mut Prompt) -> Asked<HarnessReport> {
     prompt.busy("Looking for harnesses");
     let (mut reports, skipped) = operator.harnesses().await?;
-    reports.sort_by_key(|report| (report.state != State::Available, report.packages.is_empty()));
+    reports.sort_by_key(|report| {
+        (report.state != HarnessState::Available, report.packages.is_empty())
+    });
     let options = reports.into_iter().map(|report| {
         let note = match (&report.version, report.state) {
-            (Some(version), State::Available) => format!("installed, {version}"),
-            (None, State::Available) => "installed".into(),
+            (Some(version), HarnessState::Available) => format!("installed, {version}"),
+            (None, HarnessState::Available) => "installed".into(),
             (_, state) if report.packages.is_empty() => format!("{state}: {}", report.detail),
             (_, state) => format!("{state}, can be installed: {}", report.detail),
         };
@@ -54,19 +57,19 @@ async fn harness(operator: &Operator, prompt: &mut Prompt) -> Asked<HarnessRepor
     let skipped = skipped.iter().map(|it| format!("\nSkipped: {}.", it.error.message));
     let help = format!("The agent program to run.{}", skipped.collect::<String>());
     let mut report = prompt.choose("Harness", &help, options).await?;
-    if report.state != State::Available && !report.packages.is_empty() {
+    if report.state != HarnessState::Available && !report.packages.is_empty() {
         let packages = list(report.packages.iter().map(|(name, it)| format!("{name}@{it}")));
         let help = format!("npm would install {packages} into Beehive's own folder.");
         prompt.confirm("Install it?", &help).await?;
         prompt.busy("Installing");
         let teller = prompt.teller();
-        let show = move |progress: Progress| match progress {
-            Progress::Step(step) => teller(step.into()),
-            Progress::Fetched(count) => teller(format!("npm: {count} requests done")),
+        let show = move |progress: InstallProgress| match progress {
+            InstallProgress::Step(step) => teller(step.into()),
+            InstallProgress::Fetched(count) => teller(format!("npm: {count} requests done")),
         };
         report = operator.install_harness(&report.id.parse()?, false, &show).await?.0;
     }
-    if report.state != State::Available {
+    if report.state != HarnessState::Available {
         let message = format!("`{}` is {}: {}", report.id, report.state, report.detail);
         return Err(Error::refused(message, report.fix.unwrap_or(report.install_hint)).into());
     }

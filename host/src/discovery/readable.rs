@@ -8,14 +8,15 @@ const PREFIX_PARTS: &[&str] =
     &["bin", "lib", "lib64", "libexec", "ssl/openssl.cnf", "ssl/cacert.pem", "pyvenv.cfg"];
 const PACKAGE_MARKS: &[&str] = &["package.json", "pyproject.toml"];
 
-pub struct Reach {
-    pub home: Option<PathBuf>,
-    pub state: PathBuf,
+/// Works out what the sandbox lets a program read, keeping clear of the operator's home and the state folder.
+pub(super) struct ReadablePaths {
+    pub(super) home: Option<PathBuf>,
+    pub(super) state: PathBuf,
 }
 
-impl Reach {
+impl ReadablePaths {
     /// For a program or an interpreter, at an absolute path.
-    pub fn of_program(&self, file: &Path) -> Vec<PathBuf> {
+    pub(super) fn of_program(&self, file: &Path) -> Vec<PathBuf> {
         if let Some(package) = self.package(file) {
             return vec![package];
         }
@@ -35,7 +36,7 @@ impl Reach {
     }
 
     /// For an argument that names a file, such as the script of `node SCRIPT`.
-    pub fn of_argument(&self, argument: &str) -> Vec<PathBuf> {
+    pub(super) fn of_argument(&self, argument: &str) -> Vec<PathBuf> {
         let given = Path::new(argument);
         match given.canonicalize() {
             Ok(file) if given.is_absolute() && file.is_file() && !file.starts_with(&self.state) => {
@@ -82,13 +83,18 @@ mod tests {
     use super::*;
 
     /// What `file` reaches in a new home that also has `others`. Paths are relative to it.
-    fn reach(file: &str, others: &[&str], of: impl Fn(&Reach, &Path) -> Vec<PathBuf>) -> String {
+    fn reach(
+        file: &str,
+        others: &[&str],
+        of: impl Fn(&ReadablePaths, &Path) -> Vec<PathBuf>,
+    ) -> String {
         let root = tempfile::tempdir().unwrap();
         let home = root.path().canonicalize().unwrap().join("user");
         for name in others.iter().chain([&file]) {
             crate::store::files::write_private(&home.join(name), b"").unwrap();
         }
-        let reach = Reach { state: home.join(".local/share/beehive"), home: Some(home.clone()) };
+        let reach =
+            ReadablePaths { state: home.join(".local/share/beehive"), home: Some(home.clone()) };
         let reached = of(&reach, &home.join(file));
         crate::model::text::list(
             reached.iter().map(|path| path.strip_prefix(&home).unwrap().display()),
@@ -109,7 +115,7 @@ mod tests {
                 ".local/share/beehive/harnesses/a/1/node_modules",
             ),
         ] {
-            assert_eq!(reach(file, others, Reach::of_program), expected);
+            assert_eq!(reach(file, others, ReadablePaths::of_program), expected);
         }
     }
 
@@ -124,13 +130,13 @@ mod tests {
             (".local/share/agent", &[], ".local/share/agent"),
             (".local/share/beehive/secrets/agent", &[], ".local/share/beehive/secrets/agent"),
         ] {
-            assert_eq!(reach(file, others, Reach::of_program), expected);
+            assert_eq!(reach(file, others, ReadablePaths::of_program), expected);
         }
     }
 
     #[test]
     fn an_argument_reaches_a_file_or_its_package_but_never_the_state() {
-        let of = |reach: &Reach, file: &Path| reach.of_argument(file.to_str().unwrap());
+        let of = |reach: &ReadablePaths, file: &Path| reach.of_argument(file.to_str().unwrap());
         assert_eq!(reach(".config/agent/settings.json", &[], of), ".config/agent/settings.json");
         assert_eq!(reach("agent/main.js", &["agent/package.json"], of), "agent, agent/main.js");
         assert_eq!(reach(".local/share/beehive/beehive.db", &[], of), "none");

@@ -1,0 +1,32 @@
+//! What a contract may ask the host. Each fact has an interface in `wit/facts/`.
+
+use serde::{Deserialize, Serialize};
+
+/// The values that a contract's imports return during a call. Transcripts store them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct HostFacts {
+    /// As [`platform`] spells it.
+    pub platform: String,
+}
+
+impl HostFacts {
+    /// The facts of the computer that this runs on.
+    pub fn of_this_host() -> Self {
+        Self { platform: platform() }
+    }
+}
+
+/// What a replay is told when its transcript has no value, so that it goes alike on every computer.
+impl Default for HostFacts {
+    fn default() -> Self {
+        Self { platform: "linux-x64".into() }
+    }
+}
+
+/// This computer's system and processor as Node spells them, such as `linux-x64`.
+pub fn platform() -> String {
+    let system = std::env::consts::OS.replace("macos", "darwin");
+    let processor = std::env::consts::ARCH.replace("x86_64", "x64").replace("aarch64", "arm64");
+    format!("{system}-{processor}")
+}
