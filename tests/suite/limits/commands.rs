@@ -165,9 +165,9 @@ async fn a_plugins_files_may_be_as_large_as_their_limits() {
 }
 
 #[tokio::test]
-async fn a_backup_has_a_shortest_passphrase_and_a_largest_size() {
+async fn a_backup_has_a_shortest_passphrase_and_is_restored_in_bounded_memory() {
     let computer = Computer::new().await;
-    let (shortest, largest) = (stated("A passphrase, at least"), stated("A backup"));
+    let shortest = stated("A passphrase, at least");
     let passphrase = |length| computer.write("passphrase", "é".repeat(length));
     let file = computer.path("backup").display().to_string();
     assert_has!(
@@ -175,10 +175,41 @@ async fn a_backup_has_a_shortest_passphrase_and_a_largest_size() {
         shortest
     );
     computer.capped(&["backup", &file], &passphrase(shortest)).await.ok();
-    for size in [largest + 1, 100 * largest] {
+    let whole = std::fs::read(&file).unwrap();
+    let restore = async |start: &[u8], size: usize| {
+        let file = computer.write("altered", start);
         File::options().write(true).open(&file).unwrap().set_len(size as u64).unwrap();
-        let restored = Computer::blank().capped(&["restore", &file], &passphrase(shortest)).await;
-        assert_has!(restored.fails(), largest);
+        Computer::blank().capped(&["restore", &file], &passphrase(shortest)).await.fails()
+    };
+
+    // Each is far over the cap on memory, and the second is a header with no end.
+    assert_has!(restore(&whole, 100 << 30).await, "damaged");
+    let header = format!("age-encryption.org/v1\n{}", "-> a\n\n".repeat(1 << 20));
+    assert_has!(restore(header.as_bytes(), 100 << 30).await, "damaged");
+
+    let highest = stated("A backup's scrypt work factor");
+    let at = whole.windows(4).position(|bytes| bytes == b" 18\n").unwrap();
+    for factor in [highest + 1, 63] {
+        let costly = [&whole[..at], format!(" {factor}").as_bytes(), &whole[at + 3..]].concat();
+        assert_has!(restore(&costly, whole.len()).await, "work factor", factor, highest);
+    }
+
+    let largest = stated("A backup of Beehive 0.1.0");
+    for size in [largest + 1, 100 * largest] {
+        assert_has!(restore(b"beehive backup 1\n", size).await, largest);
+    }
+
+    let most = stated("The secrets in a backup");
+    let owner = computer.store().settings().unwrap().owner;
+    for size in [most + 1, 100 * most] {
+        let mut entry = tar::Header::new_gnu();
+        entry.set_path(format!("secrets/{owner}")).unwrap();
+        entry.set_size(size as u64);
+        entry.set_cksum();
+        let mut recipient = age::scrypt::Recipient::new("é".repeat(shortest).into());
+        recipient.set_work_factor(2);
+        let announced = age::encrypt(&recipient, entry.as_bytes()).unwrap();
+        assert_has!(restore(&announced, announced.len()).await, most);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use beehive::model::{Error, ErrorKind, Key, Result};
+use beehive::model::{Error, Key, Result};
 use beehive::provider::loopback::Loopback;
 use beehive::vault::{SecretId, Vault};
 use nostr::Keys;
