@@ -3,14 +3,17 @@
 //! A panic's own message goes only to the service's log, by Rust's panic hook. It can
 //! quote any data, so it is kept out of errors, which travel in receipts and notices.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::model::{Error, Result};
 
@@ -94,9 +97,88 @@ pub async fn supervise<F: Future>(
     }
 }
 
+/// Tasks that are closed together. It remembers which of them have panicked.
+#[derive(Clone, Default)]
+pub struct TaskGroup {
+    tracker: TaskTracker,
+    closing: CancellationToken,
+    faults: Arc<Mutex<BTreeMap<&'static str, Error>>>,
+}
+
+impl TaskGroup {
+    /// Runs `future` until it ends or the group closes.
+    pub fn spawn(&self, what: &'static str, future: impl Future + Send + 'static) {
+        self.spawn_to_end(what, self.closing.clone().run_until_cancelled_owned(future));
+    }
+
+    /// Runs `future` to its end. It must watch [`closing`](Self::closing) itself.
+    pub fn spawn_to_end(&self, what: &'static str, future: impl Future + Send + 'static) {
+        let group = self.clone();
+        self.tracker.spawn(logged(what, future).map(move |output| {
+            if output.is_none() {
+                group.record(what, Panicked.in_task(what));
+            }
+        }));
+    }
+
+    /// Runs `start(state)` until it ends or the group closes, and again after each panic.
+    pub fn supervise<S, F>(
+        &self,
+        what: &'static str,
+        state: S,
+        start: impl Fn(S) -> F + Send + 'static,
+    ) where
+        S: Clone + Send + 'static,
+        F: Future<Output = ()> + Send,
+    {
+        let group = self.clone();
+        self.spawn(what, async move {
+            let start = move || start(state.clone());
+            supervise(what, &group.closing, start, |error| group.record(what, error)).await;
+        });
+    }
+
+    /// One error for each kind of task that has panicked.
+    pub fn faults(&self) -> Vec<Error> {
+        self.faults.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    }
+
+    /// Cancelled when the group begins to close.
+    pub fn closing(&self) -> &CancellationToken {
+        &self.closing
+    }
+
+    /// Returns when every task has ended.
+    pub async fn close(&self) {
+        self.closing.cancel();
+        self.tracker.close();
+        self.tracker.wait().await;
+    }
+
+    fn record(&self, what: &'static str, error: Error) {
+        self.faults.lock().unwrap_or_else(PoisonError::into_inner).insert(what, error);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_group_shows_its_panics_restarts_what_it_supervises_and_ends_all() {
+        let group = TaskGroup::default();
+        let (starts, mut counted) = tokio::sync::watch::channel(0);
+        group.supervise("the inbox", starts, async |starts| {
+            starts.send_modify(|count| *count += 1);
+            assert!(*starts.borrow() == 3, "a bug");
+            std::future::pending().await
+        });
+        group.spawn("a query", async { panic!("a bug") });
+        counted.wait_for(|count| *count == 3).await.unwrap();
+        assert_eq!(group.faults(), ["a query", "the inbox"].map(|what| Panicked.in_task(what)));
+        group.close().await;
+        assert!(counted.has_changed().is_err(), "the task still holds its state");
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_task_that_panics_is_reported_and_started_again_ever_more_slowly() {

@@ -38,9 +38,12 @@ impl Args {
         terminal.note(format!(
             "Listening on {address}. To use it, run `beehive init --relay {url}`. Ctrl-C stops it."
         ));
-        stopped.await;
+        let outcome = tokio::select! {
+            () = stopped => Ok(()),
+            error = server.failure() => Err(error),
+        };
         server.stop().await;
-        Ok(())
+        outcome
     }
 }
 

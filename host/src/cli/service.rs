@@ -107,7 +107,7 @@ async fn serve(layout: Layout, detached: bool) -> Result<()> {
     }
     let service = started?;
     tracing::info!("the service is ready");
-    service.run(stopped).await;
+    service.run(stopped).await?;
     tracing::info!("the service has stopped");
     Ok(())
 }
@@ -131,25 +131,29 @@ fn describe(status: &Status) -> String {
     };
     let name = status.relay_name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
     let why = status.catalog_error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
-    fields([
-        (
-            "service",
-            format!(
-                "running, version {}, process {}, started {}",
-                status.version,
-                status.pid,
-                ago(status.started, now())
+    fields(
+        [
+            (
+                "service",
+                format!(
+                    "running, version {}, process {}, started {}",
+                    status.version,
+                    status.pid,
+                    ago(status.started, now())
+                ),
             ),
-        ),
-        ("host", format!("{} {}", status.name, status.key)),
-        ("relay", format!("{}{name}, {connection}", status.relay)),
-        (
-            "catalog",
-            format!(
-                "revision {} saved, {} loaded{why}",
-                status.saved_revision, status.loaded_revision
+            ("host", format!("{} {}", status.name, status.key)),
+            ("relay", format!("{}{name}, {connection}", status.relay)),
+            (
+                "catalog",
+                format!(
+                    "revision {} saved, {} loaded{why}",
+                    status.saved_revision, status.loaded_revision
+                ),
             ),
-        ),
-        ("agents", status.agents.to_string()),
-    ])
+            ("agents", status.agents.to_string()),
+        ]
+        .into_iter()
+        .chain(status.faults.iter().map(|fault| ("fault", fault.to_string()))),
+    )
 }

@@ -25,7 +25,7 @@ pub struct Demo {
     pub operator: Operator,
     pub owner: Owner,
     stop: CancellationToken,
-    service: JoinHandle<()>,
+    service: JoinHandle<Result<()>>,
     _folder: TempDir,
 }
 

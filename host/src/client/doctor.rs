@@ -296,6 +296,11 @@ fn service(status: Option<Status>) -> Finding {
             "run `beehive service start`, or `beehive service install`",
         ),
         Some(Status { catalog_error: Some(error), .. }) => Finding::of("service", Err(error)),
+        Some(Status { faults, .. }) if !faults.is_empty() => Finding::warning(
+            "service",
+            list(faults.iter().map(|fault| &fault.message)),
+            "report the panic in the service's log",
+        ),
         Some(Status { version, .. }) if version != env!("CARGO_PKG_VERSION") => Finding::warning(
             "service",
             format!("it runs version {version}, not this one"),

@@ -11,9 +11,9 @@ use crate::model::slot::Slot;
 use crate::model::{Digest, Error, Key, Result};
 use crate::vault::VaultError;
 
-/// What is to be stored along with the slot.
+/// What a command brought that is to be stored along with the slot.
 #[derive(Default)]
-pub struct PendingWrites<'a> {
+pub(super) struct AdmittedData<'a> {
     pub profile: Option<&'a str>,
     pub keys: Option<Keys>,
 }
@@ -24,11 +24,11 @@ impl Control {
         &self,
         action: &'a Action,
         slot: &Slot,
-    ) -> Result<PendingWrites<'a>> {
+    ) -> Result<AdmittedData<'a>> {
         let (profile, placement) = match action {
             Action::Place(placement) => (&placement.profile, Some(placement)),
             Action::Save { profile, .. } => (profile, None),
-            _ => return Ok(PendingWrites::default()),
+            _ => return Ok(AdmittedData::default()),
         };
         let selection = slot.selection();
         self.context.catalog.latest().await.resolve(&slot.name, selection).await?;
@@ -36,7 +36,10 @@ impl Control {
             (Some(digest), Some(text)) => {
                 text.len() <= PROFILE_LIMIT && Digest::of(text) == *digest
             }
-            (Some(digest), None) => self.context.store.profile(digest)?.is_some(),
+            (Some(digest), None) => {
+                let digest = digest.clone();
+                self.context.db.read(move |store| store.profile(&digest)).await?.is_some()
+            }
             (None, text) => text.is_none(),
         };
         if !is_whole {
@@ -47,7 +50,7 @@ impl Control {
             Some(placement) => self.new_keys(slot.agent, placement).await?,
             None => None,
         };
-        Ok(PendingWrites { profile: profile.as_deref(), keys })
+        Ok(AdmittedData { profile: profile.as_deref(), keys })
     }
 
     /// The agent's keys, unless the vault has them already.

@@ -4,149 +4,206 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use super::{Control, Route};
+use super::work::SlotWork;
+use super::{CommandSource, Control};
 use crate::chat::{Chat, Health};
 use crate::model::agent::status::Detail;
 use crate::model::authority::assignment::Cursor;
 use crate::model::authority::command::{Action, Command, Receipt};
 use crate::model::slot::{Slot, SlotEffect, SlotInput, TaskStep, refusal};
-use crate::model::{Error, ErrorKind, Key, Result};
+use crate::model::{Error, Key, Result, Seconds};
 use crate::run::{Pool, Vitals};
-use crate::store::{files, now};
+use crate::store::{Durability, PendingWrite, files, now};
+use crate::task;
 
-/// The wait before a step that could not be stored is tried again.
+/// What logs and errors call a driver.
+pub(super) const TASK: &str = "the slot's driver";
+/// The wait before the database is tried again.
 const RETRY: Duration = Duration::from_secs(1);
+/// The commands from the socket that a driver remembers.
+const SOCKET_COMMANDS: usize = 8;
 
-pub enum Call {
-    Command(Box<Command>, Route, oneshot::Sender<Result<()>>),
+/// What the rest of `control` asks of a slot's driver.
+pub(super) enum DriverRequest {
+    /// The reply is an error only if the command could not be recorded.
+    Command(Box<Command>, CommandSource, oneshot::Sender<Result<()>>),
     /// A receipt from another host, which may be the source of a Move.
-    Peer(Key, Box<Receipt>),
+    PeerReceipt(Key, Box<Receipt>),
     Inspect(oneshot::Sender<Result<Option<Detail>>>),
 }
 
-pub struct SlotDriver {
+/// Stores each step of one slot, and carries out its effects.
+pub(super) struct SlotDriver {
     pub control: Arc<Control>,
     pub agent: Key,
     pub slot: Option<Slot>,
-    pub inputs: mpsc::UnboundedSender<SlotInput>,
-    pub live: Option<Live>,
+    pub active: Option<ActiveRun>,
+    requests: mpsc::UnboundedReceiver<DriverRequest>,
+    /// What the run, the slow work and retries have to tell the slot.
+    inputs: mpsc::UnboundedReceiver<SlotInput>,
+    input_sender: mpsc::UnboundedSender<SlotInput>,
     /// The run that is being proven, or that is proven and waits for its turn.
-    pub candidate: Option<Arc<Pool>>,
-    pub work: Option<AbortOnDropHandle<()>>,
-    /// The latest commands from the socket, whose receipts need no wrap.
-    local: Vec<Uuid>,
+    candidate: Option<Arc<Pool>>,
+    work: Option<AbortOnDropHandle<()>>,
+    /// The latest commands from the socket, whose receipts need not cross the relay.
+    socket_commands: Vec<Uuid>,
 }
 
-/// A run that is up.
-pub struct Live {
-    pool: Arc<Pool>,
+/// A run that is up: its workers, and the task that answers its mentions.
+pub(super) struct ActiveRun {
     pub health: watch::Receiver<Health>,
     pub vitals: watch::Receiver<Vitals>,
+    pool: Arc<Pool>,
     stop: CancellationToken,
-    chat: JoinHandle<()>,
+    chat: JoinHandle<Option<()>>,
 }
 
 impl SlotDriver {
-    pub fn spawn(
+    pub(super) fn spawn(
         control: Arc<Control>,
         agent: Key,
         slot: Option<Slot>,
-    ) -> mpsc::UnboundedSender<Call> {
-        let ((caller, calls), (inputs, received)) =
-            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+    ) -> mpsc::UnboundedSender<DriverRequest> {
+        let (request_sender, requests) = mpsc::unbounded_channel();
+        let (input_sender, inputs) = mpsc::unbounded_channel();
         let driver = Self {
             control: control.clone(),
             agent,
             slot,
+            active: None,
+            requests,
             inputs,
-            live: None,
+            input_sender,
             candidate: None,
             work: None,
-            local: vec![],
+            socket_commands: vec![],
         };
         driver.show();
-        control.tracker.spawn(driver.run(calls, received));
-        caller
+        let supervisor = control.supervisor(agent);
+        let closing = control.tasks.closing().clone();
+        // The driver outlives a panic, since only it can end the processes of its run.
+        let driver = Arc::new(Mutex::new(driver));
+        control.tasks.spawn_to_end(TASK, async move {
+            let serve = |is_restart| {
+                let driver = driver.clone();
+                async move { driver.lock().await.serve(is_restart).await }
+            };
+            supervisor.run(TASK, closing, serve).await;
+            Box::pin(driver.lock().await.release()).await;
+        });
+        request_sender
     }
 
-    async fn run(
-        mut self,
-        mut calls: mpsc::UnboundedReceiver<Call>,
-        mut inputs: mpsc::UnboundedReceiver<SlotInput>,
-    ) {
-        let closing = self.control.closing.clone();
+    /// Returns when the service stops, or there is no slot and nothing to do.
+    async fn serve(&mut self, is_restart: bool) {
+        let closing = self.control.tasks.closing().clone();
         // The rare steps are boxed, since a host has a thousand of these tasks.
+        if is_restart && Box::pin(self.reload(&closing)).await.is_none() {
+            return;
+        }
         Box::pin(self.step(SlotInput::Recovered)).await;
         loop {
             self.show();
-            if self.slot.is_none() && self.control.retire(self.agent, &calls) {
-                break;
+            if self.slot.is_none() && self.control.retire(self.agent, &self.requests) {
+                return;
             }
             tokio::select! {
                 biased;
-                () = closing.cancelled() => break,
-                Some(input) = inputs.recv() => Box::pin(self.step(input)).await,
-                Some(call) = calls.recv() => Box::pin(self.answer(call)).await,
-                Some(drift) = async { self.live.as_mut()?.changed().await } => drift.into_iter().for_each(|input| drop(self.inputs.send(input))),
+                () = closing.cancelled() => return,
+                Some(input) = self.inputs.recv() => Box::pin(self.step(input)).await,
+                Some(request) = self.requests.recv() => Box::pin(self.answer(request)).await,
+                Some(ended) = async { self.active.as_mut()?.changed().await } => {
+                    if let Some(input) = ended {
+                        Box::pin(self.step(input)).await;
+                    }
+                }
             }
         }
-        self.slot = None;
-        Box::pin(self.carry_out(vec![SlotEffect::Converge, SlotEffect::Work])).await;
     }
 
-    async fn answer(&mut self, call: Call) {
-        match call {
-            Call::Command(command, route, done) => {
-                drop(done.send(self.obey(*command, route).await))
+    /// Reads the slot again, since a panic can come between a commit and its effects.
+    /// A run that the stored slot still wants goes on. None if the service stops first.
+    async fn reload(&mut self, closing: &CancellationToken) -> Option<()> {
+        let agent = self.agent;
+        let db = &self.control.context.db;
+        db.flush().await;
+        self.slot = loop {
+            match db.read(move |store| store.slot(agent)).await {
+                Ok(slot) => break slot,
+                Err(error) => tracing::error!("cannot read the slot of {agent}: {error}"),
             }
-            Call::Inspect(detail) => drop(detail.send(self.detail().await)),
-            Call::Peer(sender, receipt) => {
-                let awaited = self.slot.as_ref().and_then(|slot| slot.task.as_ref());
-                let is_source = awaited.is_some_and(|task| matches!(&task.step, TaskStep::Awaiting { leave, .. } if leave.host == sender));
-                let input = match receipt.result {
-                    Ok(done) => done
-                        .grant
-                        .filter(|grant| grant.holds(self.control.context.settings.owner))
-                        .map(SlotInput::Assigned),
-                    // The source could not record the command, and may yet carry it out.
-                    Err(error) if error.kind == ErrorKind::System => None,
-                    Err(error) => {
-                        is_source.then_some(SlotInput::Kept { leave: receipt.operation, error })
-                    }
-                };
-                if let Some(input) = input {
+            closing.run_until_cancelled(tokio::time::sleep(RETRY)).await?;
+        };
+        self.control.receipts.send_replace(());
+        Some(())
+    }
+
+    /// Ends the run and the slow work, and leaves the stored slot as it is.
+    async fn release(&mut self) {
+        self.slot = None;
+        self.converge().await;
+        self.begin_work().await;
+    }
+
+    async fn answer(&mut self, request: DriverRequest) {
+        match request {
+            DriverRequest::Command(command, source, reply) => {
+                drop(reply.send(self.obey(*command, source).await))
+            }
+            DriverRequest::Inspect(reply) => drop(reply.send(self.detail().await)),
+            DriverRequest::PeerReceipt(sender, receipt) => {
+                if let Some(input) = self.read_peer_receipt(sender, *receipt) {
                     self.step(input).await;
                 }
             }
         }
     }
 
-    /// Fails only if not even a refusal could be recorded.
-    async fn obey(&mut self, command: Command, route: Route) -> Result<()> {
-        let under_way = self
-            .slot
-            .as_ref()
-            .and_then(|slot| slot.task.as_ref())
-            .is_some_and(|task| task.operation == command.id);
-        self.local.retain(|id| *id != command.id);
-        if route == Route::Socket {
-            self.local.push(command.id);
-            self.local.drain(..self.local.len().saturating_sub(8));
+    fn read_peer_receipt(&self, sender: Key, receipt: Receipt) -> Option<SlotInput> {
+        // The source may yet carry the command out.
+        if receipt.is_not_recorded() {
+            return None;
         }
-        if under_way || self.control.context.store.receipt(command.id)?.is_some() {
+        match receipt.result {
+            Ok(done) => done
+                .grant
+                .filter(|grant| grant.holds(self.control.context.settings.owner))
+                .map(SlotInput::Assigned),
+            Err(error) => match &self.slot.as_ref()?.task.as_ref()?.step {
+                TaskStep::Awaiting { leave, .. } if leave.host == sender => {
+                    Some(SlotInput::LeaveRefused { leave: receipt.operation, error })
+                }
+                _ => None,
+            },
+        }
+    }
+
+    /// Fails only if not even a refusal could be recorded.
+    async fn obey(&mut self, command: Command, source: CommandSource) -> Result<()> {
+        let task = self.slot.as_ref().and_then(|slot| slot.task.as_ref());
+        let under_way = task.is_some_and(|task| task.operation == command.id);
+        self.socket_commands.retain(|id| *id != command.id);
+        if source == CommandSource::Socket {
+            self.socket_commands.push(command.id);
+            self.socket_commands
+                .drain(..self.socket_commands.len().saturating_sub(SOCKET_COMMANDS));
+        }
+        if under_way || self.control.receipt(command.id).await?.is_some() {
             return Ok(());
         }
         let effects = match self.attempt(&command).await {
             Ok(effects) => effects,
+            // Only the database can fail a slot's Leave here, and its target will ask again.
+            Err(error) if command.target().is_some() && self.slot.is_some() => return Err(error),
             Err(error) => {
                 let effects = vec![refusal(&command, error)];
-                self.commit(None, &effects)?;
+                self.commit(None, None, &effects).await?;
                 effects
             }
         };
@@ -168,28 +225,21 @@ impl SlotDriver {
                 ));
             }
         };
-        let (before, effects) =
-            (slot.revision, slot.step(SlotInput::Command(Box::new(command.clone()), now())));
+        let before = slot.revision;
+        let effects = slot.step(SlotInput::Command(Box::new(command.clone()), now()));
         if slot.revision == before {
-            self.commit(None, &effects)?;
+            self.commit(None, None, &effects).await?;
             return Ok(effects);
         }
-        let pending = control.admit(&command.action, &slot).await?;
-        pending.profile.map(|text| control.context.store.put_profile(text)).transpose()?;
-        match &pending.keys {
-            Some(keys) => {
-                control
-                    .context
-                    .vault
-                    .add_keys(keys, || async { self.commit(Some(&slot), &effects) })
-                    .await?
-            }
-            None => self.commit(Some(&slot), &effects)?,
+        let admitted = control.admit(&command.action, &slot).await?;
+        let commit = || self.commit(Some(&slot), admitted.profile, &effects);
+        match &admitted.keys {
+            Some(keys) => control.context.vault.add_keys(keys, commit).await?,
+            None => commit().await?,
         }
         self.slot = Some(slot);
-        control
-            .context
-            .log(self.agent, format!("the owner's signed command: {}", command.action.verb()));
+        let verb = command.action.verb();
+        control.context.log(self.agent, format!("the owner's signed command: {verb}"));
         Ok(effects)
     }
 
@@ -197,24 +247,36 @@ impl SlotDriver {
         let Some(mut slot) = self.slot.clone() else { return };
         let effects = slot.step(input.clone());
         if Some(&slot) != self.slot.as_ref()
-            && let Err(error) = self.commit(Some(&slot), &effects)
+            && let Err(error) = self.commit(Some(&slot), None, &effects).await
         {
             tracing::error!("cannot store the slot of {}: {error}", slot.name);
-            let inputs = self.inputs.clone();
-            self.control.spawn(async move {
+            let inputs = self.input_sender.clone();
+            return self.control.tasks.spawn("the retry of a slot's step", async move {
                 tokio::time::sleep(RETRY).await;
                 let _ = inputs.send(input);
             });
-            return;
         }
         self.slot = Some(slot);
         self.carry_out(effects).await;
     }
 
-    fn commit(&self, slot: Option<&Slot>, effects: &[SlotEffect]) -> Result<()> {
-        let context = &self.control.context;
-        context.store.commit_step(slot, effects, |operation| {
-            (!self.local.contains(&operation)).then_some(context.settings.owner)
+    /// Stores a step, with the text of a profile that the slot now names.
+    fn commit(
+        &self,
+        slot: Option<&Slot>,
+        profile: Option<&str>,
+        effects: &[SlotEffect],
+    ) -> PendingWrite<()> {
+        let slot = slot.cloned();
+        let profile = profile.map(String::from);
+        let effects = effects.to_vec();
+        let socket_commands = self.socket_commands.clone();
+        let owner = self.control.context.settings.owner;
+        self.control.context.db.write(Durability::Synced, move |store| {
+            profile.map(|text| store.put_profile(&text)).transpose()?;
+            store.commit_step(slot.as_ref(), &effects, |operation| {
+                (!socket_commands.contains(&operation)).then_some(owner)
+            })
         })
     }
 
@@ -231,6 +293,7 @@ impl SlotDriver {
                         self.control.context.log(self.agent, format!("a command failed: {error}"));
                     }
                 }
+                // The commit has done all of it.
                 SlotEffect::Inherit(_) => {}
             }
         }
@@ -240,46 +303,81 @@ impl SlotDriver {
         }
     }
 
+    /// Ends any active run other than the slot's, then brings the slot's up.
     async fn converge(&mut self) {
-        let (context, agent) = (self.control.context.clone(), self.agent);
+        let context = self.control.context.clone();
+        let agent = self.agent;
         let wanted = self.slot.as_ref().and_then(|slot| Some((slot, slot.run.as_ref()?)));
-        if let Some(live) =
-            self.live.take_if(|live| wanted.is_none_or(|(_, run)| run.id != live.pool.run.id))
-        {
-            live.stop.cancel();
-            let _ = live.chat.await;
-            live.pool.close().await;
+        let is_unwanted =
+            |active: &mut ActiveRun| wanted.is_none_or(|(_, run)| run.id != active.pool.run.id);
+        if let Some(active) = self.active.take_if(is_unwanted) {
+            active.stop.cancel();
+            let _ = active.chat.await;
+            active.pool.close().await;
+            // Whatever reads the agent's records next must find all that the run wrote.
+            context.db.flush().await;
             context.log(agent, "stopped, with no process left");
         }
-        let Some((slot, run)) = wanted.filter(|_| self.live.is_none()) else { return };
-        let begin = |cursor: Option<Cursor>| {
-            cursor.map_or_else(
-                || context.store.begin_cursor(agent, Cursor::starting(run.started)),
-                |_| Ok(()),
-            )
-        };
-        if let Err(error) = context.store.cursor(agent).and_then(begin) {
+        let Some((slot, run)) = wanted.filter(|_| self.active.is_none()) else { return };
+        if let Err(error) = self.ensure_cursor(run.started).await {
             tracing::error!("cannot store the cursor of {}: {error}", slot.name);
         }
         let proven = self.candidate.take_if(|pool| pool.run.id == run.id);
         let pool = proven.unwrap_or_else(|| Pool::new(context.clone(), agent, run.clone(), None));
-        let (chat, stop) =
-            (Chat::new(context, slot, self.inputs.clone()), CancellationToken::new());
-        let (health, vitals) = (chat.health(), pool.vitals());
-        let chat = tokio::spawn(chat.serve(Some(pool.clone()), stop.clone()));
-        self.live = Some(Live { pool, health, vitals, stop, chat });
+        let chat = Chat::new(context, slot, self.input_sender.clone());
+        self.active = Some(ActiveRun::start(&self.control, agent, chat, pool));
     }
 
-    /// The default workspace stays, since it holds the owner's work.
+    /// An agent's first Start fixes the time from which it hears.
+    async fn ensure_cursor(&self, started: Seconds) -> Result<()> {
+        let agent = self.agent;
+        let db = &self.control.context.db;
+        if db.read(move |store| store.cursor(agent)).await?.is_none() {
+            let cursor = Cursor::starting(started);
+            db.write(Durability::Synced, move |store| store.begin_cursor(agent, cursor)).await?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the slow work by that of the slot's present step, if it has one.
+    async fn begin_work(&mut self) {
+        if let Some(work) = self.work.take() {
+            work.abort();
+            let _ = work.await;
+        }
+        let task = self.slot.as_ref().and_then(|slot| slot.task.clone());
+        let awaited = match task.as_ref().map(|task| &task.step) {
+            Some(TaskStep::Awaiting { run, .. } | TaskStep::Announcing { run }) => {
+                run.as_ref().map(|run| run.id)
+            }
+            _ => None,
+        };
+        if let Some(pool) = self.candidate.take_if(|pool| Some(pool.run.id) != awaited) {
+            pool.close().await;
+        }
+        let (Some(slot), Some(task)) = (self.slot.clone(), task) else { return };
+        let health = self.active.as_ref().map(|active| active.health.clone());
+        let inputs = self.input_sender.clone();
+        let work = SlotWork::prepare(self.control.clone(), slot, task, inputs, health).await;
+        if let Some(pool) = work.candidate() {
+            self.candidate = Some(pool);
+        }
+        self.work = Some(AbortOnDropHandle::new(tokio::spawn(work.supervised())));
+    }
+
+    /// The agent's own workspace stays, since it holds the owner's work.
     async fn erase(&mut self) {
-        let (context, agent) = (&self.control.context, self.agent);
+        let context = &self.control.context;
+        let agent = self.agent;
         self.slot = None;
         let home = context.layout.home(agent);
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || files::remove_tree(&home)).await
+        if let Err(error) =
+            task::blocking("removing a home", move || files::remove_tree(&home)).await
         {
             tracing::error!("{error}");
         }
-        if context.store.registered().is_ok_and(|keys| !keys.contains(&agent))
+        let registered = context.db.read(|store| store.registered()).await;
+        if registered.is_ok_and(|keys| !keys.contains(&agent))
             && let Err(error) = context.vault.remove_keys(agent).await
         {
             tracing::error!("cannot remove the key of {agent}: {error}");
@@ -287,7 +385,31 @@ impl SlotDriver {
     }
 }
 
-impl Live {
+impl ActiveRun {
+    fn start(control: &Control, agent: Key, chat: Arc<Chat>, pool: Arc<Pool>) -> Self {
+        let stop = CancellationToken::new();
+        let health = chat.health();
+        let serve = {
+            let db = control.context.db.clone();
+            let pool = pool.clone();
+            let stop = stop.clone();
+            move |is_restart| {
+                let db = db.clone();
+                let serving = Box::pin(chat.clone().serve(Some(pool.clone()), stop.clone()));
+                async move {
+                    // It starts from the disk, where the last attempt's writes must be by then.
+                    if is_restart {
+                        db.flush().await;
+                    }
+                    serving.await
+                }
+            }
+        };
+        let chat =
+            tokio::spawn(control.supervisor(agent).run("the chat task", stop.clone(), serve));
+        Self { health, vitals: pool.vitals(), pool, stop, chat }
+    }
+
     /// Resolves when the status may have changed, with the run's end if an idle worker drifted.
     async fn changed(&mut self) -> Option<Option<SlotInput>> {
         tokio::select! {

@@ -3,131 +3,175 @@
 mod admission;
 mod driver;
 pub mod messages;
+mod outbox;
 mod queries;
 mod relay_inbox;
 mod status;
 mod status_cache;
+mod supervisor;
 mod work;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use uuid::Uuid;
 
-use self::driver::{Call, SlotDriver};
+use self::driver::{DriverRequest, SlotDriver};
 use self::status_cache::StatusCache;
+use self::supervisor::AgentSupervisor;
 use crate::model::authority::command::{Command, Receipt};
 use crate::model::authority::signed::Signed;
 use crate::model::{Error, HostIdentity, Key, Result};
 use crate::relay::Link;
 use crate::run::HostContext;
+use crate::task::{Panicked, TaskGroup};
 
+/// Takes a host's commands and queries, and has a driver for each of its slots.
 pub struct Control {
     pub context: Arc<HostContext>,
     pub host: HostIdentity,
-    /// The host's own.
+    /// The link that is signed in with the host's own key.
     pub link: Link,
-    drivers: Mutex<HashMap<Key, mpsc::UnboundedSender<Call>>>,
+    drivers: Mutex<HashMap<Key, mpsc::UnboundedSender<DriverRequest>>>,
     status_cache: StatusCache,
     /// Changes whenever a receipt has been stored.
     receipts: watch::Sender<()>,
-    tracker: TaskTracker,
-    closing: CancellationToken,
+    tasks: TaskGroup,
 }
 
 /// How a command came, and so how its receipt goes back.
 #[derive(Clone, Copy, PartialEq)]
-enum Route {
+enum CommandSource {
     Socket,
     Relay,
+}
+
+/// Why a command is not known to be under way, and has no receipt.
+#[derive(Debug, thiserror::Error)]
+enum AcceptError {
+    #[error("the command is not the owner's, or is for another host")]
+    Unauthorized,
+    #[error("the service is stopping")]
+    Stopping,
+    /// The database failed, so it is as if the command never came.
+    #[error(transparent)]
+    NotRecorded(Error),
+    /// The driver panicked, before or after it recorded the command.
+    #[error(transparent)]
+    Interrupted(Panicked),
 }
 
 impl Control {
     /// Brings every slot back to what the owner last asked for, and starts to listen.
     pub async fn start(context: Arc<HostContext>, host: HostIdentity) -> Result<Arc<Self>> {
         let keys = context.vault.keys(host.key).await?;
-        let link = Link::open(context.settings.relay.clone(), keys, host.attestation.clone());
-        let (drivers, receipts, tracker, closing) = Default::default();
+        let slots = context.db.read(|store| store.slots()).await?;
         let control = Arc::new(Self {
+            link: Link::open(context.settings.relay.clone(), keys, host.attestation.clone()),
             context,
             host,
-            link,
-            drivers,
+            drivers: Mutex::default(),
             status_cache: StatusCache::new(),
-            receipts,
-            tracker,
-            closing,
+            receipts: watch::Sender::default(),
+            tasks: TaskGroup::default(),
         });
-        for slot in control.context.store.slots()? {
+        for slot in slots {
             let agent = slot.agent;
             control.drivers().insert(agent, SlotDriver::spawn(control.clone(), agent, Some(slot)));
         }
-        control.spawn(relay_inbox::receive(control.clone()));
-        control.spawn(relay_inbox::send_receipts(control.clone()));
+        control.tasks.supervise("the relay inbox", control.clone(), relay_inbox::receive);
+        control.tasks.supervise("the receipts' outbox", control.clone(), outbox::send_all);
         Ok(control)
     }
 
     /// Carries out a command from the local socket, or repeats its receipt.
     pub async fn submit(self: &Arc<Self>, command: Signed<Command>) -> Result<Receipt> {
-        let (id, mut receipts) = (command.id, self.receipts.subscribe());
-        self.accept(command, Route::Socket).await?;
+        let id = command.id;
+        let mut receipts = self.receipts.subscribe();
+        self.accept(command, CommandSource::Socket).await?;
         loop {
-            if let Some(receipt) = self.context.store.receipt(id)? {
+            if let Some(receipt) = self.receipt(id).await? {
                 return Ok(receipt);
             }
-            self.closing
-                .run_until_cancelled(receipts.changed())
-                .await
-                .ok_or_else(stopping)?
-                .map_err(|_| stopping())?;
+            let stored = self.tasks.closing().run_until_cancelled(receipts.changed()).await;
+            stored.and_then(Result::ok).ok_or(AcceptError::Stopping)?;
         }
+    }
+
+    /// The panics of the tasks that belong to no one agent.
+    pub fn faults(&self) -> Vec<Error> {
+        self.tasks.faults()
     }
 
     /// Returns when no process of any run is left. The slots stay as the owner left them.
     pub async fn close(&self) {
-        self.closing.cancel();
-        self.tracker.close();
-        self.tracker.wait().await;
+        self.tasks.close().await;
     }
 
     /// Returns once the command is under way or has its receipt.
-    async fn accept(self: &Arc<Self>, command: Signed<Command>, route: Route) -> Result<()> {
+    async fn accept(
+        self: &Arc<Self>,
+        command: Signed<Command>,
+        source: CommandSource,
+    ) -> Result<(), AcceptError> {
         if !command.is_by(self.context.settings.owner) || command.host != self.host.key {
-            let message = "the command is not the owner's, or is for another host";
-            return Err(Error::refused(message, "run `beehive login` with the owner's key"));
+            return Err(AcceptError::Unauthorized);
         }
-        let (done, taken) = oneshot::channel();
-        let call = Call::Command(Box::new(Command::clone(&command)), route, done);
+        let (reply, recorded) = oneshot::channel();
+        let request = DriverRequest::Command(Box::new(Command::clone(&command)), source, reply);
         let spawn = || SlotDriver::spawn(self.clone(), command.agent, None);
-        let _ = self.drivers().entry(command.agent).or_insert_with(spawn).send(call);
-        taken.await.map_err(|_| stopping())?
+        let _ = self.drivers().entry(command.agent).or_insert_with(spawn).send(request);
+        recorded.await.map_err(|_| self.unanswered())?.map_err(AcceptError::NotRecorded)
     }
 
-    /// Whether there is a slot to tell. Nothing that a stranger sends makes a driver.
-    fn tell(&self, agent: Key, call: Call) -> bool {
-        self.drivers().get(&agent).is_some_and(|driver| driver.send(call).is_ok())
+    /// Why a driver dropped a request.
+    fn unanswered(&self) -> AcceptError {
+        match self.tasks.closing().is_cancelled() {
+            true => AcceptError::Stopping,
+            false => AcceptError::Interrupted(Panicked),
+        }
     }
 
-    /// Whether a driver with no slot may end. Calls are sent under the same lock, so none is lost.
-    fn retire(&self, agent: Key, calls: &mpsc::UnboundedReceiver<Call>) -> bool {
+    async fn receipt(&self, operation: Uuid) -> Result<Option<Receipt>> {
+        self.context.db.read(move |store| store.receipt(operation)).await
+    }
+
+    /// Sends a request to the agent's driver, and says whether it has one. It makes none,
+    /// so that a stranger's message costs no task.
+    fn tell(&self, agent: Key, request: DriverRequest) -> bool {
+        self.drivers().get(&agent).is_some_and(|driver| driver.send(request).is_ok())
+    }
+
+    /// Forgets a driver that has no slot, unless a request waits for it, and says whether it
+    /// may end. Requests are sent under the same lock, so none is lost.
+    fn retire(&self, agent: Key, requests: &mpsc::UnboundedReceiver<DriverRequest>) -> bool {
         let mut drivers = self.drivers();
-        calls.is_empty() && drivers.remove(&agent).is_some()
+        requests.is_empty() && drivers.remove(&agent).is_some()
     }
 
-    fn drivers(&self) -> MutexGuard<'_, HashMap<Key, mpsc::UnboundedSender<Call>>> {
+    fn drivers(&self) -> MutexGuard<'_, HashMap<Key, mpsc::UnboundedSender<DriverRequest>>> {
         self.drivers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tracker.spawn(self.closing.clone().run_until_cancelled_owned(task));
+    fn supervisor(&self, agent: Key) -> AgentSupervisor {
+        AgentSupervisor::new(agent, self.context.logs.clone(), self.status_cache.clone())
     }
 }
 
-fn stopping() -> Error {
-    Error::unavailable(
-        "the service is stopping",
-        "run `beehive service start`, then `beehive operation list`",
-    )
+impl From<AcceptError> for Error {
+    fn from(failure: AcceptError) -> Self {
+        let message = failure.to_string();
+        match failure {
+            AcceptError::Unauthorized => {
+                Error::refused(message, "run `beehive login` with the owner's key")
+            }
+            AcceptError::Stopping => Error::unavailable(
+                message,
+                "run `beehive service start`, then `beehive operation list`",
+            ),
+            AcceptError::NotRecorded(error) => error,
+            AcceptError::Interrupted(panic) => panic.in_task(driver::TASK),
+        }
+    }
 }

@@ -7,24 +7,26 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::Control;
-use super::driver::Call;
+use super::driver::DriverRequest;
 use crate::model::agent::status::{Inventory, LogLine, Query, WATCH_SECONDS};
 use crate::model::{Context, Key, Result};
 
 impl Control {
     pub async fn answer(&self, query: Query) -> Result<Value> {
-        let store = &self.context.store;
+        let db = &self.context.db;
         match query {
             Query::Agents { after } => value(self.status_cache.listing(after).await),
             Query::Agent(agent) => {
-                let (asked, detail) = oneshot::channel();
-                self.tell(agent, Call::Inspect(asked));
-                value(detail.await.unwrap_or(Ok(None))?)
+                let (reply, detail) = oneshot::channel();
+                if !self.tell(agent, DriverRequest::Inspect(reply)) {
+                    return Ok(Value::Null);
+                }
+                value(detail.await.map_err(|_| self.unanswered())??)
             }
             Query::Inventory => value(self.inventory().await),
             Query::Log { agent, after } => value(self.log(agent, after).await?),
-            Query::Why(agent) => value(store.why(agent)?),
-            Query::Profile(digest) => value(store.profile(&digest)?),
+            Query::Why(agent) => value(db.read(move |store| store.why(agent)).await?),
+            Query::Profile(digest) => value(db.read(move |store| store.profile(&digest)).await?),
         }
     }
 
@@ -45,7 +47,8 @@ impl Control {
         let mut logged = self.context.logs.changes();
         let news = async {
             loop {
-                let lines = self.context.store.log_lines(agent, after)?;
+                let lines =
+                    self.context.db.read(move |store| store.log_lines(agent, after)).await?;
                 if after.is_none() || !lines.is_empty() || logged.changed().await.is_err() {
                     return Ok(lines);
                 }

@@ -1,4 +1,4 @@
-//! The host's mail: the wraps that it is sent, and the receipts that it owes.
+//! Reads the control messages that the relay has for this host.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -8,27 +8,32 @@ use futures_util::future::{BoxFuture, Fuse, FutureExt};
 use nostr::Event;
 use tokio::time::sleep;
 
-use super::driver::Call;
-use super::{Control, Route, messages};
+use super::driver::DriverRequest;
+use super::{AcceptError, CommandSource, Control, messages};
+use crate::model::Key;
 use crate::model::authority::assignment::Cursor;
 use crate::model::authority::command::{Command, Receipt};
 use crate::model::authority::signed::Signed;
 use crate::model::authority::wire::{ControlMessage, Reassembler};
-use crate::model::{ErrorKind, Key, Result};
-use crate::relay::{Heard, wrap};
+use crate::relay::{Heard, Link, wrap};
 use crate::store::now;
 
+/// The pause after a failure. For a query it doubles each time, up to the longest.
 const RETRY: Duration = Duration::from_secs(2);
-/// Wraps whose ids are remembered, to spare opening them again after a reconnection.
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// The wraps whose ids are remembered, to spare opening them again after a reconnection.
 const SEEN_LIMIT: usize = 50_000;
 
-pub async fn receive(control: Arc<Control>) {
-    let (link, owner) = (&control.link, control.context.settings.owner);
-    // A command in an older wrap has expired.
-    let inbox = || wrap::inbox(link.key(), now().saturating_sub(Command::LONGEST + Cursor::DRIFT));
-    let (mut reassembler, mut seen) = (Reassembler::default(), HashSet::new());
-    let mut subscription = link.subscribe(inbox().limit(0));
-    let mut catching_up: Fuse<BoxFuture<Result<Vec<Event>>>> = Fuse::terminated();
+/// Never returns.
+pub(super) async fn receive(control: Arc<Control>) {
+    let link = &control.link;
+    let owner = control.context.settings.owner;
+    // It names no time, so that it still matches after the clock has been put right.
+    let subscribe = || link.subscribe(wrap::inbox(link.key(), 0).limit(0));
+    let mut subscription = subscribe();
+    let mut reassembler = Reassembler::default();
+    let mut seen = HashSet::new();
+    let mut catching_up: Fuse<BoxFuture<Vec<Event>>> = Fuse::terminated();
     let mut stored: Vec<Event> = Vec::new();
     loop {
         // Live wraps come first, so that a pile of old ones never stalls the owner.
@@ -37,17 +42,17 @@ pub async fn receive(control: Arc<Control>) {
             heard = subscription.next() => match heard {
                 Some(Heard::Event(event)) => (*event, true),
                 Some(Heard::Live) => {
-                    catching_up = link.query_all(inbox()).boxed().fuse();
+                    catching_up = recent_wraps(link).boxed().fuse();
                     continue;
                 }
                 Some(Heard::Closed(_)) | None => {
                     sleep(RETRY).await;
-                    subscription = link.subscribe(inbox().limit(0));
+                    subscription = subscribe();
                     continue;
                 }
             },
             found = &mut catching_up => {
-                stored = found.unwrap_or_default();
+                stored = found;
                 stored.sort_by_key(|event| std::cmp::Reverse(event.created_at));
                 continue;
             }
@@ -60,77 +65,65 @@ pub async fn receive(control: Arc<Control>) {
             seen.clear();
         }
         if seen.insert(event.id)
-            && let Ok((sender, Some(letter))) =
+            && let Ok((sender, Some(message))) =
                 messages::open(link, &mut reassembler, owner, &event)
         {
-            read(&control, sender, letter, is_live);
+            dispatch(&control, sender, message, is_live);
         }
     }
 }
 
-fn read(control: &Arc<Control>, sender: Key, letter: ControlMessage, is_live: bool) {
-    let (owner, own) = (control.context.settings.owner, control.clone());
-    match letter {
-        // Besides the owner, only the target of a Move may carry a command.
-        ControlMessage::Command(command) if sender == owner || Some(sender) == command.target() => {
-            control.spawn(async move { obey(&own, sender, command, is_live).await });
+/// The stored wraps that can hold a command which has not expired.
+async fn recent_wraps(link: &Link) -> Vec<Event> {
+    let mut pause = RETRY;
+    loop {
+        let since = now().saturating_sub(Command::LONGEST + Cursor::DRIFT);
+        if let Ok(wraps) = link.query_all(wrap::inbox(link.key(), since)).await {
+            return wraps;
         }
-        // Whoever asked before this connection has asked again, or gone.
-        ControlMessage::Query { id, query } if sender == owner && is_live => {
-            control.spawn(async move {
+        sleep(pause).await;
+        pause = LONGEST_RETRY.min(pause * 2);
+    }
+}
+
+fn dispatch(control: &Arc<Control>, sender: Key, message: ControlMessage, is_live: bool) {
+    let is_owner = sender == control.context.settings.owner;
+    match message {
+        // Besides the owner, only the target of a Move may carry a command.
+        ControlMessage::Command(command) if is_owner || Some(sender) == command.target() => {
+            let obeying = obey(control.clone(), sender, command, is_live);
+            control.tasks.spawn("a command from the relay", obeying);
+        }
+        // A query from before this connection has been repeated since, or nobody waits for it.
+        ControlMessage::Query { id, query } if is_owner && is_live => {
+            let own = control.clone();
+            control.tasks.spawn("a query from the relay", async move {
                 let answer = ControlMessage::Answer { id, answer: own.answer(query).await };
                 let _ = messages::send(&own.link, sender, &answer).await;
-            })
+            });
         }
         ControlMessage::Receipt(receipt) => {
-            control.tell(receipt.agent, Call::Peer(sender, receipt));
+            control.tell(receipt.agent, DriverRequest::PeerReceipt(sender, receipt));
         }
         _ => {}
     }
 }
 
-async fn obey(control: &Arc<Control>, sender: Key, command: Signed<Command>, is_live: bool) {
+/// A new command's receipt goes through the outbox. Here one is sent only for a command that
+/// has ended before, or that could not be recorded.
+async fn obey(control: Arc<Control>, sender: Key, command: Signed<Command>, is_live: bool) {
     if !command.is_by(control.context.settings.owner) {
         return;
     }
-    let (operation, agent) = (command.id, command.agent);
-    let receipt = match control.context.store.receipt(operation) {
+    let receipt = match control.receipt(command.id).await {
         Ok(Some(receipt)) => receipt,
-        _ => match control.accept(command, Route::Relay).await {
-            // It could not be recorded, so it is as if it never came.
-            Err(error) if error.kind == ErrorKind::System => {
-                Receipt { operation, agent, result: Err(error) }
-            }
+        _ => match control.accept(command.clone(), CommandSource::Relay).await {
+            Err(AcceptError::NotRecorded(error)) => Receipt::not_recorded(&command, error),
             _ => return,
         },
     };
     if is_live {
-        let _ = messages::send(&control.link, sender, &ControlMessage::Receipt(Box::new(receipt)))
-            .await;
-    }
-}
-
-/// Empties the durable outbox.
-pub async fn send_receipts(control: Arc<Control>) {
-    let (store, mut receipts) = (&control.context.store, control.receipts.subscribe());
-    let send_some = async || -> Result<usize> {
-        let outbox = store.outbox()?;
-        for (number, entry) in &outbox {
-            messages::send(
-                &control.link,
-                entry.to,
-                &ControlMessage::Receipt(Box::new(entry.receipt.clone())),
-            )
-            .await?;
-            store.remove_from_outbox(*number)?;
-        }
-        Ok(outbox.len())
-    };
-    loop {
-        match send_some().await {
-            Ok(0) => drop(receipts.changed().await),
-            Ok(_) => {}
-            Err(_) => sleep(RETRY).await,
-        }
+        let message = ControlMessage::Receipt(Box::new(receipt));
+        let _ = messages::send(&control.link, sender, &message).await;
     }
 }

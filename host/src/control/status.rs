@@ -9,9 +9,10 @@ use crate::run::default_permissions;
 use crate::store::{Store, now};
 
 impl SlotDriver {
+    /// Brings the status cache up to date.
     pub(super) fn show(&self) {
         // A stopping service empties its drivers, but the slots stay.
-        if self.control.closing.is_cancelled() {
+        if self.control.tasks.closing().is_cancelled() {
             return;
         }
         self.control
@@ -20,7 +21,7 @@ impl SlotDriver {
     }
 
     fn summary(&self, slot: &Slot) -> Summary {
-        let health = self.live.as_ref().map(|live| live.health.borrow().clone());
+        let health = self.active.as_ref().map(|active| active.health.borrow().clone());
         let state = match (slot.task.as_ref().map(|task| &task.step), &health) {
             (Some(step), _) if step.is_move() => State::Moving,
             (_, Some(health)) => health.state,
@@ -36,16 +37,17 @@ impl SlotDriver {
             state,
             runtime: Some(slot.current_selection().runtime.clone()),
             reason: health.reason.or(slot.ended.clone()).map(|reason| reason.about(&slot.name)),
-            workers: self.live.as_ref().map_or(0, |live| live.vitals.borrow().workers),
+            workers: self.active.as_ref().map_or(0, |active| active.vitals.borrow().workers),
             waiting: health.waiting,
             approvals: health.turns.iter().filter(|turn| turn.approval.is_some()).count(),
         }
     }
 
     pub(super) async fn detail(&self) -> Result<Option<Detail>> {
-        let (context, Some(slot)) = (&self.control.context, &self.slot) else { return Ok(None) };
+        let Some(slot) = &self.slot else { return Ok(None) };
+        let context = &self.control.context;
         let catalog = context.catalog.latest().await;
-        let proof = self.live.as_ref().and_then(|live| live.vitals.borrow().proof.clone());
+        let proof = self.active.as_ref().and_then(|active| active.vitals.borrow().proof.clone());
         let chosen =
             slot.run.as_ref().and_then(|run| run.runtime.effort).map(|effort| effort.to_string());
         let mismatch = chosen.zip(proof.as_ref().filter(|proof| proof.enforced)).and_then(
@@ -56,12 +58,16 @@ impl SlotDriver {
             },
         );
         let Health { warning, turns, .. } =
-            self.live.as_ref().map(|live| live.health.borrow().clone()).unwrap_or_default();
+            self.active.as_ref().map(|active| active.health.borrow().clone()).unwrap_or_default();
         let today = Store::day_of(now());
-        let used = (today + 1 - CHARTED_DAYS..=today)
-            .map(|day| context.store.tokens_used(self.agent, day));
+        let agent = self.agent;
+        let stored = context.db.read(move |store| {
+            let used = (today + 1 - CHARTED_DAYS..=today).map(|day| store.tokens_used(agent, day));
+            Ok((store.cursor(agent)?, used.collect::<Result<Vec<_>>>()?))
+        });
+        let (cursor, tokens_by_day) = stored.await?;
         Ok(Some(Detail {
-            summary: self.summary(slot),
+            summary: self.control.status_cache.with_faults(self.summary(slot)),
             revision: slot.revision,
             assignment: slot.assignment.clone(),
             card: slot.card.clone(),
@@ -79,9 +85,9 @@ impl SlotDriver {
             default_permissions: default_permissions(),
             configuration: slot.configurations.selected.clone(),
             other_configurations: slot.configurations.others.clone(),
-            hears_since: context.store.cursor(self.agent)?.map(|cursor| cursor.since),
-            tokens_today: context.store.tokens_used(self.agent, today)?,
-            tokens_by_day: used.collect::<Result<_>>()?,
+            hears_since: cursor.map(|cursor| cursor.since),
+            tokens_today: tokens_by_day.last().copied().unwrap_or_default(),
+            tokens_by_day,
             turns,
             warnings: mismatch.into_iter().chain(warning).collect(),
         }))

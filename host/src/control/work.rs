@@ -3,178 +3,199 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, ready};
+use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::driver::SlotDriver;
 use super::{Control, messages};
-use crate::chat::{Chat, card};
+use crate::chat::{Chat, Health, card};
+use crate::model::agent::selection::Run;
 use crate::model::agent::status::State;
-use crate::model::authority::assignment::{Assignment, Release};
+use crate::model::authority::assignment::{Assignment, Cursor, Release};
 use crate::model::authority::command::Command;
 use crate::model::authority::directory::superseding;
 use crate::model::authority::signed::Signed;
 use crate::model::authority::wire::ControlMessage;
 use crate::model::slot::{Slot, SlotInput, SlotTask, TaskStep};
-use crate::model::{ErrorKind, Result};
+use crate::model::{Error, ErrorKind, Result};
 use crate::run::Pool;
 use crate::store::now;
+use crate::vault::VaultError;
 
 const RETRY: Duration = Duration::from_secs(2);
 /// The longest wait between two requests to a silent source; wraps are stored, and pile up.
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 
-impl SlotDriver {
-    pub(super) async fn begin_work(&mut self) {
-        if let Some(work) = self.work.take() {
-            work.abort();
-            let _ = work.await;
-        }
-        let task = self.slot.as_ref().and_then(|slot| slot.task.clone());
-        let awaited = match task.as_ref().map(|task| &task.step) {
-            Some(TaskStep::Awaiting { run, .. } | TaskStep::Announcing { run }) => {
-                run.as_ref().map(|run| run.id)
-            }
-            _ => None,
-        };
-        if let Some(pool) = self.candidate.take_if(|pool| Some(pool.run.id) != awaited) {
-            pool.close().await;
-        }
-        let (Some(slot), Some(task)) = (self.slot.clone(), task) else { return };
-        let (work, inputs) = (self.work(slot, task).await, self.inputs.clone());
-        self.work =
-            Some(AbortOnDropHandle::new(tokio::spawn(
-                async move { drop(inputs.send(work.await)) },
-            )));
-    }
+/// All that one step's work needs. The work can be begun any number of times.
+pub(super) struct SlotWork {
+    control: Arc<Control>,
+    slot: Slot,
+    task: SlotTask,
+    inputs: mpsc::UnboundedSender<SlotInput>,
+    /// That of the active run.
+    health: Option<watch::Receiver<Health>>,
+    /// In a step that proves the selection: its workers, or why it can have none.
+    candidate: Option<Result<Arc<Pool>>>,
+}
 
-    async fn work(
-        &mut self,
+impl SlotWork {
+    /// Starts no process.
+    pub(super) async fn prepare(
+        control: Arc<Control>,
         slot: Slot,
-        SlotTask { operation, step }: SlotTask,
-    ) -> BoxFuture<'static, SlotInput> {
-        let (control, context) = (self.control.clone(), self.control.context.clone());
-        let chat = Chat::new(context.clone(), &slot, self.inputs.clone());
-        let finished = move |result| SlotInput::Finished(operation, result);
-        match step {
-            TaskStep::Proving | TaskStep::Preparing { .. } => {
-                let resolved =
-                    context.catalog.latest().await.resolve(&slot.name, slot.selection()).await;
-                let pool = resolved.map(|(run, resolved)| {
-                    Pool::new(context.clone(), slot.agent, run, Some(resolved))
-                });
-                self.candidate = pool.clone().ok();
-                let proving = async move {
-                    context.vault.keys(slot.agent).await.map_err(|error| match error { crate::vault::VaultError::Missing(_) => crate::model::Error::from(error).with_hint("run `beehive export-key --agent AGENT` as the owner, and `beehive agent register` on the host"),
-    _ => error.into(), })?;
-                    let pool = pool?;
-                    pool.prove().await.map(|()| pool.run.clone())
+        task: SlotTask,
+        inputs: mpsc::UnboundedSender<SlotInput>,
+        health: Option<watch::Receiver<Health>>,
+    ) -> Self {
+        let context = &control.context;
+        let mut candidate = None;
+        if matches!(task.step, TaskStep::Proving | TaskStep::Preparing { .. }) {
+            let resolved =
+                context.catalog.latest().await.resolve(&slot.name, slot.selection()).await;
+            candidate = Some(resolved.map(|(run, resolved)| {
+                Pool::new(context.clone(), slot.agent, run, Some(resolved))
+            }));
+        }
+        Self { control, slot, task, inputs, health, candidate }
+    }
+
+    /// The workers that the work proves, which the driver must adopt or close.
+    pub(super) fn candidate(&self) -> Option<Arc<Pool>> {
+        self.candidate.clone()?.ok()
+    }
+
+    /// Does the work, again after a panic, and gives the slot its outcome.
+    pub(super) async fn supervised(self) {
+        let supervisor = self.control.supervisor(self.slot.agent);
+        let work = supervisor.run("a command's work", CancellationToken::new(), |_| self.run());
+        if let Some(input) = work.await {
+            let _ = self.inputs.send(input);
+        }
+    }
+
+    async fn run(&self) -> SlotInput {
+        let operation = self.task.operation;
+        let finished = |result| SlotInput::Finished(operation, result);
+        match (&self.task.step, &self.slot.assignment) {
+            (TaskStep::Proving | TaskStep::Preparing { .. }, _) => {
+                let run = self.prove().await.map_err(|error| error.about(&self.slot.name));
+                SlotInput::Proven(operation, Box::new(run))
+            }
+            (TaskStep::Awaiting { leave, .. }, _) => self.ask_to_leave(leave).await,
+            (TaskStep::Leaving { deed, was_running }, _) => {
+                let cursor = loop {
+                    match self.send_last_replies().await {
+                        Ok(cursor) => break cursor,
+                        Err(error) => tracing::error!("cannot hand an agent over yet: {error}"),
+                    }
+                    sleep(RETRY).await;
                 };
-                let name = slot.name;
-                proving
-                    .map(move |run| {
-                        SlotInput::Proven(
-                            operation,
-                            Box::new(run.map_err(|error| error.about(name))),
-                        )
-                    })
-                    .boxed()
+                let release = Release { deed: deed.id, was_running: *was_running, cursor };
+                SlotInput::Vacated(Signed::new(release, self.control.link.keys()))
             }
-            TaskStep::Awaiting { leave, .. } => ask_to_leave(control, leave).boxed(),
-            TaskStep::Leaving { deed, was_running } => async move {
-                let cursor = persist(|| async {
-                    let (mentions, posts) = context.store.queue(slot.agent)?;
-                    if !posts.is_empty() || mentions.iter().any(|mention| mention.is_running()) {
-                        chat.clone().serve(None, CancellationToken::new()).await;
-                    }
-                    let owed =
-                        context.store.queue(slot.agent)?.0.iter().map(|mention| mention.at).min();
-                    Ok(context.store.cursor(slot.agent)?.map(|cursor| cursor.owing(owed)))
-                });
-                SlotInput::Vacated(Signed::new(
-                    Release { deed: deed.id, was_running, cursor: cursor.await },
-                    control.link.keys(),
-                ))
-            }
-            .boxed(),
-            TaskStep::Removing
-                if slot.assignment.as_ref().is_none_or(|known| known.deed.host.is_some()) =>
-            {
-                ready(finished(Ok(()))).boxed()
-            }
-            TaskStep::Announcing { .. } | TaskStep::Removing => async move {
-                let Some(assignment) = slot.assignment else { return finished(Ok(())) };
-                loop {
-                    match announce(&control, &assignment).await {
-                        Err(error) if error.kind == ErrorKind::Unavailable => sleep(RETRY).await,
-                        Ok(Some(newer))
-                            if slot
-                                .task
-                                .as_ref()
-                                .is_some_and(|task| task.step != TaskStep::Removing) =>
-                        {
-                            return SlotInput::Assigned(newer);
-                        }
-                        announced => return finished(announced.map(drop)),
-                    }
+            (TaskStep::Announcing { .. }, Some(assignment)) => {
+                match self.announce_patiently(assignment).await {
+                    Ok(Some(newer)) => SlotInput::Assigned(newer),
+                    announced => finished(announced.map(drop)),
                 }
             }
-            .boxed(),
-            TaskStep::Describing => async move {
-                card::publish(&context.store, &chat.connect().await?, &slot, None).await
+            // Only the end of an assignment is announced, not the removal of a standby.
+            (TaskStep::Removing, Some(assignment)) if assignment.deed.host.is_none() => {
+                finished(self.announce_patiently(assignment).await.map(drop))
             }
-            .map(finished)
-            .boxed(),
-            TaskStep::Settling => {
-                let health = self.live.as_ref().map(|live| live.health.clone());
-                async move {
-                    if let Some(mut health) = health {
-                        let _ = health.wait_for(|health| health.state != State::Starting).await;
-                    }
-                    finished(Ok(()))
-                }
-                .boxed()
+            (TaskStep::Announcing { .. } | TaskStep::Removing, _) => finished(Ok(())),
+            (TaskStep::Describing, _) => finished(self.describe().await),
+            (TaskStep::Settling, _) => {
+                self.until_started().await;
+                finished(Ok(()))
             }
         }
     }
-}
 
-/// Asks until the source's receipt ends this work.
-async fn ask_to_leave(control: Arc<Control>, leave: Signed<Command>) -> SlotInput {
-    let (source, letter, mut pause) = (leave.host, ControlMessage::Command(leave), RETRY);
-    loop {
-        if messages::send(&control.link, source, &letter).await.is_ok() {
-            pause = LONGEST_RETRY.min(pause * 2);
-        }
-        sleep(pause).await;
+    async fn prove(&self) -> Result<Run> {
+        self.control.context.vault.keys(self.slot.agent).await.map_err(|error| match error {
+            VaultError::Missing(_) => Error::from(error).with_hint(
+                "run `beehive export-key --agent AGENT` as the owner, and `beehive agent register` on the host",
+            ),
+            _ => error.into(),
+        })?;
+        let pool = self.candidate.clone().expect("a step that proves was prepared with one")?;
+        pool.prove().await?;
+        Ok(pool.run.clone())
     }
-}
 
-/// Puts the assignment on the relay, unless the relay has a newer one, which is then returned.
-async fn announce(control: &Control, assignment: &Assignment) -> Result<Option<Assignment>> {
-    let (link, owner) = (&control.link, control.context.settings.owner);
-    let records = link.query_all(Assignment::of_agent(assignment.deed.agent)).await?;
-    let known = records.iter().filter_map(|record| Assignment::read(record, owner));
-    if let Some(newer) = known
-        .filter(|known| known.deed.rank() > assignment.deed.rank())
-        .max_by_key(|known| known.deed.rank())
-    {
-        return Ok(Some(newer));
-    }
-    let own = records.iter().find(|record| record.pubkey == link.key().0);
-    link.publish(&link.sign(superseding(assignment.record(owner), own, now()))?).await?;
-    Ok(None)
-}
-
-async fn persist<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> T {
-    loop {
-        match attempt().await {
-            Ok(value) => return value,
-            Err(error) => tracing::error!("cannot hand an agent over yet: {error}"),
+    /// Never returns: the source's receipt ends this work.
+    async fn ask_to_leave(&self, leave: &Signed<Command>) -> SlotInput {
+        let message = ControlMessage::Command(leave.clone());
+        let mut pause = RETRY;
+        loop {
+            if messages::send(&self.control.link, leave.host, &message).await.is_ok() {
+                pause = LONGEST_RETRY.min(pause * 2);
+            }
+            sleep(pause).await;
         }
-        sleep(RETRY).await;
+    }
+
+    /// Sends what the agent has stored, and returns where its next host is to go on from.
+    async fn send_last_replies(&self) -> Result<Option<Cursor>> {
+        let agent = self.slot.agent;
+        let db = &self.control.context.db;
+        let (mentions, posts) = db.read(move |store| store.queue(agent)).await?;
+        if !posts.is_empty() || mentions.iter().any(|mention| mention.is_running()) {
+            self.chat().serve(None, CancellationToken::new()).await;
+            db.flush().await;
+        }
+        db.read(move |store| {
+            let owed = store.queue(agent)?.0.iter().map(|mention| mention.at).min();
+            Ok(store.cursor(agent)?.map(|cursor| cursor.owing(owed)))
+        })
+        .await
+    }
+
+    /// As [`announce`](Self::announce), but waits for a relay that is away.
+    async fn announce_patiently(&self, assignment: &Assignment) -> Result<Option<Assignment>> {
+        loop {
+            match self.announce(assignment).await {
+                Err(error) if error.kind == ErrorKind::Unavailable => sleep(RETRY).await,
+                announced => return announced,
+            }
+        }
+    }
+
+    /// Puts the assignment on the relay, unless the relay has a newer one, which is then returned.
+    async fn announce(&self, assignment: &Assignment) -> Result<Option<Assignment>> {
+        let link = &self.control.link;
+        let owner = self.control.context.settings.owner;
+        let records = link.query_all(Assignment::of_agent(assignment.deed.agent)).await?;
+        let known = records.iter().filter_map(|record| Assignment::read(record, owner));
+        if let Some(newer) = known
+            .filter(|known| known.deed.rank() > assignment.deed.rank())
+            .max_by_key(|known| known.deed.rank())
+        {
+            return Ok(Some(newer));
+        }
+        let own = records.iter().find(|record| record.pubkey == link.key().0);
+        link.publish(&link.sign(superseding(assignment.record(owner), own, now()))?).await?;
+        Ok(None)
+    }
+
+    async fn describe(&self) -> Result<()> {
+        let context = &self.control.context;
+        card::publish(&context.store, &self.chat().connect().await?, &self.slot, None).await
+    }
+
+    /// Waits until the active run, if there is one, can answer or shows why it cannot.
+    async fn until_started(&self) {
+        let Some(mut health) = self.health.clone() else { return };
+        let started =
+            async { drop(health.wait_for(|health| health.state != State::Starting).await) };
+        tokio::select! {
+            () = started => {}
+            () = self.control.status_cache.until_fault(self.slot.agent) => {}
+        }
+    }
+
+    fn chat(&self) -> Arc<Chat> {
+        Chat::new(self.control.context.clone(), &self.slot, self.inputs.clone())
     }
 }

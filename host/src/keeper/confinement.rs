@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::os;
 use crate::store::Layout;
 
+/// How much of the sandbox holds on this system.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", tag = "level", content = "reason")]
 pub enum Confinement {
@@ -40,12 +41,12 @@ impl Display for Confinement {
     }
 }
 
-pub(super) struct Support {
+pub(super) struct SandboxSupport {
     pub confinement: Confinement,
     pub namespaces: bool,
 }
 
-pub(super) static SUPPORT: LazyLock<Support> = LazyLock::new(os::support);
+pub(super) static SUPPORT: LazyLock<SandboxSupport> = LazyLock::new(os::support);
 
 /// Tried once for each process.
 pub fn confinement() -> Confinement {
@@ -61,6 +62,7 @@ pub fn exposes(path: &Path, layout: &Layout) -> bool {
             |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
         path.ancestors().find_map(real).unwrap_or(path)
     };
-    let (path, state) = (resolve(path), resolve(layout.root()));
+    let path = resolve(path);
+    let state = resolve(layout.root());
     path.starts_with(&state) || state.starts_with(&path)
 }

@@ -15,7 +15,7 @@ use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::confinement::SUPPORT;
-use super::wire::{CONTROL, Orders, Report};
+use super::wire::{CONTROL, KeeperOrders, KeeperReport};
 use super::{Exit, Mark, Spec, os, sweep};
 use crate::model::{Context, Error, Result};
 use crate::store::Layout;
@@ -30,12 +30,14 @@ pub struct Launcher {
     hidden: Vec<PathBuf>,
 }
 
+/// A kept program's standard streams.
 pub struct Pipes {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
 }
 
+/// What a program printed, and whether it exited with status 0.
 #[derive(Clone, Debug)]
 pub struct Output {
     pub success: bool,
@@ -102,7 +104,7 @@ impl Launcher {
     async fn start(&self, spec: Spec, interactive: bool) -> Result<(Keeper, Option<Pipes>)> {
         let mark = spec.mark.branch();
         let cgroup = os::Cgroup::create(mark)?;
-        let orders = Orders {
+        let orders = KeeperOrders {
             program: spec.program,
             args: spec.args,
             env: spec
@@ -124,13 +126,15 @@ impl Launcher {
         let streams = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let pipes = streams.map(|((stdin, stdout), stderr)| Pipes { stdin, stdout, stderr });
 
-        let ((started, start), (ended, exit)) = (oneshot::channel(), watch::channel(None));
+        let (started, start) = oneshot::channel();
+        let (ended, exit) = watch::channel(None);
         let keeper = Keeper { stop: CancellationToken::new(), exit };
         let stop = keeper.stop.clone();
-        tokio::spawn(async move {
+        // After a panic the keeper loses its socket, and so ends its tree; the exit is `Lost`.
+        crate::task::spawn("the watch on a keeper", async move {
             let exit = {
                 let _limits = cgroup;
-                attend(child, control, orders, mark, started, stop).await
+                watch_keeper(child, control, orders, mark, started, stop).await
             };
             ended.send_replace(Some(exit));
         });
@@ -201,7 +205,7 @@ impl Drop for Keeper {
 }
 
 /// Sees one keeper through from its orders to the end of its tree.
-async fn attend(
+async fn watch_keeper(
     mut keeper: Child,
     control: UnixStream,
     orders: String,
@@ -214,7 +218,7 @@ async fn attend(
     let work = async {
         asking.write_all((orders + "\n").as_bytes()).await.ok()?;
         let outcome = match serde_json::from_str(&reports.next_line().await.ok()??).ok()? {
-            Report::Failed(error) => Err(error),
+            KeeperReport::Failed(error) => Err(error),
             _ => Ok(()),
         };
         started.send(outcome).ok()?;
@@ -225,7 +229,7 @@ async fn attend(
     if matches!(tokio::time::timeout(STOP_LIMIT, keeper.wait()).await, Ok(Ok(status)) if status.success())
     {
         while let Ok(Some(line)) = reports.next_line().await {
-            if let Ok(Report::Ended(exit)) = serde_json::from_str(&line) {
+            if let Ok(KeeperReport::Ended(exit)) = serde_json::from_str(&line) {
                 return exit;
             }
         }

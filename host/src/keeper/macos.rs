@@ -7,8 +7,8 @@ use std::process::Command;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
-use super::confinement::Support;
-use super::wire::Orders;
+use super::confinement::SandboxSupport;
+use super::wire::KeeperOrders;
 use super::{Confinement, Mark};
 use crate::model::Result;
 
@@ -19,14 +19,14 @@ pub fn own_binary() -> PathBuf {
     std::env::current_exe().unwrap_or_else(|_| "beehive".into())
 }
 
-pub fn support() -> Support {
-    Support {
+pub fn support() -> SandboxSupport {
+    SandboxSupport {
         confinement: Confinement::None("Beehive has no sandbox on macOS".into()),
         namespaces: false,
     }
 }
 
-pub fn prepare(orders: &Orders, command: &mut Command) -> Result<()> {
+pub fn prepare(orders: &KeeperOrders, command: &mut Command) -> Result<()> {
     command.env(VARIABLE, orders.mark.0.to_string());
     Ok(())
 }

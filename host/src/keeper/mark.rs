@@ -40,7 +40,8 @@ impl Mark {
 /// Kills every process that carries `mark`, and returns when they have ended.
 pub async fn sweep(mark: Mark) -> Result<()> {
     let scan = move || {
-        let (start, mut empty) = (Instant::now(), 0);
+        let start = Instant::now();
+        let mut empty = 0;
         while empty < EMPTY_PASSES {
             let found =
                 os::signal_marked(mark, Signal::SIGKILL).context("cannot list processes")?;
@@ -66,7 +67,8 @@ mod tests {
     #[test]
     fn a_host_covers_its_trees_and_a_tree_only_itself() {
         let host = Mark::random();
-        let (first, second) = (host.branch(), host.branch());
+        let first = host.branch();
+        let second = host.branch();
         assert!(host.covers(first.0) && host.covers(second.0) && first.covers(first.0));
         assert!(!first.covers(second.0) && !first.covers(host.0));
         assert!(!Mark::random().covers(first.0) && !host.covers(u64::MAX) && !host.covers(0));

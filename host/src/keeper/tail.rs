@@ -8,6 +8,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 const BYTES: usize = 2000;
 const LINES: usize = 10;
 
+/// The last lines of a stream.
 #[derive(Clone, Default)]
 pub struct Tail(Arc<Mutex<VecDeque<u8>>>);
 

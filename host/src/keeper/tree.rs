@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::wire::{CONTROL, Orders, Report};
+use super::wire::{CONTROL, KeeperOrders, KeeperReport};
 use super::{Exit, os};
 use crate::model::{Context, Error, Result};
 
@@ -28,13 +28,14 @@ pub fn main() -> ExitCode {
         eprintln!("error: only Beehive itself starts a keeper\n next: run `beehive --help`");
         return ExitCode::FAILURE;
     };
-    let outcome = keep(&orders, &mut control).map_or_else(Report::Failed, Report::Ended);
+    let outcome =
+        keep(&orders, &mut control).map_or_else(KeeperReport::Failed, KeeperReport::Ended);
     report(&mut control, &outcome);
-    if matches!(outcome, Report::Ended(_)) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if matches!(outcome, KeeperReport::Ended(_)) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 #[allow(unsafe_code)]
-fn receive() -> Option<(UnixStream, Orders)> {
+fn receive() -> Option<(UnixStream, KeeperOrders)> {
     let descriptors = std::fs::read_dir("/dev/fd").ok()?.flatten();
     let numbers: Vec<RawFd> =
         descriptors.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
@@ -51,13 +52,13 @@ fn receive() -> Option<(UnixStream, Orders)> {
     Some((control, serde_json::from_str(&line).ok()?))
 }
 
-fn report(control: &mut UnixStream, report: &Report) {
+fn report(control: &mut UnixStream, report: &KeeperReport) {
     // A dead host hears nothing, and the keeper has its tree to end all the same.
     let _ =
         control.write_all((serde_json::to_string(report).unwrap_or_default() + "\n").as_bytes());
 }
 
-fn keep(orders: &Orders, control: &mut UnixStream) -> Result<Exit> {
+fn keep(orders: &KeeperOrders, control: &mut UnixStream) -> Result<Exit> {
     let name = orders.program.display();
     let cannot_run =
         |why: String| Error::not_found(format!("cannot run {name}: {why}"), "run `beehive doctor`");
@@ -87,9 +88,10 @@ fn keep(orders: &Orders, control: &mut UnixStream) -> Result<Exit> {
         .context("cannot start a keeper")?;
     let _entered = runtime.enter();
     let listen = |kind| signal(kind).context("a keeper cannot listen for signals");
-    let (mut child, mut term) = (listen(SignalKind::child())?, listen(SignalKind::terminate())?);
-    let (mut interrupt, mut hangup) =
-        (listen(SignalKind::interrupt())?, listen(SignalKind::hangup())?);
+    let mut child = listen(SignalKind::child())?;
+    let mut term = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut hangup = listen(SignalKind::hangup())?;
     let host = control
         .set_nonblocking(true)
         .and_then(|()| tokio::net::UnixStream::from_std(control.try_clone()?));
@@ -101,9 +103,9 @@ fn keep(orders: &Orders, control: &mut UnixStream) -> Result<Exit> {
         }
         _ => cannot_run(cause.to_string()),
     })?;
-    let mut tree = Tree { program: Pid::from_raw(program.id() as i32), exit: None };
+    let mut tree = ProcessTree { program: Pid::from_raw(program.id() as i32), exit: None };
     release_streams(&nowhere);
-    report(control, &Report::Started);
+    report(control, &KeeperReport::Started);
     runtime.block_on(async {
         while tree.reap() && tree.exit.is_none() {
             tokio::select! {
@@ -128,12 +130,12 @@ pub(super) fn release_streams(nowhere: &std::fs::File) {
     );
 }
 
-struct Tree {
+struct ProcessTree {
     program: Pid,
     exit: Option<Exit>,
 }
 
-impl Tree {
+impl ProcessTree {
     /// Collects the children that have ended, and tells whether any is left.
     #[allow(unsafe_code)]
     fn reap(&mut self) -> bool {
@@ -155,7 +157,7 @@ impl Tree {
 
     /// A scan for descendants can miss one that forks and exits. Orphans come
     /// to the keeper, so only "no child is left" proves that the tree is gone.
-    fn end(mut self, orders: &Orders) -> Result<Exit> {
+    fn end(mut self, orders: &KeeperOrders) -> Result<Exit> {
         let start = Instant::now();
         let signal_all = |signal| os::signal_marked(orders.mark, signal).unwrap_or_default();
         if self.reap() || !os::ADOPTS_ORPHANS {

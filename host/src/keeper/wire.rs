@@ -1,5 +1,5 @@
 //! What the host and a keeper tell each other: lines of JSON on a socket pair.
-//! The host sends one [`Orders`]. The end of its stream, whether it asked for
+//! The host sends one [`KeeperOrders`]. The end of its stream, whether it asked for
 //! that or died, means "stop".
 
 use std::ffi::OsString;
@@ -14,8 +14,9 @@ use crate::model::Error;
 /// The keeper's end of the socket pair.
 pub const CONTROL: RawFd = 3;
 
+/// What a keeper is to run, and how.
 #[derive(Serialize, Deserialize)]
-pub struct Orders {
+pub struct KeeperOrders {
     pub program: PathBuf,
     pub args: Vec<OsString>,
     pub env: Vec<(String, String)>,
@@ -32,8 +33,9 @@ pub struct Orders {
     pub interactive: bool,
 }
 
+/// What a keeper tells its host.
 #[derive(Serialize, Deserialize)]
-pub enum Report {
+pub enum KeeperReport {
     Started,
     Failed(Error),
     /// Sent when no descendant is left.

@@ -1,6 +1,7 @@
 //! Where a state folder's service is found: a lock that the kernel holds for it,
 //! and a socket beside the lock. No process id is stored or signalled.
 
+use std::convert::Infallible;
 use std::fs::{File, Permissions, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -13,21 +14,23 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 
-use super::socket::{self, Secret, ServiceRequest};
+use super::socket::{self, ServiceRequest, SocketSecret};
 use crate::model::{Context, Error, Result};
 use crate::store::Layout;
 use crate::store::files::{private_folder, short_path, write_private};
+use crate::task;
 
 /// How long a service may hold its lock with no socket, as it does for a moment at either end of its life.
 const TRANSITION: Duration = Duration::from_secs(5);
-const GLANCE: Duration = Duration::from_millis(10);
+const POLL: Duration = Duration::from_millis(10);
 
+/// The way to a state folder's service.
 pub struct Endpoint(PathBuf);
 
-/// Being the folder's one service.
+/// The lock and the socket that only the folder's one service has.
 pub struct ServiceLock {
     listener: UnixListener,
-    secret: Secret,
+    secret: SocketSecret,
     _lock: File,
 }
 
@@ -53,9 +56,9 @@ impl Endpoint {
                     "run `beehive service status`",
                 ));
             }
-            sleep(GLANCE).await;
+            sleep(POLL).await;
         }
-        let secret: Secret = rand::random();
+        let secret: SocketSecret = rand::random();
         let _ = std::fs::remove_file(self.0.join("service.sock"));
         write_private(&self.0.join("service.secret"), &secret)?;
         let (path, _shortcut) = self.socket()?;
@@ -66,7 +69,7 @@ impl Endpoint {
         })
     }
 
-    /// None if the service is stopped. An error of its own, `Unavailable`, means that its state is unknown.
+    /// None if the service is stopped. It also fails if the service's state cannot be told.
     pub async fn call<T: DeserializeOwned>(&self, request: &ServiceRequest) -> Result<Option<T>> {
         let give_up = Instant::now() + TRANSITION;
         loop {
@@ -79,23 +82,23 @@ impl Endpoint {
                 let answer: Value = session.ask(request).await?;
                 return serde_json::from_value(answer)
                     .map(Some)
-                    .map_err(|_| socket::unknown("answers in another version's words"));
+                    .map_err(|_| socket::state_unknown("answers in another version's words"));
             }
             if !self.is_held()? {
                 return Ok(None);
             }
             if Instant::now() > give_up {
-                return Err(socket::unknown("holds its lock, but does not answer"));
+                return Err(socket::state_unknown("holds its lock, but does not answer"));
             }
-            sleep(GLANCE).await;
+            sleep(POLL).await;
         }
     }
 
-    /// Waits until the service that was asked to stop has let go.
+    /// Waits until the service that was asked to stop has released its lock.
     pub async fn vacated(&self) -> Result<()> {
         let give_up = Instant::now() + TRANSITION;
         while self.is_held()? && Instant::now() < give_up {
-            sleep(GLANCE).await;
+            sleep(POLL).await;
         }
         Ok(())
     }
@@ -121,21 +124,22 @@ impl Endpoint {
 }
 
 impl ServiceLock {
-    /// Never returns.
     pub(super) async fn serve<F>(
         &self,
         clients: &TaskTracker,
         handle: impl Fn(ServiceRequest) -> F + Clone + Send + 'static,
-    ) where
+    ) -> Infallible
+    where
         F: Future<Output = Result<Value>> + Send + 'static,
     {
         loop {
             match self.listener.accept().await {
                 Ok((stream, _)) => {
-                    drop(clients.spawn(socket::serve(stream, self.secret, handle.clone())))
+                    let serving = socket::serve(stream, self.secret, handle.clone());
+                    clients.spawn(task::logged("a request on the socket", serving));
                 }
                 // Out of descriptors, most likely.
-                Err(_) => sleep(GLANCE).await,
+                Err(_) => sleep(POLL).await,
             }
         }
     }

@@ -23,8 +23,9 @@ const FRAME_LIMIT: usize = 32 << 20;
 const GREETING: Duration = Duration::from_secs(30);
 const SIZE: usize = 32;
 
-pub type Secret = [u8; SIZE];
+pub type SocketSecret = [u8; SIZE];
 
+/// What a command asks of the service on its own computer.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ServiceRequest {
@@ -35,56 +36,60 @@ pub enum ServiceRequest {
     Query(Query),
 }
 
-pub struct Session {
+/// A connection on which each frame proves that its sender can read the secret.
+pub struct VerifiedStream {
     frames: Framed<UnixStream, LengthDelimitedCodec>,
     /// Keyed with the secret, and fed both nonces.
     mac: Hmac<Sha256>,
 }
 
 /// None if the other side hung up, as a service does that is just ending.
-pub async fn greet(stream: UnixStream, secret_file: &Path) -> Result<Option<Session>> {
-    let (mut frames, ours) = (framed(stream), rand::random::<[u8; SIZE]>());
+pub async fn greet(stream: UnixStream, secret_file: &Path) -> Result<Option<VerifiedStream>> {
+    let mut frames = framed(stream);
+    let ours = rand::random::<[u8; SIZE]>();
     let exchange = async {
         frames.send(ours.as_slice()).await.ok()?;
         frames.next().await
     };
-    let theirs = match timeout(GREETING, exchange).await.map_err(|_| unknown("does not answer"))? {
-        Some(Err(cause)) if cause.kind() == std::io::ErrorKind::InvalidData => {
-            return Err(unverified());
-        }
-        Some(Ok(theirs)) => theirs,
-        _ => return Ok(None),
-    };
+    let theirs =
+        match timeout(GREETING, exchange).await.map_err(|_| state_unknown("does not answer"))? {
+            Some(Err(cause)) if cause.kind() == std::io::ErrorKind::InvalidData => {
+                return Err(unverified());
+            }
+            Some(Ok(theirs)) => theirs,
+            _ => return Ok(None),
+        };
     let secret = std::fs::read(secret_file).map_err(|_| unverified())?;
-    let mut session = Session::new(frames, &secret, &ours, &theirs);
+    let mut session = VerifiedStream::new(frames, &secret, &ours, &theirs);
     timeout(GREETING, session.receive("greeting")).await.ok().flatten().ok_or_else(unverified)?;
     Ok(Some(session))
 }
 
 pub async fn serve<F: Future<Output = Result<Value>>>(
     stream: UnixStream,
-    secret: Secret,
+    secret: SocketSecret,
     handle: impl FnOnce(ServiceRequest) -> F,
 ) {
     let opening = async {
-        let (mut frames, ours) = (framed(stream), rand::random::<[u8; SIZE]>());
+        let mut frames = framed(stream);
+        let ours = rand::random::<[u8; SIZE]>();
         let theirs = frames.next().await?.ok().filter(|nonce| nonce.len() == SIZE)?;
         frames.send(ours.as_slice()).await.ok()?;
-        let mut session = Session::new(frames, &secret, &theirs, &ours);
+        let mut session = VerifiedStream::new(frames, &secret, &theirs, &ours);
         session.send("greeting", &[]).await?;
         Some((session.receive("request").await?, session))
     };
     let Ok(Some((request, mut session))) = timeout(GREETING, opening).await else { return };
     let answer = match serde_json::from_slice(&request) {
         Ok(request) => handle(request).await,
-        Err(_) => Err(unknown("is of another version")),
+        Err(_) => Err(state_unknown("is of another version")),
     };
     if let Ok(answer) = serde_json::to_vec(&answer) {
         session.send("answer", &answer).await;
     }
 }
 
-impl Session {
+impl VerifiedStream {
     fn new(
         frames: Framed<UnixStream, LengthDelimitedCodec>,
         secret: &[u8],
@@ -98,9 +103,11 @@ impl Session {
     pub async fn ask(mut self, request: &ServiceRequest) -> Result<Value> {
         self.send("request", &serde_json::to_vec(request).context("cannot encode the request")?)
             .await;
-        let answer =
-            self.receive("answer").await.ok_or_else(|| unknown("ended before it answered"))?;
-        serde_json::from_slice(&answer).map_err(|_| unknown("is of another version"))?
+        let answer = self
+            .receive("answer")
+            .await
+            .ok_or_else(|| state_unknown("ended before it answered"))?;
+        serde_json::from_slice(&answer).map_err(|_| state_unknown("is of another version"))?
     }
 
     async fn send(&mut self, role: &str, body: &[u8]) -> Option<()> {
@@ -126,10 +133,10 @@ fn framed(stream: UnixStream) -> Framed<UnixStream, LengthDelimitedCodec> {
 }
 
 fn unverified() -> Error {
-    unknown("fails verification")
+    state_unknown("fails verification")
 }
 
-pub fn unknown(how: &str) -> Error {
+pub fn state_unknown(how: &str) -> Error {
     let hint = "run `beehive service status` again; if it stays so, end the process that holds `run/service.sock` in the state folder";
     Error::unavailable(format!("the service's state is unknown: it {how}"), hint)
 }

@@ -86,6 +86,12 @@ impl AsyncStore {
         PendingWrite(outcome, PhantomData)
     }
 
+    /// Returns when every write that was queued before has its outcome.
+    pub async fn flush(&self) {
+        // Writes are acknowledged in order, and each reports its own failure.
+        let _ = self.write(Durability::Lazy, |_| Ok(())).await;
+    }
+
     pub(super) fn enqueue(&self, write: QueuedWrite) {
         if let Err(mpsc::SendError(write)) = self.writes.send(write) {
             (write.acknowledge)(Err(writer_ended()));
@@ -218,7 +224,7 @@ pub(super) mod tests {
         let hold = hold_writer(&db).await;
         assert_eq!(db.read(|store| store.fact::<bool>("held")).await, Ok(None));
         drop(hold);
-        db.write(Lazy, |_| Ok(())).await.unwrap();
+        db.flush().await;
         assert_eq!(db.read(|store| store.fact("held")).await, Ok(Some(true)));
     }
 

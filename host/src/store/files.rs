@@ -148,8 +148,10 @@ mod tests {
         // Modes do not bind root. This changes only the test's own thread, and only for root.
         setfsuid(Uid::from_raw(65534));
         let folder = tempfile::tempdir().unwrap();
-        let (scratch, outside) = (Scratch::new(folder.path()).unwrap(), folder.path().join("out"));
-        let (top, inner) = (scratch.path().to_owned(), scratch.path().join("a/b"));
+        let scratch = Scratch::new(folder.path()).unwrap();
+        let outside = folder.path().join("out");
+        let top = scratch.path().to_owned();
+        let inner = scratch.path().join("a/b");
         [&inner, &outside].iter().for_each(|path| std::fs::create_dir_all(path).unwrap());
         symlink(&outside, inner.join("link")).unwrap();
         for (path, mode) in [(&outside, 0o555), (&inner, 0o555), (&top.join("a"), 0), (&top, 0o500)]

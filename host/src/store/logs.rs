@@ -69,8 +69,7 @@ impl AgentLogs {
             is_pending
         };
         if is_pending {
-            // Writes are acknowledged in order, and that of the lines reports its own failure.
-            let _ = self.db.write(Durability::Lazy, |_| Ok(())).await;
+            self.db.flush().await;
         }
     }
 

@@ -12,7 +12,7 @@ use crate::model::authority::command::Receipt;
 use crate::model::slot::{Slot, SlotEffect};
 use crate::model::{Digest, Error, Key, Name, Result};
 
-/// Slots on one host.
+/// The slots that one host can have.
 const SLOT_LIMIT: u32 = 10_000;
 
 /// A receipt on its way over the relay.
@@ -100,15 +100,16 @@ impl Store {
         self.read(|db| one(db, "SELECT body FROM operations WHERE id = ?", [operation.to_string()]))
     }
 
-    /// The oldest receipts that wait for the relay, with their numbers.
-    pub fn outbox(&self) -> Result<Vec<(i64, OutboxEntry)>> {
-        self.read(|db| {
-            all(
-                db,
-                "SELECT json_array(number, json(body)) FROM outbox ORDER BY number LIMIT 64",
-                [],
-            )
-        })
+    /// The next receipts that wait for the relay, with their numbers, which start at 1.
+    pub fn outbox_after(&self, number: i64) -> Result<Vec<(i64, OutboxEntry)>> {
+        let sql = "SELECT json_array(number, json(body)) FROM outbox
+                   WHERE number > ? ORDER BY number LIMIT 64";
+        self.read(|db| all(db, sql, [number]))
+    }
+
+    pub fn is_in_outbox(&self, number: i64) -> Result<bool> {
+        let sql = "SELECT 1 FROM outbox WHERE number = ?";
+        self.read(|db| Ok(db.prepare_cached(sql)?.exists([number])?))
     }
 
     pub fn remove_from_outbox(&self, number: i64) -> Result<()> {
@@ -126,7 +127,8 @@ impl Store {
 }
 
 fn put_slot(db: &Connection, slot: &Slot) -> Result<()> {
-    let (agent, name) = (slot.agent.to_string(), slot.name.as_str());
+    let agent = slot.agent.to_string();
+    let name = slot.name.as_str();
     if one::<Key>(
         db,
         "SELECT json_quote(agent) FROM slots WHERE name = ? AND agent != ?",

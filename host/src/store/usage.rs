@@ -41,7 +41,8 @@ impl Store {
                 let text = |column| row.get::<_, String>(column);
                 let count = |column| row.get::<_, i64>(column).map(|count| count as u64);
                 let used = Tokens { input: count(4)?, cached: count(5)?, output: count(6)? };
-                let (agent, model) = (text(0)?.parse()?, text(1)?.parse()?);
+                let agent = text(0)?.parse()?;
+                let model = text(1)?.parse()?;
                 Ok(Usage { agent, model, day: row.get(2)?, requests: count(3)?, used })
             });
             records?.collect()

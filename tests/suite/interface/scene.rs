@@ -181,6 +181,7 @@ pub fn status() -> Status {
         saved_revision: 7,
         loaded_revision: 7,
         catalog_error: None,
+        faults: vec![],
         agents: 3,
     }
 }

@@ -131,4 +131,7 @@ async fn a_running_agent_keeps_its_own_workspace_when_the_state_folder_moves() {
     computer.ok(&["service", "start"]).await;
     assert_has!(computer.ask("a", "hello").await, "hello");
     assert!(!old.exists());
+    let shown = computer.json(&["agent", "show", "a"]).await;
+    let workspace = std::path::Path::new(shown["running"]["workspace"]["path"].as_str().unwrap());
+    assert!(workspace.starts_with(computer.layout().workspaces()) && workspace.is_dir());
 }

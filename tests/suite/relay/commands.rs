@@ -32,7 +32,8 @@ fn link(printed: &Value, keys: &Keys) -> Link {
 
 #[tokio::test]
 async fn the_relay_runs_without_init_survives_a_kill_and_ends_on_sigterm() {
-    let (computer, admin) = (Computer::blank(), Keys::generate());
+    let computer = Computer::blank();
+    let admin = Keys::generate();
     let flags = ["--members-only", "--admin", &Key::of(&admin).to_string()];
     let (mut child, printed) = relay(&computer, &flags).await;
     assert_has!(link(&printed, &Keys::generate()).ready().await.unwrap_err(), "not a relay member");
@@ -113,8 +114,8 @@ async fn an_agent_is_added_to_a_channel_answers_there_and_is_removed() {
 #[tokio::test]
 async fn a_bad_or_repeated_name_makes_no_channel_and_a_strange_one_stays_text() {
     let computer = Computer::new().await;
-    let (longest, nsec) =
-        ("é".repeat(channels::NAME_LIMIT), Keys::generate().secret_key().to_bech32().unwrap());
+    let longest = "é".repeat(channels::NAME_LIMIT);
+    let nsec = Keys::generate().secret_key().to_bech32().unwrap();
     computer.ok(&["channel", "create", &longest]).await;
     assert_has!(computer.fails(&["channel", "create", &longest.to_uppercase()]).await, "already");
     for name in ["", " # ", "two\nlines", "\u{1b}[2J", &format!("{longest}x"), &nsec] {
@@ -131,8 +132,9 @@ async fn a_bad_or_repeated_name_makes_no_channel_and_a_strange_one_stays_text() 
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn an_agent_answers_over_tls_also_after_a_cut_and_a_new_start() {
-    let (server, proxy, mut computer) =
-        (Computer::blank(), crate::support::network::Proxy::tls().await, Computer::blank());
+    let server = Computer::blank();
+    let proxy = crate::support::network::Proxy::tls().await;
+    let mut computer = Computer::blank();
     let (_relay, printed) = relay(&server, &["--url", &proxy.url]).await;
     let address = printed["address"].as_str().unwrap().parse().unwrap();
     proxy.plug(address);

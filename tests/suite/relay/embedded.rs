@@ -31,7 +31,8 @@ async fn behind(proxy: &Proxy, folder: &TempDir) -> Server {
 
 #[tokio::test]
 async fn channels_and_messages_outlast_a_restart_and_links_come_back() {
-    let (proxy, folder) = (Proxy::plain().await, tempfile::tempdir().unwrap());
+    let proxy = Proxy::plain().await;
+    let folder = tempfile::tempdir().unwrap();
     let server = behind(&proxy, &folder).await;
     let link = Link::open(server.url().clone(), Keys::generate(), None);
     let channel = channels::create_private(&link, "plans").await.unwrap();
@@ -54,7 +55,8 @@ async fn channels_and_messages_outlast_a_restart_and_links_come_back() {
 
 #[tokio::test]
 async fn mentions_sent_while_the_link_is_cut_are_there_in_order_when_it_is_live_again() {
-    let (proxy, folder) = (Proxy::plain().await, tempfile::tempdir().unwrap());
+    let proxy = Proxy::plain().await;
+    let folder = tempfile::tempdir().unwrap();
     let server = behind(&proxy, &folder).await;
     let [owner, agent] = [(); 2].map(|()| Link::open(server.url().clone(), Keys::generate(), None));
     let channel = channels::create(&owner, "general").await.unwrap();
@@ -62,8 +64,8 @@ async fn mentions_sent_while_the_link_is_cut_are_there_in_order_when_it_is_live_
     goes_live(&mut live).await;
 
     proxy.cut();
-    let (stream, start) =
-        (tokio::net::TcpStream::connect(server.address()).await.unwrap(), Timestamp::now());
+    let stream = tokio::net::TcpStream::connect(server.address()).await.unwrap();
+    let start = Timestamp::now();
     let stream = tokio_tungstenite::MaybeTlsStream::Plain(stream);
     let mut direct =
         super::wire::Wire(tokio_tungstenite::client_async(&proxy.url, stream).await.unwrap().0);
@@ -84,7 +86,8 @@ async fn mentions_sent_while_the_link_is_cut_are_there_in_order_when_it_is_live_
 
 #[tokio::test]
 async fn events_published_across_cuts_are_each_stored_once() {
-    let (proxy, folder) = (Proxy::plain().await, tempfile::tempdir().unwrap());
+    let proxy = Proxy::plain().await;
+    let folder = tempfile::tempdir().unwrap();
     let server = behind(&proxy, &folder).await;
     let link = Link::open(server.url().clone(), Keys::generate(), None);
     let channel = channels::create(&link, "general").await.unwrap();
@@ -152,7 +155,8 @@ async fn a_taken_port_a_taken_database_and_a_damaged_one_are_each_named() {
 
 #[tokio::test]
 async fn a_certificate_from_an_unknown_authority_is_refused() {
-    let (proxy, folder) = (Proxy::tls().await, tempfile::tempdir().unwrap());
+    let proxy = Proxy::tls().await;
+    let folder = tempfile::tempdir().unwrap();
     let server = behind(&proxy, &folder).await;
     let certificate = reqwest::Certificate::from_pem(proxy.certificate.as_bytes()).unwrap();
     let trusting =
@@ -163,43 +167,4 @@ async fn a_certificate_from_an_unknown_authority_is_refused() {
     let link = Link::open(server.url().clone(), Keys::generate(), None);
     assert_has!(link.ready().await.unwrap_err(), "certificate", "SSL_CERT_FILE");
     assert_has!(beehive::relay::describe(server.url()).await.unwrap_err(), "certificate");
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn measure_tmp() {
-    let Ok(url) = std::env::var("MEASURE") else { return };
-    let rss = || {
-        std::fs::read_to_string("/proc/self/status")
-            .unwrap()
-            .lines()
-            .find(|l| l.starts_with("VmRSS"))
-            .unwrap()
-            .to_string()
-    };
-    let owner = Link::open(url.parse().unwrap(), Keys::generate(), None);
-    let channel = channels::create(&owner, "general").await.unwrap();
-    println!("before {}", rss());
-    let t = std::time::Instant::now();
-    let links: Vec<_> =
-        (0..1000).map(|_| Link::open(url.parse().unwrap(), Keys::generate(), None)).collect();
-    let mut subs: Vec<_> =
-        links.iter().map(|l| l.subscribe(in_channel(channel).limit(0))).collect();
-    for s in &mut subs {
-        goes_live(s).await;
-    }
-    println!("1000 live {:?} {}", t.elapsed(), rss());
-    drop((subs, links));
-    let mut times = Vec::new();
-    for n in 0..3000 {
-        let e = owner
-            .sign(post(channel, &n.to_string(), &[]).custom_created_at(Timestamp::now() - n / 10))
-            .unwrap();
-        let t = std::time::Instant::now();
-        owner.publish(&e).await.unwrap();
-        times.push(t.elapsed());
-    }
-    times.sort();
-    println!("publish median {:?} p99 {:?}", times[1500], times[2970]);
-    let t = std::time::Instant::now();
-    println!("{} in {:?}", owner.query_all(in_channel(channel)).await.unwrap().len(), t.elapsed());
 }

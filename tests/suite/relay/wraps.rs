@@ -32,7 +32,9 @@ fn wrapped(sealer: &Keys, to: &Keys, rumor: impl ToString) -> Event {
 
 #[test]
 fn a_wrap_is_stamped_now_hides_its_sender_and_opens_only_for_its_recipient() {
-    let (owner, host, before) = (keys(1), keys(2), Timestamp::now());
+    let owner = keys(1);
+    let host = keys(2);
+    let before = Timestamp::now();
     for to in [&host, &owner] {
         let sealed = wrap::seal(&owner, Key::of(to), "start").unwrap();
         assert!((before..=Timestamp::now()).contains(&sealed.created_at));
@@ -44,7 +46,8 @@ fn a_wrap_is_stamped_now_hides_its_sender_and_opens_only_for_its_recipient() {
 
 #[test]
 fn both_sides_have_one_limit_and_it_fits_a_frame_however_the_text_escapes() {
-    let (owner, host) = (keys(1), keys(2));
+    let owner = keys(1);
+    let host = keys(2);
     for unit in ["x", "\"", "\0", "🐝"] {
         let text = unit.repeat(wrap::LIMIT / unit.len());
         let sealed = wrap::seal(&owner, Key::of(&host), &text).unwrap();
@@ -61,7 +64,9 @@ fn both_sides_have_one_limit_and_it_fits_a_frame_however_the_text_escapes() {
 
 #[test]
 fn each_layer_is_checked() {
-    let (owner, host, stranger) = (keys(1), keys(2), keys(3));
+    let owner = keys(1);
+    let host = keys(2);
+    let stranger = keys(3);
     let sound = rumor(&owner, &host, "start");
     assert!(wrap::open(&host, &wrapped(&owner, &host, &sound)).is_ok());
     let mut altered = sound.clone();
@@ -100,7 +105,8 @@ proptest! {
 
     #[test]
     fn noise_in_any_layer_is_refused(noise in prop::collection::vec(any::<u8>(), 1..300)) {
-        let (owner, host) = (keys(1), keys(2));
+        let owner = keys(1);
+        let host = keys(2);
         let outermost = |content: &str| draft(1059, content).sign_with_keys(&owner).unwrap();
         let events = [
             outermost(&String::from_utf8_lossy(&noise)),
@@ -115,7 +121,8 @@ proptest! {
 
     #[test]
     fn a_changed_seal_never_gives_another_text_or_sender(at: prop::sample::Index, byte: u8) {
-        let (owner, host) = (keys(1), keys(2));
+        let owner = keys(1);
+        let host = keys(2);
         let mut seal = layer(13, &owner, &host, rumor(&owner, &host, "start").to_string()).as_json().into_bytes();
         *at.get_mut(&mut seal) = byte;
         if let Ok(opened) = wrap::open(&host, &layer(1059, &keys(3), &host, seal)) {

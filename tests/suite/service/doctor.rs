@@ -37,7 +37,8 @@ fn fault(findings: &[Value], subject: &str) -> String {
 
 #[tokio::test]
 async fn a_sound_host_passes_and_each_fault_comes_with_its_fix() {
-    let (hive, provider) = (Hive::new().await, Loopback::start("the-key").await.unwrap());
+    let hive = Hive::new().await;
+    let provider = Loopback::start("the-key").await.unwrap();
     hive.run(&["provider", "add", "p", "--kind", "anthropic", "--url", &provider.url()], "the-key")
         .await
         .ok();
@@ -71,8 +72,10 @@ async fn a_sound_host_passes_and_each_fault_comes_with_its_fix() {
 
 #[tokio::test]
 async fn a_secret_whose_command_was_interrupted_is_listed_until_its_fix_has_run() {
-    let (computer, provider) = (Computer::new().await, Loopback::start("the-key").await.unwrap());
-    let (vault, keys) = (computer.vault(), nostr::Keys::generate());
+    let computer = Computer::new().await;
+    let provider = Loopback::start("the-key").await.unwrap();
+    let vault = computer.vault();
+    let keys = nostr::Keys::generate();
     let in_doubt = async || Result::<()>::Err(Error::system("cut off"));
     let credential = SecretId::Provider(uuid::Uuid::new_v4());
     vault.add(credential, &"the-key".into(), in_doubt).await.unwrap_err();
@@ -95,8 +98,8 @@ async fn a_secret_whose_command_was_interrupted_is_listed_until_its_fix_has_run(
 
 #[tokio::test]
 async fn a_wrong_clock_and_a_relay_that_admits_nobody_are_told_apart() {
-    let (computer, listener) =
-        (Computer::blank(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let computer = Computer::blank();
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("ws://{}", listener.local_addr().unwrap());
     let ahead = async || {
         let then = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(1);
@@ -112,7 +115,8 @@ async fn a_wrong_clock_and_a_relay_that_admits_nobody_are_told_apart() {
 }
 
 async fn the_sandbox_is_reported_as_it_is_and_decides_the_default() {
-    let (blank, held) = (Computer::blank(), confinement());
+    let blank = Computer::blank();
+    let held = confinement();
     assert_has!(fault(&troubles(&blank).await, "state"), "beehive init");
     assert!(!blank.layout().root().exists());
 

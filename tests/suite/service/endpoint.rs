@@ -36,7 +36,8 @@ async fn starts_that_race_make_one_service_and_all_report_it() {
 
 #[tokio::test]
 async fn status_tells_of_a_relay_that_is_down() {
-    let (computer, socket) = (Computer::blank(), tokio::net::TcpSocket::new_v4().unwrap());
+    let computer = Computer::blank();
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
     // Bound and never listening, so no other test can take the port.
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     computer.init(&["--relay", &format!("ws://{}", socket.local_addr().unwrap())]).await;
@@ -86,13 +87,15 @@ async fn a_service_manager_hears_of_readiness_and_life_and_term_is_a_clean_end()
 async fn an_endpoint_that_fails_verification_is_unknown_and_never_sees_the_secret() {
     let computer = Computer::new().await;
     computer.ok(&["service", "start"]).await;
-    let (socket, aside) = (computer.layout().run().join("service.sock"), computer.path("aside"));
+    let socket = computer.layout().run().join("service.sock");
+    let aside = computer.path("aside");
     let secret = std::fs::read(computer.layout().run().join("service.secret")).unwrap();
     std::fs::rename(&socket, &aside).unwrap();
     let impostor = UnixListener::bind(&socket).unwrap();
     for verb in ["status", "stop", "start"] {
         let answer = async {
-            let (mut stream, mut received) = (impostor.accept().await.unwrap().0, Vec::new());
+            let mut stream = impostor.accept().await.unwrap().0;
+            let mut received = Vec::new();
             let frame = [&32u32.to_be_bytes()[..], &[7; 32]].concat();
             stream.write_all(&frame.repeat(2)).await.unwrap();
             let _ = stream.read_to_end(&mut received).await;

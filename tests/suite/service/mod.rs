@@ -6,6 +6,7 @@ mod catalog;
 mod doctor;
 mod endpoint;
 pub mod host;
+mod panics;
 mod recovery;
 mod sleep;
 mod unit;

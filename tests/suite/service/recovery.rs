@@ -19,12 +19,14 @@ struct Wish {
 
 #[tokio::test]
 async fn a_hundred_kills_lose_no_acknowledged_change() {
-    let (hive, mut random) = (Hive::new().await, StdRng::seed_from_u64(6));
+    let hive = Hive::new().await;
+    let mut random = StdRng::seed_from_u64(6);
     hive.add("bee").await;
     hive.ok(&["agent", "save", "bee", "--daily-tokens", "1"]).await;
     hive.ok(&["service", "stop"]).await;
     let mut acknowledged = Wish { running: false, budget: 1 };
-    let (mut attempted, mut changes) = (acknowledged, 0);
+    let mut attempted = acknowledged;
+    let mut changes = 0;
     for round in 0..100 {
         let mut service = hive.command(&["service", "run"]).spawn().unwrap();
         let moment = Duration::from_millis(random.random_range(0..150));
@@ -43,8 +45,8 @@ async fn a_hundred_kills_lose_no_acknowledged_change() {
             host::until("the host is back", is_up).await;
             acknowledged = recovered(&hive, [acknowledged, attempted]).await;
             let mut change = async || {
-                let (flips, budget) =
-                    (choices.random_bool(0.4), (acknowledged.budget + 1).to_string());
+                let flips = choices.random_bool(0.4);
+                let budget = (acknowledged.budget + 1).to_string();
                 attempted = Wish {
                     running: acknowledged.running != flips,
                     budget: acknowledged.budget + u64::from(!flips),
@@ -79,7 +81,8 @@ async fn a_hundred_kills_lose_no_acknowledged_change() {
 
 /// The state that `bee` settles in, which must be one of `allowed`.
 async fn recovered(hive: &Hive, allowed: [Wish; 2]) -> Wish {
-    let (store, name) = (hive.store(), "bee".parse().unwrap());
+    let store = hive.store();
+    let name = "bee".parse().unwrap();
     host::until("no command is in progress", async || {
         store.slot_named(&name).unwrap().unwrap().task.is_none()
     })
@@ -94,12 +97,14 @@ async fn recovered(hive: &Hive, allowed: [Wish; 2]) -> Wish {
 }
 
 async fn a_new_host_ends_the_old_tree_first_and_restores_each_slot() {
-    let (hive, mut other) = (Hive::new().await, bystander());
+    let hive = Hive::new().await;
+    let mut other = bystander();
     hive.add("idle").await;
     hive.add("bee").await;
     hive.litter("bee").await;
     hive.ok(&["agent", "start", "bee"]).await;
-    let (lock, keepers) = (hive.home("bee").join("lock-1"), host::keepers(&hive).await);
+    let lock = hive.home("bee").join("lock-1");
+    let keepers = host::keepers(&hive).await;
     // With the keeper gone as well, only namespaces or the mark can end the tree.
     host::kill_all(&[&[host::pid(&hive).await][..], &keepers].concat()).await;
     assert!(
@@ -163,8 +168,8 @@ async fn a_crashing_harness_is_tried_again_then_held_with_its_last_words() {
 #[tokio::test]
 async fn a_damaged_database_is_reported_and_never_replaced() {
     let computer = Computer::new().await;
-    let (path, whole) =
-        (computer.layout().database(), std::fs::read(computer.layout().database()).unwrap());
+    let path = computer.layout().database();
+    let whole = std::fs::read(computer.layout().database()).unwrap();
     let scrambled = [&whole[..4096], &vec![0xA5; whole.len() - 4096]].concat();
     for damaged in [
         b"not a database at all".to_vec(),

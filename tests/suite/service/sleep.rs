@@ -38,7 +38,8 @@ async fn a_restarted_host_runs_no_harness_until_a_mention() {
 async fn agents_beyond_the_worker_cap_wait_their_turn() {
     let hive = Hive::new().await;
     hive.ok(&["limit", "set", "workers", "1"]).await;
-    let (names, seat) = (["one", "two", "three"], hive.path("work/seat").display().to_string());
+    let names = ["one", "two", "three"];
+    let seat = hive.path("work/seat").display().to_string();
     for name in names {
         hive.add(name).await;
         // The lock lasts as long as the harness, so a second one at the same time is noticed.

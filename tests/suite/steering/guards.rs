@@ -19,8 +19,9 @@ async fn forged_expired_replayed_and_malformed_messages_change_nothing() {
     let Fleet { desk, hosts: [north, south], keys, owner, .. } = &fleet().await;
     let agent = desk.start_agent("a", "practice", &["--host", "north"]).await;
     let key_of = |computer: &crate::support::Computer| computer.client().local_host().unwrap().key;
-    let (host, slot, stranger) =
-        (key_of(north), || north.store().slot(agent).unwrap().unwrap(), north.stranger());
+    let host = key_of(north);
+    let slot = || north.store().slot(agent).unwrap().unwrap();
+    let stranger = north.stranger();
     let stop = || Command {
         id: Uuid::new_v4(),
         host,
@@ -91,7 +92,7 @@ async fn forged_expired_replayed_and_malformed_messages_change_nothing() {
     }
 }
 
-async fn receipt(owner: &Member, host: Key, operation: Uuid) -> Receipt {
+pub(super) async fn receipt(owner: &Member, host: Key, operation: Uuid) -> Receipt {
     let read = |event: &nostr::Event| match messages::open(
         &owner.link,
         &mut Reassembler::default(),
@@ -110,7 +111,8 @@ async fn receipt(owner: &Member, host: Key, operation: Uuid) -> Receipt {
 async fn a_flood_of_strangers_wraps_does_not_stall_the_owner() {
     let Fleet { desk, hosts: [north, _], .. } = &fleet().await;
     desk.start_agent("a", "practice", &["--host", "north"]).await;
-    let (stranger, host) = (north.stranger(), north.client().local_host().unwrap().key);
+    let stranger = north.stranger();
+    let host = north.client().local_host().unwrap().key;
     let (count, mut counted) = tokio::sync::watch::channel(0);
     let flooding = async {
         for _ in 0..50_000 {
@@ -146,9 +148,10 @@ async fn a_host_with_a_thousand_slots_and_a_long_past_lists_starts_and_stops() {
         .parse()
         .unwrap();
     north.ok(&["service", "stop"]).await;
-    let (store, mut database) =
-        (north.store(), rusqlite::Connection::open(north.layout().database()).unwrap());
-    let (model, filling) = (store.slot(agent).unwrap().unwrap(), database.transaction().unwrap());
+    let store = north.store();
+    let mut database = rusqlite::Connection::open(north.layout().database()).unwrap();
+    let model = store.slot(agent).unwrap().unwrap();
+    let filling = database.transaction().unwrap();
     for number in 1..1000 {
         let slot = Slot {
             agent: Key::of(&Keys::generate()),

@@ -3,6 +3,7 @@
 mod guards;
 mod moves;
 mod operations;
+mod receipts;
 
 use crate::support::Fleet;
 

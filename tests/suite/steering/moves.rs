@@ -8,7 +8,8 @@ use crate::support::Fleet;
 #[tokio::test]
 async fn a_move_proves_first_hands_over_what_is_owed_and_needs_no_owner() {
     let Fleet { desk, hosts: [north, south], owner, .. } = &Fleet::new(|_| {}).await;
-    let (near, far) = (north.add_fake_runtime().await, south.add_fake_runtime().await);
+    let near = north.add_fake_runtime().await;
+    let far = south.add_fake_runtime().await;
     south.add_fake_variant("liar", "another-model", "{{model}}").await;
     let agent = desk
         .start_agent(

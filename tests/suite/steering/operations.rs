@@ -127,7 +127,8 @@ fn holds(path: &Path, needle: &[u8]) -> bool {
 async fn a_registered_key_stays_on_its_hosts_and_runs_on_one() {
     let Fleet { desk, hosts: [north, south], owner, .. } = &fleet().await;
     let keys = Keys::generate();
-    let (nsec, npub) = (keys.secret_key().to_bech32().unwrap(), Key::of(&keys).to_string());
+    let nsec = keys.secret_key().to_bech32().unwrap();
+    let npub = Key::of(&keys).to_string();
     assert_has!(north.run(&["agent", "register"], &nsec).await.ok(), "no profile", "Buzz Desktop");
     assert_eq!(north.json(&["agent", "list"]).await, serde_json::json!([]));
     let itself = Member::new(owner.link.url(), keys.clone());
@@ -167,7 +168,9 @@ async fn a_registered_key_stays_on_its_hosts_and_runs_on_one() {
 
 #[tokio::test]
 async fn a_members_only_relay_admits_a_host_by_its_admin_or_by_attestation() {
-    let (admin, member, place) = (Keys::generate(), Keys::generate(), Computer::blank());
+    let admin = Keys::generate();
+    let member = Keys::generate();
+    let place = Computer::blank();
     let options = Options { url: None, admin: Some(Key::of(&admin)) };
     let relay = Server::start_with(([127, 0, 0, 1], 0).into(), &place.path("relay.db"), options)
         .await
@@ -175,7 +178,8 @@ async fn a_members_only_relay_admits_a_host_by_its_admin_or_by_attestation() {
     channels::admit(&Member::new(relay.url(), admin.clone()).link, Key::of(&member)).await.unwrap();
     let url = relay.url().to_string();
     for owner in [&admin, &member] {
-        let (desk, host) = (Computer::blank(), Computer::blank());
+        let desk = Computer::blank();
+        let host = Computer::blank();
         desk.login(owner, &url).await;
         let settings = host
             .init(&["--name", "server", "--owner", &Key::of(owner).hex(), "--relay", &url])

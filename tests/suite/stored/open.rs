@@ -25,7 +25,7 @@ pub async fn state_folders(provider: &Loopback) {
     secrets(&host).await;
     let usage = json!([["scout", "the-model", 10, 4, 3]]);
     assert_eq!(listed(&host, "usage", "name model input cached output").await, usage);
-    assert_eq!(host.store().outbox().unwrap().len(), 1);
+    assert_eq!(host.store().outbox_after(0).unwrap().len(), 1);
     for intent in host.store().intents(100).unwrap() {
         assert_eq!(host.store().receipt(intent.command.id).unwrap(), intent.receipt);
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::Owner;
 use crate::client::target::Host;
 use crate::model::agent::status::{Inventory, Query};
-use crate::model::authority::directory::{Paired, Record};
+use crate::model::authority::directory::{OwnerRecord, PairedHost};
 use crate::model::text::quoted;
 use crate::model::{Attestation, Error, Key, Name, RelayUrl, Result, Seconds};
 use crate::relay::{self, channels};
@@ -36,11 +36,11 @@ impl Owner {
         if hosts.is_empty() || self.computer.is_logged_in().await? {
             let local = hosts.first().map(|local| local.key);
             let paired = self
-                .records::<Paired>()
+                .records::<PairedHost>()
                 .await?
                 .into_iter()
                 .filter(|host| !host.removed && Some(host.key) != local);
-            hosts.extend(paired.map(|Paired { name, key, .. }| Host {
+            hosts.extend(paired.map(|PairedHost { name, key, .. }| Host {
                 name,
                 key,
                 is_local: false,
@@ -80,7 +80,7 @@ impl Owner {
             return Ok(local);
         }
         let name = self
-            .record::<Paired>(&key.hex())
+            .record::<PairedHost>(&key.hex())
             .await?
             .map_or_else(|| key.short().parse(), |host| Ok(host.name))?;
         Ok(Host { name, key, is_local: false })
@@ -126,7 +126,7 @@ impl Owner {
         }
         let is_shut_out = relay::describe(&settings.relay).await?.members_only
             && channels::admit(&link, key).await.is_err();
-        self.publish_record(&Paired { name, key, removed: false }).await?;
+        self.publish_record(&PairedHost { name, key, removed: false }).await?;
         let report = self.host_report(self.host_by_key(key).await?).await?;
         let attestation = (is_shut_out && report.inventory.is_none())
             .then(|| Attestation::new(link.keys(), key).signature);
@@ -147,15 +147,16 @@ impl Owner {
                 hint,
             ));
         }
-        self.publish_record(&Paired { name: host.name.clone(), key: host.key, removed: true })
+        self.publish_record(&PairedHost { name: host.name.clone(), key: host.key, removed: true })
             .await
             .map(|()| host)
     }
 
     /// Lists this computer for the owner's other ones.
     pub(super) async fn publish_local_host(&self, host: &Host) -> Result<()> {
-        let record = Paired { name: host.name.clone(), key: host.key, removed: false };
-        if host.is_local && self.record::<Paired>(&record.id()).await?.as_ref() != Some(&record) {
+        let record = PairedHost { name: host.name.clone(), key: host.key, removed: false };
+        if host.is_local && self.record::<PairedHost>(&record.id()).await?.as_ref() != Some(&record)
+        {
             self.publish_record(&record).await?;
         }
         Ok(())

@@ -6,12 +6,12 @@ use nostr::Filter;
 
 use super::Owner;
 use crate::model::authority::assignment::Assignment;
-use crate::model::authority::directory::{Record, superseding};
+use crate::model::authority::directory::{OwnerRecord, superseding};
 use crate::model::{Key, Result};
 use crate::store::now;
 
 impl Owner {
-    pub(super) async fn records<R: Record>(&self) -> Result<Vec<R>> {
+    pub(super) async fn records<R: OwnerRecord>(&self) -> Result<Vec<R>> {
         let link = self.owner_link().await?;
         Ok(link
             .query_all(R::all(link.key()))
@@ -21,7 +21,7 @@ impl Owner {
             .collect())
     }
 
-    pub(super) async fn record<R: Record>(&self, id: &str) -> Result<Option<R>> {
+    pub(super) async fn record<R: OwnerRecord>(&self, id: &str) -> Result<Option<R>> {
         let link = self.owner_link().await?;
         Ok(link
             .query(R::one(link.key(), id))
@@ -30,7 +30,7 @@ impl Owner {
             .and_then(|event| R::read(event, link.keys())))
     }
 
-    pub(super) async fn publish_record<R: Record>(&self, record: &R) -> Result<()> {
+    pub(super) async fn publish_record<R: OwnerRecord>(&self, record: &R) -> Result<()> {
         let link = self.owner_link().await?;
         let old = link.query(R::one(link.key(), &record.id())).await?;
         link.publish(&link.sign(superseding(record.write(link.keys())?, old.last(), now()))?)

@@ -19,10 +19,10 @@ use nix::unistd::Pid;
 pub use cgroup::Cgroup;
 pub use marked::signal_marked;
 
-use self::view::View;
+use self::view::FileView;
 use super::Confinement;
-use super::confinement::Support;
-use super::wire::Orders;
+use super::confinement::SandboxSupport;
+use super::wire::KeeperOrders;
 use crate::model::{Context, Result};
 
 pub const ADOPTS_ORPHANS: bool = true;
@@ -31,9 +31,9 @@ pub fn own_binary() -> PathBuf {
     "/proc/self/exe".into()
 }
 
-pub fn support() -> Support {
+pub fn support() -> SandboxSupport {
     let namespaces = namespaces::permitted();
-    Support { confinement: judge(rules::abi(), namespaces), namespaces }
+    SandboxSupport { confinement: judge(rules::abi(), namespaces), namespaces }
 }
 
 /// Landlock alone never covers `chmod`, and namespaces alone never cover abstract sockets.
@@ -67,7 +67,7 @@ fn judge(abi: u32, namespaces: bool) -> Confinement {
 /// Readies this process to keep a tree, and `command` to run confined. With
 /// namespaces it returns in a new process, their first.
 #[allow(unsafe_code)]
-pub fn prepare(orders: &Orders, command: &mut Command) -> Result<()> {
+pub fn prepare(orders: &KeeperOrders, command: &mut Command) -> Result<()> {
     // Linux has ignored this limit since 2.4. Unlike a variable, it survives `env -i`.
     setrlimit(Resource::RLIMIT_LOCKS, orders.mark.0, orders.mark.0)
         .context("cannot mark the keeper")?;
@@ -79,7 +79,7 @@ pub fn prepare(orders: &Orders, command: &mut Command) -> Result<()> {
         if orders.namespaces {
             namespaces::enter()?;
         }
-        let view = View::resolve(orders, sandbox)?;
+        let view = FileView::resolve(orders, sandbox)?;
         if orders.namespaces {
             namespaces::show_only(&view)?;
         }
@@ -91,7 +91,7 @@ pub fn prepare(orders: &Orders, command: &mut Command) -> Result<()> {
                 .map(landlock::RulesetCreated::restrict_self)
                 .transpose()
                 .map_err(std::io::Error::other)?;
-            privileges::renounce(&filter)
+            privileges::drop_privileges(&filter)
         };
         // SAFETY: the keeper has one thread, so its child may do anything before exec.
         unsafe { command.pre_exec(confine) };

@@ -14,7 +14,7 @@ use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, fork, getegid, geteuid, pivot_root};
 
-use super::view::{Access, Grant, View, open};
+use super::view::{FileView, PathAccess, PathGrant, open};
 use crate::model::{Context, Result};
 
 /// The new root is built over a folder that every system has. Its devices are open by then.
@@ -87,19 +87,19 @@ fn separate(maps: &[(&str, String)]) -> io::Result<()> {
 }
 
 enum Place<'a> {
-    Bind(&'a Grant),
+    Bind(&'a PathGrant),
     /// A folder that shows only what is placed in it, and is then made read-only.
     Empty,
     /// A file that reads as nothing.
-    Blank(&'a Grant),
-    Link(&'a Path),
+    Blank(&'a PathGrant),
+    Symlink(&'a Path),
     Scratch,
     Processes,
     Terminals,
 }
 
 /// Replaces the root. All but the folders to write in is read-only, which also forbids `chmod`.
-pub fn show_only(view: &View) -> Result<()> {
+pub fn show_only(view: &FileView) -> Result<()> {
     let mut to_seal = Vec::new();
     for (path, place) in plan(view) {
         let at = Path::new(STAGE).join(path.strip_prefix("/").unwrap_or(&path));
@@ -117,7 +117,7 @@ pub fn show_only(view: &View) -> Result<()> {
 }
 
 /// What goes where, parents first.
-fn plan(view: &View) -> Vec<(PathBuf, Place<'_>)> {
+fn plan(view: &FileView) -> Vec<(PathBuf, Place<'_>)> {
     let mut places = vec![
         ("/".into(), Place::Empty),
         ("/proc".into(), Place::Processes),
@@ -133,7 +133,7 @@ fn plan(view: &View) -> Vec<(PathBuf, Place<'_>)> {
         ("/dev/stdout", "fd/1"),
         ("/dev/stderr", "fd/2"),
     ];
-    places.extend(standard.map(|(path, target)| (path.into(), Place::Link(Path::new(target)))));
+    places.extend(standard.map(|(path, target)| (path.into(), Place::Symlink(Path::new(target)))));
     let under = |access, path: &Path| {
         view.grants.iter().any(|grant| {
             grant.access == access && path != grant.path && path.starts_with(&grant.path)
@@ -151,14 +151,14 @@ fn plan(view: &View) -> Vec<(PathBuf, Place<'_>)> {
     places.extend(view.grants.iter().rev().map(|grant| (grant.path.clone(), Place::Bind(grant))));
     let null = view.grants.iter().find(|grant| grant.path == Path::new("/dev/null"));
     for hidden in
-        view.state.iter().chain(&view.private).filter(|hidden| under(Access::Read, hidden))
+        view.state.iter().chain(&view.private).filter(|hidden| under(PathAccess::Read, hidden))
     {
         let place = if hidden.is_dir() { Some(Place::Empty) } else { null.map(Place::Blank) };
         places.extend(place.map(|place| (hidden.clone(), place)));
     }
-    places.extend(view.links.iter().map(|link| (link.path.clone(), Place::Link(&link.target))));
+    places.extend(view.links.iter().map(|link| (link.path.clone(), Place::Symlink(&link.target))));
     // These are there already, and an agent could swap a link in while the keeper works among them.
-    places.retain(|(path, _)| !under(Access::Write, path));
+    places.retain(|(path, _)| !under(PathAccess::Write, path));
     places.sort_by(|(one, _), (other, _)| one.cmp(other));
     places
 }
@@ -167,7 +167,7 @@ fn put(at: &Path, place: &Place, to_seal: &mut Vec<File>) -> io::Result<()> {
     if at.symlink_metadata().is_err() {
         std::fs::create_dir_all(at.parent().unwrap_or(at))?;
         match place {
-            Place::Link(target) => std::os::unix::fs::symlink(target, at)?,
+            Place::Symlink(target) => std::os::unix::fs::symlink(target, at)?,
             Place::Bind(grant) if !grant.file.metadata()?.is_dir() => drop(File::create(at)?),
             // It lies in a hidden folder.
             Place::Blank(_) => return Ok(()),
@@ -175,11 +175,11 @@ fn put(at: &Path, place: &Place, to_seal: &mut Vec<File>) -> io::Result<()> {
         }
     }
     match place {
-        Place::Link(_) => {}
+        Place::Symlink(_) => {}
         Place::Bind(grant) | Place::Blank(grant) => {
             let source = format!("/proc/self/fd/{}", grant.file.as_raw_fd());
             mount(Some(source.as_str()), at, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?;
-            if grant.access != Access::Write {
+            if grant.access != PathAccess::Write {
                 seal(&open(at)?, libc::AT_RECURSIVE)?;
             }
         }
@@ -223,8 +223,9 @@ fn seal(mounted: &File, flags: i32) -> io::Result<()> {
         propagation: 0,
         userns_fd: 0,
     };
-    let (descriptor, flags, size) =
-        (mounted.as_raw_fd(), flags | libc::AT_EMPTY_PATH, size_of_val(&change));
+    let descriptor = mounted.as_raw_fd();
+    let flags = flags | libc::AT_EMPTY_PATH;
+    let size = size_of_val(&change);
     // SAFETY: the descriptor is open, the path is a C string, and `change` has the given size.
     Errno::result(unsafe {
         libc::syscall(libc::SYS_mount_setattr, descriptor, c"".as_ptr(), flags, &change, size)

@@ -39,17 +39,18 @@ pub fn filter(namespaces: bool) -> Result<BpfProgram, BackendError> {
         let twins = refused.clone().into_iter().chain([(X32_IOCTL, typing)]);
         refused.extend(twins.map(|(call, rules)| (call | X32, rules)));
     }
-    let (refuse, machine) =
-        (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into()?);
+    let refuse = SeccompAction::Errno(libc::EPERM as u32);
+    let machine = std::env::consts::ARCH.try_into()?;
     SeccompFilter::new(refused.into_iter().collect(), SeccompAction::Allow, refuse, machine)?
         .try_into()
 }
 
 /// Clears every capability. The filter sets `no_new_privs`, so exec gives none back, even to root.
 #[allow(unsafe_code)]
-pub fn renounce(filter: &BpfProgram) -> std::io::Result<()> {
+pub fn drop_privileges(filter: &BpfProgram) -> std::io::Result<()> {
     const VERSION_3: u32 = 0x2008_0522;
-    let (mut header, sets) = ([VERSION_3, 0], [0u32; 6]);
+    let mut header = [VERSION_3, 0];
+    let sets = [0u32; 6];
     // SAFETY: the arrays have the layouts of this version's header and of its two sets of three masks.
     Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) })?;
     seccompiler::apply_filter(filter).map_err(std::io::Error::other)

@@ -9,7 +9,7 @@ use landlock::{
 };
 use nix::libc;
 
-use super::view::{Access, View, open};
+use super::view::{FileView, PathAccess, open};
 use crate::model::{Context, Result};
 
 /// The rights of this version are handled, as far as the kernel has them.
@@ -27,12 +27,12 @@ pub fn abi() -> u32 {
 }
 
 /// With `namespaces`, the root must be the private one already.
-pub fn build(view: &View, namespaces: bool) -> Result<RulesetCreated> {
+pub fn build(view: &FileView, namespaces: bool) -> Result<RulesetCreated> {
     let handled = Ruleset::default().handle_access(AccessFs::from_all(NEWEST));
     let mut rules =
         handled.and_then(|rules| rules.scope(Scope::from_all(NEWEST))?.create()).context(FAILED)?;
     for grant in &view.grants {
-        if grant.access == Access::Read && !namespaces {
+        if grant.access == PathAccess::Read && !namespaces {
             allow_around(&mut rules, view, &grant.path, &grant.file)?;
         } else {
             allow(&mut rules, &grant.file, rights(grant.access))?;
@@ -41,8 +41,8 @@ pub fn build(view: &View, namespaces: bool) -> Result<RulesetCreated> {
     let mut own = vec![("/proc", AccessFs::ReadFile | AccessFs::ReadDir)];
     if namespaces {
         // These are the sandbox's own, so no other terminal or shared memory is in them.
-        own.extend([("/", AccessFs::ReadDir.into()), ("/dev/pts", rights(Access::Device))]);
-        own.extend(["/dev/shm", "/tmp"].map(|path| (path, rights(Access::Write))));
+        own.extend([("/", AccessFs::ReadDir.into()), ("/dev/pts", rights(PathAccess::Device))]);
+        own.extend(["/dev/shm", "/tmp"].map(|path| (path, rights(PathAccess::Write))));
     }
     for (path, rights) in own {
         allow(
@@ -54,19 +54,19 @@ pub fn build(view: &View, namespaces: bool) -> Result<RulesetCreated> {
     Ok(rules)
 }
 
-fn rights(access: Access) -> BitFlags<AccessFs> {
+fn rights(access: PathAccess) -> BitFlags<AccessFs> {
     match access {
-        Access::Read => AccessFs::from_read(NEWEST),
+        PathAccess::Read => AccessFs::from_read(NEWEST),
         // Sockets that the sandbox makes itself need no right.
-        Access::Write => {
+        PathAccess::Write => {
             AccessFs::from_all(NEWEST)
                 & !(AccessFs::ResolveUnix
                     | AccessFs::MakeChar
                     | AccessFs::MakeBlock
                     | AccessFs::IoctlDev)
         }
-        Access::Socket => AccessFs::ResolveUnix.into(),
-        Access::Device => AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev,
+        PathAccess::Socket => AccessFs::ResolveUnix.into(),
+        PathAccess::Device => AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev,
     }
 }
 
@@ -75,13 +75,18 @@ fn allow(rules: &mut RulesetCreated, file: &File, rights: BitFlags<AccessFs>) ->
 }
 
 /// Landlock has no exceptions, so a folder that holds something hidden is allowed entry by entry.
-fn allow_around(rules: &mut RulesetCreated, view: &View, path: &Path, file: &File) -> Result<()> {
+fn allow_around(
+    rules: &mut RulesetCreated,
+    view: &FileView,
+    path: &Path,
+    file: &File,
+) -> Result<()> {
     let mut hidden = view.state.iter().chain(&view.private);
     if hidden.clone().any(|hidden| hidden == path) {
         return Ok(());
     }
     if !hidden.any(|hidden| hidden.starts_with(path)) {
-        return allow(rules, file, rights(Access::Read));
+        return allow(rules, file, rights(PathAccess::Read));
     }
     if !view.state.iter().any(|state| state.starts_with(path)) {
         allow(rules, file, AccessFs::ReadDir.into())?;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 
 use crate::keeper::Sandbox;
-use crate::keeper::wire::Orders;
+use crate::keeper::wire::KeeperOrders;
 use crate::model::{Context, Error, Result};
 use crate::store::Layout;
 
@@ -34,40 +34,44 @@ const DEVICES: &[&str] =
 /// As the kernel's.
 const LINK_LIMIT: usize = 40;
 
+/// What a program may do with a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum PathAccess {
     Read,
     Write,
     Socket,
     Device,
 }
 
-pub struct Grant {
+/// A path that the sandbox lets a program reach.
+pub struct PathGrant {
     /// Free of links.
     pub path: PathBuf,
-    pub access: Access,
+    pub access: PathAccess,
     /// Held open, so that nothing can be swapped in after the checks.
     pub file: File,
 }
 
+/// A symbolic link that the sandbox shows.
 #[derive(PartialEq, Eq)]
-pub struct Link {
+pub struct Symlink {
     pub path: PathBuf,
     pub target: PathBuf,
 }
 
-pub struct View {
-    pub grants: Vec<Grant>,
+/// The files that a sandboxed program sees.
+pub struct FileView {
+    pub grants: Vec<PathGrant>,
     /// Those on the way to a grant.
-    pub links: Vec<Link>,
+    pub links: Vec<Symlink>,
     /// State folders, hidden even under a grant.
     pub state: Vec<PathBuf>,
     /// What root could read in `/etc` merely by owning it.
     pub private: Vec<PathBuf>,
 }
 
-impl View {
-    pub fn resolve(orders: &Orders, sandbox: &Sandbox) -> Result<Self> {
+impl FileView {
+    pub fn resolve(orders: &KeeperOrders, sandbox: &Sandbox) -> Result<Self> {
         let state = orders.hidden.iter().flat_map(|folder| folder.canonicalize()).collect();
         let mut view = Self { grants: Vec::new(), links: Vec::new(), state, private: Vec::new() };
         let trusted: Vec<_> = orders.hidden.iter().flat_map(|folder| links_to(folder)).collect();
@@ -75,22 +79,22 @@ impl View {
             .iter()
             .map(Path::new)
             .chain(sandbox.read.iter().chain([&orders.program]).map(Path::new));
-        let wanted = (sandbox.write.iter().map(|path| (path.as_path(), Access::Write)))
-            .chain(sandbox.sockets.iter().map(|path| (path.as_path(), Access::Socket)))
-            .chain(read.filter(|path| path.exists()).map(|path| (path, Access::Read)))
+        let wanted = (sandbox.write.iter().map(|path| (path.as_path(), PathAccess::Write)))
+            .chain(sandbox.sockets.iter().map(|path| (path.as_path(), PathAccess::Socket)))
+            .chain(read.filter(|path| path.exists()).map(|path| (path, PathAccess::Read)))
             .chain(
                 DEVICES
                     .iter()
                     .map(Path::new)
                     .filter(|path| path.exists())
-                    .map(|path| (path, Access::Device)),
+                    .map(|path| (path, PathAccess::Device)),
             );
         for (given, access) in wanted {
             let failed = format!("cannot give the sandbox {}", given.display());
             let path = given.canonicalize().context(&failed)?;
             let links = links_to(given);
             view.check(given, &path, access, links.iter().any(|link| !trusted.contains(link)))?;
-            view.grants.push(Grant { file: open(&path).context(&failed)?, path, access });
+            view.grants.push(PathGrant { file: open(&path).context(&failed)?, path, access });
             view.links.extend(links);
         }
         if nix::unistd::geteuid().is_root() {
@@ -100,14 +104,14 @@ impl View {
         Ok(view)
     }
 
-    fn check(&self, given: &Path, path: &Path, access: Access, linked: bool) -> Result<()> {
+    fn check(&self, given: &Path, path: &Path, access: PathAccess, linked: bool) -> Result<()> {
         let refuse = |why: String| {
             let hint = "run `beehive workspace add NAME DIR` with the real path of a folder outside the state folder";
             Err(Error::refused(format!("cannot give the sandbox {}: {why}", given.display()), hint))
         };
-        let mut guarded = access == Access::Write;
+        let mut guarded = access == PathAccess::Write;
         for state in &self.state {
-            if path == state || (access != Access::Read && state.starts_with(path)) {
+            if path == state || (access != PathAccess::Read && state.starts_with(path)) {
                 return refuse("it would expose the state folder".into());
             }
             guarded |= path.starts_with(state) && !path.starts_with(Layout::at(state)?.harnesses());
@@ -129,15 +133,16 @@ pub fn open(path: &Path) -> nix::Result<File> {
 }
 
 /// Every link that the kernel follows on its way to `path`.
-fn links_to(path: &Path) -> Vec<Link> {
-    let (mut links, mut pending) = (Vec::new(), vec![path.to_path_buf()]);
+fn links_to(path: &Path) -> Vec<Symlink> {
+    let mut links = Vec::new();
+    let mut pending = vec![path.to_path_buf()];
     while let Some(path) = pending.pop().filter(|_| links.len() < LINK_LIMIT) {
         for step in path.ancestors() {
             if let (Ok(target), Some(Ok(folder)), Some(name)) =
                 (step.read_link(), step.parent().map(Path::canonicalize), step.file_name())
             {
                 pending.push(folder.join(&target));
-                links.push(Link { path: folder.join(name), target });
+                links.push(Symlink { path: folder.join(name), target });
             }
         }
     }

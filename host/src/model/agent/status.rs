@@ -15,8 +15,10 @@ use crate::model::{Digest, Error, Key, Name, Permissions, Seconds};
 
 /// The longest that a host keeps a query waiting for news.
 pub const WATCH_SECONDS: u64 = 25;
+/// The days of token use that an agent's detail has.
 pub const CHARTED_DAYS: u32 = 14;
 
+/// A question to a host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Query {
@@ -35,6 +37,7 @@ pub enum Query {
     Profile(Digest),
 }
 
+/// A host's agents, as of one version of its status.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
     pub version: u64,
@@ -43,6 +46,7 @@ pub struct Listing {
     pub agents: Vec<Summary>,
 }
 
+/// One agent, as a list shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub name: Name,
@@ -59,6 +63,7 @@ pub struct Summary {
     pub approvals: usize,
 }
 
+/// What an agent is doing, in one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -78,6 +83,7 @@ pub enum State {
     Unknown,
 }
 
+/// All that a host tells of one agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Detail {
     #[serde(flatten)]
@@ -109,6 +115,7 @@ impl Detail {
     }
 }
 
+/// A turn that is running.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TurnReport {
     pub thread: Thread,
@@ -136,6 +143,7 @@ pub struct Inventory {
     pub tools: Vec<Name>,
 }
 
+/// A line of an agent's log. Numbers rise, with gaps.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LogLine {
     pub number: u64,

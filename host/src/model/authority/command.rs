@@ -6,8 +6,9 @@ use uuid::Uuid;
 use crate::model::agent::selection::Selection;
 use crate::model::authority::assignment::{Assignment, AssignmentGrant};
 use crate::model::authority::signed::{Signed, Statement};
-use crate::model::{Attestation, Error, Key, Name, Result, Seconds};
+use crate::model::{Attestation, Error, ErrorKind, Key, Name, Result, Seconds};
 
+/// One thing that the owner tells one host to do with one agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Command {
@@ -51,6 +52,7 @@ impl Statement for Command {
     const PURPOSE: &'static str = "command";
 }
 
+/// What a command asks for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Action {
@@ -68,7 +70,7 @@ pub enum Action {
     Start,
     Restart,
     Stop,
-    /// With the latest deed: the one that ends the assignment, or the one that gave it to another host.
+    /// With the latest grant: the one that ends the assignment, or that gave it to another host.
     Remove(Option<Signed<AssignmentGrant>>),
 }
 
@@ -89,6 +91,7 @@ impl Action {
     }
 }
 
+/// All that a host needs to take an agent on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Placement {
@@ -104,6 +107,7 @@ pub struct Placement {
     pub leave: Option<Signed<Command>>,
 }
 
+/// A change to a slot's named selections.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Configure {
@@ -162,6 +166,20 @@ pub struct Receipt {
     pub result: Result<Done>,
 }
 
+impl Receipt {
+    /// The answer of a host that could not store even a refusal. The command may still be obeyed.
+    pub fn not_recorded(command: &Command, cause: Error) -> Self {
+        let result = Err(Error { kind: ErrorKind::System, ..cause });
+        Self { operation: command.id, agent: command.agent, result }
+    }
+
+    /// The protocol marks such an answer by the kind of its error.
+    pub fn is_not_recorded(&self) -> bool {
+        self.result.as_ref().is_err_and(|error| error.kind == ErrorKind::System)
+    }
+}
+
+/// What a command that succeeded left behind.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Done {
     pub revision: u64,

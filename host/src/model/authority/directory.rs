@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Context, Digest, Key, Name, Result, Seconds};
 
-pub trait Record: Serialize + DeserializeOwned {
+/// Something that the owner keeps on the relay, encrypted to the owner.
+pub trait OwnerRecord: Serialize + DeserializeOwned {
     const TOPIC: &'static str;
 
     /// A later record with the same id takes this one's place.
@@ -44,19 +45,20 @@ pub trait Record: Serialize + DeserializeOwned {
     }
 }
 
-fn address<R: Record>(id: &str) -> String {
+fn address<R: OwnerRecord>(id: &str) -> String {
     format!("beehive/{}/{id}", R::TOPIC)
 }
 
+/// A host that the owner has added.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Paired {
+pub struct PairedHost {
     pub name: Name,
     pub key: Key,
     /// A record cannot be deleted from every relay, but it can be replaced.
     pub removed: bool,
 }
 
-impl Record for Paired {
+impl OwnerRecord for PairedHost {
     const TOPIC: &'static str = "host";
 
     fn id(&self) -> String {
@@ -71,7 +73,7 @@ pub struct KeptKey {
     pub secret: String,
 }
 
-impl Record for KeptKey {
+impl OwnerRecord for KeptKey {
     const TOPIC: &'static str = "key";
 
     fn id(&self) -> String {
@@ -97,7 +99,7 @@ impl ProfilePart {
     pub const LIMIT: usize = 30_000;
 }
 
-impl Record for ProfilePart {
+impl OwnerRecord for ProfilePart {
     const TOPIC: &'static str = "profile";
 
     /// A hash, since an id is public and a profile's name is not.
@@ -107,7 +109,7 @@ impl Record for ProfilePart {
     }
 }
 
-/// NIP-44.
+/// Encrypts `text` by NIP-44.
 pub fn seal(from: &Keys, to: Key, text: &str) -> Result<String> {
     nip44::encrypt(from.secret_key(), &to.0, text, nip44::Version::V2).context("cannot encrypt")
 }

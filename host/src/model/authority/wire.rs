@@ -14,11 +14,12 @@ use crate::model::{Error, Key, Result};
 const VERSION: u32 = 1;
 /// Bytes of a page besides its text.
 const OVERHEAD: usize = 128;
-/// Pages in one letter.
+/// Pages in one message.
 pub const PAGE_LIMIT: usize = 1024;
-/// Letters that may be incomplete at once; the oldest gives way.
+/// Messages that may be incomplete at once; the oldest gives way.
 const OPEN_LIMIT: usize = 32;
 
+/// What an owner and a host, or two hosts, say to each other over the relay.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub enum ControlMessage {
@@ -30,9 +31,10 @@ pub enum ControlMessage {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Page {
+struct MessagePage {
     beehive: u32,
-    letter: Uuid,
+    #[serde(rename = "letter")]
+    message: Uuid,
     page: usize,
     pages: usize,
     text: String,
@@ -41,8 +43,9 @@ struct Page {
 impl ControlMessage {
     /// Pages of at most `limit` bytes each. `id` is new for each sending.
     pub fn pages(&self, id: Uuid, limit: usize) -> Result<Vec<String>> {
-        let whole = serde_json::to_string(self).expect("a letter has only string keys");
-        let (mut rest, mut texts) = (whole.as_str(), Vec::new());
+        let whole = serde_json::to_string(self).expect("a message has only string keys");
+        let mut rest = whole.as_str();
+        let mut texts = Vec::new();
         while !rest.is_empty() {
             let text = prefix_escaped_within(rest, limit - OVERHEAD);
             rest = &rest[text.len()..];
@@ -56,25 +59,26 @@ impl ControlMessage {
         }
         let pages = texts.len();
         let write = |(page, text): (usize, &str)| {
-            let page = Page { beehive: VERSION, letter: id, page, pages, text: text.into() };
+            let page =
+                MessagePage { beehive: VERSION, message: id, page, pages, text: text.into() };
             serde_json::to_string(&page).expect("a page has only string keys")
         };
         Ok(texts.into_iter().enumerate().map(write).collect())
     }
 }
 
-/// Puts letters together from pages that come in any order, and any number of times.
+/// Puts messages together from pages that come in any order, and any number of times.
 #[derive(Default)]
 pub struct Reassembler {
-    open: Vec<(Label, BTreeMap<usize, String>)>,
+    open: Vec<(MessageKey, BTreeMap<usize, String>)>,
 }
 
-/// A letter's sender, id and number of pages.
-type Label = (Key, Uuid, usize);
+/// A message's sender, id and number of pages.
+type MessageKey = (Key, Uuid, usize);
 
 impl Reassembler {
-    /// The letter that `page` completes, if any. A sender that is not `trusted`
-    /// gets no memory, so it can send only letters of one page.
+    /// The message that `page` completes, if any. A sender that is not `trusted`
+    /// gets no memory, so it can send only messages of one page.
     pub fn add(
         &mut self,
         sender: Key,
@@ -84,7 +88,7 @@ impl Reassembler {
         let unreadable = |why: &str| {
             Error::invalid(format!("a message {why}"), "run the same version on both sides")
         };
-        let Page { beehive, letter, page, pages, text } =
+        let MessagePage { beehive, message, page, pages, text } =
             serde_json::from_str(page).map_err(|_| unreadable("is none of Beehive's"))?;
         if beehive != VERSION {
             return Err(unreadable(&format!("has version {beehive}, not {VERSION}")));
@@ -92,7 +96,7 @@ impl Reassembler {
         if page >= pages || pages > if trusted { PAGE_LIMIT } else { 1 } {
             return Err(unreadable("has too many pages"));
         }
-        let key = (sender, letter, pages);
+        let key = (sender, message, pages);
         let known = self.open.iter().position(|(open, _)| *open == key);
         let mut texts = known.map(|at| self.open.remove(at).1).unwrap_or_default();
         texts.insert(page, text);
@@ -118,7 +122,7 @@ mod tests {
         Key::of(&nostr::Keys::generate())
     }
 
-    fn letter(text: &str) -> ControlMessage {
+    fn message(text: &str) -> ControlMessage {
         ControlMessage::Answer { id: Uuid::nil(), answer: Ok(text.into()) }
     }
 
@@ -126,21 +130,23 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn any_letter_survives_any_order_of_its_pages(text in "(?s).{0,600}", turn in any::<usize>()) {
-            let mut pages = letter(&text).pages(Uuid::max(), 200).unwrap();
+        fn any_message_survives_any_order_of_its_pages(text in "(?s).{0,600}", turn in any::<usize>()) {
+            let mut pages = message(&text).pages(Uuid::max(), 200).unwrap();
             prop_assert!(pages.iter().all(|page| page.len() <= 200));
             let by = turn % pages.len();
             pages.rotate_left(by);
-            let (mut reassembler, sender, last) = (Reassembler::default(), sender(), pages.pop().unwrap());
+            let mut reassembler = Reassembler::default();
+            let sender = sender();
+            let last = pages.pop().unwrap();
             for page in pages.iter().chain(&pages) {
                 prop_assert_eq!(reassembler.add(sender, true, page), Ok(None));
             }
-            prop_assert_eq!(reassembler.add(sender, true, &last), Ok(Some(letter(&text))));
+            prop_assert_eq!(reassembler.add(sender, true, &last), Ok(Some(message(&text))));
         }
 
         #[test]
         fn a_damaged_page_never_panics_or_grows(at in any::<usize>(), cut in 0..9_usize, junk in "[ -~]{0,9}") {
-            let mut page = letter("hello").pages(Uuid::max(), 1000).unwrap().remove(0);
+            let mut page = message("hello").pages(Uuid::max(), 1000).unwrap().remove(0);
             let at = at % page.len();
             page.replace_range(at..(at + cut).min(page.len()), &junk);
             let mut reassembler = Reassembler::default();
@@ -151,7 +157,7 @@ mod tests {
 
     #[test]
     fn pages_of_other_senders_complete_nothing_and_memory_is_bounded() {
-        let pages = letter(&"a".repeat(20)).pages(Uuid::max(), 200).unwrap();
+        let pages = message(&"a".repeat(20)).pages(Uuid::max(), 200).unwrap();
         assert_eq!(pages.len(), 2);
         let mut reassembler = Reassembler::default();
         for page in pages.iter().cycle().take(100) {

@@ -15,7 +15,8 @@ impl Slot {
         now: Seconds,
         out: &mut Vec<SlotEffect>,
     ) -> Result<()> {
-        let (operation, name) = (command.id, self.name.clone());
+        let operation = command.id;
+        let name = self.name.clone();
         let show = format!("run `beehive agent show {name}`, then try again");
         if let (Action::Leave(deed), Some(grant)) = (&command.action, &self.assignment)
             && grant.deed.id == deed.id
@@ -76,7 +77,7 @@ impl Slot {
                 out.push(self.receipt(operation, Ok(None), None))
             }
             Action::Start | Action::Restart => self.begin(operation, TaskStep::Proving, out),
-            // A standby's `done` would pass for the agent's having stopped.
+            // A standby refuses, since a success would suggest that the agent has stopped on its host.
             Action::Stop if self.task.is_none() && !self.is_holder() => {
                 return Err(self.superseded());
             }
@@ -110,7 +111,7 @@ impl Slot {
         out: &mut Vec<SlotEffect>,
     ) -> Result<()> {
         let Placement { deed, leave, .. } = placement;
-        // A holder that the owner moves an agent to has slept through its own succession.
+        // The target may still think that it holds the agent, having missed a reassignment.
         if deed.host != Some(self.host) || deed.from == deed.host || !self.is_outranked_by(deed) {
             let message = format!("{} was assigned anew meanwhile", self.name);
             return Err(Error::conflict(message, "run `beehive agent list`, then try again"));
@@ -125,7 +126,7 @@ impl Slot {
             Some(leave) => self.begin(operation, TaskStep::Preparing { leave: leave.clone() }, out),
             None => {
                 self.assignment = Some(Assignment { deed: deed.clone(), release: None });
-                // A reassigned agent owes what came while its host was lost.
+                // A reassigned agent still has to answer what came while its old host was lost.
                 out.push(SlotEffect::Inherit(
                     (deed.epoch > 1).then(|| Cursor::starting(deed.born)),
                 ));

@@ -1,3 +1,5 @@
+//! A slot's named selections.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};

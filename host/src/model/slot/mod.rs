@@ -22,6 +22,7 @@ use crate::model::authority::command::{Action, Card, Command, Done, Placement, R
 
 use crate::model::{Attestation, Error, Key, Name, Result};
 
+/// An agent's place on a host: its assignment, its selections, its run and the command in progress.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Slot {
     pub host: Key,
@@ -30,7 +31,7 @@ pub struct Slot {
     pub attestation: Attestation,
     /// Counts accepted commands and other changes that the owner should see first.
     pub revision: u64,
-    /// The highest that this host knows. Unless it names this host, the slot is a standby.
+    /// The newest that this host knows of. Unless it names this host, the slot is a standby.
     pub assignment: Option<Assignment>,
     /// The assignment is on the relay, where it silences any earlier holder.
     pub announced: bool,
@@ -82,6 +83,7 @@ impl Slot {
         self.assignment.as_ref().is_some_and(|assignment| assignment.deed.host == Some(self.host))
     }
 
+    /// Applies one input. The caller stores the slot before it carries out the effects.
     pub fn step(&mut self, input: SlotInput) -> Vec<SlotEffect> {
         let mut effects = Vec::new();
         let out = &mut effects;
@@ -136,9 +138,10 @@ impl Slot {
                 out.push(SlotEffect::Inherit(None));
                 self.finish(Ok(Some(grant)), out);
             }
-            (SlotInput::Kept { leave: id, error }, Some((_, TaskStep::Awaiting { leave, .. })))
-                if id == leave.id =>
-            {
+            (
+                SlotInput::LeaveRefused { leave: id, error },
+                Some((_, TaskStep::Awaiting { leave, .. })),
+            ) if id == leave.id => {
                 self.finish(Err(error.within("the source did not let go")), out);
             }
             (SlotInput::Assigned(assignment), _) => self.learn(assignment, out),
@@ -158,11 +161,13 @@ impl Slot {
         effects
     }
 
+    /// Takes a newer assignment, which ends the run and may end the task.
     fn learn(&mut self, assignment: Assignment, out: &mut Vec<SlotEffect>) {
         if !self.is_outranked_by(&assignment.deed) {
             return;
         }
-        let (deed, release) = (assignment.deed.clone(), assignment.release.clone());
+        let deed = assignment.deed.clone();
+        let release = assignment.release.clone();
         self.assignment = Some(assignment);
         (self.run, self.announced) = (None, false);
         self.revision += 1;
@@ -192,6 +197,7 @@ impl Slot {
         deed.agent == self.agent && Some(deed.rank()) > known
     }
 
+    /// Makes `run` the wanted one, after announcing the assignment if need be.
     fn settle(&mut self, operation: Uuid, run: Option<Run>, out: &mut Vec<SlotEffect>) {
         if run.is_some() && !self.announced {
             return self.begin(operation, TaskStep::Announcing { run }, out);

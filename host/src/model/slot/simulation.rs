@@ -18,7 +18,8 @@ const TWO_COPIES: &str = "two copies run";
 
 #[test]
 fn a_move_keeps_one_copy_loses_nothing_and_ends() {
-    let (cast, mut moves) = (Cast::new(), 0);
+    let cast = Cast::new();
+    let mut moves = 0;
     for seed in 0..SCHEDULES {
         moves += World::new(&cast, seed, true)
             .run()
@@ -79,7 +80,8 @@ impl<'a> World<'a> {
         let first = cast.running();
         let relay = [first.assignment.clone(), None];
         hosts[0].stored = Some(first);
-        let (random, may_reassign) = (SmallRng::seed_from_u64(seed), seed.is_multiple_of(3));
+        let random = SmallRng::seed_from_u64(seed);
+        let may_reassign = seed.is_multiple_of(3);
         Self {
             cast,
             random,
@@ -152,7 +154,8 @@ impl<'a> World<'a> {
     }
 
     fn act(&mut self) {
-        let (at, device) = (self.random.random_range(0..2), self.random.random_range(0..2));
+        let at = self.random.random_range(0..2);
+        let device = self.random.random_range(0..2);
         match self.random.random_range(0..40) {
             0..=3 => self.views[device] = [0, 1].map(|at| self.hosts[at].stored.clone()),
             4..=6 => self.order(device),
@@ -174,8 +177,10 @@ impl<'a> World<'a> {
         else {
             return;
         };
-        let (source, to) = (views[from].clone().unwrap(), 1 - from);
-        let (held, target) = (source.assignment.clone().unwrap().deed, self.cast.hosts[to]);
+        let source = views[from].clone().unwrap();
+        let to = 1 - from;
+        let held = source.assignment.clone().unwrap().deed;
+        let target = self.cast.hosts[to];
         let id = Uuid::from_u128(self.random.random());
         let (at, action) = match self.random.random_range(0..10) {
             0 => (self.random.random_range(0..2), Action::Stop),
@@ -207,7 +212,8 @@ impl<'a> World<'a> {
     }
 
     fn command(&mut self, at: usize, revision: u64, action: Action) -> Command {
-        let (id, expires) = (Uuid::from_u128(self.random.random()), self.now + Command::LIFETIME);
+        let id = Uuid::from_u128(self.random.random());
+        let expires = self.now + Command::LIFETIME;
         let command = Command { id, expires, ..self.cast.command(at, revision, action) };
         self.commands.insert(id, (at, command.clone()));
         command
@@ -236,7 +242,9 @@ impl<'a> World<'a> {
             }
             Some(Packet::Receipt(at, receipt)) => match receipt.result {
                 Ok(done) => self.step(at, SlotInput::Assigned(done.grant.unwrap())),
-                Err(error) => self.step(at, SlotInput::Kept { leave: receipt.operation, error }),
+                Err(error) => {
+                    self.step(at, SlotInput::LeaveRefused { leave: receipt.operation, error })
+                }
             },
             Some(Packet::Record(at, record)) if self.hosts[at].speaking.is_some() => {
                 self.step(at, SlotInput::Assigned(record))

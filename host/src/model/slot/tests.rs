@@ -115,7 +115,8 @@ fn errors(effects: &[SlotEffect]) -> Vec<String> {
 #[test]
 fn a_stale_expired_or_future_command_changes_nothing() {
     let (cast, mut slot) = with_slot();
-    let (before, stop) = (slot.clone(), cast.command(0, slot.revision, Action::Stop));
+    let before = slot.clone();
+    let stop = cast.command(0, slot.revision, Action::Stop);
     let bad = [
         (Command { revision: 1, ..stop.clone() }, 0, "changed meanwhile"),
         (stop.clone(), 101, "expired 1 s ago"),

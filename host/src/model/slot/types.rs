@@ -16,32 +16,25 @@ pub struct SlotTask {
     pub step: TaskStep,
 }
 
+/// How far the command in progress has come.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum TaskStep {
     /// Start or Restart: the selection is being proven, while any old run goes on.
     Proving,
     /// Move target: the selection is being proven.
-    Preparing {
-        leave: Signed<Command>,
-    },
+    Preparing { leave: Signed<Command> },
     /// Move target: the source has been asked to leave. Stop clears `run`.
-    Awaiting {
-        leave: Signed<Command>,
-        run: Option<Run>,
-    },
+    Awaiting { leave: Signed<Command>, run: Option<Run> },
     /// Move source: stopping, and sending the last replies.
-    Leaving {
-        deed: Signed<AssignmentGrant>,
-        was_running: bool,
-    },
+    Leaving { deed: Signed<AssignmentGrant>, was_running: bool },
     /// The assignment is on its way to the relay; `run` starts once it is there.
-    Announcing {
-        run: Option<Run>,
-    },
+    Announcing { run: Option<Run> },
+    /// The agent's card is being published.
     Describing,
     /// Processes are being brought in line with `run`.
     Settling,
+    /// The end of the assignment is being announced; then the slot is erased.
     Removing,
 }
 
@@ -51,35 +44,38 @@ impl TaskStep {
     }
 }
 
+/// Something that has happened to a slot.
 #[derive(Clone, Debug)]
 pub enum SlotInput {
-    /// Signed by the owner, for this slot, and never seen before; and the time.
+    /// A new command for this slot, whose signature has been checked, and the present time.
     Command(Box<Command>, Seconds),
+    /// The selection of this operation has been tried.
     Proven(Uuid, Box<Result<Run>>),
     /// An effect that the operation waited for is done.
     Finished(Uuid, Result<()>),
+    /// The source of a Move has stopped, and sent its last replies.
     Vacated(Signed<Release>),
     /// A verified assignment, from the relay or from the source's receipt.
     Assigned(Assignment),
     /// The source refused to leave.
-    Kept {
-        leave: Uuid,
-        error: Error,
-    },
-    /// This run ends by itself, or without an error by the owner's `!shutdown`.
+    LeaveRefused { leave: Uuid, error: Error },
+    /// This run has ended: with an error by itself, or with none by the owner's `!shutdown`.
     Ended(Uuid, Option<Error>),
+    /// The driver has started, with the slot as it was stored.
     Recovered,
 }
 
+/// What the driver is to do after a step.
 #[derive(Clone, Debug, PartialEq)]
 pub enum SlotEffect {
-    /// For the owner, and for the target if it answers a Leave.
+    /// Send this to the owner and, if it answers a Leave, to that target.
     Receipt(Receipt, Option<Key>),
-    /// Replace what the agent has heard here by another host's position.
+    /// Drop the agent's unfinished work here, and go on from this cursor.
     Inherit(Option<Cursor>),
-    /// End any live run other than `run`, then bring `run` up.
+    /// End any active run other than the slot's, then bring the slot's up.
     Converge,
     /// Begin the work that the task's step names, in place of any earlier work.
     Work,
+    /// Delete the slot, with the agent's records, home and key.
     Erase,
 }

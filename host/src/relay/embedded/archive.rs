@@ -11,7 +11,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, params_from_iter};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{HISTORY_LIMIT, Verdict};
+use super::{HISTORY_LIMIT, RelayResult};
 use crate::model::buzz::message::values;
 use crate::model::{Context, Error, Key, Result};
 use crate::store::files;
@@ -20,6 +20,7 @@ const FORMAT: u32 = 1;
 /// The words of a search that count.
 const SEARCH_WORDS: usize = 32;
 
+/// The embedded relay's events, channels and members.
 pub struct Archive {
     pub db: Connection,
     pub keys: Keys,
@@ -28,7 +29,7 @@ pub struct Archive {
 }
 
 /// An event, and where the relay put it.
-pub struct Filed {
+pub struct PlacedEvent {
     pub event: Event,
     pub channel: Option<Uuid>,
     pub depth: u32,
@@ -62,42 +63,40 @@ impl Archive {
     }
 
     /// Runs a statement, and says whether it changed a row.
-    pub fn run(&self, sql: &str, params: impl Params) -> Verdict<bool> {
+    pub fn run(&self, sql: &str, params: impl Params) -> RelayResult<bool> {
         Ok(self.db.prepare_cached(sql)?.execute(params)? > 0)
     }
 
     /// The first column of the first row.
-    pub fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Verdict<Option<T>> {
+    pub fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> RelayResult<Option<T>> {
         Ok(self.db.prepare_cached(sql)?.query_row(params, |row| row.get(0)).optional()?)
     }
 
-    pub fn exists(&self, sql: &str, params: impl Params) -> Verdict<bool> {
+    pub fn exists(&self, sql: &str, params: impl Params) -> RelayResult<bool> {
         Ok(self.db.prepare_cached(sql)?.exists(params)?)
     }
 
-    pub fn is_admitted(&self, key: Key) -> Verdict<bool> {
+    pub fn is_admitted(&self, key: Key) -> RelayResult<bool> {
         self.exists("SELECT 1 FROM admitted WHERE key = ?", [key.hex()])
     }
 
     /// The first owner stays.
-    pub fn record_owner(&self, agent: Key, owner: Key) -> Verdict {
+    pub fn record_owner(&self, agent: Key, owner: Key) -> RelayResult {
         self.run("INSERT OR IGNORE INTO owners VALUES (?, ?)", [agent.hex(), owner.hex()]).map(drop)
     }
 
-    pub fn can_enter(&self, channel: Uuid, key: Key) -> Verdict<bool> {
+    pub fn can_enter(&self, channel: Uuid, key: Key) -> RelayResult<bool> {
         let sql = "SELECT 1 FROM channels WHERE id = ?1
                    AND (NOT private OR EXISTS (SELECT 1 FROM members WHERE channel = ?1 AND key = ?2))";
         self.exists(sql, [channel.to_string(), key.hex()])
     }
 
     /// False when the event is known, or a newer one has its place.
-    pub fn insert(&self, Filed { event, channel, depth }: &Filed) -> Verdict<bool> {
-        let (id, author, kind, at) = (
-            event.id.to_hex(),
-            event.pubkey.to_hex(),
-            event.kind.as_u16(),
-            seconds(event.created_at),
-        );
+    pub fn insert(&self, PlacedEvent { event, channel, depth }: &PlacedEvent) -> RelayResult<bool> {
+        let id = event.id.to_hex();
+        let author = event.pubkey.to_hex();
+        let kind = event.kind.as_u16();
+        let at = seconds(event.created_at);
         let address = match event.kind {
             kind if kind.is_addressable() => Some(values(event, "d").next().unwrap_or_default()),
             kind => kind.is_replaceable().then_some(""),
@@ -136,21 +135,21 @@ impl Archive {
     }
 
     /// An event, and whether it is deleted.
-    pub fn get(&self, id: EventId) -> Verdict<Option<(Filed, bool)>> {
+    pub fn get(&self, id: EventId) -> RelayResult<Option<(PlacedEvent, bool)>> {
         let mut statement = self
             .db
             .prepare_cached("SELECT body, channel, depth, deleted FROM events WHERE id = ?")?;
         statement
-            .query_and_then([id.to_hex()], |row| Ok((filed(row)?, row.get(3)?)))?
+            .query_and_then([id.to_hex()], |row| Ok((placed(row)?, row.get(3)?)))?
             .next()
             .transpose()
     }
 
     /// The newest candidates for `filter`. As in Buzz, the limit counts them before the
     /// reader's access, a list of `#h` or `#p` values, or any rarer tag is checked.
-    pub fn find(&self, filter: &Filter) -> Verdict<Vec<Filed>> {
-        let (since, until) =
-            (filter.since.map_or(0, seconds), filter.until.map_or(i64::MAX, seconds));
+    pub fn find(&self, filter: &Filter) -> RelayResult<Vec<PlacedEvent>> {
+        let since = filter.since.map_or(0, seconds);
+        let until = filter.until.map_or(i64::MAX, seconds);
         let mut sql =
             "SELECT body, channel, depth FROM events WHERE NOT deleted AND at BETWEEN ?1 AND ?2"
                 .to_string();
@@ -205,7 +204,7 @@ impl Archive {
         terms.iter().for_each(|term| sql += &format!(" AND {term}"));
         params.push((filter.limit.unwrap_or(HISTORY_LIMIT).min(HISTORY_LIMIT) as i64).into());
         sql += &format!(" ORDER BY at DESC, id LIMIT ?{}", params.len());
-        self.db.prepare_cached(&sql)?.query_and_then(params_from_iter(params), filed)?.collect()
+        self.db.prepare_cached(&sql)?.query_and_then(params_from_iter(params), placed)?.collect()
     }
 }
 
@@ -230,11 +229,11 @@ fn prepare(path: &Path) -> rusqlite::Result<(Connection, u32, String)> {
     Ok((db, format, secret))
 }
 
-fn filed(row: &Row) -> Verdict<Filed> {
+fn placed(row: &Row) -> RelayResult<PlacedEvent> {
     let event =
         Event::from_json(row.get::<_, String>(0)?).context("a stored event is unreadable")?;
     let channel = row.get::<_, Option<String>>(1)?.and_then(|id| id.parse().ok());
-    Ok(Filed { event, channel, depth: row.get(2)? })
+    Ok(PlacedEvent { event, channel, depth: row.get(2)? })
 }
 
 fn seconds(time: Timestamp) -> i64 {

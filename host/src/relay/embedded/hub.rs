@@ -9,13 +9,14 @@ use serde_json::json;
 use tokio::sync::mpsc::{self, error::TrySendError};
 use uuid::Uuid;
 
-use super::archive::{Archive, Filed};
-use super::rules::{Change, Effect};
-use super::{OUTPUT_QUEUE, Refused, Verdict, require};
+use super::archive::{Archive, PlacedEvent};
+use super::rules::{ClientUpdate, EventWrite};
+use super::{NAME, OUTPUT_QUEUE, RefusalReason, RelayResult, require};
 use crate::model::buzz::message::{CHANNEL_TAG, kind, values};
 use crate::model::{Attestation, Key, RelayUrl};
 use crate::relay::{AUTH_WINDOW, matches};
 use crate::store::now;
+use crate::task::catch_call;
 
 pub const SUBSCRIPTION_LIMIT: usize = 1024;
 pub const FILTER_LIMIT: usize = 10;
@@ -26,23 +27,25 @@ const RECIPIENT_TAG: SingleLetterTag = SingleLetterTag::lowercase(Alphabet::P);
 const PERSONAL: [u16; 3] = [kind::WRAP, kind::ADDED, kind::REMOVED];
 const NOT_SIGNED_IN: &str = "auth-required: not authenticated";
 
-pub enum Input {
+/// What the sockets tell the hub. The number is a connection's.
+pub enum HubInput {
     Opened(u64, mpsc::Sender<String>),
     Frame(u64, Utf8Bytes),
     Closed(u64),
     Stop,
 }
 
+/// The relay's state, which its one thread owns.
 pub struct Hub {
     archive: Archive,
     url: RelayUrl,
     admin: Option<Key>,
-    clients: HashMap<u64, Client>,
+    clients: HashMap<u64, RelayClient>,
     /// The clients and subscriptions that an event of each topic may match.
     listeners: BTreeSet<(Topic, u64, String)>,
 }
 
-struct Client {
+struct RelayClient {
     outbox: mpsc::Sender<String>,
     /// Gone after the one attempt that a connection has.
     challenge: Option<String>,
@@ -67,31 +70,39 @@ impl Hub {
         Key::of(&self.archive.keys)
     }
 
-    pub fn serve(mut self, mut inputs: mpsc::Receiver<Input>) {
+    pub fn serve(mut self, mut inputs: mpsc::Receiver<HubInput>) {
         while let Some(input) = inputs.blocking_recv() {
             match input {
-                Input::Opened(id, outbox) => {
-                    let challenge = hex::encode(rand::random::<[u8; 32]>());
-                    let greeting = json!(["AUTH", challenge]);
-                    let client = Client {
-                        outbox,
-                        challenge: Some(challenge),
-                        key: None,
-                        subscriptions: HashMap::new(),
-                    };
-                    self.clients.insert(id, client);
-                    self.send(id, greeting);
-                }
-                Input::Frame(id, text) => self.frame(id, &text),
-                Input::Closed(id) => self.drop_client(id),
-                Input::Stop => return,
+                HubInput::Opened(id, outbox) => self.survive(|hub| hub.greet(id, outbox)),
+                HubInput::Frame(id, text) => self.survive(|hub| hub.frame(id, &text)),
+                HubInput::Closed(id) => self.survive(|hub| hub.drop_client(id)),
+                HubInput::Stop => return,
             }
         }
     }
 
+    /// A panic may have left a stored event undelivered, so every client is dropped.
+    /// Each connects again, and asks for what it has missed.
+    fn survive(&mut self, step: impl FnOnce(&mut Self)) {
+        if let Err(panic) = catch_call(|| step(self)) {
+            tracing::error!("{}", panic.in_task(NAME));
+            self.clients.clear();
+            self.listeners.clear();
+        }
+    }
+
+    fn greet(&mut self, id: u64, outbox: mpsc::Sender<String>) {
+        let challenge = hex::encode(rand::random::<[u8; 32]>());
+        let greeting = json!(["AUTH", challenge]);
+        let subscriptions = HashMap::new();
+        let client = RelayClient { outbox, challenge: Some(challenge), key: None, subscriptions };
+        self.clients.insert(id, client);
+        self.send(id, greeting);
+    }
+
     fn frame(&mut self, id: u64, text: &str) {
         let Some(key) = self.clients.get(&id).map(|client| client.key) else { return };
-        let key = key.ok_or(Refused::from(NOT_SIGNED_IN));
+        let key = key.ok_or(RefusalReason::from(NOT_SIGNED_IN));
         match ClientMessage::from_json(text) {
             Ok(ClientMessage::Auth(proof)) => {
                 let verdict = self.sign_in(id, &proof).map(|()| String::new());
@@ -109,7 +120,7 @@ impl Hub {
                 let filters = filters.into_iter().map(|filter| filter.into_owned()).collect();
                 match key.and_then(|key| self.subscribe(id, key, name.as_str(), filters)) {
                     Ok(()) => self.send(id, json!(["EOSE", name])),
-                    Err(Refused(reason)) => self.send(id, json!(["CLOSED", name, reason])),
+                    Err(RefusalReason(reason)) => self.send(id, json!(["CLOSED", name, reason])),
                 }
             }
             Ok(ClientMessage::Close(name)) => self.close(id, name.as_str(), ""),
@@ -120,7 +131,7 @@ impl Hub {
         }
     }
 
-    fn sign_in(&mut self, id: u64, proof: &Event) -> Verdict {
+    fn sign_in(&mut self, id: u64, proof: &Event) -> RelayResult {
         let client = self.clients.get_mut(&id).ok_or(NOT_SIGNED_IN)?;
         require(client.key.is_none(), "auth-required: already authenticated")?;
         let challenge =
@@ -136,7 +147,8 @@ impl Hub {
 
         let key = Key(proof.pubkey);
         let owner = Attestation::on(proof).map(|attestation| attestation.owner);
-        let member = |key| Verdict::Ok(self.admin == Some(key) || self.archive.is_admitted(key)?);
+        let member =
+            |key| RelayResult::Ok(self.admin == Some(key) || self.archive.is_admitted(key)?);
         // A member enters as itself, and Buzz then records no owner for it.
         if self.admin.is_none() || !member(key)? {
             let vouched = self.admin.is_none() || owner.map_or(Ok(false), member)?;
@@ -147,12 +159,12 @@ impl Hub {
         Ok(())
     }
 
-    fn publish(&mut self, key: Key, event: Event) -> Verdict<String> {
-        let (answer, effects) = Change::make(&self.archive, self.admin, key, event)?;
+    fn publish(&mut self, key: Key, event: Event) -> RelayResult<String> {
+        let (answer, effects) = EventWrite::make(&self.archive, self.admin, key, event)?;
         for effect in effects {
             match effect {
-                Effect::Deliver(filed) => self.deliver(&filed),
-                Effect::Evict(channel, key) => {
+                ClientUpdate::Deliver(placed) => self.deliver(&placed),
+                ClientUpdate::Evict(channel, key) => {
                     for (id, name) in self.listening(Topic::Channel(channel)) {
                         if self.clients.get(&id).is_some_and(|client| client.key == Some(key)) {
                             self.close(id, &name, "restricted: channel access revoked");
@@ -164,29 +176,29 @@ impl Hub {
         Ok(answer)
     }
 
-    fn deliver(&mut self, filed: &Filed) {
-        let topics: BTreeSet<_> = match filed.channel {
+    fn deliver(&mut self, placed: &PlacedEvent) {
+        let topics: BTreeSet<_> = match placed.channel {
             Some(channel) => [Topic::Channel(channel)].into(),
-            None => values(&filed.event, "p")
+            None => values(&placed.event, "p")
                 .map(|key| Topic::Recipient(key.into()))
                 .chain([Topic::Workspace])
                 .collect(),
         };
-        let json = filed.event.as_json();
+        let json = placed.event.as_json();
         for (id, name) in
             topics.into_iter().flat_map(|topic| self.listening(topic)).collect::<Vec<_>>()
         {
             let subscription =
                 self.clients.get(&id).and_then(|client| client.subscriptions.get(&name));
             if subscription
-                .is_some_and(|(_, filters)| filters.iter().any(|filter| wants(filter, filed)))
+                .is_some_and(|(_, filters)| filters.iter().any(|filter| wants(filter, placed)))
             {
                 self.send(id, format!(r#"["EVENT",{},{json}]"#, json!(name)));
             }
         }
     }
 
-    fn subscribe(&mut self, id: u64, key: Key, name: &str, filters: Vec<Filter>) -> Verdict {
+    fn subscribe(&mut self, id: u64, key: Key, name: &str, filters: Vec<Filter>) -> RelayResult {
         self.unsubscribe(id, name);
         let topic = Topic::of(&filters);
         if let Topic::Channel(channel) = topic {
@@ -197,14 +209,19 @@ impl Hub {
         }
         let client = self.clients.get_mut(&id).ok_or(NOT_SIGNED_IN)?;
         require(client.subscriptions.len() < SUBSCRIPTION_LIMIT, "error: too many subscriptions")?;
-        let (mut history, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut history = Vec::new();
+        let mut seen = BTreeSet::new();
         for filter in &filters {
-            for filed in self.archive.find(filter)? {
-                let visible = filed
+            for placed in self.archive.find(filter)? {
+                let visible = placed
                     .channel
                     .map_or(Ok(true), |channel| self.archive.can_enter(channel, key))?;
-                if visible && wants(filter, &filed) && seen.insert(filed.event.id) {
-                    history.push(format!(r#"["EVENT",{},{}]"#, json!(name), filed.event.as_json()));
+                if visible && wants(filter, &placed) && seen.insert(placed.event.id) {
+                    history.push(format!(
+                        r#"["EVENT",{},{}]"#,
+                        json!(name),
+                        placed.event.as_json()
+                    ));
                 }
             }
         }
@@ -242,11 +259,11 @@ impl Hub {
         self.send(id, json!(["CLOSED", name, reason]));
     }
 
-    fn answer(&mut self, id: u64, event: EventId, verdict: Verdict<String>) {
+    fn answer(&mut self, id: u64, event: EventId, verdict: RelayResult<String>) {
         let accepted = verdict.is_ok();
         self.send(
             id,
-            json!(["OK", event, accepted, verdict.unwrap_or_else(|Refused(reason)| reason)]),
+            json!(["OK", event, accepted, verdict.unwrap_or_else(|RefusalReason(reason)| reason)]),
         );
     }
 
@@ -285,9 +302,9 @@ impl Topic {
     }
 }
 
-fn wants(filter: &Filter, filed: &Filed) -> bool {
-    matches(filter, &filed.event, |channels| {
-        filed.channel.is_some_and(|id| channels.contains(&id.to_string()))
+fn wants(filter: &Filter, placed: &PlacedEvent) -> bool {
+    matches(filter, &placed.event, |channels| {
+        placed.channel.is_some_and(|id| channels.contains(&id.to_string()))
     })
 }
 
@@ -300,4 +317,34 @@ fn asks_only_for_own(filter: &Filter, key: Key) -> bool {
     !personal
         || by_id
         || filter.generic_tags.get(&RECIPIENT_TAG).is_some_and(|keys| keys.iter().eq([&key.hex()]))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc::error::TryRecvError;
+
+    use super::*;
+
+    #[test]
+    fn a_panic_ends_every_connection_and_its_transaction_and_the_hub_goes_on() {
+        let folder = tempfile::tempdir().unwrap();
+        let archive = Archive::open(&folder.path().join("relay.db")).unwrap();
+        let mut hub = Hub::new(archive, "ws://127.0.0.1:1".parse().unwrap(), None);
+        let connect = |hub: &mut Hub, id| {
+            let (outbox, mut frames) = mpsc::channel(OUTPUT_QUEUE);
+            hub.greet(id, outbox);
+            assert!(frames.try_recv().unwrap().contains("AUTH"));
+            frames
+        };
+        let mut earlier = connect(&mut hub, 1);
+        hub.survive(|hub| {
+            let _open = hub.archive.db.unchecked_transaction().unwrap();
+            panic!("a bug");
+        });
+        assert_eq!(earlier.try_recv(), Err(TryRecvError::Disconnected));
+        assert!(hub.archive.db.is_autocommit());
+        let mut later = connect(&mut hub, 2);
+        hub.frame(2, "nonsense");
+        assert!(later.try_recv().unwrap().contains("NOTICE"));
+    }
 }

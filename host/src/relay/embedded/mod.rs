@@ -2,8 +2,8 @@
 //! relies on, in Buzz's words, so that what passes here passes there.
 
 mod archive;
+mod channels;
 mod hub;
-mod rooms;
 mod rules;
 mod socket;
 
@@ -12,13 +12,17 @@ use std::path::Path;
 
 use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::archive::Archive;
-use self::hub::{Hub, Input};
+use self::hub::{Hub, HubInput};
 use crate::model::{Context, Error, Key, RelayUrl, Result};
+use crate::task;
 
+/// What logs and errors call it.
+const NAME: &str = "the embedded relay";
 /// Frames that wait for the hub. Beyond it, sockets are read no further.
 const INPUT_QUEUE: usize = 256;
 /// Frames that wait for one client. It is dropped when more come.
@@ -26,14 +30,16 @@ const OUTPUT_QUEUE: usize = 1000;
 /// The stored events that Buzz sends for one filter, whatever it advertises.
 const HISTORY_LIMIT: usize = 1000;
 
-/// Stops when it is dropped.
+/// A running embedded relay. It stops when it is dropped.
 pub struct Server {
     address: SocketAddr,
     url: RelayUrl,
-    running: oneshot::Sender<()>,
+    stopping: CancellationToken,
+    _stop_on_drop: DropGuard,
     task: JoinHandle<()>,
 }
 
+/// How an embedded relay is reached, and whom it admits.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// What clients call the relay, when a TLS proxy is in front of it.
@@ -69,31 +75,42 @@ impl Server {
         })?;
         let address = listener.local_addr().context("the embedded relay has no address")?;
         let url = options.url.map_or_else(|| format!("ws://{address}").parse(), Ok)?;
-        let hub = Hub::new(Archive::open(database)?, url.clone(), options.admin);
+        let database = database.to_owned();
+        let archive = task::blocking("opening the relay", move || Archive::open(&database)).await?;
+        let hub = Hub::new(archive, url.clone(), options.admin);
         let (inputs, queue) = mpsc::channel(INPUT_QUEUE);
         let app = socket::app(inputs.clone(), &url, hub.key(), options.admin.is_some());
 
         // A thread of its own, since every write waits for the disk.
-        let (alive, ended) = oneshot::channel::<()>();
+        let hub_ended = CancellationToken::new();
+        let on_hub_end = hub_ended.clone().drop_guard();
         let serve = move || {
+            let _on_end = on_hub_end;
             hub.serve(queue);
-            drop(alive);
         };
-        std::thread::Builder::new()
-            .name("relay".into())
-            .spawn(serve)
-            .context("cannot start the embedded relay")?;
-        let (running, stopped) = oneshot::channel();
+        let thread = std::thread::Builder::new().name("relay".into());
+        thread.spawn(serve).context("cannot start the embedded relay")?;
+
+        let stop = CancellationToken::new();
+        let stopping = stop.clone();
         let task = tokio::spawn(async move {
             let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
             tokio::select! {
-                _ = axum::serve(listener, app) => {}
-                _ = stopped => {}
+                _ = task::logged(NAME, axum::serve(listener, app).into_future()) => {}
+                () = hub_ended.cancelled() => {}
+                () = stopping.cancelled() => {}
             }
-            let _ = inputs.send(Input::Stop).await;
-            let _ = ended.await;
+            stopping.cancel();
+            let _ = inputs.send(HubInput::Stop).await;
+            hub_ended.cancelled().await;
         });
-        Ok(Self { address, url, running, task })
+        Ok(Self { address, url, stopping: stop.clone(), _stop_on_drop: stop.drop_guard(), task })
+    }
+
+    /// Resolves only if the relay has stopped by itself, which takes a bug.
+    pub async fn failure(&self) -> Error {
+        self.stopping.cancelled().await;
+        task::Panicked.in_task(NAME)
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -107,34 +124,34 @@ impl Server {
 
     /// Ends every connection. When this returns, the port and the database are free.
     pub async fn stop(self) {
-        drop(self.running);
+        self.stopping.cancel();
         let _ = self.task.await;
     }
 }
 
 /// The text of an OK or CLOSED that says no.
-struct Refused(String);
+struct RefusalReason(String);
 
-type Verdict<T = ()> = Result<T, Refused>;
+type RelayResult<T = ()> = Result<T, RefusalReason>;
 
-fn require(holds: bool, otherwise: &str) -> Verdict {
+fn require(holds: bool, otherwise: &str) -> RelayResult {
     if holds { Ok(()) } else { Err(otherwise.into()) }
 }
 
-impl From<&str> for Refused {
+impl From<&str> for RefusalReason {
     fn from(reason: &str) -> Self {
         Self(reason.into())
     }
 }
 
-impl From<Error> for Refused {
+impl From<Error> for RefusalReason {
     fn from(error: Error) -> Self {
         tracing::error!("the embedded relay failed: {}", error.message);
         "error: internal server error".into()
     }
 }
 
-impl From<rusqlite::Error> for Refused {
+impl From<rusqlite::Error> for RefusalReason {
     fn from(error: rusqlite::Error) -> Self {
         Error::from(error).into()
     }

@@ -3,8 +3,8 @@
 use nostr::{Event, EventId, Kind, Tag};
 use uuid::Uuid;
 
-use super::archive::{Archive, Filed};
-use super::{Refused, Verdict, require};
+use super::archive::{Archive, PlacedEvent};
+use super::{RefusalReason, RelayResult, require};
 use crate::model::Key;
 use crate::model::buzz::message::{channel_of, draft, keys, kind, marked, values};
 use crate::relay::EVENT_WINDOW;
@@ -19,42 +19,42 @@ const ADMIN_WINDOW: u64 = 120;
 const NOT_A_MEMBER: &str = "restricted: not a channel member";
 
 /// One event's transaction.
-pub struct Change<'a> {
+pub struct EventWrite<'a> {
     pub archive: &'a Archive,
     /// The key that signed in.
     pub actor: Key,
-    pub effects: Vec<Effect>,
+    pub effects: Vec<ClientUpdate>,
 }
 
 /// What clients are told once the change is on disk.
-pub enum Effect {
-    Deliver(Box<Filed>),
+pub enum ClientUpdate {
+    Deliver(Box<PlacedEvent>),
     /// End this key's subscriptions to the channel.
     Evict(Uuid, Key),
 }
 
-impl<'a> Change<'a> {
+impl<'a> EventWrite<'a> {
     /// The text of the OK, and the effects. A refused event changes nothing.
     pub fn make(
         archive: &'a Archive,
         admin: Option<Key>,
         actor: Key,
         event: Event,
-    ) -> Verdict<(String, Vec<Effect>)> {
+    ) -> RelayResult<(String, Vec<ClientUpdate>)> {
         let own = Key(event.pubkey) == actor || event.kind == Kind::GiftWrap;
         require(own, "invalid: event pubkey does not match authenticated identity")?;
         require(
             event.kind != Kind::Authentication,
             "invalid: AUTH events cannot be submitted via EVENT",
         )?;
-        event.verify().map_err(|cause| Refused(format!("invalid: {cause}")))?;
+        event.verify().map_err(|cause| RefusalReason(format!("invalid: {cause}")))?;
         let mut change = Self { archive, actor, effects: Vec::new() };
         if event.kind.is_ephemeral() {
             let channel = channel_of(&event).filter(|_| event.kind.as_u16() != kind::PRESENCE);
             change.may_enter(channel)?;
             return Ok((
                 String::new(),
-                vec![Effect::Deliver(Box::new(Filed { event, channel, depth: 0 }))],
+                vec![ClientUpdate::Deliver(Box::new(PlacedEvent { event, channel, depth: 0 }))],
             ));
         }
         let timely = event.created_at.as_secs().abs_diff(now()) <= EVENT_WINDOW;
@@ -69,31 +69,31 @@ impl<'a> Change<'a> {
         Ok((answer, change.effects))
     }
 
-    fn store(&mut self, event: Event) -> Verdict<String> {
-        let filed = self.place(event)?;
-        if !self.archive.insert(&filed)? {
+    fn store(&mut self, event: Event) -> RelayResult<String> {
+        let placed = self.place(event)?;
+        if !self.archive.insert(&placed)? {
             return Ok("duplicate:".into());
         }
-        match (filed.event.kind.as_u16(), filed.channel) {
-            (kind::CREATE_CHANNEL, Some(channel)) => self.create_channel(channel, &filed.event)?,
-            (kind::ADD_TO_CHANNEL, Some(channel)) => self.add_member(channel, &filed.event)?,
+        match (placed.event.kind.as_u16(), placed.channel) {
+            (kind::CREATE_CHANNEL, Some(channel)) => self.create_channel(channel, &placed.event)?,
+            (kind::ADD_TO_CHANNEL, Some(channel)) => self.add_member(channel, &placed.event)?,
             (kind::REMOVE_FROM_CHANNEL, Some(channel)) => {
-                self.remove_member(channel, &filed.event)?
+                self.remove_member(channel, &placed.event)?
             }
             (kind::DELETION | kind::DELETE_MESSAGE, _) => {
                 self.archive.run(
                     "UPDATE events SET deleted = 1 WHERE id = ?",
-                    [target(&filed.event)?.to_hex()],
+                    [target(&placed.event)?.to_hex()],
                 )?;
             }
             _ => {}
         }
-        self.effects.push(Effect::Deliver(Box::new(filed)));
+        self.effects.push(ClientUpdate::Deliver(Box::new(placed)));
         Ok(String::new())
     }
 
     /// Checks an event by the rules of its kind, and finds its channel.
-    fn place(&self, event: Event) -> Verdict<Filed> {
+    fn place(&self, event: Event) -> RelayResult<PlacedEvent> {
         let named = || {
             let channel =
                 channel_of(&event).ok_or("invalid: channel-scoped events must include an h tag")?;
@@ -147,11 +147,11 @@ impl<'a> Change<'a> {
             }
             _ => return Err("restricted: unknown event kind".into()),
         };
-        Ok(Filed { event, channel, depth })
+        Ok(PlacedEvent { event, channel, depth })
     }
 
     /// A message is threaded only by a `reply` marker, and must then name its parent's root.
-    fn depth(&self, channel: Uuid, event: &Event) -> Verdict<u32> {
+    fn depth(&self, channel: Uuid, event: &Event) -> RelayResult<u32> {
         let Some(parent) = marked(event, "reply") else { return Ok(0) };
         let root = marked(event, "root").unwrap_or(parent);
         let parent = self.present(parent, "invalid: reply parent not found")?;
@@ -168,7 +168,7 @@ impl<'a> Change<'a> {
     }
 
     /// The channel of a reaction's target.
-    fn reaction(&self, event: &Event) -> Verdict<Option<Uuid>> {
+    fn reaction(&self, event: &Event) -> RelayResult<Option<Uuid>> {
         let id = values(event, "e").filter_map(|id| EventId::from_hex(id).ok()).last();
         let id = id.ok_or("invalid: reaction must reference a target event via e tag")?;
         let channel = self.present(id, "invalid: reaction target event not found")?.channel;
@@ -185,7 +185,7 @@ impl<'a> Change<'a> {
     }
 
     /// Who wrote the event in `channel` that `event` edits or deletes.
-    fn author_in(&self, channel: Uuid, event: &Event, missing: &str) -> Verdict<Key> {
+    fn author_in(&self, channel: Uuid, event: &Event, missing: &str) -> RelayResult<Key> {
         let target = self.present(target(event)?, missing)?;
         require(
             target.channel == Some(channel),
@@ -194,7 +194,7 @@ impl<'a> Change<'a> {
         Ok(Key(target.event.pubkey))
     }
 
-    fn administer(&mut self, admin: Option<Key>, order: &Event) -> Verdict {
+    fn administer(&mut self, admin: Option<Key>, order: &Event) -> RelayResult {
         let timely = order.created_at.as_secs().abs_diff(now()) <= ADMIN_WINDOW;
         require(timely, "invalid: event timestamp out of range")?;
         let key = keys(order).next().ok_or("invalid: missing or invalid p tag")?;
@@ -213,19 +213,19 @@ impl<'a> Change<'a> {
         if new { self.issue(notice(kind::ADMITTED), None) } else { Ok(()) }
     }
 
-    fn may_enter(&self, channel: Option<Uuid>) -> Verdict {
+    fn may_enter(&self, channel: Option<Uuid>) -> RelayResult {
         require(
             channel.map_or(Ok(true), |channel| self.archive.can_enter(channel, self.actor))?,
             NOT_A_MEMBER,
         )
     }
 
-    fn present(&self, id: EventId, otherwise: &str) -> Verdict<Filed> {
+    fn present(&self, id: EventId, otherwise: &str) -> RelayResult<PlacedEvent> {
         Ok(self.archive.get(id)?.filter(|(_, deleted)| !deleted).ok_or(otherwise)?.0)
     }
 }
 
-fn target(event: &Event) -> Verdict<EventId> {
+fn target(event: &Event) -> RelayResult<EventId> {
     let mut ids = values(event, "e").map(EventId::from_hex);
     match (ids.next(), ids.next()) {
         (Some(Ok(id)), None) => Ok(id),

@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval_at, timeout};
 
-use super::hub::{FILTER_LIMIT, ID_LIMIT, Input, SUBSCRIPTION_LIMIT};
+use super::hub::{FILTER_LIMIT, HubInput, ID_LIMIT, SUBSCRIPTION_LIMIT};
 use super::{HISTORY_LIMIT, OUTPUT_QUEUE};
 use crate::model::{Key, RelayUrl};
 use crate::relay::describe::MEMBERSHIP_NIP;
@@ -26,14 +26,14 @@ const PING_EVERY: Duration = Duration::from_secs(30);
 /// A client that has missed three pings is gone.
 const SILENCE_LIMIT: Duration = Duration::from_secs(95);
 
-struct Door {
-    hub: mpsc::Sender<Input>,
+struct HttpState {
+    hub: mpsc::Sender<HubInput>,
     url: RelayUrl,
     description: String,
     next_client: AtomicU64,
 }
 
-pub fn app(hub: mpsc::Sender<Input>, url: &RelayUrl, key: Key, members_only: bool) -> Router {
+pub fn app(hub: mpsc::Sender<HubInput>, url: &RelayUrl, key: Key, members_only: bool) -> Router {
     let nips: Vec<_> = [1, 10, 11, 25, 29, 42, 50]
         .into_iter()
         .chain(members_only.then_some(MEMBERSHIP_NIP))
@@ -53,35 +53,35 @@ pub fn app(hub: mpsc::Sender<Input>, url: &RelayUrl, key: Key, members_only: boo
             "restricted_writes": true,
         },
     });
-    let door = Door {
+    let state = HttpState {
         hub,
         url: url.clone(),
         description: description.to_string(),
         next_client: AtomicU64::new(0),
     };
-    Router::new().fallback(axum::routing::get(greet)).with_state(Arc::new(door))
+    Router::new().fallback(axum::routing::get(upgrade_or_describe)).with_state(Arc::new(state))
 }
 
-async fn greet(
-    State(door): State<Arc<Door>>,
+async fn upgrade_or_describe(
+    State(state): State<Arc<HttpState>>,
     headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Response {
     let Ok(upgrade) = upgrade else {
-        return ([(CONTENT_TYPE, "application/nostr+json")], door.description.clone())
+        return ([(CONTENT_TYPE, "application/nostr+json")], state.description.clone())
             .into_response();
     };
-    if headers.get(ORIGIN).is_some_and(|origin| !door.is_local(origin)) {
+    if headers.get(ORIGIN).is_some_and(|origin| !state.is_local(origin)) {
         return (StatusCode::FORBIDDEN, "web pages of other sites may not use this relay")
             .into_response();
     }
     let upgrade = upgrade.read_buffer_size(2048).write_buffer_size(16 * 1024);
     let upgrade = upgrade.max_message_size(FRAME_LIMIT).max_frame_size(FRAME_LIMIT);
-    ([(UNMETERED_HEADER, "true")], upgrade.on_upgrade(move |socket| carry(door, socket)))
+    ([(UNMETERED_HEADER, "true")], upgrade.on_upgrade(move |socket| serve_client(state, socket)))
         .into_response()
 }
 
-impl Door {
+impl HttpState {
     /// Any page that the user visits can open a WebSocket to loopback, and only this header tells.
     fn is_local(&self, origin: &HeaderValue) -> bool {
         let Some(origin) = origin.to_str().ok().and_then(|origin| url::Url::parse(origin).ok())
@@ -93,15 +93,15 @@ impl Door {
     }
 }
 
-async fn carry(door: Arc<Door>, socket: WebSocket) {
-    let client = door.next_client.fetch_add(1, Ordering::Relaxed);
+async fn serve_client(state: Arc<HttpState>, socket: WebSocket) {
+    let client = state.next_client.fetch_add(1, Ordering::Relaxed);
     let (outbox, mut frames) = mpsc::channel::<String>(OUTPUT_QUEUE);
     let (mut sink, mut stream) = socket.split();
     let read = async {
-        door.hub.send(Input::Opened(client, outbox)).await.ok()?;
+        state.hub.send(HubInput::Opened(client, outbox)).await.ok()?;
         while let Ok(Some(Ok(message))) = timeout(SILENCE_LIMIT, stream.next()).await {
             if let Message::Text(text) = message {
-                door.hub.send(Input::Frame(client, text)).await.ok()?;
+                state.hub.send(HubInput::Frame(client, text)).await.ok()?;
             }
         }
         Some(())
@@ -123,5 +123,5 @@ async fn carry(door: Arc<Door>, socket: WebSocket) {
         ended = read => ended,
         ended = write => ended,
     };
-    let _ = door.hub.send(Input::Closed(client)).await;
+    let _ = state.hub.send(HubInput::Closed(client)).await;
 }

@@ -30,7 +30,8 @@ pub async fn read(account: &str) -> Result<Option<Vec<u8>>, Failure> {
 }
 
 pub async fn write(account: &str, secret: &[u8]) -> Result<(), Failure> {
-    let (account, secret) = (account.to_owned(), secrecy::zeroize::Zeroizing::new(secret.to_vec()));
+    let account = account.to_owned();
+    let secret = secrecy::zeroize::Zeroizing::new(secret.to_vec());
     quietly(move || set_generic_password(SERVICE, &account, &secret)).await
 }
 

@@ -25,8 +25,8 @@ pub async fn write(account: &str, secret: &[u8]) -> Result<(), Failure> {
     if let Some(item) = find(&service, account).await?.first() {
         return item.set_secret(secret, "text/plain").await;
     }
-    let (collection, label) =
-        (service.get_default_collection().await?, format!("Beehive {account}"));
+    let collection = service.get_default_collection().await?;
+    let label = format!("Beehive {account}");
     collection.create_item(&label, attributes(account), secret, true, "text/plain").await.map(drop)
 }
 

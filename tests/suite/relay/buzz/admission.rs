@@ -21,7 +21,8 @@ async fn nothing_is_read_or_written_before_signing_in() {
 #[tokio::test]
 async fn a_sign_in_names_the_challenge_the_relay_and_the_time_and_has_one_try() {
     let workspace = Workspace::new().await;
-    let (url, keys) = (workspace.url.to_string(), workspace.admin.keys());
+    let url = workspace.url.to_string();
+    let keys = workspace.admin.keys();
     let cases = [
         (format!("{url}/"), "", 0, true),
         (url.clone(), "", 50, true),

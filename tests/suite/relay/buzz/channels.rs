@@ -10,9 +10,10 @@ use crate::assert_has;
 async fn adding_removing_and_adding_again_each_apply_at_once() {
     let workspace = Workspace::new().await;
     let (owner, kept) = workspace.founder().await;
-    let (agent, id) = (agent_of(&owner), rooms::create_private(&owner, "Plans").await.unwrap());
-    let (mut changes, mut other) =
-        (agent.subscribe(rooms::changes(agent.key())), agent.subscribe(in_channel(kept)));
+    let agent = agent_of(&owner);
+    let id = rooms::create_private(&owner, "Plans").await.unwrap();
+    let mut changes = agent.subscribe(rooms::changes(agent.key()));
+    let mut other = agent.subscribe(in_channel(kept));
     goes_live(&mut changes).await;
     goes_live(&mut other).await;
     let mut told = async |kind: u16| {

@@ -184,7 +184,8 @@ async fn a_reaction_is_in_its_targets_channel_once_until_it_is_taken_back() {
 #[tokio::test]
 async fn the_newest_version_of_a_record_stays_and_within_a_second_the_lowest_id() {
     let workspace = Workspace::new().await;
-    let (author, reader) = (workspace.member().await, workspace.member().await);
+    let author = workspace.member().await;
+    let reader = workspace.member().await;
     for kind in [kind::PROFILE, kind::AGENT_PROFILE, kind::APP_DATA] {
         let at = shifted(0);
         let version = |n: u8, at| {
@@ -193,7 +194,8 @@ async fn the_newest_version_of_a_record_stays_and_within_a_second_the_lowest_id(
         let mut tied = [1, 2, 3].map(|n| version(n, at).unwrap());
         tied.sort_by_key(|event| event.id);
         let [low, middle, high] = &tied;
-        let (old, older) = (version(4, at - 5).unwrap(), version(5, at - 9).unwrap());
+        let old = version(4, at - 5).unwrap();
+        let older = version(5, at - 9).unwrap();
         for (event, text) in
             [(&old, ""), (middle, ""), (&older, "duplicate:"), (high, "duplicate:"), (low, "")]
         {
@@ -211,7 +213,8 @@ async fn the_newest_version_of_a_record_stays_and_within_a_second_the_lowest_id(
 #[tokio::test]
 async fn the_largest_wrap_waits_for_its_recipient_and_cannot_be_deleted() {
     let workspace = Workspace::new().await;
-    let (sender, recipient) = (workspace.member().await, workspace.member().await);
+    let sender = workspace.member().await;
+    let recipient = workspace.member().await;
     let text = "\0".repeat(wrap::LIMIT);
     let sealed = wrap::seal(sender.keys(), recipient.key(), &text).unwrap();
     sender.publish(&sealed).await.unwrap();

@@ -29,7 +29,8 @@ impl Workspace {
             let url: RelayUrl = url.parse().unwrap();
             return Self { admin: Link::open(url.clone(), admin, None), url, _embedded: None };
         }
-        let (folder, admin) = (tempfile::tempdir().unwrap(), Keys::generate());
+        let folder = tempfile::tempdir().unwrap();
+        let admin = Keys::generate();
         let options = Options { url: None, admin: Some(Key::of(&admin)) };
         let database = folder.path().join("relay.db");
         let server =

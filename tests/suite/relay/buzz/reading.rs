@@ -35,7 +35,8 @@ async fn live_channel_events_reach_only_a_request_for_that_one_channel() {
 async fn wraps_and_notices_are_read_only_by_the_key_that_they_name() {
     let workspace = Workspace::new().await;
     let member = workspace.member().await;
-    let (me, other) = (member.key().hex(), workspace.admin.key().hex());
+    let me = member.key().hex();
+    let other = workspace.admin.key().hex();
     let mut wire = workspace.wire(&member).await;
     for kinds in [json!([1059]), json!([9, 44100]), json!([44101]), json!(null)] {
         for keys in [json!([other]), json!([me, other]), json!([])] {
@@ -131,7 +132,8 @@ async fn a_connection_has_1024_subscriptions() {
 async fn paging_reads_past_the_history_limit_and_through_a_crowded_second() {
     let workspace = Workspace::new().await;
     let (author, channel) = workspace.founder().await;
-    let (mut wire, start) = (workspace.wire(&author).await, shifted(-100));
+    let mut wire = workspace.wire(&author).await;
+    let start = shifted(-100);
     let mut all = Vec::new();
     for (second, count) in [(0, 150), (1, 899), (2, 2)] {
         for n in 0..count {

@@ -16,7 +16,8 @@ fn message_at(second: u64) -> Event {
 #[tokio::test]
 async fn frames_wait_for_the_sign_in_and_go_again_when_told_auth_required() {
     let (mut stage, link) = Stage::with_link().await;
-    let (reply, mut subscription) = (message("hi"), link.subscribe(in_channel(CHANNEL)));
+    let reply = message("hi");
+    let mut subscription = link.subscribe(in_channel(CHANNEL));
     let verdict = publishing(&link, &reply);
     let mut wire = stage.admit().await;
     wire.judge("EVENT", Err("auth-required: not authenticated")).await;
@@ -116,7 +117,9 @@ async fn forged_unasked_and_malformed_frames_are_not_handed_out() {
     let (mut stage, link) = Stage::with_link().await;
     let mut wire = stage.admit().await;
     let (mut subscription, id) = wire.follow(&link).await;
-    let (mut altered, mut misattributed, sound) = (message("a"), message("b"), message("c"));
+    let mut altered = message("a");
+    let mut misattributed = message("b");
+    let sound = message("c");
     altered.content.push('!');
     misattributed.sig = sound.sig;
     let elsewhere = link.sign(post(Uuid::nil(), "d", &[])).unwrap();
@@ -176,7 +179,8 @@ async fn a_query_that_is_cut_short_starts_again() {
 #[tokio::test]
 async fn paging_goes_on_past_a_second_that_the_relay_cannot_show_whole() {
     let (mut stage, link) = Stage::with_link().await;
-    let (crowded, earlier) = (message_at(100), message_at(99));
+    let crowded = message_at(100);
+    let earlier = message_at(99);
     let relay = async {
         let mut wire = stage.admit().await;
         for size in [Link::PAGE, Link::PAGE, 900] {

@@ -9,7 +9,8 @@ use crate::assert_has;
 
 #[tokio::test]
 async fn every_connection_names_the_relay_as_configured_and_shows_the_attestation() {
-    let (mut stage, keys) = (Stage::new().await, Keys::generate());
+    let mut stage = Stage::new().await;
+    let keys = Keys::generate();
     let attestation = Attestation::new(&Keys::generate(), Key::of(&keys));
     let _link = Link::open(stage.url.clone(), keys, Some(attestation.clone()));
     let host = format!("localhost:{}", stage.listener.local_addr().unwrap().port());
@@ -133,7 +134,8 @@ async fn what_was_given_up_or_offered_while_offline_is_never_sent() {
 #[tokio::test]
 async fn dropping_a_subscription_closes_it_and_dropping_the_last_clone_hangs_up() {
     let (mut stage, link) = Stage::with_link().await;
-    let (mut wire, clone) = (stage.admit().await, link.clone());
+    let mut wire = stage.admit().await;
+    let clone = link.clone();
     let (subscription, id) = wire.follow(&link).await;
     drop((subscription, link));
     assert_eq!(wire.read().await, Some(json!(["CLOSE", id])));

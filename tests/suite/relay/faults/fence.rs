@@ -40,8 +40,8 @@ async fn on_every_connection_nothing_leaves_before_the_fence_is_read() {
 #[tokio::test]
 async fn a_stored_record_that_says_no_closes_the_link_with_nothing_said() {
     let (mut stage, link) = fenced().await;
-    let (verdict, mut subscription) =
-        (publishing(&link, &message("reply")), link.subscribe(in_channel(CHANNEL)));
+    let verdict = publishing(&link, &message("reply"));
+    let mut subscription = link.subscribe(in_channel(CHANNEL));
     let mut wire = stage.admit().await;
     let id = wire.asked().await;
     wire.send(json!(["EVENT", id, message("moved")])).await;

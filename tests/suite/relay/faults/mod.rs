@@ -126,7 +126,8 @@ fn message(text: &str) -> Event {
 }
 
 fn publishing(link: &Link, event: &Event) -> JoinHandle<Result<String, Refusal>> {
-    let (link, event) = (link.clone(), event.clone());
+    let link = link.clone();
+    let event = event.clone();
     tokio::spawn(async move { link.publish(&event).await })
 }
 

@@ -6,9 +6,9 @@ use nostr::{Event, EventBuilder, Tag, Timestamp};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::archive::Filed;
-use super::rules::{Change, Effect};
-use super::{Verdict, require};
+use super::archive::PlacedEvent;
+use super::rules::{ClientUpdate, EventWrite};
+use super::{RelayResult, require};
 use crate::model::buzz::message::{channel_of, draft, keys, kind, tag, values};
 use crate::model::{Context, Key};
 use crate::relay::channels::NAME_LIMIT;
@@ -19,9 +19,9 @@ const PEER_LIMIT: usize = 8;
 const MANAGERS: [&str; 2] = ["owner", "admin"];
 const OTHER_ROLES: [&str; 3] = ["member", "guest", "bot"];
 
-impl Change<'_> {
+impl EventWrite<'_> {
     /// The id of the channel that `order` would create.
-    pub fn new_channel(&self, order: &Event) -> Verdict<Uuid> {
+    pub fn new_channel(&self, order: &Event) -> RelayResult<Uuid> {
         let name = first(order, "name", "");
         require(!name.trim().is_empty(), "invalid: channel name is required")?;
         // Buzz leaves this to its database.
@@ -39,7 +39,7 @@ impl Change<'_> {
         require(!taken, "duplicate: channel already exists").map(|()| id)
     }
 
-    pub fn create_channel(&mut self, id: Uuid, order: &Event) -> Verdict {
+    pub fn create_channel(&mut self, id: Uuid, order: &Event) -> RelayResult {
         let private = first(order, "visibility", "open") == "private";
         let row = (
             id.to_string(),
@@ -51,7 +51,7 @@ impl Change<'_> {
         self.join(id, &[self.actor], "owner")
     }
 
-    pub fn open_dm(&mut self, order: Event) -> Verdict<String> {
+    pub fn open_dm(&mut self, order: Event) -> RelayResult<String> {
         let peers = keys(&order).count();
         require(peers > 0, "invalid: pubkeys must contain at least 1 other participant")?;
         require(
@@ -59,7 +59,7 @@ impl Change<'_> {
             "invalid: pubkeys may contain at most 8 other participants (9 total)",
         )?;
         let party = Vec::from_iter(keys(&order).chain([self.actor]).collect::<BTreeSet<_>>());
-        if !self.archive.insert(&Filed { event: order, channel: None, depth: 0 })? {
+        if !self.archive.insert(&PlacedEvent { event: order, channel: None, depth: 0 })? {
             return Ok("duplicate: already processed".into());
         }
         let listed: String = party.iter().map(Key::hex).collect();
@@ -79,7 +79,7 @@ impl Change<'_> {
         Ok(format!("response:{response}"))
     }
 
-    pub fn may_change_members(&self, channel: Uuid, order: &Event) -> Verdict {
+    pub fn may_change_members(&self, channel: Uuid, order: &Event) -> RelayResult {
         let subject = subject(order)?;
         let owner: Option<String> =
             self.archive.value("SELECT owner FROM owners WHERE agent = ?", [subject.hex()])?;
@@ -128,35 +128,35 @@ impl Change<'_> {
         }
     }
 
-    pub fn add_member(&mut self, channel: Uuid, order: &Event) -> Verdict {
+    pub fn add_member(&mut self, channel: Uuid, order: &Event) -> RelayResult {
         self.join(channel, &[subject(order)?], first(order, "role", "member"))
     }
 
-    pub fn remove_member(&mut self, channel: Uuid, order: &Event) -> Verdict {
+    pub fn remove_member(&mut self, channel: Uuid, order: &Event) -> RelayResult {
         let key = subject(order)?;
         if self.archive.run(
             "DELETE FROM members WHERE channel = ? AND key = ?",
             [channel.to_string(), key.hex()],
         )? {
-            self.effects.push(Effect::Evict(channel, key));
+            self.effects.push(ClientUpdate::Evict(channel, key));
             self.write_records(channel)?;
             self.notify(channel, key, kind::REMOVED, "member_removed")?;
         }
         Ok(())
     }
 
-    pub fn manages(&self, channel: Uuid) -> Verdict<bool> {
+    pub fn manages(&self, channel: Uuid) -> RelayResult<bool> {
         Ok(self.role(channel, self.actor)?.is_some_and(|role| MANAGERS.contains(&role.as_str())))
     }
 
-    fn role(&self, channel: Uuid, key: Key) -> Verdict<Option<String>> {
+    fn role(&self, channel: Uuid, key: Key) -> RelayResult<Option<String>> {
         self.archive.value(
             "SELECT role FROM members WHERE channel = ? AND key = ?",
             [channel.to_string(), key.hex()],
         )
     }
 
-    fn join(&mut self, channel: Uuid, keys: &[Key], role: &str) -> Verdict {
+    fn join(&mut self, channel: Uuid, keys: &[Key], role: &str) -> RelayResult {
         for key in keys {
             self.archive.run(
                 "REPLACE INTO members VALUES (?, ?, ?)",
@@ -167,8 +167,9 @@ impl Change<'_> {
         keys.iter().try_for_each(|key| self.notify(channel, *key, kind::ADDED, "member_added"))
     }
 
-    fn write_records(&mut self, channel: Uuid) -> Verdict {
-        let (db, id) = (&self.archive.db, channel.to_string());
+    fn write_records(&mut self, channel: Uuid) -> RelayResult {
+        let db = &self.archive.db;
+        let id = channel.to_string();
         let sql = "SELECT name, type, private FROM channels WHERE id = ?";
         let (name, sort, private): (String, String, bool) =
             db.query_row(sql, [&id], |row| row.try_into())?;
@@ -199,7 +200,7 @@ impl Change<'_> {
         Ok(())
     }
 
-    fn notify(&mut self, channel: Uuid, key: Key, kind: u16, what: &str) -> Verdict {
+    fn notify(&mut self, channel: Uuid, key: Key, kind: u16, what: &str) -> RelayResult {
         let content = json!({ "type": what, "channel_id": channel, "actor": self.actor.hex() });
         self.issue(
             draft(kind, &content.to_string()).tags([Tag::public_key(key.0), tag("h", [channel])]),
@@ -208,14 +209,14 @@ impl Change<'_> {
     }
 
     /// Signs, stores and delivers an event of the relay's own.
-    pub fn issue(&mut self, draft: EventBuilder, channel: Option<Uuid>) -> Verdict {
-        let filed = Filed {
+    pub fn issue(&mut self, draft: EventBuilder, channel: Option<Uuid>) -> RelayResult {
+        let placed = PlacedEvent {
             event: draft.sign_with_keys(&self.archive.keys).context("cannot sign")?,
             channel,
             depth: 0,
         };
-        if self.archive.insert(&filed)? {
-            self.effects.push(Effect::Deliver(Box::new(filed)));
+        if self.archive.insert(&placed)? {
+            self.effects.push(ClientUpdate::Deliver(Box::new(placed)));
         }
         Ok(())
     }
@@ -225,6 +226,6 @@ fn first<'a>(event: &'a Event, name: &'a str, default: &'a str) -> &'a str {
     values(event, name).next().unwrap_or(default)
 }
 
-fn subject(order: &Event) -> Verdict<Key> {
+fn subject(order: &Event) -> RelayResult<Key> {
     Ok(keys(order).next().ok_or("invalid: missing p tag")?)
 }

@@ -1,0 +1,122 @@
+//! What a service does unasked: it follows the catalog and the relay, prunes, and feeds
+//! systemd's watchdog.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sd_notify::NotifyState;
+use tokio::sync::watch;
+use tokio::time::{MissedTickBehavior, interval};
+
+use crate::control::Control;
+use crate::model::{Context, Result, Seconds};
+use crate::relay::{self, Link, LinkState};
+use crate::run::HostContext;
+use crate::store::{Durability, now};
+use crate::task::{TaskGroup, blocking};
+
+/// How often the catalog's revision is read, and the watchdog fed.
+const UPKEEP: Duration = Duration::from_millis(500);
+/// How often records are pruned, by the wall clock: unlike a timer, it goes on while a laptop sleeps.
+const PRUNING: Seconds = 3600;
+/// The bytes at which the service's own log starts again.
+const LOG_LIMIT: u64 = 8 << 20;
+
+/// The running chores, and what they have learnt.
+#[derive(Clone, Default)]
+pub(super) struct Chores {
+    pub tasks: TaskGroup,
+    pub relay_name: watch::Sender<Option<String>>,
+}
+
+pub(super) fn start(control: &Control) -> Chores {
+    let chores = Chores::default();
+    let Chores { tasks, relay_name } = &chores;
+    tasks.supervise("the service's upkeep", control.context.clone(), upkeep);
+    tasks.supervise("the loading of contracts", control.context.clone(), load_contracts);
+    let relay_name = relay_name.clone();
+    tasks.supervise("the watch on the relay", control.link.clone(), move |link| {
+        watch_relay(link, relay_name.clone())
+    });
+    chores
+}
+
+async fn upkeep(context: Arc<HostContext>) {
+    let mut ticks = interval(UPKEEP);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut pruned = 0;
+    let mut reported = None;
+    loop {
+        ticks.tick().await;
+        let refreshed = context.catalog.refresh().await;
+        let mut failure = refreshed.err().map(|error| error.within("the last good catalog stays"));
+        if now().abs_diff(pruned) >= PRUNING {
+            pruned = now();
+            failure = prune(&context).await.err().or(failure);
+        }
+        if let Some(error) = failure.as_ref().filter(|_| failure != reported) {
+            tracing::error!("{error}");
+        }
+        reported = failure;
+        let _ = sd_notify::notify(&[NotifyState::Watchdog]);
+    }
+}
+
+async fn prune(context: &HostContext) -> Result<()> {
+    let log = context.layout.service_log();
+    let trimmed = blocking("trimming the log", move || trim(&log)).await;
+    context.db.write(Durability::Lazy, |store| store.prune(now())).await.and(trimmed)
+}
+
+fn trim(log: &Path) -> Result<()> {
+    if log.metadata().is_ok_and(|found| found.len() > LOG_LIMIT) {
+        // The service has the file open for appending, so it goes on at the new end.
+        std::fs::copy(log, log.with_extension("log.1"))
+            .and_then(|_| std::fs::write(log, ""))
+            .context("cannot trim the log")?;
+    }
+    Ok(())
+}
+
+/// Logs each change of the connection, and asks for the relay's name.
+async fn watch_relay(link: Link, relay_name: watch::Sender<Option<String>>) {
+    let mut states = link.state();
+    let mut reported = LinkState::Connecting;
+    loop {
+        let state = states.borrow_and_update().clone();
+        match &state {
+            _ if state == reported => {}
+            LinkState::Down(error) => tracing::warn!("{error}"),
+            _ => {
+                tracing::info!("connected to {}", link.url());
+                let description = relay::describe(link.url()).await;
+                relay_name.send_replace(description.ok().map(|relay| relay.name));
+            }
+        }
+        reported = state;
+        if states.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+/// Loads every contract ahead of need, and reports those that cannot be used.
+async fn load_contracts(context: Arc<HostContext>) {
+    let mut catalogs = context.catalog.changes();
+    let mut reported = Vec::new();
+    loop {
+        let registry = catalogs.borrow_and_update().registry.clone();
+        let skipped: Vec<_> =
+            registry.skipped().await.into_iter().map(|skipped| skipped.error).collect();
+        skipped
+            .iter()
+            .filter(|error| !reported.contains(*error))
+            .for_each(|error| tracing::warn!("skipped: {error}"));
+        reported = skipped;
+        tracing::info!("the contracts are loaded");
+        if catalogs.changed().await.is_err() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! A real panic in the service: a debug build's check of a counter that overflows.
+
+use beehive::model::slot::Slot;
+
+use super::Hive;
+use crate::assert_has;
+
+#[tokio::test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build panics on an overflow")]
+async fn a_driver_that_panics_is_logged_and_started_again_and_its_run_goes_on() {
+    let hive = Hive::new().await;
+    hive.start("bee").await;
+    hive.ok(&["service", "stop"]).await;
+    let store = hive.store();
+    let slot = store.slot_named(&"bee".parse().unwrap()).unwrap().unwrap();
+    let put = |slot: &Slot| store.commit_step(Some(slot), &[], |_| None).unwrap();
+    put(&Slot { revision: u64::MAX, ..slot.clone() });
+    hive.ok(&["service", "start"]).await;
+    hive.answers("bee").await;
+    let launches = hive.launches("bee");
+
+    // The driver finds this only when it starts again, from the disk.
+    put(&slot);
+    assert_has!(hive.fails(&["agent", "stop", "bee"]).await, "the slot's driver failed");
+    hive.until_logged("bee", "the slot's driver failed", 1).await;
+    let shown = hive.show("bee").await;
+    assert_eq!((&shown["state"], &shown["revision"]), (&"running".into(), &slot.revision.into()));
+    assert_eq!(hive.launches("bee"), launches);
+    hive.answers("bee").await;
+    assert_eq!(hive.json(&["agent", "stop", "bee"]).await["state"], "stopped");
+}
