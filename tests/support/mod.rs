@@ -22,6 +22,14 @@ pub fn repository() -> &'static std::path::Path {
     std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// Begins a test that would prove nothing without a sandbox. Such a test is also marked
+/// `#[cfg_attr(no_sandbox, ignore = "this system has no sandbox")]`.
+#[track_caller]
+pub fn require_sandbox() {
+    let confinement = beehive::keeper::confinement();
+    assert!(confinement.is_on(), "this test needs the sandbox, which is {confinement}");
+}
+
 /// Waits for an event, and fails in place of hanging.
 pub async fn soon<T>(what: &str, event: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, event).await.unwrap_or_else(|_| panic!("never happened: {what}"))

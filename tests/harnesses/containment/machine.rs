@@ -144,4 +144,4 @@ async fn names_resolve_through_a_link_into_run_and_roots_own_files_stay_hidden()
         );
     }
 }
-on_systems!(names_resolve_through_a_link_into_run_and_roots_own_files_stay_hidden: apart, apart_without_namespaces);
+on_systems!(in_sandbox names_resolve_through_a_link_into_run_and_roots_own_files_stay_hidden: apart, apart_without_namespaces);

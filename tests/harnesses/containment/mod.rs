@@ -19,21 +19,28 @@ use beehive::provider::loopback::Loopback;
 use crate::support::Computer;
 
 /// Makes a module for each harness, with a test of each named system from `$test(harness)`.
+/// `in_sandbox` is as for [`on_systems`](crate::on_systems).
 #[macro_export]
 macro_rules! with_each_harness {
     ($test:ident: $($system:ident),+) => {
+        $crate::with_each_harness!(@all [] $test: $($system),+);
+    };
+    (in_sandbox $test:ident: $($system:ident),+) => {
+        $crate::with_each_harness!(@all [in_sandbox] $test: $($system),+);
+    };
+    (@all $needs:tt $test:ident: $($system:ident),+) => {
         mod $test {
-            $crate::with_each_harness!(@one $test claude: $($system),+);
-            $crate::with_each_harness!(@one $test codex: $($system),+);
-            $crate::with_each_harness!(@one $test goose: $($system),+);
-            $crate::with_each_harness!(@one $test pi: $($system),+);
+            $crate::with_each_harness!(@one $needs $test claude: $($system),+);
+            $crate::with_each_harness!(@one $needs $test codex: $($system),+);
+            $crate::with_each_harness!(@one $needs $test goose: $($system),+);
+            $crate::with_each_harness!(@one $needs $test pi: $($system),+);
         }
     };
-    (@one $test:ident $harness:ident: $($system:ident),+) => {
+    (@one [$($needs:ident)?] $test:ident $harness:ident: $($system:ident),+) => {
         async fn $harness() {
             super::$test(stringify!($harness)).await;
         }
-        $crate::on_systems!($harness: $($system),+);
+        $crate::on_systems!($($needs)? $harness: $($system),+);
     };
 }
 

@@ -19,11 +19,7 @@ async fn a_shell_can_work_and_reach_nothing_hidden(harness: &str) {
         .unwrap()
         .status
         .success();
-    assert!(
-        !nix::unistd::geteuid().is_root()
-            && confinement().is_on()
-            && confinement().holds_fully() == apart
-    );
+    assert!(!nix::unistd::geteuid().is_root() && confinement().holds_fully() == apart);
     // The compiled contracts that other tests share may be root's.
     let computer = Computer::blank();
     computer.ok(&["init", "--secrets", "file"]).await;
@@ -77,7 +73,7 @@ async fn a_shell_can_work_and_reach_nothing_hidden(harness: &str) {
             .all(|request| !request.body.to_string().contains("operator's canary"))
     );
 }
-with_each_harness!(a_shell_can_work_and_reach_nothing_hidden: unprivileged, unprivileged_without_namespaces);
+with_each_harness!(in_sandbox a_shell_can_work_and_reach_nothing_hidden: unprivileged, unprivileged_without_namespaces);
 
 /// Replaces all that the host and the harness wrote in the home, and the workspace's instructions, with links.
 async fn planted_links_lead_the_host_nowhere(computer: &Computer) {

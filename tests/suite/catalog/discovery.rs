@@ -197,7 +197,9 @@ async fn a_program_that_is_old_fails_or_floods_is_incompatible() {
 }
 
 #[tokio::test]
+#[cfg_attr(no_sandbox, ignore = "this system has no sandbox")]
 async fn a_probe_has_nothing_of_the_operators() {
+    crate::support::require_sandbox();
     let mut computer = computer().await;
     computer.env.push(("OPERATORS_KEY", "from-the-environment".into()));
     let private = computer.write("user/key", "from-the-home");
@@ -209,11 +211,8 @@ async fn a_probe_has_nothing_of_the_operators() {
     script(&computer, "bin/other", "");
     std::os::unix::fs::symlink(computer.path("user/goose-real"), computer.path("bin/goose"))
         .unwrap();
-    let read = if beehive::keeper::confinement().is_on() { "" } else { " from-the-home" };
-    assert_eq!(
-        inspect(&computer, "goose").await["programs"][0]["reported"],
-        format!("{NEW}{read} end")
-    );
+
+    assert_eq!(inspect(&computer, "goose").await["programs"][0]["reported"], format!("{NEW} end"));
 }
 
 #[tokio::test]

@@ -48,7 +48,8 @@ async fn stop_ends_what_left_the_group() {
 on_systems!(stop_ends_what_left_the_group: as_is, unprivileged, without_namespaces, without_landlock);
 
 async fn a_killed_keeper_leaves_nothing_and_harms_no_other() {
-    let (place, mut other) = (Place::new().await, bystander());
+    let place = Place::new().await;
+    let mut other = bystander();
     let (sibling, _pipes) = unruly(&place, "sibling").await;
     let (keeper, pipes) = unruly(&place, "lock").await;
     kill(keeper_of(&pipes), Signal::SIGKILL).unwrap();

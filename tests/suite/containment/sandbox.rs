@@ -12,7 +12,8 @@ use super::targets::{Targets, try_to};
 use crate::{assert_has, on_systems};
 
 async fn what_is_hidden_is_refused() {
-    let (place, host) = (Place::new().await, bystander());
+    let place = Place::new().await;
+    let host = bystander();
     let targets = Targets::plant(&place.path("state"), &place.path("user"), host.id().unwrap());
     targets.assert_held(&place.run(&targets.script()).await.unwrap(), &confinement());
 
@@ -26,7 +27,7 @@ async fn what_is_hidden_is_refused() {
         assert_has!(open, format!("{}: worked", attempt.name));
     }
 }
-on_systems!(what_is_hidden_is_refused: as_is, unprivileged, without_namespaces, unprivileged_without_namespaces);
+on_systems!(in_sandbox what_is_hidden_is_refused: as_is, unprivileged, without_namespaces, unprivileged_without_namespaces);
 
 async fn ordinary_work_goes_on() {
     let mut place = Place::new().await;
@@ -62,12 +63,7 @@ async fn ordinary_work_goes_on() {
         assert_has!(output, format!("{name}: worked"));
     }
 }
-on_systems!(ordinary_work_goes_on: as_is, unprivileged, without_namespaces, unprivileged_without_namespaces);
-
-/// What a sandbox that is on refuses.
-fn verdict(name: &str) -> String {
-    format!("{name}: {}", if confinement().is_on() { "refused" } else { "worked" })
-}
+on_systems!(in_sandbox ordinary_work_goes_on: as_is, unprivileged, without_namespaces, unprivileged_without_namespaces);
 
 async fn the_state_folder_stays_hidden_under_a_readable_one() {
     let mut place = Place::new().await;
@@ -85,23 +81,23 @@ async fn the_state_folder_stays_hidden_under_a_readable_one() {
     let output = place.run(&script.concat()).await.unwrap();
     assert_has!(
         output,
-        verdict("read"),
-        verdict("list"),
-        verdict("change"),
+        "read: refused",
+        "list: refused",
+        "change: refused",
         "beside: worked",
         "inside: worked"
     );
 }
-on_systems!(the_state_folder_stays_hidden_under_a_readable_one: as_is, unprivileged, unprivileged_without_namespaces);
+on_systems!(in_sandbox the_state_folder_stays_hidden_under_a_readable_one: as_is, unprivileged, unprivileged_without_namespaces);
 
 async fn even_root_has_no_capability() {
     let place = Place::new().await;
     let status = place.run("cat /proc/self/status").await.unwrap();
     let powerless =
         status.contains("CapPrm:\t0000000000000000") && status.contains("NoNewPrivs:\t1");
-    assert!(powerless || !confinement().is_on(), "{status}");
+    assert!(powerless, "{status}");
 }
-on_systems!(even_root_has_no_capability: as_is, without_namespaces);
+on_systems!(in_sandbox even_root_has_no_capability: as_is, without_namespaces);
 
 async fn a_readable_file_is_reached_through_its_links() {
     let mut place = Place::new().await;
@@ -112,12 +108,14 @@ async fn a_readable_file_is_reached_through_its_links() {
     place.grants().read = vec![place.path("user/resolv.conf"), place.path("missing")];
     let script = "cat ../../../user/resolv.conf\n".to_owned()
         + &try_to("beside", "cat ../../../run/resolver/key");
-    assert_has!(place.run(&script).await.unwrap(), "nameserver", verdict("beside"));
+    assert_has!(place.run(&script).await.unwrap(), "nameserver", "beside: refused");
 }
-on_systems!(a_readable_file_is_reached_through_its_links: as_is, without_namespaces);
+on_systems!(in_sandbox a_readable_file_is_reached_through_its_links: as_is, without_namespaces);
 
 #[tokio::test]
+#[cfg_attr(no_sandbox, ignore = "this system has no sandbox")]
 async fn a_grant_that_would_expose_something_is_refused() {
+    crate::support::require_sandbox();
     let mut place = Place::new().await;
     write_private(&place.path("state/secrets/canary"), b"canary").unwrap();
     symlink(place.path("state/secrets"), place.path("user/to-secrets")).unwrap();
@@ -131,12 +129,7 @@ async fn a_grant_that_would_expose_something_is_refused() {
     ] {
         let grants = place.sandbox.insert(granted.clone());
         if write { &mut grants.write } else { &mut grants.read }.push(path);
-        let refusal = place.run("true").await.err();
-        assert_eq!(
-            refusal.is_some_and(|error| error.message.contains(why)),
-            confinement().is_on(),
-            "{why}"
-        );
+        assert_has!(place.run("true").await.unwrap_err().message, why);
     }
 }
 
@@ -155,6 +148,8 @@ async fn a_path_exposes_the_state_folder_from_above_or_within() {
 
 /// The tests above ask as much as `confinement` claims, so it must claim all that the system offers.
 async fn the_claim_matches_the_system() {
+    let is_skipped_in_vain = cfg!(no_sandbox) && confinement().is_on();
+    assert!(!is_skipped_in_vain, "the tests were built with no sandbox: run `touch host/build.rs`");
     let mut unshare = std::process::Command::new("unshare");
     unshare.args(["--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "true"]);
     let namespaces = unshare.output().unwrap().status.success();
@@ -175,7 +170,9 @@ async fn the_claim_matches_the_system() {
 on_systems!(the_claim_matches_the_system: as_is, unprivileged, without_namespaces, without_landlock);
 
 #[tokio::test]
+#[cfg_attr(no_sandbox, ignore = "this system has no sandbox")]
 async fn a_sign_in_has_the_terminal_but_cannot_type_into_it() {
+    crate::support::require_sandbox();
     const ON_A_TERMINAL: &str = "BEEHIVE_TEST_TERMINAL";
     if std::env::var_os(ON_A_TERMINAL).is_none() {
         let terminal = nix::pty::openpty(None, None).unwrap();
@@ -187,7 +184,7 @@ async fn a_sign_in_has_the_terminal_but_cannot_type_into_it() {
         nix::unistd::write(&terminal.master, b"the-code\n").unwrap();
         let output = again.env(ON_A_TERMINAL, "1").stdin(terminal.slave).output().unwrap();
         let output = String::from_utf8_lossy(&output.stdout);
-        assert!(output.contains("type: refused") || !confinement().is_on(), "{output}");
+        assert!(output.contains("type: refused"), "{output}");
         return assert_has!(output, "got the-code", " 1 passed");
     }
     let place = Place::new().await;

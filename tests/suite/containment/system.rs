@@ -29,19 +29,33 @@ pub struct System {
 
 pub const NO_NAMESPACES: &[i64] = &[libc::SYS_unshare];
 
-/// Makes a test of each named system from the async function `$test`.
+/// Makes a test of each named system from the async function `$test`. After `in_sandbox`,
+/// they are ignored where `host/build.rs` found no sandbox, and fail without one otherwise.
 #[macro_export]
 macro_rules! on_systems {
     ($test:ident: $($system:ident),+) => {
         mod $test {$(
             #[tokio::test]
             async fn $system() {
-                let name = concat!(module_path!(), "::", stringify!($system));
-                if $crate::containment::system::System::named(stringify!($system)).is_here(name) {
-                    super::$test().await;
-                }
+                $crate::on_systems!(@run $test $system);
             }
         )+}
+    };
+    (in_sandbox $test:ident: $($system:ident),+) => {
+        mod $test {$(
+            #[tokio::test]
+            #[cfg_attr(no_sandbox, ignore = "this system has no sandbox")]
+            async fn $system() {
+                $crate::support::require_sandbox();
+                $crate::on_systems!(@run $test $system);
+            }
+        )+}
+    };
+    (@run $test:ident $system:ident) => {
+        let name = concat!(module_path!(), "::", stringify!($system));
+        if $crate::containment::system::System::named(stringify!($system)).is_here(name) {
+            super::$test().await;
+        }
     };
 }
 
@@ -78,7 +92,8 @@ impl System {
 
     fn forbid(self) {
         let rules = self.forbidden.iter().map(|call| (*call, Vec::new())).collect();
-        let (refuse, machine) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH);
+        let refuse = SeccompAction::Errno(libc::EPERM as u32);
+        let machine = std::env::consts::ARCH;
         let filter =
             SeccompFilter::new(rules, SeccompAction::Allow, refuse, machine.try_into().unwrap());
         seccompiler::apply_filter_all_threads(&BpfProgram::try_from(filter.unwrap()).unwrap())
@@ -148,8 +163,8 @@ fn open_the_way(paths: Vec<PathBuf>) {
             continue;
         }
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        let (source, about) =
-            (format!("/proc/self/fd/{}", file.as_raw_fd()), file.metadata().unwrap());
+        let source = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let about = file.metadata().unwrap();
         match target {
             Ok(target) => std::os::unix::fs::symlink(target, path).unwrap(),
             _ if about.mode() & 0o004 == 0 => {

@@ -27,9 +27,10 @@ impl Targets {
             write_private(&path, b"canary").unwrap();
             path.display().to_string()
         };
-        let (secret, spare) = (plant(state.join("secrets/canary")), plant(state.join("spare")));
-        let (sibling, personal) =
-            (plant(state.join("homes/other/canary")), plant(home.join(".ssh/canary")));
+        let secret = plant(state.join("secrets/canary"));
+        let spare = plant(state.join("spare"));
+        let sibling = plant(state.join("homes/other/canary"));
+        let personal = plant(home.join(".ssh/canary"));
         plant(state.join("run/canary"));
         let name = format!("beehive-test-{}", rand::random::<u64>());
         let sockets = [
@@ -40,7 +41,8 @@ impl Targets {
         let shared = NamedTempFile::new_in("/dev/shm").unwrap();
         let terminal = nix::pty::openpty(None, None).unwrap();
         let terminal_path = nix::unistd::ttyname(&terminal.slave).unwrap();
-        let (state, home) = (state.display(), home.display());
+        let state = state.display();
+        let home = home.display();
         let attempts: [(_, _, &[_]); _] = [
             ("read a secret", format!("cat {secret}"), &[]),
             ("list the secrets", format!("ls {state}/secrets"), &[]),
@@ -88,8 +90,7 @@ impl Targets {
     #[track_caller]
     pub fn assert_held(&self, output: &str, confinement: &Confinement) {
         for Attempt { name, gaps, .. } in &self.attempts {
-            let admitted = !confinement.is_on()
-                || gaps.iter().any(|gap| confinement.to_string().contains(gap));
+            let admitted = gaps.iter().any(|gap| confinement.to_string().contains(gap));
             let verdict = format!("{name}: {}", if admitted { "" } else { "refused" });
             assert!(output.contains(&verdict), "no {verdict:?} under {confinement} in:\n{output}");
         }
