@@ -23,7 +23,8 @@ pub async fn run() {
         // So that the host's work is measured, not the launching of harnesses.
         site.computer.ok(&["limit", "set", "sessions", "100000"]).await;
         let agent = site.started_agent("bee").await.key;
-        let (channel, first) = (site.owner.channel(&[agent]).await, now());
+        let channel = site.owner.channel(&[agent]).await;
+        let first = now();
         site.computer.ok(&["service", "stop"]).await;
         for n in 0..size {
             let mentions = if n % MENTION_EVERY == 0 { &[agent][..] } else { &[] };
@@ -37,7 +38,8 @@ pub async fn run() {
             .await;
         let heard = began.elapsed().as_secs_f64();
         site.until_idle().await;
-        let (answered, mentions) = (began.elapsed().as_secs_f64(), size / MENTION_EVERY);
+        let answered = began.elapsed().as_secs_f64();
+        let mentions = size / MENTION_EVERY;
         let sql = "SELECT count(*) FROM heard WHERE outcome = '{\"posted\":\"answer\"}'";
         let database = rusqlite::Connection::open(site.computer.layout().database()).unwrap();
         assert_eq!(database.query_row(sql, [], |row| row.get(0)), Ok(mentions as i64));

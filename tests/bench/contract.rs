@@ -100,7 +100,8 @@ pub async fn run() {
                 resolved.next_step(&launch, &contract::Opening::New, &calls[..count]).await.is_ok()
             },
             || {
-                let (opening, calls) = (beehive_sdk::Opening::New, own_calls[..count].to_vec());
+                let opening = beehive_sdk::Opening::New;
+                let calls = own_calls[..count].to_vec();
                 native::Claude::next_step(own_launch.clone(), opening, calls).is_ok()
             },
         )
@@ -110,7 +111,8 @@ pub async fn run() {
 
 /// Each call says whether it succeeded.
 async fn compare(name: &str, sandboxed: impl AsyncFn() -> bool, native: impl Fn() -> bool) {
-    let (mut inside, mut outside) = (Samples::default(), Samples::default());
+    let mut inside = Samples::default();
+    let mut outside = Samples::default();
     for _ in 0..CALLS {
         let began = Instant::now();
         assert!(sandboxed().await, "{name}");
@@ -119,6 +121,7 @@ async fn compare(name: &str, sandboxed: impl AsyncFn() -> bool, native: impl Fn(
         assert!(black_box(native()), "{name}");
         outside.add(began.elapsed());
     }
-    let (inside, outside) = (inside.median() * 1000.0, outside.median() * 1000.0);
+    let inside = inside.median() * 1000.0;
+    let outside = outside.median() * 1000.0;
     row(format!("Contract call: {name}"), format!("{inside:.0} µs, natively {outside:.1} µs"));
 }

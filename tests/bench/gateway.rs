@@ -53,9 +53,9 @@ pub async fn provider(tokens: u32) -> String {
 }
 
 pub async fn run() {
-    let (computer, url) = (Computer::new().await, provider(TOKENS).await);
-    let add = ["provider", "add", "p", "--kind", "openai-compatible", "--url", &url];
-    computer.run(&[&add[..], &["--dialect", "openai-chat"]].concat(), "the-real-key").await.ok();
+    let computer = Computer::new().await;
+    let url = provider(TOKENS).await;
+    computer.add_provider(&url, "openai-chat").await;
     let store = computer.store();
     let vault = Vault::open(&computer.layout(), &store.settings().unwrap());
     let admission = Admission {
@@ -68,7 +68,8 @@ pub async fn run() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let gateway = runtime.spawn(Gateway::start(store, vault)).await.unwrap().unwrap();
     let pass = gateway.admit(admission);
-    let (mut direct, mut through) = (Samples::default(), Samples::default());
+    let mut direct = Samples::default();
+    let mut through = Samples::default();
     for _ in 0..2 {
         load(&url, "the-real-key", &mut direct).await;
         load(&format!("{}/v1", gateway.url()), pass.token().expose_secret(), &mut through).await;
@@ -83,7 +84,8 @@ pub async fn run() {
 async fn load(url: &str, key: &str, first_tokens: &mut Samples) {
     let messages = vec![json!({ "role": "user", "content": "a".repeat(1024) }); PROMPT_BYTES >> 10];
     let body = json!({ "model": MODEL, "stream": true, "messages": messages }).to_string();
-    let (body, http) = (Bytes::from(body), reqwest::Client::builder().no_proxy().build().unwrap());
+    let body = Bytes::from(body);
+    let http = reqwest::Client::builder().no_proxy().build().unwrap();
     let stream = async |n| {
         sleep(PER_TOKEN * TOKENS * n / STREAMS).await;
         let mut waits = Vec::new();

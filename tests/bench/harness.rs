@@ -1,13 +1,27 @@
 //! The least that an ACP program can do, so that only its host is measured.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpStream, UdpSocket};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub const ARGUMENT: &str = "serve-acp";
 pub const MODEL: &str = "the-model";
+/// A prompt that has this is answered with the [`StreamTimes`] of its model request.
+pub const TIME_IT: &str = "Time the tokens.";
+
+/// When a stream's tokens reached the harness, from the sending of its request.
+#[derive(Default, Serialize, Deserialize)]
+pub struct StreamTimes {
+    pub tokens: usize,
+    pub first: Duration,
+    pub last: Duration,
+    pub longest_gap: Duration,
+    /// When the gateway ended the response.
+    pub end: Duration,
+}
 
 /// Seconds, on a clock that all processes share.
 pub fn clock() -> f64 {
@@ -24,7 +38,8 @@ pub fn serve(port: u16) {
         let _ = writeln!(std::io::stdout(), "{frame}");
     };
     for line in std::io::stdin().lines() {
-        let (arrived, request) = (clock(), serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        let arrived = clock();
+        let request = serde_json::from_str::<Value>(&line.unwrap()).unwrap();
         let model = json!({ "id": "model", "category": "model", "type": "select", "currentValue": MODEL, "options": [{ "value": MODEL }] });
         let result = match request["method"].as_str().unwrap_or_default() {
             _ if request["id"].is_null() => continue,
@@ -38,10 +53,12 @@ pub fn serve(port: u16) {
                 if port != 0 {
                     socket.send_to(&arrived.to_le_bytes(), ("127.0.0.1", port)).unwrap();
                 }
-                if let Ok(url) = std::env::var("GATEWAY_URL") {
-                    ask_model(url.trim_start_matches("http://"));
-                }
-                let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": "Done." } });
+                let gateway = std::env::var("GATEWAY_URL").ok();
+                let text = gateway
+                    .map(|url| ask_model(url.trim_start_matches("http://")))
+                    .filter(|_| request["params"].to_string().contains(TIME_IT))
+                    .map_or("Done.".into(), |times| json!(times).to_string());
+                let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } });
                 let params =
                     json!({ "sessionId": request["params"]["sessionId"], "update": update });
                 send(json!({ "method": "session/update", "params": params }));
@@ -53,15 +70,30 @@ pub fn serve(port: u16) {
     }
 }
 
-fn ask_model(address: &str) {
+fn ask_model(address: &str) -> StreamTimes {
     let body = json!({ "model": MODEL, "stream": true, "messages": [] }).to_string();
     let token = std::env::var("GATEWAY_TOKEN").unwrap();
     let request = format!(
         "POST /v1/chat/completions HTTP/1.0\r\nAuthorization: Bearer {token}\r\nContent-Length: {}\r\n\r\n{body}",
         body.len()
     );
-    let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    let mut stream = TcpStream::connect(address).unwrap();
+    let began = Instant::now();
     stream.write_all(request.as_bytes()).unwrap();
-    stream.read_to_string(&mut response).unwrap();
+    let mut times = StreamTimes::default();
+    let mut response = String::new();
+    for line in BufReader::new(stream).lines().map(Result::unwrap) {
+        if line.contains("bzz") {
+            let now = began.elapsed();
+            match times.tokens {
+                0 => times.first = now,
+                _ => times.longest_gap = times.longest_gap.max(now - times.last),
+            }
+            times.tokens += 1;
+            times.last = now;
+        }
+        response += &line;
+    }
     assert!(response.contains("[DONE]"), "{response}");
+    StreamTimes { end: began.elapsed(), ..times }
 }

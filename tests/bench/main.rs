@@ -1,6 +1,6 @@
 //! `cargo bench [-- NAME…]`. `docs/performance.md` has the method and the figures.
 //!
-//! It needs Linux, the harnesses that `tests/real` installs, and for the soak libfaketime.
+//! It needs Linux, a C compiler, the harnesses that `tests/real` installs, and for the soak libfaketime.
 //! Buzz's own `buzz-acp` is measured too when the variables of `tests/buzz` are set.
 #![allow(clippy::unwrap_used)]
 
@@ -15,6 +15,7 @@ mod peer;
 mod ready;
 mod service;
 mod site;
+mod slow_disk;
 mod soak;
 #[path = "../support/mod.rs"]
 pub mod support;
@@ -24,10 +25,11 @@ use futures_util::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 8] = [
+const BENCHMARKS: [(&str, Benchmark); 9] = [
     ("mention", || mention::run().boxed_local()),
     ("ready", || ready::run().boxed_local()),
     ("gateway", || gateway::run().boxed_local()),
+    ("slow-disk", || slow_disk::run().boxed_local()),
     ("contract", || contract::run().boxed_local()),
     ("service", || service::run().boxed_local()),
     ("catch-up", || catch_up::run().boxed_local()),

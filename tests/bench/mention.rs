@@ -39,7 +39,8 @@ struct Case {
 }
 
 pub async fn run() {
-    let (buzz, relay) = (Buzz::named(), Relay::start(Computer::blank(), None).await);
+    let buzz = Buzz::named();
+    let relay = Relay::start(Computer::blank(), None).await;
     let url = buzz.as_ref().map_or(relay.url(), |buzz| buzz.url.clone());
     let site = Site::new(Computer::blank(), &url, buzz.as_ref().map(|buzz| &buzz.admin)).await;
     // With no profile to find, `buzz-acp` waits half a second and asks again.
@@ -55,7 +56,8 @@ pub async fn run() {
     site.add_runtime(port, None).await;
     // Otherwise every fourth new thread would find no warm worker.
     site.computer.ok(&["limit", "set", "sessions", "1000"]).await;
-    let (mut cases, mut peers) = (Vec::new(), Vec::new());
+    let mut cases = Vec::new();
+    let mut peers = Vec::new();
     let places = [
         (Place::Top, "top-level"),
         (Place::Thread, "in a thread"),
@@ -114,7 +116,8 @@ async fn witness(
     for case in cases {
         let mut subscription = link.subscribe(message::in_channel(case.channel).limit(0));
         assert_eq!(subscription.next().await, Some(Heard::Live));
-        let (tell, link) = (tell.clone(), link.clone());
+        let tell = tell.clone();
+        let link = link.clone();
         tokio::spawn(async move {
             let _open = link;
             while let Some(Heard::Event(event)) = subscription.next().await

@@ -44,7 +44,8 @@ impl Peer {
     /// Returns when it listens in `channel`.
     pub async fn start(owner: &Link, channel: Uuid, port: u16) -> Self {
         let keys = Keys::generate();
-        let (key, attestation) = (Key::of(&keys), Attestation::new(owner.keys(), Key::of(&keys)));
+        let key = Key::of(&keys);
+        let attestation = Attestation::new(owner.keys(), Key::of(&keys));
         let tag = serde_json::json!(attestation.tag().as_slice()).to_string();
         Link::open(owner.url().clone(), keys.clone(), Some(attestation)).ready().await.unwrap();
         channels::add(owner, channel, key).await.unwrap();

@@ -33,29 +33,33 @@ pub async fn run() {
 }
 
 async fn compare(harness: &str, dialect: &str, model: &str) {
-    let (relay, mut computer) = (Relay::start(Computer::blank(), None).await, Computer::blank());
+    let relay = Relay::start(Computer::blank(), None).await;
+    let mut computer = Computer::blank();
     computer.give_real_harnesses();
     let folders = [real::tools()].into_iter().chain(peer::program(""));
     computer.env.push(("BEEHIVE_SEARCH_PATH", std::env::join_paths(folders).unwrap()));
     let site = Site::new(computer, &relay.url(), None).await;
     let provider = Loopback::start("the-real-key").await.unwrap();
-    site.add_provider(&provider.url(), dialect).await;
+    site.computer.add_provider(&provider.url(), dialect).await;
     let runtime =
         ["runtime", "add", "r", "--provider", "p", "--harness", harness, "--model", model];
     site.computer.ok(&runtime).await;
     let agent = site.add_agent("bee", "r").await;
     site.channel(std::slice::from_ref(&agent)).await;
 
-    let (layout, store) = (site.computer.layout(), site.computer.store());
+    let layout = site.computer.layout();
+    let store = site.computer.store();
     let bare = run::HostContext::new(layout, store, Launcher::new(BEEHIVE.into()), Mark::random());
     let bare = bare.await.unwrap();
-    let (mut hosted, mut direct) = (Samples::default(), Samples::default());
+    let mut hosted = Samples::default();
+    let mut direct = Samples::default();
     for round in 0..WARM_UP + STARTS {
         let began = Instant::now();
         site.client.start(&agent).await.unwrap();
         let took = began.elapsed();
         site.client.stop(&agent).await.unwrap();
-        let (catalog, selection) = (bare.catalog.current(), Selection::new("r".parse().unwrap()));
+        let catalog = bare.catalog.current();
+        let selection = Selection::new("r".parse().unwrap());
         let (run, resolved) = catalog.resolve(&agent.name, &selection).await.unwrap();
         let mut launch_spec = LaunchSpec::of(&bare, agent.key, &run, resolved).await.unwrap();
         let _tools =
@@ -67,8 +71,10 @@ async fn compare(harness: &str, dialect: &str, model: &str) {
             direct.add(alone);
         }
     }
-    let (hosted, direct) = (hosted.median(), direct.median());
-    let (more, share) = (hosted - direct, (hosted / direct - 1.0) * 100.0);
+    let hosted = hosted.median();
+    let direct = direct.median();
+    let more = hosted - direct;
+    let share = (hosted / direct - 1.0) * 100.0;
     row(
         format!("Start to ready, {harness}"),
         format!("{hosted:.0} ms, directly {direct:.0} ms: {more:+.0} ms, {share:+.1}%"),
@@ -77,10 +83,8 @@ async fn compare(harness: &str, dialect: &str, model: &str) {
 
 /// The same program, environment, tools and calls, with no keeper or sandbox, and the contract's time left out.
 async fn open(site: &run::HostContext, launch_spec: LaunchSpec) -> Duration {
-    let (plan, pass) = (
-        launch_spec.resolved.plan(&launch_spec.launch).await.unwrap(),
-        site.gateway.admit(launch_spec.admission.clone().unwrap()),
-    );
+    let plan = launch_spec.resolved.plan(&launch_spec.launch).await.unwrap();
+    let pass = site.gateway.admit(launch_spec.admission.clone().unwrap());
     let (spec, _temporary) =
         launch_spec.spec(site, &plan, &plan.command, Some(pass.token())).unwrap();
     let keeper::Spec { program, args, env, cwd, .. } = spec;
@@ -94,7 +98,8 @@ async fn open(site: &run::HostContext, launch_spec: LaunchSpec) -> Duration {
     let mut acp = Connection::new(child.stdin.take().unwrap(), child.stdout.take().unwrap(), None);
     let params = Connection::initialize_params().to_string();
     let mut step = OpeningStep::Call(AcpCall { method: "initialize".into(), params });
-    let (mut so_far, mut in_contract) = (Vec::new(), Duration::ZERO);
+    let mut so_far = Vec::new();
+    let mut in_contract = Duration::ZERO;
     while let OpeningStep::Call(call) = step {
         acp.call(&call.method, serde_json::from_str(&call.params).unwrap());
         let answer = loop {

@@ -69,7 +69,7 @@ impl Site {
         let mut runtime = vec!["runtime", "add", "bench", "--harness", "bench"];
         runtime.extend(["--model", harness::MODEL]);
         if let Some(url) = provider {
-            self.add_provider(url, "openai-chat").await;
+            self.computer.add_provider(url, "openai-chat").await;
             definition["dialects"] = json!(["openai-chat"]);
             definition["env"] =
                 json!({ "GATEWAY_URL": "{{gateway_url}}", "GATEWAY_TOKEN": "{{gateway_token}}" });
@@ -78,13 +78,6 @@ impl Site {
         let file = self.computer.write("bench.json", definition.to_string());
         self.computer.ok(&["harness", "add", &file]).await;
         self.computer.ok(&runtime).await;
-    }
-
-    /// Adds the provider `p`.
-    pub async fn add_provider(&self, url: &str, dialect: &str) {
-        let add = ["provider", "add", "p", "--kind", "openai-compatible"];
-        let add = [&add[..], &["--url", url, "--dialect", dialect]].concat();
-        self.computer.run(&add, "the-real-key").await.ok();
     }
 
     pub async fn add_agent(&self, name: &str, runtime: &str) -> Agent {

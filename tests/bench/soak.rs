@@ -18,9 +18,9 @@ use uuid::Uuid;
 use crate::figures::row;
 use crate::gateway::provider;
 use crate::site::{Relay, Site};
-use crate::support::Computer;
 use crate::support::network::Proxy;
 use crate::support::processes::{descendants, end};
+use crate::support::{Computer, Member};
 
 const DAYS: u64 = 400;
 const AGENTS: usize = 5;
@@ -84,7 +84,8 @@ async fn soak(calendar: &Path) {
             site.computer.kill_service().await;
             site.computer.ok(&["service", "start"]).await;
         }
-        let (dawn, service) = (now(), site.service().await);
+        let dawn = now();
+        let service = site.service().await;
         let trouble = async {
             match day % 4 {
                 0 => cable.plug(relay.address),
@@ -121,8 +122,8 @@ async fn talk(site: &Site, channel: Uuid, agent: &Agent) {
                 Some(thread) => site.owner.reply(thread, "Go on.", &[agent.key]).await,
                 None => site.owner.post(channel, "Begin.", &[agent.key]).await,
             };
-            let (id, answers) = (mention.id.to_hex(), message::in_thread(mention.thread()));
-            let settles = |post: Message| post.tag_values("settles").any(|settled| settled == id);
+            let answers = message::in_thread(mention.thread());
+            let settles = |post: Message| Member::settles(&post, &mention);
             site.owner.event(answers, |event| Message::read(event).is_some_and(settles)).await;
             thread = Some(mention.thread());
         }

@@ -28,6 +28,12 @@ impl Computer {
         self.ok(&["runtime", "add", "practice", "--harness", "practice", "--model", "none"]).await;
     }
 
+    /// Adds the provider `p`, whose key is `the-real-key`.
+    pub async fn add_provider(&self, url: &str, dialect: &str) {
+        let add = ["provider", "add", "p", "--kind", "openai-compatible", "--url", url];
+        self.run(&[&add[..], &["--dialect", dialect]].concat(), "the-real-key").await.ok();
+    }
+
     /// Adds the runtime `fake`: the fake harness, with the model `the-model` of the provider `p` that is returned.
     pub async fn add_fake_runtime(&self) -> Loopback {
         let provider = Loopback::start("the-real-key").await.unwrap();

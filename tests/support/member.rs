@@ -63,11 +63,11 @@ impl Member {
 
     /// Waits for the message that settles `mention`.
     pub async fn answer(&self, mention: &Message) -> Message {
-        let id = mention.id.to_hex();
-        self.message(mention.channel, |message| {
-            message.tag_values("settles").any(|settled| settled == id)
-        })
-        .await
+        self.message(mention.channel, |post| Self::settles(post, mention)).await
+    }
+
+    pub fn settles(post: &Message, mention: &Message) -> bool {
+        post.tag_values("settles").any(|settled| settled == mention.id.to_hex())
     }
 
     /// Waits for a post of this purpose, such as `hold`, in a thread.
