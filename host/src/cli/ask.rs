@@ -9,8 +9,9 @@ use crate::model::buzz::post::Purpose;
 use crate::model::{Error, Result};
 use crate::store::Layout;
 
+/// The arguments of `beehive ask`.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct AskArgs {
     /// The agent's name or key
     name: String,
     /// The message
@@ -23,8 +24,8 @@ pub struct Args {
     timeout: u64,
 }
 
-impl Args {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl AskArgs {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         OwnerThread::check(&self.text)?;
         let owner = Owner::open(layout)?;
         let agent = owner.find_agent(&self.name).await?;
@@ -53,7 +54,7 @@ impl Args {
 }
 
 /// Waits for the answer to the latest message, and puts approvals to the user meanwhile.
-pub async fn answer(
+pub(super) async fn answer(
     thread: &mut OwnerThread,
     agent: &Agent,
     keyboard: &mut Keyboard,

@@ -12,15 +12,16 @@ use crate::model::text::list;
 use crate::model::{Error, Result, Secrets};
 use crate::store::Layout;
 
+/// The arguments of `beehive backup`.
 #[derive(clap::Args)]
 #[command(after_help = "The passphrase comes from a hidden prompt, or from standard input.")]
-pub struct Backup {
+pub(super) struct BackupArgs {
     /// A new file, or an earlier backup to replace
     file: PathBuf,
 }
 
-impl Backup {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl BackupArgs {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let computer = ThisComputer::open(layout)?;
         computer.can_back_up(&self.file).await?;
         let passphrase = terminal.hidden("A passphrase for the backup")?;
@@ -40,9 +41,10 @@ impl Backup {
     }
 }
 
+/// The arguments of `beehive restore`.
 #[derive(clap::Args)]
 #[command(after_help = "The passphrase comes from a hidden prompt, or from standard input.")]
-pub struct Restore {
+pub(super) struct RestoreArgs {
     /// What `beehive backup` wrote
     file: PathBuf,
     /// Where secrets are kept [default: as on the host that was backed up]
@@ -50,8 +52,8 @@ pub struct Restore {
     secrets: Option<Secrets>,
 }
 
-impl Restore {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl RestoreArgs {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         ThisComputer::can_restore(&layout, &self.file)?;
         let passphrase = terminal.hidden("The backup's passphrase")?;
         let contents =

@@ -7,8 +7,9 @@ use crate::model::text::{line, list, quoted};
 use crate::relay::channels::NAME_LIMIT;
 use crate::store::Layout;
 
+/// The verbs of `beehive channel`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum ChannelCommand {
     /// List the owner's channels, and the owner's agents in each
     List,
     /// Make a channel that everyone in the workspace can read and post to
@@ -35,8 +36,8 @@ pub enum Command {
     },
 }
 
-impl Command {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl ChannelCommand {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let owner = Owner::open(layout)?;
         match self {
             Self::List => terminal.table(

@@ -2,16 +2,17 @@
 
 use super::Terminal;
 use super::ask::answer;
-use super::foreground::interruption;
 use super::keyboard::Keyboard;
+use super::signals::interruption;
 use crate::cli::values::one_of;
 use crate::client::{Agent, Demo, OwnerThread};
 use crate::model::catalog::provider::ProviderKind;
 use crate::model::{ModelId, Name, Result};
 use crate::store::Layout;
 
+/// The arguments of `beehive demo`.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct DemoArgs {
     /// Say this, print the answer and end [default: an open chat]
     #[arg(long, value_name = "TEXT")]
     say: Option<String>,
@@ -29,8 +30,8 @@ pub struct Args {
     url: Option<String>,
 }
 
-impl Args {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl DemoArgs {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         self.say.as_deref().map(OwnerThread::check).transpose()?;
         let interrupted = interruption()?;
         let demo = Demo::begin(&layout).await?;
@@ -38,7 +39,7 @@ impl Args {
             shown = self.show(&demo, terminal) => shown,
             () = interrupted => Ok(()),
         };
-        demo.end().await;
+        demo.end().await?;
         terminal.note("· ended, with no process or file left");
         shown
     }
@@ -53,7 +54,7 @@ impl Args {
             Some((harness, model)) => {
                 demo.add_agent(
                     harness.clone(),
-                    Some(self.provide(demo, &harness, terminal).await?),
+                    Some(self.prepare_harness(demo, &harness, terminal).await?),
                     model,
                 )
                 .await?
@@ -63,20 +64,20 @@ impl Args {
                 demo.add_agent(harness, None, model).await?
             }
         };
-        let mut steps = Steps { demo, agent: &agent, after: 0, terminal };
+        let mut log = LogFollower { demo, agent: &agent, after: 0, terminal };
         let mut thread = owner.open_thread(&agent, None).await?;
-        steps.during(owner.start(&agent)).await?;
+        log.during(owner.start(&agent)).await?;
         let mut keyboard = Keyboard::default();
         if let Some(text) = &self.say {
             thread.say(text).await?;
-            let reply = steps.during(answer(&mut thread, &agent, &mut keyboard, terminal)).await?;
+            let reply = log.during(answer(&mut thread, &agent, &mut keyboard, terminal)).await?;
             return terminal.show(&reply, || reply.text.clone());
         }
         terminal.note(format!("\nWrite to {}, and end with Ctrl-D.", agent.name));
         while let Some(line) = keyboard.line().await {
             let replied = async {
                 thread.say(&line).await?;
-                steps.during(answer(&mut thread, &agent, &mut keyboard, terminal)).await
+                log.during(answer(&mut thread, &agent, &mut keyboard, terminal)).await
             };
             if !line.trim().is_empty() {
                 match replied.await {
@@ -91,7 +92,12 @@ impl Args {
     }
 
     /// Installs the harness if need be, and adds a provider for it.
-    async fn provide(&self, demo: &Demo, harness: &Name, terminal: &Terminal) -> Result<Name> {
+    async fn prepare_harness(
+        &self,
+        demo: &Demo,
+        harness: &Name,
+        terminal: &Terminal,
+    ) -> Result<Name> {
         let report = demo.operator.harness(harness).await?;
         let provider = Demo::provider_for(&report, self.kind, self.url.as_deref())?;
         let key = terminal.secret(&format!("The {} key", provider.kind))?;
@@ -105,14 +111,14 @@ impl Args {
 }
 
 /// The agent's log, shown as it is written.
-struct Steps<'a> {
+struct LogFollower<'a> {
     demo: &'a Demo,
     agent: &'a Agent,
     after: u64,
     terminal: &'a Terminal,
 }
 
-impl Steps<'_> {
+impl LogFollower<'_> {
     async fn during<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut work = std::pin::pin!(work);
         loop {

@@ -5,7 +5,7 @@ use crate::client::{Finding, Severity, examine};
 use crate::model::Result;
 use crate::store::Layout;
 
-pub async fn run(layout: Layout, terminal: &Terminal) -> Result<()> {
+pub(super) async fn run(layout: Layout, terminal: &Terminal) -> Result<()> {
     let progress = terminal.progress("Checking");
     let findings = examine(layout).await;
     progress.finish_and_clear();

@@ -8,8 +8,9 @@ use crate::model::Result;
 use crate::model::catalog::tool_server::Bridge;
 use crate::store::Layout;
 
+/// The verbs of `beehive driver`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum DriverCommand {
     /// Offer Buzz's own `buzz-acp`, which an agent gets with `--driver buzz-acp`
     Add {
         /// The path of `buzz-acp`, or its name on PATH
@@ -23,8 +24,8 @@ pub enum Command {
     List,
 }
 
-impl Command {
-    pub fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl DriverCommand {
+    pub(super) fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let operator = Operator::open(layout)?;
         if let Self::Add { acp, cli } = self {
             operator.set_bridge(&acp, &cli)?;

@@ -11,8 +11,9 @@ use crate::model::text::list;
 use crate::model::{Name, Result};
 use crate::store::Layout;
 
+/// The verbs of `beehive harness`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum HarnessCommand {
     /// Look for every harness, and show its state, version, path and fix
     List,
     /// Show what one harness would start, and what it can do
@@ -43,8 +44,8 @@ pub enum Command {
     },
 }
 
-impl Command {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl HarnessCommand {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         match self {
             Self::List => {
                 let spinner = terminal.progress("looking for harnesses");
@@ -90,7 +91,8 @@ impl Command {
                 Ok(())
             }
             Self::Add { file, replace } => {
-                let (operator, definition) = (Operator::open(layout)?, read_definition(&file)?);
+                let operator = Operator::open(layout)?;
+                let definition = read_definition(&file)?;
                 let report = match replace {
                     true => operator.replace_definition(definition).await?,
                     false => operator.add_definition(definition).await?,

@@ -8,8 +8,9 @@ use crate::model::text::{ago, list};
 use crate::model::{Name, RelayUrl, Result};
 use crate::store::{Layout, now};
 
+/// The verbs of `beehive host`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum HostCommand {
     /// List the hosts, and the runtimes, workspaces and tools of each
     List,
     /// On the owner's computer: pair a host, with the command that its `init` printed
@@ -36,8 +37,8 @@ pub enum Command {
     },
 }
 
-impl Command {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl HostCommand {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let owner = Owner::open(layout)?;
         match self {
             Self::List => {

@@ -10,7 +10,7 @@ use crate::acp::practice;
 use crate::{keeper, run};
 
 #[derive(Parser)]
-enum Helper {
+enum HelperProcess {
     Keeper,
     PracticeAgent,
     Pipe { socket: PathBuf },
@@ -18,11 +18,11 @@ enum Helper {
 
 /// None if this process is no helper. Call it before any thread starts: a keeper
 /// forks and enters namespaces.
-pub fn run() -> Option<ExitCode> {
-    let is_done = match Helper::try_parse().ok()? {
-        Helper::Keeper => return Some(keeper::main()),
-        Helper::PracticeAgent => practice::serve().is_ok(),
-        Helper::Pipe { socket } => run::pipe(&socket).is_ok(),
+pub(super) fn run() -> Option<ExitCode> {
+    let is_done = match HelperProcess::try_parse().ok()? {
+        HelperProcess::Keeper => return Some(keeper::main()),
+        HelperProcess::PracticeAgent => practice::serve().is_ok(),
+        HelperProcess::Pipe { socket } => run::pipe(&socket).is_ok(),
     };
     Some(if is_done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -10,11 +10,11 @@ const LINE_LIMIT: u64 = 64 * 1024;
 /// Lines of standard input, from the first need on. A thread reads them, because a
 /// read cannot be cancelled.
 #[derive(Default)]
-pub struct Keyboard(Option<mpsc::Receiver<String>>);
+pub(super) struct Keyboard(Option<mpsc::Receiver<String>>);
 
 impl Keyboard {
     /// Cancel-safe. None at the end of input.
-    pub async fn line(&mut self) -> Option<String> {
+    pub(super) async fn line(&mut self) -> Option<String> {
         let start = || {
             let (lines, typed) = mpsc::channel(1);
             std::thread::spawn(move || read_lines(&lines));
@@ -24,7 +24,7 @@ impl Keyboard {
     }
 
     /// What was typed before a question is no answer to it.
-    pub fn discard(&mut self) {
+    pub(super) fn discard(&mut self) {
         while self.0.as_mut().is_some_and(|typed| typed.try_recv().is_ok()) {}
     }
 }

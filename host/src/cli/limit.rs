@@ -9,8 +9,9 @@ use crate::model::Result;
 use crate::model::catalog::limits::Limit;
 use crate::store::Layout;
 
+/// The verbs of `beehive limit`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum LimitCommand {
     /// List the limits, with their values and meanings
     List,
     /// Change one; a running service adopts it
@@ -23,8 +24,8 @@ pub enum Command {
     },
 }
 
-impl Command {
-    pub fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl LimitCommand {
+    pub(super) fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         match self {
             Self::List => terminal.table(
                 &Operator::browse(layout)?.limits()?,

@@ -9,19 +9,20 @@ use serde_json::json;
 use super::{Cli, Terminal};
 use crate::model::{Context, Result};
 
+/// The arguments of `beehive completions`.
 #[derive(clap::Args)]
 #[command(after_help = "To load it, add one of these to the shell's start-up file:
   bash: eval \"$(beehive completions bash)\"
   zsh:  source <(beehive completions zsh)     # after compinit
   fish: beehive completions fish | source")]
-pub struct Completions {
+pub(super) struct CompletionsArgs {
     /// The shell to complete in
     #[arg(ignore_case = true)]
     shell: Shell,
 }
 
-impl Completions {
-    pub fn run(self, terminal: &Terminal) -> Result<()> {
+impl CompletionsArgs {
+    pub(super) fn run(self, terminal: &Terminal) -> Result<()> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "beehive", &mut script);
         let script = String::from_utf8_lossy(&script);
@@ -29,14 +30,15 @@ impl Completions {
     }
 }
 
+/// The arguments of `beehive man`.
 #[derive(clap::Args)]
-pub struct Man {
+pub(super) struct ManArgs {
     /// Where to write them, such as ~/.local/share/man/man1
     dir: PathBuf,
 }
 
-impl Man {
-    pub fn run(self, terminal: &Terminal) -> Result<()> {
+impl ManArgs {
+    pub(super) fn run(self, terminal: &Terminal) -> Result<()> {
         let shown = self.dir.display();
         let mut root = Cli::command().disable_help_subcommand(true);
         root.build();

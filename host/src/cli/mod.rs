@@ -3,13 +3,12 @@
 
 mod agent;
 mod ask;
-mod backend;
 mod backup;
 mod channel;
 mod demo;
+mod desktop_backend;
 mod doctor;
 mod driver;
-mod foreground;
 mod harness;
 mod host;
 mod internal;
@@ -24,6 +23,7 @@ mod relay;
 mod runtime;
 mod service;
 mod setup;
+mod signals;
 mod terminal;
 mod tool;
 mod usage;
@@ -57,105 +57,107 @@ pub struct Cli {
     #[arg(long, global = true, display_order = 100)]
     json: bool,
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<TopCommand>,
 }
 
 // In the order in which a new user needs them.
 #[derive(Subcommand)]
-enum Command {
+enum TopCommand {
     /// Try Beehive in a temporary folder, with no account or network
-    Demo(demo::Args),
+    Demo(demo::DemoArgs),
     /// Set this computer up as a host, where agents run
-    Init(setup::Init),
+    Init(setup::InitArgs),
     /// Find and install harnesses: the programs that agents run on
     #[command(subcommand)]
-    Harness(harness::Command),
+    Harness(harness::HarnessCommand),
     /// Add model services, and their keys
     #[command(subcommand)]
-    Provider(provider::Command),
+    Provider(provider::ProviderCommand),
     /// Name a choice of harness, provider, model and effort
     #[command(subcommand)]
-    Runtime(runtime::Command),
+    Runtime(runtime::RuntimeCommand),
     /// Offer folders for agents to work in
     #[command(subcommand)]
-    Workspace(workspace::Command),
+    Workspace(workspace::WorkspaceCommand),
     /// Add, start, stop and inspect agents, on any host
     #[command(subcommand)]
-    Agent(agent::Command),
+    Agent(agent::AgentCommand),
     /// Write to an agent as its owner, and print the answer
-    Ask(ask::Args),
+    Ask(ask::AskArgs),
     /// Make channels, and put agents in them
     #[command(subcommand)]
-    Channel(channel::Command),
+    Channel(channel::ChannelCommand),
     /// Keep versions of agents' instructions
     #[command(subcommand)]
-    Profile(profile::Command),
+    Profile(profile::ProfileCommand),
     /// Keep several configurations of one agent, and switch between them
     #[command(subcommand)]
-    Config(agent::config::Command),
+    Config(agent::config::ConfigCommand),
     /// Offer MCP servers to agents
     #[command(subcommand)]
-    Tool(tool::Command),
+    Tool(tool::ToolCommand),
     /// Start, stop or install the process that runs this host's agents
     #[command(subcommand)]
-    Service(service::Command),
+    Service(service::ServiceCommand),
     /// Check this host, and give the fix for each fault
     Doctor,
     /// Show the tokens spent on this host, by agent, model and day
-    Usage(usage::Args),
+    Usage(usage::UsageArgs),
     /// Show and change this host's limits and deadlines
     #[command(subcommand)]
-    Limit(limit::Command),
+    Limit(limit::LimitCommand),
     /// Save this host's keys, settings and agents to an encrypted file
-    Backup(backup::Backup),
+    Backup(backup::BackupArgs),
     /// Set up this host from a backup, with every agent stopped
-    Restore(backup::Restore),
+    Restore(backup::RestoreArgs),
     /// Store the owner's key on this computer, to steer agents on other hosts
-    Login(setup::Login),
+    Login(setup::LoginArgs),
     /// Remove the owner's key from this computer
-    Logout(setup::Logout),
+    Logout(setup::LogoutArgs),
     /// Print the owner's secret key, or the owner's copy of an agent's
-    ExportKey(setup::ExportKey),
+    ExportKey(setup::ExportKeyArgs),
     /// List and pair the owner's hosts
     #[command(subcommand)]
-    Host(host::Command),
+    Host(host::HostCommand),
     /// Learn how an interrupted agent command ended, or send it again
     #[command(subcommand)]
-    Operation(operation::Command),
+    Operation(operation::OperationCommand),
     /// Install or write plugins, which add harnesses
     #[command(subcommand)]
-    Plugin(plugin::Command),
+    Plugin(plugin::PluginCommand),
     /// Offer Buzz's own `buzz-acp` to hold agents' conversations
     #[command(subcommand)]
-    Driver(driver::Command),
+    Driver(driver::DriverCommand),
     /// Run the embedded relay alone, for several hosts to share
-    Relay(relay::Args),
+    Relay(relay::RelayArgs),
     /// Print a script that completes these commands in a shell
-    Completions(manual::Completions),
+    Completions(manual::CompletionsArgs),
     /// Write a man page for each command into a folder
-    Man(manual::Man),
+    Man(manual::ManArgs),
 }
 
 pub fn main() -> ExitCode {
     if let Some(code) = internal::run() {
         return code;
     }
-    if backend::is_invoked() {
-        return carry_out(&Terminal { json: false }, backend::run);
+    if desktop_backend::is_invoked() {
+        return run_to_exit(&Terminal { json: false }, desktop_backend::run);
     }
     let Cli { json, command } = Cli::parse();
     let terminal = Terminal { json };
     match command {
-        Some(command) => carry_out(&terminal, async |layout| command.run(layout, &terminal).await),
+        Some(command) => {
+            run_to_exit(&terminal, async |layout| command.run(layout, &terminal).await)
+        }
         None if json || !stdin().is_terminal() || !stdout().is_terminal() => {
             eprint!("{}", Cli::command().render_help());
             ExitCode::from(2)
         }
-        None => carry_out(&terminal, tui::run),
+        None => run_to_exit(&terminal, tui::run),
     }
 }
 
-fn carry_out(terminal: &Terminal, work: impl AsyncFnOnce(Layout) -> Result<()>) -> ExitCode {
+fn run_to_exit(terminal: &Terminal, work: impl AsyncFnOnce(Layout) -> Result<()>) -> ExitCode {
     let outcome = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
         let outcome = runtime.block_on(async { work(Layout::from_environment()?).await });
         // A blocked read of standard input must not hold the exit up.
@@ -165,7 +167,7 @@ fn carry_out(terminal: &Terminal, work: impl AsyncFnOnce(Layout) -> Result<()>) 
     outcome.map_or_else(|error| terminal.fail(&error), |()| ExitCode::SUCCESS)
 }
 
-impl Command {
+impl TopCommand {
     async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         match self {
             Self::Demo(args) => args.run(layout, terminal).await,

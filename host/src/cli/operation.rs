@@ -6,8 +6,9 @@ use crate::model::Result;
 use crate::model::text::{ago, line};
 use crate::store::{Layout, now};
 
+/// The verbs of `beehive operation`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum OperationCommand {
     /// List the agent commands given from this computer, and how each ended
     List,
     /// Send a command again; a host carries each out only once
@@ -17,8 +18,8 @@ pub enum Command {
     },
 }
 
-impl Command {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl OperationCommand {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let owner = Owner::open(layout)?;
         match self {
             Self::List => {
@@ -32,10 +33,8 @@ impl Command {
                             .error
                             .as_ref()
                             .map(|error| format!(": {}", line(&error.message, 100)));
-                        let (id, state) = (
-                            operation.id.to_string()[..8].into(),
-                            format!("{}{}", operation.state, why.unwrap_or_default()),
-                        );
+                        let id = operation.id.to_string()[..8].into();
+                        let state = format!("{}{}", operation.state, why.unwrap_or_default());
                         [
                             id,
                             ago(operation.at, now()),

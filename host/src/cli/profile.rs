@@ -8,12 +8,13 @@ use super::Terminal;
 use crate::client::{Owner, ProfileRevision};
 use crate::model::agent::selection::PROFILE_LIMIT;
 use crate::model::text::{ago, line};
-use crate::model::{Context, Error, ErrorKind, Name, Result};
+use crate::model::{Context, Error, Name, Result};
 use crate::store::files::read_text;
 use crate::store::{Layout, now};
 
+/// The verbs of `beehive profile`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum ProfileCommand {
     /// Save a file as a profile's next revision; `agent save --use-profile` applies it
     Publish {
         /// The profile's name
@@ -47,8 +48,8 @@ pub enum Command {
     },
 }
 
-impl Command {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl ProfileCommand {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let owner = Owner::open(layout)?;
         let table = |revisions: &[ProfileRevision]| {
             let empty = "No profiles. Run `beehive profile publish NAME FILE`.";
@@ -67,7 +68,8 @@ impl Command {
             )
         };
         let published = |revision: ProfileRevision| {
-            let (label, digest) = (label(&revision), revision.digest.short());
+            let label = label(&revision);
+            let digest = revision.digest.short();
             terminal.show(&revision, || format!("Published {label} ({digest}). To apply it, run `beehive agent save NAME --use-profile {label}`."))
         };
         match self {
@@ -98,7 +100,8 @@ impl Command {
                         (label(&revision), revision.text + "\n")
                     })
                 };
-                let ((to, new), (from, old)) = (side(), side());
+                let (to, new) = side();
+                let (from, old) = side();
                 let diff = similar::TextDiff::from_lines(&old, &new)
                     .unified_diff()
                     .header(&from, &to)
@@ -114,10 +117,8 @@ fn label(revision: &ProfileRevision) -> String {
 }
 
 async fn edit(owner: &Owner, name: Name) -> Result<ProfileRevision> {
-    let text = match owner.profile(name.as_str()).await {
-        Err(error) if error.kind == ErrorKind::NotFound => String::new(),
-        latest => latest?.text + "\n",
-    };
+    let latest = owner.latest_revision(&name).await?;
+    let text = latest.map(|latest| latest.text + "\n").unwrap_or_default();
     let mut draft = tempfile::NamedTempFile::with_suffix(".md").context("cannot make a draft")?;
     std::fs::write(&draft, text).context("cannot write the draft")?;
     // As with git, the variable is a command, which may have arguments.

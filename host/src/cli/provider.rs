@@ -12,10 +12,11 @@ use crate::model::{Error, ErrorKind, Name, Result, text};
 use crate::provider::oauth::SignIn;
 use crate::store::Layout;
 
+/// The verbs of `beehive provider`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum ProviderCommand {
     /// Add a model service, with its key from a hidden prompt or standard input
-    Add(Add),
+    Add(ProviderAddArgs),
     /// List the providers
     List,
     /// List the models that a provider offers
@@ -46,8 +47,9 @@ pub enum Command {
     },
 }
 
+/// The arguments of `beehive provider add`.
 #[derive(clap::Args)]
-pub struct Add {
+pub(super) struct ProviderAddArgs {
     /// What to call it in `runtime add --provider`
     name: Name,
     /// Which service it is
@@ -73,8 +75,8 @@ pub struct Add {
     no_browser: bool,
 }
 
-impl Command {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl ProviderCommand {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let operator = if matches!(self, Self::List) {
             Operator::browse(layout)
         } else {
@@ -123,7 +125,7 @@ impl Command {
     }
 }
 
-impl Add {
+impl ProviderAddArgs {
     async fn run(self, operator: &Operator, terminal: &Terminal) -> Result<()> {
         let provider = Provider::new(
             self.name,

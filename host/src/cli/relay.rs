@@ -4,13 +4,14 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use serde_json::json;
 
-use super::{Terminal, foreground};
+use super::{Terminal, signals};
 use crate::model::{RelayUrl, Result};
 use crate::relay::embedded::{Options, Server};
 use crate::store::Layout;
 
+/// The arguments of `beehive relay`.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct RelayArgs {
     /// A loopback address, such as 127.0.0.1:3000; port 0 takes a free one
     #[arg(long, value_name = "ADDR", value_parser = address)]
     listen: SocketAddr,
@@ -25,15 +26,16 @@ pub struct Args {
     admin: Option<String>,
 }
 
-impl Args {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl RelayArgs {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         // Parsed here because clap would repeat a secret key given by mistake.
         let options =
             Options { url: self.url, admin: self.admin.as_deref().map(str::parse).transpose()? };
-        let stopped = foreground::begin_serving()?;
+        let stopped = signals::begin_serving()?;
         crate::service::raise_file_limit();
         let server = Server::start_with(self.listen, &layout.relay_database(), options).await?;
-        let (url, address) = (server.url(), server.address());
+        let url = server.url();
+        let address = server.address();
         terminal.show(&json!({ "url": url, "address": address }), || url.to_string())?;
         terminal.note(format!(
             "Listening on {address}. To use it, run `beehive init --relay {url}`. Ctrl-C stops it."

@@ -11,14 +11,15 @@ use crate::model::text::list;
 use crate::model::{Digest, ModelId, Name, Result};
 use crate::store::Layout;
 
+/// The verbs of `beehive runtime`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum RuntimeCommand {
     /// Save a choice of harness, provider, model and effort. It never changes
     Add {
         /// What to call it in `agent add --runtime`
         name: Name,
         #[command(flatten)]
-        choice: Choice,
+        choice: ModelArgs,
         /// How hard the model thinks [default: the harness's own]
         #[arg(long, ignore_case = true, value_parser = one_of::<Effort>())]
         effort: Option<Effort>,
@@ -31,11 +32,12 @@ pub enum Command {
         name: Name,
     },
     /// Show the efforts that a harness and a model both take
-    Efforts(Choice),
+    Efforts(ModelArgs),
 }
 
+/// The flags that name a harness, a provider and a model.
 #[derive(clap::Args)]
-pub struct Choice {
+pub(super) struct ModelArgs {
     /// One of `beehive harness list`
     #[arg(long)]
     harness: Name,
@@ -47,23 +49,24 @@ pub struct Choice {
     model: ModelId,
 }
 
+/// A runtime as `--json` prints it.
 #[derive(Serialize)]
-struct Shown {
+struct RuntimeView {
     #[serde(flatten)]
     runtime: Runtime,
     fingerprint: Digest,
 }
 
-impl From<Runtime> for Shown {
+impl From<Runtime> for RuntimeView {
     fn from(runtime: Runtime) -> Self {
         Self { fingerprint: runtime.fingerprint(), runtime }
     }
 }
 
-impl Command {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl RuntimeCommand {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         match self {
-            Self::Add { name, choice: Choice { harness, provider, model }, effort } => {
+            Self::Add { name, choice: ModelArgs { harness, provider, model }, effort } => {
                 let operator = Operator::open(layout)?;
                 let runtime = Runtime {
                     name: name.clone(),
@@ -74,7 +77,7 @@ impl Command {
                     retired: false,
                 };
                 let harness = operator.add_runtime(runtime).await?;
-                let shown = Shown::from(operator.entry::<Runtime>(&name)?);
+                let shown = RuntimeView::from(operator.entry::<Runtime>(&name)?);
                 terminal.show(&shown, || {
                     format!("Added the runtime `{name}` ({})", shown.fingerprint.short())
                 })?;
@@ -82,7 +85,7 @@ impl Command {
                 Ok(())
             }
             Self::List => {
-                let runtimes: Vec<Shown> = Operator::browse(layout)?
+                let runtimes: Vec<RuntimeView> = Operator::browse(layout)?
                     .list::<Runtime>()?
                     .into_iter()
                     .map(Into::into)
@@ -97,11 +100,11 @@ impl Command {
                 )
             }
             Self::Retire { name } => {
-                let shown = Shown::from(Operator::open(layout)?.retire_runtime(&name)?);
+                let shown = RuntimeView::from(Operator::open(layout)?.retire_runtime(&name)?);
                 terminal
                     .show(&shown, || format!("Retired the runtime `{name}`: it starts no new run"))
             }
-            Self::Efforts(Choice { harness, provider, model }) => {
+            Self::Efforts(ModelArgs { harness, provider, model }) => {
                 let efforts =
                     Operator::browse(layout)?.efforts(&harness, provider.as_ref(), &model).await?;
                 // "none" is an effort.
@@ -117,7 +120,7 @@ impl Command {
     }
 }
 
-fn row(Shown { runtime, fingerprint }: &Shown) -> [String; 7] {
+fn row(RuntimeView { runtime, fingerprint }: &RuntimeView) -> [String; 7] {
     [
         runtime.name.to_string(),
         runtime.harness.to_string(),

@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::json;
 
 use super::terminal::fields;
-use super::{Terminal, foreground};
+use super::{Terminal, signals};
 use crate::client::{ThisComputer, UnitScope};
 use crate::model::text::ago;
 use crate::model::{Context, Error, Result};
@@ -13,8 +13,9 @@ use crate::relay::LinkState;
 use crate::service::Status;
 use crate::store::{Layout, now};
 
+/// The verbs of `beehive service`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum ServiceCommand {
     /// Run in the foreground, as a service manager wants it
     Run {
         /// Leave the terminal's session, and report the start on standard output
@@ -41,8 +42,8 @@ pub enum Command {
     },
 }
 
-impl Command {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl ServiceCommand {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         match self {
             Self::Run { detached } => serve(layout, detached).await,
             Self::Start => {
@@ -67,10 +68,8 @@ impl Command {
             }
             Self::Status => show(&layout, terminal).await,
             Self::Install { system, print, remove } => {
-                let (computer, scope) = (
-                    ThisComputer::open(layout)?,
-                    if system { UnitScope::System } else { UnitScope::User },
-                );
+                let computer = ThisComputer::open(layout)?;
+                let scope = if system { UnitScope::System } else { UnitScope::User };
                 if print {
                     let unit = computer.service_unit(scope)?;
                     terminal.show(&unit, || unit.text.clone())
@@ -98,7 +97,7 @@ async fn serve(layout: Layout, detached: bool) -> Result<()> {
     if detached {
         nix::unistd::setsid().context("cannot detach")?;
     }
-    let stopped = foreground::begin_serving()?;
+    let stopped = signals::begin_serving()?;
     let starting = async { ThisComputer::open(layout)?.start_service_here().await };
     let started = starting.await;
     if detached {

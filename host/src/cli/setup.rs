@@ -10,8 +10,9 @@ use crate::client::{InitOptions, KeyringState, Owner, ThisComputer};
 use crate::model::{Name, RelayUrl, Result, Secrets};
 use crate::store::Layout;
 
+/// The arguments of `beehive init`.
 #[derive(clap::Args)]
-pub struct Init {
+pub(super) struct InitArgs {
     /// The host's name [default: the computer's]
     #[arg(long)]
     name: Option<Name>,
@@ -22,42 +23,45 @@ pub struct Init {
     #[arg(long, value_name = "KEY")]
     owner: Option<String>,
     #[command(flatten)]
-    secrets: SecretStore,
+    secrets: SecretStoreArgs,
 }
 
+/// The arguments of `beehive login`.
 #[derive(clap::Args)]
 #[command(after_help = super::KEY_INPUT)]
-pub struct Login {
+pub(super) struct LoginArgs {
     /// The relay, on a computer that is not set up yet
     #[arg(long, value_name = "URL")]
     relay: Option<RelayUrl>,
     #[command(flatten)]
-    secrets: SecretStore,
+    secrets: SecretStoreArgs,
 }
 
+/// The arguments of `beehive logout`.
 #[derive(clap::Args)]
-pub struct Logout {
+pub(super) struct LogoutArgs {
     /// Agree, even if this is the key's only copy
     #[arg(long)]
     yes: bool,
 }
 
+/// The arguments of `beehive export-key`.
 #[derive(clap::Args)]
-pub struct ExportKey {
+pub(super) struct ExportKeyArgs {
     /// An agent whose key `agent add` made [default: the owner]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
 }
 
 #[derive(clap::Args)]
-struct SecretStore {
+struct SecretStoreArgs {
     /// Where secrets are kept [default: keyring]
     #[arg(long, ignore_case = true, value_parser = one_of::<Secrets>())]
     secrets: Option<Secrets>,
 }
 
-impl SecretStore {
-    /// The file store is offered where there is no keyring, and never taken unasked.
+impl SecretStoreArgs {
+    /// The file store is offered where there is no keyring, and never used without the operator's consent.
     async fn choose(self, layout: &Layout, terminal: &Terminal) -> Result<Secrets> {
         if self.secrets.is_some() || ThisComputer::is_set_up(layout) {
             return Ok(self.secrets.unwrap_or(Secrets::Keyring));
@@ -74,8 +78,8 @@ impl SecretStore {
     }
 }
 
-impl Init {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl InitArgs {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         // Parsed here because clap would repeat a secret key given by mistake.
         let owner = self.owner.as_deref().map(str::parse).transpose()?;
         let secrets = self.secrets.choose(&layout, terminal).await?;
@@ -84,7 +88,8 @@ impl Init {
             InitOptions { name: self.name, relay: self.relay, owner, secrets },
         )
         .await?;
-        let (settings, is_owner) = (computer.settings()?, computer.is_logged_in().await?);
+        let settings = computer.settings()?;
+        let is_owner = computer.is_logged_in().await?;
         let host = computer.host_identity()?;
         let pairing = (!is_owner).then(|| host.pairing_command(&settings.relay));
         let next = match &pairing {
@@ -111,8 +116,8 @@ impl Init {
     }
 }
 
-impl Login {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl LoginArgs {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let secrets = self.secrets.choose(&layout, terminal).await?;
         let computer = ThisComputer::login(
             layout,
@@ -132,8 +137,8 @@ impl Login {
     }
 }
 
-impl Logout {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl LogoutArgs {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let computer = ThisComputer::open(layout)?;
         if !self.yes && computer.has_only_copy_of_owner_key().await? {
             let question = "This may be the only copy of the owner's key (`beehive export-key` prints it). Delete it?";
@@ -146,8 +151,8 @@ impl Logout {
     }
 }
 
-impl ExportKey {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl ExportKeyArgs {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let computer = ThisComputer::open(layout)?;
         let nsec = match self.agent {
             Some(agent) => {

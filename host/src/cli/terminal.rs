@@ -1,4 +1,4 @@
-//! All that a command prints or asks. Every text is made plain on its way out.
+//! All that a command prints or asks. Control characters are replaced in every text.
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Read, Write, stderr, stdin, stdout};
@@ -16,13 +16,14 @@ use crate::store::files::decode_text;
 
 const SECRET_LIMIT: usize = 16 * 1024;
 
-pub struct Terminal {
+/// A command's standard streams, and whether its result is printed as JSON.
+pub(super) struct Terminal {
     pub json: bool,
 }
 
 impl Terminal {
     /// Prints a command's result: `value` under `--json`, else `text`.
-    pub fn show(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+    pub(super) fn show(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         let text = if self.json { json(value)? } else { plain(&text()) };
         match writeln!(stdout(), "{}", text.trim_end()) {
             Err(cause) if cause.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
@@ -31,7 +32,7 @@ impl Terminal {
     }
 
     /// Prints `items` as a table, or `when_empty`.
-    pub fn table<T: Serialize, const N: usize>(
+    pub(super) fn table<T: Serialize, const N: usize>(
         &self,
         items: &[T],
         when_empty: &str,
@@ -44,19 +45,19 @@ impl Terminal {
     }
 
     /// A remark beside the result, on standard error.
-    pub fn note(&self, text: impl AsRef<str>) {
+    pub(super) fn note(&self, text: impl AsRef<str>) {
         // Nothing is left to tell if standard error is gone.
         let _ = writeln!(stderr(), "{}", plain(text.as_ref()));
     }
 
     /// A spinner that shows on a terminal until it is dropped.
-    pub fn progress(&self, doing: impl AsRef<str>) -> ProgressBar {
+    pub(super) fn progress(&self, doing: impl AsRef<str>) -> ProgressBar {
         let bar = ProgressBar::new_spinner().with_message(plain(doing.as_ref()));
         bar.enable_steady_tick(Duration::from_millis(100));
         bar
     }
 
-    pub fn fail(&self, error: &Error) -> ExitCode {
+    pub(super) fn fail(&self, error: &Error) -> ExitCode {
         if self.json {
             let _ = self.show(&serde_json::json!({ "error": error }), String::new);
         }
@@ -64,12 +65,12 @@ impl Terminal {
         ExitCode::FAILURE
     }
 
-    pub fn is_interactive(&self) -> bool {
+    pub(super) fn is_interactive(&self) -> bool {
         stdin().is_terminal()
     }
 
     /// Asks for a yes. Without a terminal it fails, and names the `flag` that gives one.
-    pub fn confirm(&self, question: &str, flag: &str) -> Result<()> {
+    pub(super) fn confirm(&self, question: &str, flag: &str) -> Result<()> {
         let hint = format!("run the command again with `{flag}` to agree");
         if !self.is_interactive() {
             return Err(Error::refused(format!("there is no terminal to ask: {question}"), hint));
@@ -81,7 +82,7 @@ impl Terminal {
     }
 
     /// One trimmed line, or none at the end of input.
-    pub fn ask(&self, prompt: &str) -> Result<Option<String>> {
+    pub(super) fn ask(&self, prompt: &str) -> Result<Option<String>> {
         let _ = write!(stderr(), "{}", plain(prompt));
         let mut line = String::new();
         let read = stdin().read_line(&mut line).context("cannot read the answer")?;
@@ -89,14 +90,14 @@ impl Terminal {
     }
 
     /// A key or token, as [`hidden`](Self::hidden) reads it. It may be empty.
-    pub fn secret(&self, what: &str) -> Result<SecretString> {
+    pub(super) fn secret(&self, what: &str) -> Result<SecretString> {
         let secret = self.hidden(what)?;
         check_secret(secret.expose_secret()).map_err(|why| malformed(what, why))?;
         Ok(secret)
     }
 
     /// Trimmed text from a hidden prompt, or all of standard input.
-    pub fn hidden(&self, what: &str) -> Result<SecretString> {
+    pub(super) fn hidden(&self, what: &str) -> Result<SecretString> {
         let mut bytes = Vec::new();
         if self.is_interactive() {
             bytes = rpassword::prompt_password(format!("{what} (hidden): "))
@@ -120,7 +121,7 @@ fn malformed(what: &str, why: impl Display) -> Error {
 }
 
 /// Aligned columns with no borders.
-pub fn table<const N: usize>(
+pub(super) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
@@ -132,7 +133,7 @@ pub fn table<const N: usize>(
 }
 
 /// One `label  value` line for each pair.
-pub fn fields<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
+pub(super) fn fields<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
     let line = |(label, value): (&str, String)| {
         format!("{label:<13} {}\n", value.replace('\n', "\n              "))
     };

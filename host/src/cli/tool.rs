@@ -12,8 +12,9 @@ use crate::model::text::list;
 use crate::model::{Error, Name, Result};
 use crate::store::Layout;
 
+/// The verbs of `beehive tool`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum ToolCommand {
     /// Offer a stdio MCP server, which an agent gets with `--tools NAME`
     Add {
         /// What to call it
@@ -37,8 +38,8 @@ pub enum Command {
     },
 }
 
-impl Command {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl ToolCommand {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let operator = Operator::open(layout)?;
         match self {
             Self::Add { name, env, read, command } => {
@@ -60,10 +61,8 @@ impl Command {
                 })
             }
             Self::List => {
-                let (servers, empty) = (
-                    operator.list::<ToolServer>()?,
-                    "No servers. Run `beehive tool add NAME -- PROGRAM`.",
-                );
+                let servers = operator.list::<ToolServer>()?;
+                let empty = "No servers. Run `beehive tool add NAME -- PROGRAM`.";
                 terminal.table(&servers, empty, ["NAME", "PROGRAM", "VARIABLES"], |server| {
                     [
                         server.name.to_string(),

@@ -11,8 +11,9 @@ const DAYS_LIMIT: i64 = 3660;
 /// A longer period gets several days to a bar.
 const BARS: usize = 31;
 
+/// The arguments of `beehive usage`.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct UsageArgs {
     /// Only this agent, by name or key
     agent: Option<String>,
     /// How many days to show, ending today (UTC)
@@ -20,8 +21,8 @@ pub struct Args {
     days: u16,
 }
 
-impl Args {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl UsageArgs {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let spending = ThisComputer::browse(layout)?.usage(self.days, self.agent.as_deref())?;
         let period = if self.days == 1 { "1 DAY".into() } else { format!("{} DAYS", self.days) };
         let header = ["AGENT", "MODEL", "TODAY", &period, "REQUESTS", "INPUT", "CACHED", "OUTPUT"];

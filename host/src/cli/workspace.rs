@@ -10,8 +10,9 @@ use crate::model::text::list;
 use crate::model::{Name, Result, Workspace};
 use crate::store::Layout;
 
+/// The verbs of `beehive workspace`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum WorkspaceCommand {
     /// Offer a folder for agents to work in
     Add {
         /// What to call it in `agent add --workspace`
@@ -31,8 +32,8 @@ pub enum Command {
     },
 }
 
-impl Command {
-    pub fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl WorkspaceCommand {
+    pub(super) fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let operator = Operator::open(layout)?;
         match self {
             Self::Add { name, dir, read } => {
@@ -42,10 +43,8 @@ impl Command {
                 })
             }
             Self::List => {
-                let (workspaces, empty) = (
-                    operator.list::<Workspace>()?,
-                    "No workspaces. Run `beehive workspace add NAME DIR`.",
-                );
+                let workspaces = operator.list::<Workspace>()?;
+                let empty = "No workspaces. Run `beehive workspace add NAME DIR`.";
                 terminal.table(
                     &workspaces,
                     empty,

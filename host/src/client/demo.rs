@@ -18,8 +18,9 @@ use crate::model::catalog::runtime::Runtime;
 use crate::model::{Context, ModelId, Name, Result, Secrets};
 use crate::provider::Credential;
 use crate::store::Layout;
+use crate::task::Panicked;
 
-/// The service runs in this process, so nothing outlives it.
+/// A temporary host. Its service runs in this process, so nothing outlives it.
 pub struct Demo {
     pub computer: ThisComputer,
     pub operator: Operator,
@@ -41,6 +42,8 @@ impl Demo {
             secrets: Secrets::File,
         };
         let computer = ThisComputer::init(Layout::at(folder.path())?, setup).await?;
+        // If this process's service fails, no detached one may take its place and outlive the demo.
+        let computer = computer.never_starting_service();
         if usual.harnesses().is_dir() {
             std::os::unix::fs::symlink(usual.harnesses(), computer.layout.harnesses())
                 .context("cannot link the harnesses")?;
@@ -115,9 +118,9 @@ impl Demo {
         Ok(self.owner.add_agent(self.owner.local_host()?, name, None, changes).await?.0)
     }
 
-    /// Returns when no process and no file is left.
-    pub async fn end(self) {
+    /// Returns when no process and no file is left. It fails if the service had panicked.
+    pub async fn end(self) -> Result<()> {
         self.stop.cancel();
-        let _ = self.service.await;
+        self.service.await.map_err(|_| Panicked.in_task("the demo's service"))
     }
 }

@@ -24,6 +24,7 @@ const LOW_SPACE: u64 = 100 << 20;
 const TRIAL_LIMIT: Duration = Duration::from_secs(30);
 const RESTORE: &str = "move the state folder aside, then run `beehive restore FILE` with a backup";
 
+/// The result of one check.
 #[derive(Debug, Serialize)]
 pub struct Finding {
     pub subject: String,
@@ -33,6 +34,7 @@ pub struct Finding {
     pub fix: Option<String>,
 }
 
+/// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -144,7 +146,8 @@ impl Doctor {
     }
 
     async fn examine_relay(&self, settings: &Settings) -> Result<Vec<Finding>> {
-        let (url, vault) = (&settings.relay, self.computer.vault()?);
+        let url = &settings.relay;
+        let vault = self.computer.vault()?;
         let description = relay::describe(url).await?;
         let mut findings = vec![Finding::of("relay", Ok(format!("{url} is {}", description.name)))];
         findings.push(clock(description.clock_offset_seconds));
@@ -153,7 +156,7 @@ impl Doctor {
         callers.extend(
             settings.host.clone().map(|host| ("the host".into(), host.key, host.attestation)),
         );
-        // One stands for all, since the relay admits agents by their owner.
+        // One agent is enough to try, since the relay admits agents by their owner.
         let agent = self.computer.store.slots()?.into_iter().next();
         callers.extend(
             agent.map(|slot| (format!("agent {}", slot.name), slot.agent, Some(slot.attestation))),
@@ -314,7 +317,8 @@ fn service(status: Option<Status>) -> Finding {
 }
 
 fn clock(offset: i64) -> Finding {
-    let (seconds, side) = (offset.unsigned_abs(), if offset > 0 { "behind" } else { "ahead of" });
+    let seconds = offset.unsigned_abs();
+    let side = if offset > 0 { "behind" } else { "ahead of" };
     let detail = format!("{seconds} s {side} the relay's, which allows {AUTH_WINDOW} s");
     let fix = "set the clock (on Linux, run `timedatectl set-ntp true`)";
     match seconds {

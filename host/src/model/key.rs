@@ -134,7 +134,8 @@ mod tests {
 
     #[test]
     fn an_attestation_holds_only_for_its_subject() {
-        let (owner, agent) = (Keys::generate(), Key::of(&Keys::generate()));
+        let owner = Keys::generate();
+        let agent = Key::of(&Keys::generate());
         let attestation = Attestation::new(&owner, agent);
         assert!(attestation.holds_for(agent));
         assert!(!attestation.holds_for(Key::of(&Keys::generate())));

@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::text::quoted;
 use super::{Attestation, Error, Key, Name, Result};
 
+/// Whose state folder this is, which relay it uses, and where its secrets are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     /// Tells this folder's entries in the OS keyring from another folder's.
@@ -23,6 +24,7 @@ pub struct Settings {
     pub host: Option<HostIdentity>,
 }
 
+/// The name and public key under which this computer is a host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostIdentity {
     pub name: Name,

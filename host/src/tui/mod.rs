@@ -16,8 +16,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::{LocalSet, spawn_blocking};
 
-use self::state::{App, Event, Request};
-pub use self::terminal::Takeover;
+use self::state::{App, AppEvent, WorkRequest};
+pub use self::terminal::FullScreen;
 use crate::model::{Context, Result};
 use crate::store::Layout;
 
@@ -29,42 +29,43 @@ const BURST: usize = 256;
 /// Returns when the user quits. The service runs on.
 pub async fn run(layout: Layout) -> Result<()> {
     let mut terminated = signal(SignalKind::terminate()).context("cannot listen for signals")?;
-    let takeover = Takeover::begin()?;
-    let ((events, inbox), (requests, orders)) = (mpsc::channel(), unbounded_channel());
+    let full_screen = FullScreen::begin()?;
+    let (events, inbox) = mpsc::channel();
+    let (requests, pending) = unbounded_channel();
     let keyboard = events.clone();
     std::thread::spawn(move || {
         while let Ok(input) = event::read() {
             let is_hover =
                 matches!(input, event::Event::Mouse(it) if it.kind == MouseEventKind::Moved);
-            if !is_hover && keyboard.send(Event::Input(input)).is_err() {
+            if !is_hover && keyboard.send(AppEvent::Input(input)).is_err() {
                 return;
             }
         }
-        let _ = keyboard.send(Event::Closed);
+        let _ = keyboard.send(AppEvent::Closed);
     });
     // On a thread of its own, so that no work of the client's delays a key.
-    let screen = spawn_blocking(move || show(takeover, &inbox, &requests));
+    let screen = spawn_blocking(move || show(full_screen, &inbox, &requests));
     let tasks = LocalSet::new();
     tokio::select! {
-        () = tasks.run_until(work::serve(layout, orders, events.clone())) => {}
-        _ = terminated.recv() => drop(events.send(Event::Closed)),
+        () = tasks.run_until(work::serve(layout, pending, events.clone())) => {}
+        _ = terminated.recv() => drop(events.send(AppEvent::Closed)),
     }
     screen.await.context("the screen failed")?
 }
 
 fn show(
-    mut takeover: Takeover,
-    inbox: &Receiver<Event>,
-    requests: &UnboundedSender<Request>,
+    mut full_screen: FullScreen,
+    inbox: &Receiver<AppEvent>,
+    requests: &UnboundedSender<WorkRequest>,
 ) -> Result<()> {
     let colours = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let mut app = App::new(colours, jiff::tz::TimeZone::system());
     while !app.has_quit {
-        takeover.terminal.draw(|frame| view::draw(&mut app, frame)).context("cannot draw")?;
+        full_screen.terminal.draw(|frame| view::draw(&mut app, frame)).context("cannot draw")?;
         let first = match inbox.recv_timeout(if app.is_busy() { TICK } else { Duration::MAX }) {
             Ok(event) => event,
-            Err(RecvTimeoutError::Timeout) => Event::Tick,
-            Err(RecvTimeoutError::Disconnected) => Event::Closed,
+            Err(RecvTimeoutError::Timeout) => AppEvent::Tick,
+            Err(RecvTimeoutError::Disconnected) => AppEvent::Closed,
         };
         for event in std::iter::once(first).chain(inbox.try_iter().take(BURST)) {
             for request in app.handle(event) {

@@ -14,14 +14,15 @@ use crate::model::{Context, Result};
 /// What Rust itself exits with after a panic.
 const PANICKED: i32 = 101;
 
-pub struct Takeover {
+/// The terminal in raw mode on its alternate screen, until this is dropped.
+pub struct FullScreen {
     pub(super) terminal: DefaultTerminal,
 }
 
-impl Takeover {
+impl FullScreen {
     pub fn begin() -> Result<Self> {
         let terminal = ratatui::try_init().context("cannot use this terminal")?;
-        let takeover = Self { terminal };
+        let full_screen = Self { terminal };
         // Ratatui's hook leaves the screen, and then reports.
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -32,11 +33,11 @@ impl Takeover {
         }));
         execute!(stdout(), EnableBracketedPaste, EnableMouseCapture)
             .context("cannot use this terminal")?;
-        Ok(takeover)
+        Ok(full_screen)
     }
 }
 
-impl Drop for Takeover {
+impl Drop for FullScreen {
     fn drop(&mut self) {
         release_input();
         ratatui::restore();

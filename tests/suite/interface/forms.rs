@@ -17,7 +17,8 @@ use crate::support::{Computer, Fleet};
 
 /// At the question of how to sign in to a new provider `work`.
 async fn adding_databricks() -> (Computer, Arc<Workspace>, Pty) {
-    let (computer, workspace) = (Computer::new().await, Workspace::start().await);
+    let computer = Computer::new().await;
+    let workspace = Workspace::start().await;
     let mut pty = open(&computer);
     pty.at("press p to add", "p").await;
     pty.at("The service that has the models", "databricks\r").await;
@@ -115,7 +116,8 @@ async fn an_owner_sets_up_a_console_and_sends_a_lost_command_again() {
     let Fleet { desk, hosts: [north, _], keys, .. } = &Fleet::new(|_| {}).await;
     north.add_practice_runtime().await;
     desk.ok(&["agent", "add", "scout", "--runtime", "practice", "--host", "north"]).await;
-    let (console, relay) = (Computer::blank(), desk.store().settings().unwrap().relay);
+    let console = Computer::blank();
+    let relay = desk.store().settings().unwrap().relay;
     // It holds its port, and refuses connections.
     let nobody = tokio::net::TcpSocket::new_v4().unwrap();
     nobody.bind("127.0.0.1:0".parse().unwrap()).unwrap();
@@ -146,7 +148,8 @@ async fn an_owner_sets_up_a_console_and_sends_a_lost_command_again() {
         expires: now() + Command::LIFETIME,
         action: Action::Start,
     };
-    let (host, command) = (agent.host.name, Signed::new(command, keys));
+    let host = agent.host.name;
+    let command = Signed::new(command, keys);
     let intent = Intent { at: now(), agent: agent.name, host, command, receipt: None };
     console.store().put_intent(&intent).unwrap();
     pty.press("3");

@@ -17,7 +17,8 @@ use crate::support::{BEEHIVE, Computer};
 #[tokio::test]
 async fn a_new_user_gets_from_an_empty_folder_to_an_answer() {
     const KEY: &str = "sk-7Qz9Xw4Vb2Nm";
-    let (computer, provider) = (Computer::blank(), Loopback::start(KEY).await.unwrap());
+    let computer = Computer::blank();
+    let provider = Loopback::start(KEY).await.unwrap();
     provider.list_models(&["a-model", "the-model", "the-model-mini"]);
     let mut pty = open(&computer);
 
@@ -135,7 +136,7 @@ async fn no_color_is_honoured_and_a_signal_restores_the_terminal() {
 async fn a_panic_restores_the_terminal() {
     const INNER: &str = "BEEHIVE_TEST_PANICS";
     if std::env::var_os(INNER).is_some() {
-        let _takeover = beehive::tui::Takeover::begin().unwrap();
+        let _takeover = beehive::tui::FullScreen::begin().unwrap();
         let _ = std::thread::spawn(|| panic!("a bug in another thread")).join();
         return;
     }

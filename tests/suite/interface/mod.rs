@@ -13,7 +13,8 @@ use crate::support::Computer;
 
 /// On a computer with no keyring, no browser and no harness of its own.
 fn open(computer: &Computer) -> Pty {
-    let (mut command, nowhere) = (computer.command(&[]), computer.path("nowhere"));
+    let mut command = computer.command(&[]);
+    let nowhere = computer.path("nowhere");
     command.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={}", nowhere.display()));
     command.env("BEEHIVE_SEARCH_PATH", nowhere).env("SSH_CONNECTION", "");
     Pty::run(command)

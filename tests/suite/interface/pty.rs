@@ -47,7 +47,8 @@ impl Pty {
             {}
         });
         let [rows, columns] = [size.ws_row, size.ws_col].map(|it| NonZeroU16::new(it).unwrap());
-        let (child, parser) = (command.spawn().unwrap(), vt100::Parser::new(rows, columns, 0));
+        let child = command.spawn().unwrap();
+        let parser = vt100::Parser::new(rows, columns, 0);
         Self { child, parser, bytes: vec![], keyboard, output, device }
     }
 

@@ -10,9 +10,9 @@ use beehive::model::{
 };
 use beehive::relay::LinkState;
 use beehive::service::Status;
-use beehive::tui::state::form::Question;
-use beehive::tui::state::world::{Catalog, News};
-use beehive::tui::state::{App, Event, Request, Step};
+use beehive::tui::state::form::FormQuestion;
+use beehive::tui::state::known::{DataUpdate, LocalCatalog};
+use beehive::tui::state::{App, AppEvent, JobUpdate, WorkRequest};
 use beehive::tui::view;
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
@@ -28,7 +28,7 @@ pub const WIDE: &str = "蜂の巣を確認しました 🐝 cafe\u{301} man\u{30
 pub struct Scene {
     pub app: App,
     /// All but the watches.
-    pub requests: Vec<Request>,
+    pub requests: Vec<WorkRequest>,
 }
 
 impl Scene {
@@ -36,14 +36,14 @@ impl Scene {
         Self { app: App::new(true, jiff::tz::TimeZone::UTC), requests: vec![] }
     }
 
-    pub fn of(catalog: Catalog, status: Option<Status>) -> Self {
-        Self::new().told(News::Local(Box::new((Ok(Some(catalog)), Ok(status)))))
+    pub fn of(catalog: LocalCatalog, status: Option<Status>) -> Self {
+        Self::new().told(DataUpdate::Local(Box::new((Ok(Some(catalog)), Ok(status)))))
     }
 
     /// On Agents, with these on this host.
     pub fn with(agents: Vec<Summary>) -> Self {
         Self::of(catalog(), Some(status()))
-            .told(News::Hosts(Ok(vec![desk(), far()])))
+            .told(DataUpdate::Hosts(Ok(vec![desk(), far()])))
             .told(listing(desk(), false, agents))
     }
 
@@ -60,31 +60,31 @@ impl Scene {
         Self::with(here).told(listing(far(), false, there)).detailed(detail())
     }
 
-    pub fn given(mut self, event: Event) -> Self {
+    pub fn given(mut self, event: AppEvent) -> Self {
         let requests = self.app.handle(event).into_iter();
-        self.requests.extend(requests.filter(|request| !matches!(request, Request::Watch(_))));
+        self.requests.extend(requests.filter(|request| !matches!(request, WorkRequest::Watch(_))));
         self
     }
 
-    pub fn told(self, news: News) -> Self {
-        self.given(news.into())
+    pub fn told(self, update: DataUpdate) -> Self {
+        self.given(update.into())
     }
 
     pub fn detailed(self, detail: Detail) -> Self {
-        self.told(News::Detail(scout(), Box::new(Ok(detail))))
+        self.told(DataUpdate::Detail(scout(), Box::new(Ok(detail))))
     }
 
     /// Of the first flow.
-    pub fn step(self, step: Step) -> Self {
-        self.given(Event::Job(1, step))
+    pub fn step(self, step: JobUpdate) -> Self {
+        self.given(AppEvent::Job(1, step))
     }
 
-    pub fn asked(self, question: Question) -> Self {
-        self.step(Step::Ask(Box::new(question)))
+    pub fn asked(self, question: FormQuestion) -> Self {
+        self.step(JobUpdate::Ask(Box::new(question)))
     }
 
     pub fn key(self, code: KeyCode) -> Self {
-        self.given(Event::Input(event::Event::Key(code.into())))
+        self.given(AppEvent::Input(event::Event::Key(code.into())))
     }
 
     pub fn typed(self, text: &str) -> Self {
@@ -92,7 +92,7 @@ impl Scene {
     }
 
     pub fn pasted(self, text: &str) -> Self {
-        self.given(Event::Input(event::Event::Paste(text.into())))
+        self.given(AppEvent::Input(event::Event::Paste(text.into())))
     }
 
     pub fn buffer(&mut self, columns: u16, rows: u16) -> Buffer {
@@ -102,7 +102,8 @@ impl Scene {
 
     pub fn text(&mut self, columns: u16, rows: u16) -> String {
         let line = |cells: &[ratatui::buffer::Cell]| {
-            let (mut line, mut at) = (String::new(), 0);
+            let mut line = String::new();
+            let mut at = 0;
             while let Some(cell) = cells.get(at) {
                 line += cell.symbol();
                 at += Span::raw(cell.symbol()).width().max(1);
@@ -133,20 +134,21 @@ pub fn scout() -> Agent {
     Agent { name: name("scout"), key: key(1), host: desk() }
 }
 
-pub fn listing(host: Host, partial: bool, agents: Vec<Summary>) -> News {
-    News::Listing(host, Ok(Listing { version: 1, partial, agents }))
+pub fn listing(host: Host, partial: bool, agents: Vec<Summary>) -> DataUpdate {
+    DataUpdate::Listing(host, Ok(Listing { version: 1, partial, agents }))
 }
 
 fn runtime(called: &str, model: &str) -> Runtime {
-    let (harness, provider) = (name("scripted"), Some(name("work")));
+    let harness = name("scripted");
+    let provider = Some(name("work"));
     let model = model.parse().unwrap();
     Runtime { name: name(called), harness, provider, model, effort: None, retired: false }
 }
 
-pub fn catalog() -> Catalog {
+pub fn catalog() -> LocalCatalog {
     let host = HostIdentity { name: desk().name, key: desk().key, attestation: None };
     let kind = ProviderKind::OpenaiCompatible;
-    Catalog {
+    LocalCatalog {
         settings: Settings {
             id: Uuid::nil(),
             secrets: Secrets::Keyring,

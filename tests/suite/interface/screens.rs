@@ -8,9 +8,9 @@ use beehive::model::catalog::plugin::{Grant, Right, RightKind};
 use beehive::model::{Digest, Error};
 use beehive::relay::LinkState;
 use beehive::service::Status;
-use beehive::tui::state::Step;
-use beehive::tui::state::form::{Choice, Input, Question};
-use beehive::tui::state::world::{Catalog, News, Post};
+use beehive::tui::state::JobUpdate;
+use beehive::tui::state::form::{AnswerKind, FormChoice, FormQuestion};
+use beehive::tui::state::known::{ChatPost, DataUpdate, LocalCatalog};
 use ratatui::crossterm::event::KeyCode;
 use uuid::Uuid;
 
@@ -19,31 +19,43 @@ use super::scene::*;
 /// Every scene, with `said` wherever other people's text can be.
 fn scenes(said: &str) -> Vec<(&'static str, Scene)> {
     let error = || Error::unavailable(format!("it went wrong: {said}"), "run `beehive doctor`");
-    let bare = || Catalog { providers: vec![], runtimes: vec![], registered: vec![], ..catalog() };
-    let signed_out = || Catalog { signed_in: Ok(false), ..catalog() };
+    let bare =
+        || LocalCatalog { providers: vec![], runtimes: vec![], registered: vec![], ..catalog() };
+    let signed_out = || LocalCatalog { signed_in: Ok(false), ..catalog() };
     let down = Status { connection: LinkState::Down(error()), loaded_revision: 6, ..status() };
-    let setup = Question {
+    let setup = FormQuestion {
         earlier: vec![("This computer", "host".into()), ("Name", "desk".into())],
         label: "Owner",
         help: "The public key of whoever steers the agents.".into(),
-        ..Question::default()
+        ..FormQuestion::default()
     };
     let choices =
-        (1..30).map(|it| Choice::new(format!("harness-{it}"), format!("missing: {said}")));
-    let choice =
-        Question { label: "Harness", input: Input::OneOf(choices.collect()), ..setup.clone() };
-    let key = Question {
+        (1..30).map(|it| FormChoice::new(format!("harness-{it}"), format!("missing: {said}")));
+    let choice = FormQuestion {
+        label: "Harness",
+        input: AnswerKind::OneOf(choices.collect()),
+        ..setup.clone()
+    };
+    let key = FormQuestion {
         label: "Key",
-        input: Input::Secret,
+        input: AnswerKind::Secret,
         problem: Some(error()),
-        ..Question::default()
+        ..FormQuestion::default()
     };
     let initial = format!("Be brief.\n\n{said}");
-    let profile =
-        Question { label: "Profile", input: Input::Lines, initial, ..Question::default() };
-    let options = Input::OneOf(vec![Choice::new("deny", ""), Choice::new("approve", "this once")]);
+    let profile = FormQuestion {
+        label: "Profile",
+        input: AnswerKind::Lines,
+        initial,
+        ..FormQuestion::default()
+    };
+    let options = AnswerKind::OneOf(vec![
+        FormChoice::new("deny", ""),
+        FormChoice::new("approve", "this once"),
+    ]);
     let help = format!("{said}\n").repeat(20);
-    let approval = Question { label: "Approval", help, input: options, ..Question::default() };
+    let approval =
+        FormQuestion { label: "Approval", help, input: options, ..FormQuestion::default() };
     let id = nostr::EventId::all_zeros();
     let turn = |approval| TurnReport {
         thread: Thread { channel: Uuid::nil(), root: id },
@@ -64,7 +76,7 @@ fn scenes(said: &str) -> Vec<(&'static str, Scene)> {
         at: NOON + number,
         text: format!("line {number}: {said}"),
     });
-    let post = |post| News::Post(scout().key, post, true);
+    let post = |post| DataUpdate::Post(scout().key, post, true);
     let chat = || working().typed("c").pasted(said).key(KeyCode::Enter);
     let operation = |(number, state)| Operation {
         id: Uuid::from_u128(number),
@@ -81,7 +93,7 @@ fn scenes(said: &str) -> Vec<(&'static str, Scene)> {
         OperationState::Pending,
         OperationState::Failed,
     ];
-    let operations = |all| Scene::busy().typed("3").told(News::Operations(all));
+    let operations = |all| Scene::busy().typed("3").told(DataUpdate::Operations(all));
     let plugin = |called: &str, source, error| PluginInfo {
         name: called.into(),
         source,
@@ -94,18 +106,24 @@ fn scenes(said: &str) -> Vec<(&'static str, Scene)> {
     };
     let installed =
         vec![plugin("mine", Some(said.into()), Some(error())), plugin("custom", None, None)];
-    let plugins = |all| Scene::busy().typed("4").told(News::Plugins(all));
+    let plugins = |all| Scene::busy().typed("4").told(DataUpdate::Plugins(all));
     vec![
         ("loading", Scene::new()),
-        ("set_up", Scene::new().told(News::Local(Box::new((Ok(None), Ok(None))))).asked(setup)),
-        ("host_broken", Scene::new().told(News::Local(Box::new((Err(error()), Err(error())))))),
+        (
+            "set_up",
+            Scene::new().told(DataUpdate::Local(Box::new((Ok(None), Ok(None))))).asked(setup),
+        ),
+        (
+            "host_broken",
+            Scene::new().told(DataUpdate::Local(Box::new((Err(error()), Err(error()))))),
+        ),
         ("host_empty", Scene::of(bare(), None)),
         ("host", Scene::busy().typed("1")),
         ("host_provider", Scene::busy().typed("1").key(KeyCode::Tab).typed("jjjj")),
         ("host_unpaired", Scene::of(signed_out(), Some(down))),
         ("form_choice", Scene::busy().typed("1r").asked(choice).typed("2").key(KeyCode::Down)),
         ("form_refused", Scene::busy().typed("1p").asked(key).pasted("a-secret")),
-        ("form_busy", Scene::busy().typed("1r").step(Step::Busy(said.into()))),
+        ("form_busy", Scene::busy().typed("1r").step(JobUpdate::Busy(said.into()))),
         ("form_profile", Scene::busy().typed("e").asked(profile)),
         ("form_approval", asking().typed("a").asked(approval)),
         ("agents_signed_out", Scene::of(signed_out(), Some(status())).typed("2")),
@@ -115,13 +133,16 @@ fn scenes(said: &str) -> Vec<(&'static str, Scene)> {
         ("agents_held", Scene::busy().typed("/held").key(KeyCode::Enter).key(KeyCode::Tab)),
         (
             "agents_failed",
-            Scene::busy().told(News::Hosts(Err(error()))).typed("s").step(Step::End(Err(error()))),
+            Scene::busy()
+                .told(DataUpdate::Hosts(Err(error())))
+                .typed("s")
+                .step(JobUpdate::End(Err(error()))),
         ),
-        ("log", working().typed("l").told(News::Log(scout(), Ok(log.collect())))),
-        ("log_failed", Scene::busy().typed("l").told(News::Log(scout(), Err(error())))),
+        ("log", working().typed("l").told(DataUpdate::Log(scout(), Ok(log.collect())))),
+        ("log_failed", Scene::busy().typed("l").told(DataUpdate::Log(scout(), Err(error())))),
         ("chat_empty", Scene::busy().typed("c")),
-        ("chat", chat().told(post(Post::Agent(Purpose::Answer, said.repeat(3)))).pasted(said)),
-        ("chat_failed", chat().detailed(detail()).told(post(Post::Failure(error())))),
+        ("chat", chat().told(post(ChatPost::Agent(Purpose::Answer, said.repeat(3)))).pasted(said)),
+        ("chat_failed", chat().detailed(detail()).told(post(ChatPost::Failure(error())))),
         ("operations", operations(Ok((1..).zip(states).map(operation).collect()))),
         ("operations_empty", operations(Ok(vec![]))),
         ("operations_failed", operations(Err(error()))),

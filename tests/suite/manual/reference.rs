@@ -9,7 +9,8 @@ const REMAKE: &str = "BEEHIVE_REMAKE=commands cargo test --workspace --test suit
 
 #[test]
 fn the_reference_is_what_the_help_says() {
-    let (path, wanted) = (repository().join("docs/commands.md"), page());
+    let path = repository().join("docs/commands.md");
+    let wanted = page();
     if std::env::var("BEEHIVE_REMAKE").as_deref() == Ok("commands") {
         std::fs::write(&path, &wanted).unwrap();
     }
@@ -39,14 +40,16 @@ fn page() -> String {
         root.get_after_help().unwrap(),
     );
     for command in root.get_subcommands() {
-        let (name, about) = (command.get_name(), command.get_about().unwrap());
+        let name = command.get_name();
+        let about = command.get_about().unwrap();
         page += &format!("| [`{name}`](#beehive-{name}) | {about} |\n");
     }
     page + &below.iter().map(section).collect::<String>()
 }
 
 fn section(command: &Command) -> String {
-    let (name, about) = (full_name(command), command.get_about().unwrap());
+    let name = full_name(command);
+    let about = command.get_about().unwrap();
     let mut text = format!("\n{} {name}\n\n{about}.\n", "#".repeat(name.split(' ').count()));
     let rows: String = arguments(command).map(row).collect();
     if !rows.is_empty() {

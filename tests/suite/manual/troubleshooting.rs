@@ -95,7 +95,9 @@ async fn answering() -> Vec<String> {
 }
 
 async fn relays() -> Vec<String> {
-    let (desk, host, owner) = (Computer::blank(), Computer::blank(), Keys::generate());
+    let desk = Computer::blank();
+    let host = Computer::blank();
+    let owner = Keys::generate();
     let options = Options { url: None, admin: Some(Key::of(&owner)) };
     let address = ([127, 0, 0, 1], 0).into();
     let relay = Server::start_with(address, &desk.path("relay.db"), options).await.unwrap();

@@ -10,12 +10,14 @@ const DECOMPOSED: &str = "co\u{302}rrect horse battery";
 
 #[tokio::test]
 async fn a_restored_host_has_the_same_identities_and_every_agent_stopped() {
-    let (hive, new) = (Hive::new().await, Computer::blank());
+    let hive = Hive::new().await;
+    let new = Computer::blank();
     hive.start("bee").await;
     let owner = hive.owner().await;
     let channel = owner.channel(&[]).await;
     owner.post(channel, "kept", &[]).await;
-    let (before, file) = (hive.show("bee").await, hive.path("hive.backup").display().to_string());
+    let before = hive.show("bee").await;
+    let file = hive.path("hive.backup").display().to_string();
     assert_has!(hive.run(&["backup", "hive.backup"], PASSPHRASE).await.ok(), &file, "bee");
     assert_eq!(std::fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
     let backup = String::from_utf8_lossy(&std::fs::read(&file).unwrap()).into_owned();

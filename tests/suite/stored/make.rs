@@ -17,7 +17,8 @@ use crate::contracts::forge::Forge;
 use crate::support::{Computer, repository};
 
 pub async fn fixture(provider: &Loopback) {
-    let (host, desk) = (super::host(), super::desk());
+    let host = super::host();
+    let desk = super::desk();
     host.init(&["--name", "north"]).await;
     let settings = Settings { relay: RELAY.parse().unwrap(), ..host.store().settings().unwrap() };
     host.store().save_settings(&settings).unwrap();
@@ -103,7 +104,8 @@ async fn agents(host: &Computer) -> Key {
 
 /// Returns the second of two mentions that still wait.
 async fn conversations(host: &Computer, scout: Key, provider: &Loopback) -> Message {
-    let (owner, channels) = (host.owner().await, host.client().channels().await.unwrap());
+    let owner = host.owner().await;
+    let channels = host.client().channels().await.unwrap();
     let general = channels.iter().find(|one| one.channel.name == "general").unwrap().channel.id;
     owner.post(general, "!rotate", &[scout]).await;
     host.stranger().post(general, "say a secret", &[scout]).await;
@@ -123,7 +125,8 @@ async fn conversations(host: &Computer, scout: Key, provider: &Loopback) -> Mess
 
 /// A reply and a receipt, as a crash leaves them: stored, and not yet on the relay.
 fn leave_unsent(host: &Computer, keys: &Keys, mention: &Message) {
-    let (store, agent) = (host.store(), Key::of(keys));
+    let store = host.store();
+    let agent = Key::of(keys);
     let draft = Draft::new(mention.thread(), Purpose::Answer, "Signed before the stop.");
     let draft = Draft { settles: vec![mention.id], ..draft };
     let event = draft.builder().sign_with_keys(keys).unwrap();

@@ -19,7 +19,8 @@ use crate::assert_has;
 use crate::support::Computer;
 
 pub async fn state_folders(provider: &Loopback) {
-    let (host, desk) = (copy("host", super::host()), copy("desk", super::desk()));
+    let host = copy("host", super::host());
+    let desk = copy("desk", super::desk());
     every_table_has_a_row(&host);
     catalog(&host).await;
     secrets(&host).await;
@@ -138,10 +139,12 @@ async fn conversations(host: &Computer, scout: Key) {
 
     let channels = listed(host, "channel list", "name private agents").await;
     assert_eq!(channels, json!([["general", false, ["scout"]], ["hidden", true, []]]));
-    let (owner, channels) = (host.owner().await, host.client().channels().await.unwrap());
+    let owner = host.owner().await;
+    let channels = host.client().channels().await.unwrap();
     let general = channels[0].channel.id;
     let asked = async |text: &str| owner.message(general, |message| message.text == text).await;
-    let (first, waiting) = (asked("session").await, asked("model; say at last").await);
+    let first = asked("session").await;
+    let waiting = asked("model; say at last").await;
     assert_eq!(owner.answer(&waiting).await.text, "at last");
     assert_eq!(owner.answer(&asked("say too late").await).await.text, "Signed before the stop.");
     let is_answer = |post: &&Message| post.tag_values("beehive").eq(["answer"]);
@@ -157,8 +160,8 @@ async fn conversations(host: &Computer, scout: Key) {
 async fn agents(desk: &Computer) {
     let states = json!([["scout", "north", "running"], ["spare", "north", "stopped"]]);
     assert_eq!(listed(desk, "agent list", "name host state").await, states);
-    let (scout, spare) =
-        (desk.json(&words("agent show scout")).await, desk.json(&words("agent show spare")).await);
+    let scout = desk.json(&words("agent show scout")).await;
+    let spare = desk.json(&words("agent show spare")).await;
     let running = json!({
         "runtime": "plain", "workspace": "project", "profile": Digest::of("Be brief and kind."),
         "permissions": "allow", "daily_tokens": 200_000_000, "audience": "owner", "reach": "turn",
@@ -193,7 +196,8 @@ fn every_table_has_a_row(host: &Computer) {
 
 async fn schemas_are_those_of_a_new_host(old: &Computer) {
     let new = Computer::new().await;
-    let (old, new) = (old.layout(), new.layout());
+    let old = old.layout();
+    let new = new.layout();
     Server::start(([127, 0, 0, 1], 0).into(), &new.relay_database()).await.unwrap().stop().await;
     let schema = |database: &Path| {
         column(database, "SELECT sql FROM sqlite_schema WHERE sql NOT NULL ORDER BY name")

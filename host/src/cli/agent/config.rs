@@ -2,58 +2,61 @@
 
 use serde_json::json;
 
-use super::grammar::Which;
+use super::arguments::AgentArgs;
 use crate::cli::terminal::{Terminal, table};
 use crate::client::Owner;
 use crate::model::authority::command::Configure;
 use crate::model::{Name, Result};
 use crate::store::Layout;
 
+/// The verbs of `beehive config`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum ConfigCommand {
     /// List an agent's configurations
-    List(Which),
+    List(AgentArgs),
     /// Copy the selected configuration and select the copy, for `agent save` to change
-    Create(Named),
+    Create(ConfigurationArgs),
     /// Select one for the agent's next start or restart
-    Select(Named),
+    Select(ConfigurationArgs),
     /// Give one another name
     Rename {
         #[command(flatten)]
-        named: Named,
+        args: ConfigurationArgs,
         /// Its new name
         new_name: Name,
     },
     /// Remove one that is not selected
-    Remove(Named),
+    Remove(ConfigurationArgs),
 }
 
+/// The arguments that name one configuration of an agent.
 #[derive(clap::Args)]
-pub struct Named {
+pub(crate) struct ConfigurationArgs {
     #[command(flatten)]
-    which: Which,
+    target: AgentArgs,
     /// The configuration's name
     configuration: Name,
 }
 
-impl Command {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl ConfigCommand {
+    pub(crate) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let owner = Owner::open(layout)?;
-        let (which, change) = match self {
-            Self::List(which) => (which, None),
-            Self::Create(named) => (named.which, Some(Configure::Create(named.configuration))),
-            Self::Select(named) => (named.which, Some(Configure::Select(named.configuration))),
-            Self::Rename { named, new_name } => {
-                (named.which, Some(Configure::Rename { from: named.configuration, to: new_name }))
+        let (target, change) = match self {
+            Self::List(target) => (target, None),
+            Self::Create(args) => (args.target, Some(Configure::Create(args.configuration))),
+            Self::Select(args) => (args.target, Some(Configure::Select(args.configuration))),
+            Self::Rename { args, new_name } => {
+                (args.target, Some(Configure::Rename { from: args.configuration, to: new_name }))
             }
-            Self::Remove(named) => (named.which, Some(Configure::Remove(named.configuration))),
+            Self::Remove(args) => (args.target, Some(Configure::Remove(args.configuration))),
         };
-        let agent = which.find(&owner).await?;
+        let agent = target.find(&owner).await?;
         let detail = match change {
             Some(change) => owner.configure(&agent, change).await?,
             None => owner.detail(&agent).await?,
         };
-        let (selected, mut all) = (detail.configuration, detail.other_configurations);
+        let selected = detail.configuration;
+        let mut all = detail.other_configurations;
         all.insert(selected.clone(), detail.next);
         let rows = all.iter().map(|(name, selection)| {
             let workspace =

@@ -1,13 +1,13 @@
 //! `beehive agent`.
 
-mod choices;
-pub mod config;
-mod grammar;
+mod arguments;
+pub(super) mod config;
+mod selection;
 mod views;
 
 use serde_json::json;
 
-pub use self::grammar::Command;
+pub(super) use self::arguments::AgentCommand;
 use super::Terminal;
 use crate::client::{Agent, Owner, PublishedProfile, SelectionChanges};
 use crate::model::agent::status::Detail;
@@ -16,8 +16,8 @@ use crate::model::text::list;
 use crate::model::{Error, Result};
 use crate::store::Layout;
 
-impl Command {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl AgentCommand {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let owner = &Owner::open(layout)?;
         let report = |agent: &Agent, detail: &Detail, next: &str| {
             terminal.show(&views::value(agent, detail), || {
@@ -25,9 +25,9 @@ impl Command {
             })
         };
         match self {
-            Self::Add { name, host, key, choices } => {
-                let (key, changes) =
-                    (key.as_deref().map(str::parse).transpose()?, choices.changes(owner).await?);
+            Self::Add { name, host, key, selection } => {
+                let key = key.as_deref().map(str::parse).transpose()?;
+                let changes = selection.changes(owner).await?;
                 let (agent, detail) =
                     owner.add_agent(owner.host(host.as_deref()).await?, name, key, changes).await?;
                 let next = format!("Next: run `beehive agent start {}`.", agent.name);
@@ -35,8 +35,8 @@ impl Command {
                     format!("{}\n{next}", views::detail(&agent, &detail))
                 })
             }
-            Self::Start(ref which) | Self::Restart(ref which) => {
-                let agent = which.find(owner).await?;
+            Self::Start(ref target) | Self::Restart(ref target) => {
+                let agent = target.find(owner).await?;
                 let progress = terminal.progress(format!("Proving {}'s selection", agent.name));
                 let started = if matches!(self, Self::Start(_)) {
                     owner.start(&agent).await
@@ -46,12 +46,13 @@ impl Command {
                 progress.finish_and_clear();
                 report(&agent, &started?, &format!("Next: run `beehive ask {} TEXT`.", agent.name))
             }
-            Self::Stop(which) => {
-                let agent = which.find(owner).await?;
+            Self::Stop(target) => {
+                let agent = target.find(owner).await?;
                 report(&agent, &owner.stop(&agent).await?, "")
             }
-            Self::Save { which, choices } => {
-                let (changes, agent) = (choices.changes(owner).await?, which.find(owner).await?);
+            Self::Save { target, selection } => {
+                let changes = selection.changes(owner).await?;
+                let agent = target.find(owner).await?;
                 if changes == SelectionChanges::default() {
                     return Err(Error::invalid(
                         "no change is named",
@@ -70,20 +71,20 @@ impl Command {
                 )
             }
             Self::List { host } => views::list(owner, host.as_deref(), terminal).await,
-            Self::Show(which) => {
-                let agent = which.find(owner).await?;
+            Self::Show(target) => {
+                let agent = target.find(owner).await?;
                 let detail = owner.detail(&agent).await.map_err(|error| {
                     error.within(format_args!("the state of {} is unknown", agent.name))
                 })?;
                 terminal.show(&views::value(&agent, &detail), || views::detail(&agent, &detail))
             }
-            Self::Logs { which, follow } => {
-                views::logs(owner, &which.find(owner).await?, follow, terminal).await
+            Self::Logs { target, follow } => {
+                views::logs(owner, &target.find(owner).await?, follow, terminal).await
             }
-            Self::Why(which) => views::why(owner, &which.find(owner).await?, terminal).await,
+            Self::Why(target) => views::why(owner, &target.find(owner).await?, terminal).await,
             Self::Approve(ref decision) | Self::Deny(ref decision) => {
-                let (approves, agent) =
-                    (matches!(self, Self::Approve(_)), decision.which.find(owner).await?);
+                let approves = matches!(self, Self::Approve(_));
+                let agent = decision.target.find(owner).await?;
                 let request =
                     owner.decide_open(&agent, decision.thread.as_deref(), approves).await?.approval;
                 let text = request.as_ref().map_or("", |request| &request.text);
@@ -94,16 +95,17 @@ impl Command {
                     )
                 })
             }
-            Self::Describe { which, display_name, about, picture } => {
-                let agent = which.find(owner).await?;
+            Self::Describe { target, display_name, about, picture } => {
+                let agent = target.find(owner).await?;
                 report(
                     &agent,
                     &owner.describe(&agent, Card { display_name, about, picture }).await?,
                     "Published its profile.",
                 )
             }
-            Self::Move { which, to, choices } => {
-                let (changes, agent) = (choices.changes(owner).await?, which.find(owner).await?);
+            Self::Move { target, to, selection } => {
+                let changes = selection.changes(owner).await?;
+                let agent = target.find(owner).await?;
                 let progress = terminal.progress(format!("Moving {}", agent.name));
                 let moved =
                     async { owner.move_agent(&agent, owner.host(Some(&to)).await?, changes).await }
@@ -116,9 +118,9 @@ impl Command {
                     &format!("Workspace files do not move: they stay on `{}`.", agent.host.name),
                 )
             }
-            Self::Reassign { name, to, choices } => {
-                let (changes, agent) =
-                    (choices.changes(owner).await?, owner.find_agent(&name).await?);
+            Self::Reassign { name, to, selection } => {
+                let changes = selection.changes(owner).await?;
+                let agent = owner.find_agent(&name).await?;
                 let (agent, detail) =
                     owner.reassign(&agent, owner.host(Some(&to)).await?, changes).await?;
                 report(
@@ -130,8 +132,8 @@ impl Command {
                     ),
                 )
             }
-            Self::Remove { which, yes } => {
-                let agent = which.find(owner).await?;
+            Self::Remove { target, yes } => {
+                let agent = target.find(owner).await?;
                 if !yes && terminal.is_interactive() {
                     terminal.confirm(
                         &format!("Remove {} from `{}`?", agent.name, agent.host.name),
@@ -160,8 +162,8 @@ impl Command {
                     ),
                 };
                 let warning = "Stop any other program that runs this key, such as Buzz Desktop, or both will answer.";
-                let (key, next) =
-                    (registration.key, "Next: run `beehive agent add NAME --runtime R --key");
+                let key = registration.key;
+                let next = "Next: run `beehive agent add NAME --runtime R --key";
                 terminal.show(&registration, || {
                     format!("Registered {key}.\n{profile}\n{warning}\n{next} {key}`.")
                 })

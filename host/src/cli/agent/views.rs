@@ -12,7 +12,7 @@ use crate::model::queue::{Outcome, Stage};
 use crate::model::text::{ago, line};
 use crate::store::now;
 
-pub fn value(agent: &Agent, detail: &Detail) -> Value {
+pub(super) fn value(agent: &Agent, detail: &Detail) -> Value {
     let mut value = json!(detail);
     value["host"] = json!(agent.host.name);
     value["model_proof"] = json!(detail.proof.as_ref().map(|proof| if proof.enforced {
@@ -24,11 +24,11 @@ pub fn value(agent: &Agent, detail: &Detail) -> Value {
     value
 }
 
-pub fn headline(agent: &Agent, detail: &Detail) -> String {
+pub(super) fn headline(agent: &Agent, detail: &Detail) -> String {
     format!("{} is {} on `{}`.", agent.name, state(&detail.summary), agent.host.name)
 }
 
-pub fn detail(agent: &Agent, detail: &Detail) -> String {
+pub(super) fn detail(agent: &Agent, detail: &Detail) -> String {
     let summary = &detail.summary;
     let mut pairs = vec![
         ("agent", format!("{} {}", agent.name, agent.key)),
@@ -91,13 +91,11 @@ fn state(summary: &Summary) -> String {
     }
 }
 
-pub async fn list(owner: &Owner, host: Option<&str>, terminal: &Terminal) -> Result<()> {
+pub(super) async fn list(owner: &Owner, host: Option<&str>, terminal: &Terminal) -> Result<()> {
     let (rows, gap) = owner.agents(host).await?;
     gap.inspect(|error| terminal.note(format!("Only this computer's agents are listed: {error}")));
-    let (empty, header) = (
-        "No agents. Run `beehive agent add NAME --runtime R`.",
-        ["NAME", "HOST", "STATE", "RUNTIME", "WAITING", "KEY", "REASON"],
-    );
+    let empty = "No agents. Run `beehive agent add NAME --runtime R`.";
+    let header = ["NAME", "HOST", "STATE", "RUNTIME", "WAITING", "KEY", "REASON"];
     terminal.table(&rows, empty, header, |AgentRow { summary, host }| {
         let runtime = summary.runtime.as_ref().map(ToString::to_string).unwrap_or_default();
         let reason =
@@ -114,7 +112,12 @@ pub async fn list(owner: &Owner, host: Option<&str>, terminal: &Terminal) -> Res
     })
 }
 
-pub async fn logs(owner: &Owner, agent: &Agent, follow: bool, terminal: &Terminal) -> Result<()> {
+pub(super) async fn logs(
+    owner: &Owner,
+    agent: &Agent,
+    follow: bool,
+    terminal: &Terminal,
+) -> Result<()> {
     let stamped = |LogLine { at, text, .. }: &LogLine| {
         let time = jiff::Timestamp::from_second(*at as i64)
             .unwrap_or_default()
@@ -134,8 +137,9 @@ pub async fn logs(owner: &Owner, agent: &Agent, follow: bool, terminal: &Termina
     }
 }
 
-pub async fn why(owner: &Owner, agent: &Agent, terminal: &Terminal) -> Result<()> {
-    let (heard, summary) = (owner.why(agent).await?, owner.detail(agent).await?.summary);
+pub(super) async fn why(owner: &Owner, agent: &Agent, terminal: &Terminal) -> Result<()> {
+    let heard = owner.why(agent).await?;
+    let summary = owner.detail(agent).await?.summary;
     let waits = match (&summary.reason, summary.state) {
         (Some(reason), state) => {
             format!("waiting, since the agent is {state}: {}", line(&reason.message, 200))

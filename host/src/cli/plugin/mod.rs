@@ -1,13 +1,13 @@
 //! `beehive plugin`.
 
-mod words;
+mod views;
 
 use std::path::PathBuf;
 
 use serde_json::json;
 
 use super::Terminal;
-use super::foreground::interruption;
+use super::signals::interruption;
 use crate::cli::values::one_of;
 use crate::client::{LiveTest, Operator, read_definition};
 use crate::kit::{self, KitCheck};
@@ -16,8 +16,9 @@ use crate::model::text::list;
 use crate::model::{Digest, Error, ModelId, Name, Result};
 use crate::store::Layout;
 
+/// The verbs of `beehive plugin`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum PluginCommand {
     /// List the installed and the bundled plugins
     List,
     /// Show what a plugin may do
@@ -29,7 +30,7 @@ pub enum Command {
         sha256: Option<Digest>,
     },
     /// Install or upgrade a plugin, after showing what it may do
-    Install(Install),
+    Install(PluginInstallArgs),
     /// Remove an installed plugin; running agents keep it until they stop
     Remove {
         /// One of `beehive plugin list`
@@ -49,11 +50,12 @@ pub enum Command {
         out: Option<PathBuf>,
     },
     /// Replay a contract's transcripts, and expect it to refuse altered ones
-    Test(Test),
+    Test(PluginTestArgs),
 }
 
+/// The arguments of `beehive plugin install`.
 #[derive(clap::Args)]
-pub struct Install {
+pub(super) struct PluginInstallArgs {
     /// A `.wasm` file, or its HTTPS address
     source: String,
     /// The file's SHA-256; required for an address
@@ -67,8 +69,9 @@ pub struct Install {
     replace_bundled: bool,
 }
 
+/// The arguments of `beehive plugin test`.
 #[derive(clap::Args)]
-pub struct Test {
+pub(super) struct PluginTestArgs {
     /// The folder that holds `transcripts`; a crate is built first
     dir: PathBuf,
     /// The component to test [default: DIR/plugin.wasm]
@@ -91,12 +94,12 @@ pub struct Test {
     definition: Option<PathBuf>,
 }
 
-impl Command {
-    pub async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+impl PluginCommand {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         match self {
             Self::List => {
                 let plugins = Operator::browse(layout)?.plugins().await?;
-                terminal.table(&plugins, "No plugins.", words::HEADER, words::row)?;
+                terminal.table(&plugins, "No plugins.", views::HEADER, views::row)?;
                 for error in plugins.iter().filter_map(|plugin| plugin.error.as_ref()) {
                     terminal.note(format!("warning: {error}"));
                 }
@@ -109,10 +112,10 @@ impl Command {
                     || sha256.is_some()
                 {
                     let candidate = operator.fetch_plugin(&plugin, sha256.as_ref()).await?;
-                    return terminal.show(&candidate, || words::candidate(&candidate));
+                    return terminal.show(&candidate, || views::candidate(&candidate));
                 }
                 let plugin = operator.plugin(&plugin.parse()?).await?;
-                terminal.show(&plugin, || words::plugin(&plugin))
+                terminal.show(&plugin, || views::plugin(&plugin))
             }
             Self::Install(install) => install.run(&Operator::open(layout)?, terminal).await,
             Self::Remove { name } => {
@@ -126,7 +129,8 @@ impl Command {
                 })
             }
             Self::New { dir } => {
-                let (id, shown) = (kit::scaffold(&dir)?, dir.display());
+                let id = kit::scaffold(&dir)?;
+                let shown = dir.display();
                 terminal.show(&json!({ "id": id, "path": dir.to_string_lossy() }), || {
                     format!("Wrote a contract for `{id}`. Edit {shown}/src/lib.rs, then run `beehive plugin test {shown}`.")
                 })
@@ -142,7 +146,7 @@ impl Command {
     }
 }
 
-impl Install {
+impl PluginInstallArgs {
     async fn run(self, operator: &Operator, terminal: &Terminal) -> Result<()> {
         let progress = terminal.progress("Checking the plugin");
         let candidate =
@@ -152,7 +156,7 @@ impl Install {
         candidate.check_replacing(self.replace_bundled)?;
         let plugin = &candidate.plugin;
         if !candidate.is_granted() {
-            terminal.note(words::candidate(&candidate));
+            terminal.note(views::candidate(&candidate));
             if !self.yes {
                 terminal.confirm(&format!("Install `{}`?", plugin.name), "--yes")?;
             }
@@ -172,7 +176,7 @@ impl Install {
     }
 }
 
-impl Test {
+impl PluginTestArgs {
     async fn run(self, operator: &Operator, terminal: &Terminal) -> Result<()> {
         let definition = self.definition.as_deref().map(read_definition).transpose()?;
         let live = self.live.then_some(LiveTest {
@@ -196,14 +200,14 @@ impl Test {
         let failed: Vec<&KitCheck> = checks.iter().filter(|check| check.failed()).collect();
         // Under `--json` a failure prints one value, the error, so that names every fault.
         if failed.is_empty() || !terminal.json {
-            terminal.show(&checks, || words::checks(&checks))?;
+            terminal.show(&checks, || views::checks(&checks))?;
         }
         if failed.is_empty() {
             return Ok(());
         }
         let mut message = format!("{} of {} checks failed", failed.len(), checks.len());
         if terminal.json {
-            message += &format!(":\n{}", words::checks(failed));
+            message += &format!(":\n{}", views::checks(failed));
         }
         Err(Error::refused(
             message,

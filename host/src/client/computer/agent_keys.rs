@@ -13,13 +13,14 @@ use crate::model::{Error, Key, Result};
 use crate::service::host_of;
 use crate::vault::SecretId;
 
+/// A key that was registered, and the profile that the relay has of it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Registration {
     pub key: Key,
     pub profile: PublishedProfile,
 }
 
-/// What the relay has as a key's kind 0.
+/// What the relay has as a key's profile (kind 0).
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PublishedProfile {
@@ -31,9 +32,11 @@ pub enum PublishedProfile {
 impl ThisComputer {
     /// Stores an existing key. It makes no slot, and the key never leaves this host.
     pub async fn register(&self, secret: &SecretString) -> Result<Registration> {
-        let (keys, settings, vault) =
-            (parse_secret_key(secret)?, self.store.settings()?, self.vault()?);
-        let (key, host) = (Key::of(&keys), host_of(&settings)?);
+        let keys = parse_secret_key(secret)?;
+        let settings = self.store.settings()?;
+        let vault = self.vault()?;
+        let key = Key::of(&keys);
+        let host = host_of(&settings)?;
         if key == settings.owner || key == host.key {
             return Err(Error::invalid(
                 "that is the owner's or the host's key",

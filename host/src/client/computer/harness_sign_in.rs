@@ -9,6 +9,10 @@ use crate::run::{HostContext, LaunchSpec};
 impl ThisComputer {
     /// Runs the vendor's sign-in on this terminal, in the agent's own home.
     pub async fn sign_in(&self, agent: &Agent) -> Result<()> {
+        self.run_sign_in(agent).await.map_err(|error| error.about(&agent.name))
+    }
+
+    async fn run_sign_in(&self, agent: &Agent) -> Result<()> {
         let elsewhere = || {
             Error::invalid(
                 format!("{} is on another host", agent.name),

@@ -78,13 +78,14 @@ impl ThisComputer {
             Error::unavailable("the service ended as it started", format!("read {}", log.display()))
         };
         match serde_json::from_str::<Result<()>>(&verdict).unwrap_or_else(|_| Err(died())) {
-            // Another command started it meanwhile.
+            // The child sends its error as JSON, where this kind means that another command
+            // started a service meanwhile.
             Err(error) if error.kind == ErrorKind::Conflict => Ok(false),
             started => started.map(|()| true),
         }
     }
 
-    /// Has a service that the relay shuts out start again with the saved settings.
+    /// Restarts a service that is not connected to the relay, so that it takes the saved settings.
     /// It has nothing in flight to lose.
     pub async fn restart_service_if_shut_out(&self) -> Result<()> {
         let status = Self::service_status(&self.layout).await?;

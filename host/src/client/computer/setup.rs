@@ -16,6 +16,7 @@ use crate::service::host_of;
 use crate::store::{Layout, Store, files};
 use crate::vault::{Vault, VaultError};
 
+/// What the operator chooses when making this computer a host.
 pub struct InitOptions {
     /// None: the computer's name.
     pub name: Option<Name>,
@@ -52,7 +53,8 @@ impl ThisComputer {
 
     /// Makes this computer a host. Where the owner has logged in, it is that owner's.
     pub async fn init(layout: Layout, setup: InitOptions) -> Result<Self> {
-        let (host, name) = (Keys::generate(), setup.name.clone().map_or_else(computer_name, Ok)?);
+        let host = Keys::generate();
+        let name = setup.name.clone().map_or_else(computer_name, Ok)?;
         let identity = |owner: Option<&Keys>| {
             let attestation = owner.map(|owner| Attestation::new(owner, Key::of(&host)));
             Some(HostIdentity { name, key: Key::of(&host), attestation })
@@ -146,7 +148,7 @@ impl ThisComputer {
         self.store.save_settings(&settings)
     }
 
-    /// The database comes last, so a folder is set up only with its keys in place.
+    /// Makes a new state folder. The database comes last, so a folder is set up only with its keys in place.
     async fn create(
         layout: Layout,
         settings: &Settings,

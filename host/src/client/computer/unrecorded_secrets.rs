@@ -14,7 +14,7 @@ impl ThisComputer {
         Ok(interrupted)
     }
 
-    /// No record can ever name such a credential. A key stays, since it may be the only copy.
+    /// Deletes the credentials among them, which no record can ever name. A key stays, since it may be the only copy.
     pub(in crate::client) async fn discard_unrecorded_credentials(&self) -> Result<()> {
         let vault = self.vault()?;
         for id in vault.interrupted()? {
@@ -26,7 +26,8 @@ impl ThisComputer {
     }
 
     fn recorded_secrets(&self) -> Result<Vec<SecretId>> {
-        let (store, settings) = (&self.store, self.store.settings()?);
+        let store = &self.store;
+        let settings = self.store.settings()?;
         let own = settings.host.map(|host| host.key).into_iter().chain([settings.owner]);
         let keys = own.chain(store.agent_names()?.into_keys()).chain(store.registered()?);
         let providers = store.list::<Provider>()?.into_iter().map(|it| it.credential);

@@ -22,6 +22,7 @@ pub struct ModelUsage {
     pub days: Vec<DailyUsage>,
 }
 
+/// What an agent used of a model on one day.
 #[derive(Debug, Serialize)]
 pub struct DailyUsage {
     /// In UTC.

@@ -15,7 +15,7 @@ use crate::model::catalog::definition::Definition;
 use crate::model::catalog::provider::Dialect;
 use crate::model::catalog::runtime::Runtime;
 use crate::model::text::list;
-use crate::model::{Error, ErrorKind, Name, Permissions, Result};
+use crate::model::{Error, Name, Permissions, Result};
 use crate::store::files;
 
 /// Harnesses probed at a time.
@@ -52,6 +52,7 @@ pub struct HarnessReport {
     pub install_url: String,
 }
 
+/// One program of a harness, as it was found on this computer.
 #[derive(Clone, Debug, Serialize)]
 pub struct ProgramReport {
     pub name: String,
@@ -64,7 +65,8 @@ pub struct ProgramReport {
 impl Operator {
     /// Every harness, and the plugins and definitions that cannot be used.
     pub async fn harnesses(&self) -> Result<(Vec<HarnessReport>, Vec<Skipped>)> {
-        let (registry, launcher) = (self.contracts().await?, self.prober());
+        let registry = self.contracts().await?;
+        let launcher = self.prober();
         let discovery = Discovery::new(&self.computer.layout, &self.computer.store, &launcher);
         let harnesses = registry.resolve_all().await;
         let reports: Vec<_> =
@@ -83,7 +85,8 @@ impl Operator {
         again: bool,
         progress: &(dyn Fn(InstallProgress) + Sync),
     ) -> Result<(HarnessReport, bool)> {
-        let (resolved, launcher) = (self.contracts().await?.resolve(id).await?, self.prober());
+        let resolved = self.contracts().await?.resolve(id).await?;
+        let launcher = self.prober();
         let discovery = Discovery::new(&self.computer.layout, &self.computer.store, &launcher);
         let (survey, installed) = discovery.install(&resolved, again, progress).await?;
         Ok((HarnessReport::new(&resolved, survey), installed))
@@ -92,12 +95,10 @@ impl Operator {
     /// Adds a custom harness whose id is free.
     pub async fn add_definition(&self, definition: Definition) -> Result<HarnessReport> {
         let resolved = self.define(&definition).await?;
-        self.computer.store.insert(&definition).map_err(|error| match error.kind {
-            ErrorKind::Conflict => {
-                error.with_hint("choose another `id`, or run `beehive harness add FILE --replace`")
-            }
-            _ => error,
-        })?;
+        self.insert(
+            &definition,
+            "choose another `id`, or run `beehive harness add FILE --replace`",
+        )?;
         self.survey(&resolved).await
     }
 
@@ -146,7 +147,8 @@ impl Operator {
             let hint = "remove it from `env`, then run `beehive harness add FILE` again";
             return Err(Error::invalid(format!("the variable `{name}` is reserved"), hint));
         }
-        let (registry, id) = (self.contracts().await?, &definition.id);
+        let registry = self.contracts().await?;
+        let id = &definition.id;
         let resolved = registry.define(definition).await?;
         if self.computer.store.get::<Definition>(id)?.is_none()
             && let Ok(taken) = registry.resolve(id).await

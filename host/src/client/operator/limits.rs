@@ -7,6 +7,7 @@ use super::Operator;
 use crate::model::Result;
 use crate::model::catalog::limits::{Limit, LimitSetting, Limits};
 
+/// A limit, with its value on this host and its default.
 #[derive(Serialize)]
 pub struct LimitReport {
     pub name: Limit,

@@ -51,6 +51,14 @@ impl Operator {
         self.computer.store.require(name)
     }
 
+    /// Adds an entry. If its name is taken, the error has `hint`.
+    fn insert<E: CatalogEntry>(&self, entry: &E, hint: &str) -> Result<()> {
+        self.computer.store.insert(entry).map_err(|error| match self.entry::<E>(entry.name()) {
+            Ok(_) => error.with_hint(hint),
+            Err(_) => error,
+        })
+    }
+
     /// A number that rises with each change of the catalog.
     pub fn catalog_revision(&self) -> Result<u64> {
         self.computer.store.catalog_revision()

@@ -136,14 +136,15 @@ impl Operator {
     }
 
     async fn forget_credential(&self, provider: &Provider) -> Result<()> {
-        let (vault, id) = (self.computer.vault()?, SecretId::Provider(provider.credential));
+        let vault = self.computer.vault()?;
+        let id = SecretId::Provider(provider.credential);
         // A renewal that is under way would write the secret back.
         let _alone = vault.lock(id).await?;
         vault.remove(id).await
     }
 }
 
-/// Only a server of the operator's own can do without.
+/// Only a server of the operator's own can do without a key.
 pub(super) fn may_have_no_key(provider: &Provider) -> bool {
     matches!(provider.kind, ProviderKind::OpenaiCompatible | ProviderKind::Mesh)
         || provider.url.scheme() == "http"

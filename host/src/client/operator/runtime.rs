@@ -7,7 +7,7 @@ use crate::discovery;
 use crate::model::catalog::effort::Effort;
 use crate::model::catalog::provider::{Dialect, Provider};
 use crate::model::catalog::runtime::Runtime;
-use crate::model::{ErrorKind, ModelId, Name, Result};
+use crate::model::{ModelId, Name, Result};
 
 impl Operator {
     /// Refuses an impossible pairing or effort. The harness may be installed later: the report says if it must be.
@@ -17,10 +17,8 @@ impl Operator {
         let provider =
             self.provider_named(runtime.provider.as_ref())?.map(|provider| provider.name);
         let runtime = Runtime { harness: resolved.harness.id.parse()?, provider, ..runtime };
-        self.computer.store.insert(&runtime).map_err(|error| match error.kind {
-            ErrorKind::Conflict => error.with_hint("choose another name, since a runtime never changes; `beehive runtime list` shows those taken"),
-            _ => error,
-        })?;
+        let hint = "choose another name, since a runtime never changes; `beehive runtime list` shows those taken";
+        self.insert(&runtime, hint)?;
         self.survey(&resolved).await
     }
 

@@ -11,6 +11,7 @@ use crate::model::authority::assignment::Assignment;
 use crate::model::text::{is_secret_key, quoted};
 use crate::model::{Digest, Error, Key, Name, Result};
 
+/// An agent's summary, and the host that gave it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct AgentRow {
     #[serde(flatten)]
@@ -112,7 +113,8 @@ impl Owner {
             listing => return listing,
         };
         let unknown = |Assignment { deed, .. }| {
-            let (name, reason) = (deed.name.clone(), Some(silence.clone()));
+            let name = deed.name.clone();
+            let reason = Some(silence.clone());
             Summary {
                 name,
                 key: deed.agent,
@@ -132,6 +134,7 @@ impl Owner {
         Ok(Listing { version: 0, partial: false, agents: assigned.map(unknown).collect() })
     }
 
+    /// All that its host knows of an agent's state.
     pub async fn detail(&self, agent: &Agent) -> Result<Detail> {
         let detail: Option<Detail> = self.query(&agent.host, Query::Agent(agent.key)).await?;
         let hint = format!("run `beehive agent reassign {} --to HOST --runtime R`", agent.name);

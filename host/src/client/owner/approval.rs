@@ -23,10 +23,8 @@ impl Owner {
         thread: Option<&str>,
         approves: bool,
     ) -> Result<TurnReport> {
-        let (mut turns, start) = (
-            self.detail(agent).await?.turns,
-            thread.unwrap_or_default().trim().to_ascii_lowercase(),
-        );
+        let mut turns = self.detail(agent).await?.turns;
+        let start = thread.unwrap_or_default().trim().to_ascii_lowercase();
         turns.retain(|turn| {
             turn.approval.is_some() && turn.thread.root.to_hex().starts_with(&start)
         });

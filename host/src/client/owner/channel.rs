@@ -9,6 +9,7 @@ use crate::model::text::{is_secret_key, line, quoted};
 use crate::model::{Error, Key, Name, Result};
 use crate::relay::channels::{self, Channel, NAME_LIMIT};
 
+/// One of the owner's channels.
 #[derive(Serialize)]
 pub struct ChannelReport {
     #[serde(flatten)]
@@ -65,7 +66,8 @@ impl Owner {
     }
 
     pub async fn add_to_channel(&self, channel: &str, agent: &str) -> Result<Membership> {
-        let (link, agent) = (self.owner_link().await?, self.find_agent(agent).await?.key);
+        let link = self.owner_link().await?;
+        let agent = self.find_agent(agent).await?.key;
         let mut channel = channels::find(&link, channel).await?;
         if channel.dm {
             return Err(Error::refused(

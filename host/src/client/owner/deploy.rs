@@ -23,7 +23,7 @@ const NOT_HONOURED: &str = "The host's runtime decides the harness, provider, mo
     decide timeouts and parallelism: Desktop's settings for these are not applied, and a model that no runtime has is \
     refused. Environment variables are refused, since they are never set over the relay.";
 
-/// Desktop sends nulls, and fields that are not listed here.
+/// An agent as Desktop describes it. Desktop sends nulls, and fields that are not listed here.
 #[derive(Deserialize)]
 struct DesktopAgent {
     name: String,
@@ -76,9 +76,9 @@ fn info() -> Value {
 impl Owner {
     async fn deploy(&self, deployed: DesktopAgent, config: &Value) -> Result<Agent> {
         let keys = parse_secret_key(&deployed.private_key_nsec.as_str().into())?;
-        let (key, field) = (Key::of(&keys), |name: &str| {
-            config[name].as_str().map(str::trim).filter(|text| !text.is_empty())
-        });
+        let key = Key::of(&keys);
+        let field =
+            |name: &str| config[name].as_str().map(str::trim).filter(|text| !text.is_empty());
         self.check_deployable(&deployed, key)?;
         let card = Card { display_name: Some(line(&deployed.name, 128)), ..Card::default() };
         let known = self
@@ -193,7 +193,7 @@ impl Owner {
     }
 }
 
-/// The exact model, or nothing.
+/// The one runtime that has this name and exactly this model, as far as each is given.
 fn choose(inventory: &Inventory, named: Option<Name>, model: Option<&str>) -> Result<Name> {
     let suits = |runtime: &&Runtime| {
         named.as_ref().is_none_or(|name| *name == runtime.name)

@@ -35,7 +35,8 @@ impl Owner {
                     .as_ref()
                     .and_then(|old| serde_json::from_str(&old.content).ok())
                     .unwrap_or_default();
-                let (mut record, audience) = (before.clone(), &detail.current_selection().audience);
+                let mut record = before.clone();
+                let audience = &detail.current_selection().audience;
                 record.insert(
                     "name".into(),
                     json!(detail.card.display_name.clone().unwrap_or(agent.name.to_string())),

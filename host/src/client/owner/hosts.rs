@@ -11,16 +11,18 @@ use crate::model::text::quoted;
 use crate::model::{Attestation, Error, Key, Name, RelayUrl, Result, Seconds};
 use crate::relay::{self, channels};
 
+/// A host, and what it offers if it answers.
 #[derive(Clone, Debug, Serialize)]
 pub struct HostReport {
     #[serde(flatten)]
     pub host: Host,
-    /// One of the two is set. A host that does not answer may well be running.
+    /// Either this or `unknown` is set. A host that does not answer may well be running.
     pub inventory: Option<Inventory>,
     pub unknown: Option<Error>,
     pub last_seen: Option<Seconds>,
 }
 
+/// The outcome of pairing a host.
 #[derive(Clone, Debug, Serialize)]
 pub struct Pairing {
     #[serde(flatten)]
@@ -74,7 +76,7 @@ impl Owner {
         }
     }
 
-    /// A host that is no longer paired goes by its key.
+    /// A host that was never paired is named by the start of its key.
     pub(super) async fn host_by_key(&self, key: Key) -> Result<Host> {
         if let Some(local) = self.local_host().ok().filter(|local| local.key == key) {
             return Ok(local);
@@ -152,7 +154,7 @@ impl Owner {
             .map(|()| host)
     }
 
-    /// Lists this computer for the owner's other ones.
+    /// Publishes this computer's record, if `host` is this computer, so that the owner's other ones list it.
     pub(super) async fn publish_local_host(&self, host: &Host) -> Result<()> {
         let record = PairedHost { name: host.name.clone(), key: host.key, removed: false };
         if host.is_local && self.record::<PairedHost>(&record.id()).await?.as_ref() != Some(&record)

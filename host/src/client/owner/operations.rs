@@ -1,4 +1,4 @@
-//! The owner's commands, recorded before they are sent, so that none is ever in doubt for good.
+//! The owner's commands, recorded before they are sent, so that the outcome of each can be learnt later.
 
 use nostr::Keys;
 use serde::Serialize;
@@ -12,13 +12,14 @@ use crate::model::authority::command::{Action, Command, Done, Receipt};
 use crate::model::authority::signed::Signed;
 use crate::model::authority::wire::{ControlMessage, Reassembler};
 use crate::model::text::quoted;
-use crate::model::{Error, Name, Result, Seconds};
+use crate::model::{Error, ErrorKind, Name, Result, Seconds};
 use crate::relay::wrap;
 use crate::store::{Intent, now};
 
 /// Operations that are listed.
 const LIST_LIMIT: u32 = 100;
 
+/// A command that was given from this computer, and how it ended.
 #[derive(Clone, Debug, Serialize)]
 pub struct Operation {
     pub id: Uuid,
@@ -30,6 +31,7 @@ pub struct Operation {
     pub error: Option<Error>,
 }
 
+/// What is known of a command's outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -42,13 +44,36 @@ pub enum OperationState {
     Unknown,
 }
 
+/// Why a command was not carried out, or is not known to have been.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum CommandError {
+    /// The host refused it because the agent had changed, or was busy with another command.
+    #[error(transparent)]
+    Conflict(Error),
+    #[error(transparent)]
+    Other(#[from] Error),
+}
+
+impl CommandError {
+    /// A receipt's error has only its kind to tell what went wrong.
+    fn from_receipt(error: Error) -> Self {
+        if error.kind == ErrorKind::Conflict { Self::Conflict(error) } else { Self::Other(error) }
+    }
+}
+
+impl From<CommandError> for Error {
+    fn from((CommandError::Conflict(error) | CommandError::Other(error)): CommandError) -> Self {
+        error
+    }
+}
+
 impl Owner {
     pub(super) async fn send_command(
         &self,
         agent: &Agent,
         revision: u64,
         action: Action,
-    ) -> Result<Done> {
+    ) -> Result<Done, CommandError> {
         let command = sign(&self.computer.owner_keys().await?, agent, revision, action);
         let intent = Intent {
             at: now(),
@@ -63,12 +88,12 @@ impl Owner {
 
     /// The latest operations, oldest first, with whatever receipts have come meanwhile.
     pub async fn operations(&self) -> Result<Vec<Operation>> {
-        // With the relay away, they stay as they were.
+        // If the relay cannot be reached, they are listed as they were stored.
         let _ = self.reconcile().await;
         let describe = |Intent { at, agent, host, command, receipt }| {
             let (state, error) = match receipt.map(|receipt: Receipt| receipt.result) {
                 Some(Ok(_)) => (OperationState::Done, None),
-                Some(Err(error)) => (OperationState::Failed, Some(error)),
+                Some(Err(error)) => (OperationState::Failed, Some(error.about(&agent))),
                 None if command.expires < now() => (OperationState::Unknown, None),
                 None => (OperationState::Pending, None),
             };
@@ -89,10 +114,11 @@ impl Owner {
             )
         };
         let [intent] = <[Intent; 1]>::try_from(found).map_err(missing)?;
-        self.send_and_record(&self.host_by_key(intent.command.host).await?, intent).await
+        let host = self.host_by_key(intent.command.host).await?;
+        Ok(self.send_and_record(&host, intent).await?)
     }
 
-    async fn send_and_record(&self, host: &Host, intent: Intent) -> Result<Done> {
+    async fn send_and_record(&self, host: &Host, intent: Intent) -> Result<Done, CommandError> {
         let id = intent.command.id.to_string();
         let receipt = self.deliver(host, &intent.command).await.map_err(|error| {
             let hint = [error.hint.clone(), format!("run `beehive operation retry {}`", &id[..8])];
@@ -105,7 +131,7 @@ impl Owner {
         })?;
         let name = intent.agent.clone();
         self.computer.store.put_intent(&Intent { receipt: Some(receipt.clone()), ..intent })?;
-        receipt.result.map_err(|error| error.about(name))
+        receipt.result.map_err(|error| CommandError::from_receipt(error.about(name)))
     }
 
     async fn reconcile(&self) -> Result<()> {
@@ -140,7 +166,8 @@ impl Owner {
 }
 
 pub(super) fn sign(owner: &Keys, agent: &Agent, revision: u64, action: Action) -> Signed<Command> {
-    let (id, expires) = (Uuid::new_v4(), now() + Command::LIFETIME);
+    let id = Uuid::new_v4();
+    let expires = now() + Command::LIFETIME;
     Signed::new(
         Command { id, host: agent.host.key, agent: agent.key, revision, expires, action },
         owner,

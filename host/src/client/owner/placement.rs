@@ -18,7 +18,7 @@ use crate::model::authority::signed::Signed;
 use crate::model::{Attestation, Error, Key, Name, Result};
 use crate::store::now;
 
-/// What travels with an agent.
+/// What a host is given with an agent, besides its key and its grant.
 struct PlacementParts {
     selection: (Selection, Option<String>),
     card: Card,
@@ -81,7 +81,8 @@ impl Owner {
         to: Host,
         changes: SelectionChanges,
     ) -> Result<(Agent, Detail)> {
-        let (owner, source) = (self.computer.owner_keys().await?, self.detail(agent).await?);
+        let owner = self.computer.owner_keys().await?;
+        let source = self.detail(agent).await?;
         let held = source.assignment.filter(|assignment| {
             assignment.deed.host == Some(agent.host.key) && agent.host.key != to.key
         });
@@ -135,8 +136,9 @@ impl Owner {
 
     /// Stops it, and deletes its slot, home and key on that host. Its workspace stays.
     pub async fn remove_agent(&self, agent: &Agent) -> Result<()> {
-        let (owner, detail) = (self.computer.owner_keys().await?, self.detail(agent).await?);
-        // A host that missed its own succession is told of it, and must not end the successor's assignment.
+        let owner = self.computer.owner_keys().await?;
+        let detail = self.detail(agent).await?;
+        // The agent may have been reassigned without this host knowing. It is then sent that newer grant, not one that ends it.
         let latest = self
             .assignment(agent.key)
             .await?
@@ -170,10 +172,8 @@ impl Owner {
         deed: AssignmentGrant,
         parts: PlacementParts,
     ) -> Result<(Agent, Detail)> {
-        let (owner, agent) = (
-            self.computer.owner_keys().await?,
-            Agent { name: deed.name.clone(), key: deed.agent, host },
-        );
+        let owner = self.computer.owner_keys().await?;
+        let agent = Agent { name: deed.name.clone(), key: deed.agent, host };
         let there: Option<Detail> = self.query(&agent.host, Query::Agent(agent.key)).await?;
         let kept = self.record::<KeptKey>(&agent.key.hex()).await?;
         let PlacementParts { selection: (selection, profile), card, leave } = parts;
@@ -192,7 +192,7 @@ impl Owner {
             Action::Place(Box::new(placement)),
         )
         .await
-        .map_err(|error| error.within(format_args!("on `{}`", agent.host.name)))?;
+        .map_err(|error| Error::from(error).within(format_args!("on `{}`", agent.host.name)))?;
         self.detail(&agent).await.map(|detail| (agent, detail))
     }
 }

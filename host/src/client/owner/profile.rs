@@ -12,6 +12,7 @@ use crate::model::text::{prefix_escaped_within, quoted};
 use crate::model::{Digest, Error, Name, Result, Seconds};
 use crate::store::now;
 
+/// One published version of a profile.
 #[derive(Clone, Debug, Serialize)]
 pub struct ProfileRevision {
     pub name: Name,
@@ -45,7 +46,8 @@ impl Owner {
         let (name, pick) = wanted
             .split_once('@')
             .map_or((wanted, None), |(name, pick)| (name, Some(pick.trim().to_ascii_lowercase())));
-        let (name, mut history): (Name, _) = (name.parse()?, self.profiles().await?);
+        let name: Name = name.parse()?;
+        let mut history = self.profiles().await?;
         history.retain(|revision| revision.name == name);
         let is_picked = |revision: &ProfileRevision| {
             pick.as_ref().is_none_or(|pick| {
@@ -68,6 +70,11 @@ impl Owner {
         Ok(history.swap_remove(history.len() - 1))
     }
 
+    /// None for a profile that has never been published.
+    pub async fn latest_revision(&self, name: &Name) -> Result<Option<ProfileRevision>> {
+        Ok(self.profiles().await?.into_iter().rfind(|revision| revision.name == *name))
+    }
+
     /// The same text as the latest revision's makes no new one.
     pub async fn publish_profile(&self, name: Name, text: &str) -> Result<ProfileRevision> {
         let text = text.trim();
@@ -77,15 +84,14 @@ impl Owner {
                 "change the text and publish it again",
             ));
         }
-        let (digest, latest) = (
-            Digest::of(text),
-            self.profiles().await?.into_iter().rfind(|revision| revision.name == name),
-        );
+        let digest = Digest::of(text);
+        let latest = self.latest_revision(&name).await?;
         let number = match latest {
             Some(latest) if latest.digest == digest => return Ok(latest),
             latest => latest.map_or(1, |latest| latest.number + 1),
         };
-        let (at, mut rest) = (now(), text);
+        let at = now();
+        let mut rest = text;
         for part in 0.. {
             let piece = prefix_escaped_within(rest, ProfilePart::LIMIT);
             self.publish_record(&ProfilePart {

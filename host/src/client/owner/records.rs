@@ -38,12 +38,12 @@ impl Owner {
         Ok(())
     }
 
-    /// The highest on the relay, which for a removed agent names no host.
+    /// An agent's highest-ranked assignment on the relay. That of a removed agent names no host.
     pub(super) async fn assignment(&self, agent: Key) -> Result<Option<Assignment>> {
         Ok(self.highest_assignments(Assignment::of_agent(agent)).await?.pop())
     }
 
-    /// Of every agent that has a host.
+    /// The assignment of every agent that has a host.
     pub(super) async fn assignments(&self) -> Result<Vec<Assignment>> {
         let mut all = self
             .highest_assignments(Assignment::of_owner(self.computer.store.settings()?.owner))

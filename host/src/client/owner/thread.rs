@@ -18,7 +18,7 @@ use crate::model::{Error, Key, Result, Seconds};
 use crate::relay::{Heard, Link, Subscription, channels};
 use crate::store::now;
 
-/// One thread with one agent.
+/// One thread between the owner and one agent.
 pub struct OwnerThread {
     link: Link,
     agent: Key,
@@ -28,7 +28,7 @@ pub struct OwnerThread {
     asked: Vec<EventId>,
     filter: Filter,
     subscription: Subscription,
-    /// The subscription has begun anew, and what it missed is still to be queried.
+    /// The subscription was renewed after a lost connection, and what it missed is still to be queried.
     has_gap: bool,
     unread: VecDeque<Event>,
     read: HashSet<EventId>,
@@ -133,7 +133,8 @@ impl OwnerThread {
 
     pub async fn say(&mut self, text: &str) -> Result<()> {
         Self::check(text)?;
-        let (channel, mentions) = (self.channel, [self.agent]);
+        let channel = self.channel;
+        let mentions = [self.agent];
         let draft = match self.root {
             Some(root) => message::reply(Thread { channel, root }, text, &mentions),
             None => message::post(channel, text, &mentions),
@@ -178,8 +179,8 @@ impl OwnerThread {
     }
 
     fn read(&mut self, event: &Event) -> Option<AgentReply> {
-        let (thread, settled) =
-            (Thread { channel: self.channel, root: self.root? }, settled_by(event));
+        let thread = Thread { channel: self.channel, root: self.root? };
+        let settled = settled_by(event);
         let in_thread = Message::read(event).is_some_and(|message| message.thread() == thread);
         if !(in_thread || self.asked.iter().any(|id| settled.contains(id)))
             || !self.read.insert(event.id)
@@ -194,10 +195,8 @@ impl OwnerThread {
         // An agent that another program drives writes no tags, and what it says is its answer.
         let purpose = Purpose::of_event(event);
         let settles = purpose.is_none() || self.asked.last().is_some_and(|id| settled.contains(id));
-        let (purpose, text) = (
-            purpose.unwrap_or(Purpose::Answer),
-            std::mem::take(&mut self.parts).into_values().collect(),
-        );
+        let purpose = purpose.unwrap_or(Purpose::Answer);
+        let text = std::mem::take(&mut self.parts).into_values().collect();
         // A reaction settles with silence, or with what a tool has posted.
         let text = if in_thread { text } else { std::mem::take(&mut self.posted) };
         if purpose == Purpose::Answer && !settles {

@@ -34,8 +34,8 @@ impl Owner {
         }
         let watches =
             matches!(query, Query::Agents { after: Some(_) } | Query::Log { after: Some(_), .. });
-        let (id, waits) =
-            (Uuid::new_v4(), Duration::from_secs(if watches { WATCH_SECONDS } else { 0 }));
+        let id = Uuid::new_v4();
+        let waits = Duration::from_secs(if watches { WATCH_SECONDS } else { 0 });
         let answer = self.exchange(
             host,
             ControlMessage::Query { id, query },
@@ -54,11 +54,11 @@ impl Owner {
 
     /// An error means that there is no receipt, and so that the outcome is unknown.
     pub(super) async fn deliver(&self, host: &Host, command: &Signed<Command>) -> Result<Receipt> {
-        let (id, command) = (command.id, command.clone());
+        let id = command.id;
+        let command = command.clone();
         if host.is_local {
-            let (request, late) = (ServiceRequest::Command(command), |_| {
-                Error::unavailable("the host is still at work", "")
-            });
+            let request = ServiceRequest::Command(command);
+            let late = |_| Error::unavailable("the host is still at work", "");
             return tokio::time::timeout(RECEIPT_WAIT, self.computer.call_service(&request))
                 .await
                 .map_err(late)?;
@@ -75,7 +75,8 @@ impl Owner {
         self.computer.store.fact(&seen_fact(host))
     }
 
-    /// Sends `letter` again and again, until `pick` takes a letter from the host.
+    /// Sends `message` again and again, until `pick` takes a message from the host.
+    /// The host may hold its answer back for `waits`, and then has `patience` for each page.
     async fn exchange<T>(
         &self,
         host: &Host,
@@ -87,9 +88,10 @@ impl Owner {
         let link = self.owner_link().await?;
         let mut inbox =
             link.subscribe(wrap::inbox(link.key(), now().saturating_sub(Cursor::DRIFT)).limit(0));
-        let (mut give_up, mut reassembler) =
-            (Instant::now() + waits + patience, Reassembler::default());
-        let (mut resend, mut pause) = (give_up, FIRST_RESEND);
+        let mut give_up = Instant::now() + waits + patience;
+        let mut reassembler = Reassembler::default();
+        let mut resend = give_up;
+        let mut pause = FIRST_RESEND;
         loop {
             let heard = tokio::select! {
                 biased;

@@ -10,14 +10,15 @@ use crate::model::{Error, Result};
 /// Bytes in a field. Nothing that is typed is longer than a profile.
 pub const FIELD_LIMIT: usize = PROFILE_LIMIT;
 
+/// A text that is being edited, and its cursor.
 #[derive(Default)]
-pub struct Field {
+pub struct TextField {
     text: String,
     /// A byte offset, between characters.
     cursor: usize,
 }
 
-impl Field {
+impl TextField {
     pub fn new(text: String) -> Self {
         Self { cursor: text.len(), text }
     }

@@ -2,12 +2,12 @@
 
 use ratatui::crossterm::event::{Event, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
 
-use super::field::Field;
-use super::form::Input;
-use super::keys::{self, Action};
+use super::field::TextField;
+use super::form::AnswerKind;
+use super::keys::{self, UiAction};
+use super::known::{ChatPost, DataUpdate};
 use super::rows::Screen;
-use super::world::{News, Post};
-use super::{App, Mode, Pane, Request, Side};
+use super::{AgentTab, App, KeyFocus, Pane, WorkRequest};
 use crate::client::OwnerThread;
 use crate::model::Result;
 
@@ -28,7 +28,7 @@ impl App {
     }
 
     fn point(&mut self, mouse: MouseEvent) {
-        let under = |(area, _): &&(ratatui::layout::Rect, Action)| {
+        let under = |(area, _): &&(ratatui::layout::Rect, UiAction)| {
             area.contains((mouse.column, mouse.row).into())
         };
         let mut actions = self.targets.iter().filter(under).map(|(_, action)| action.clone());
@@ -44,22 +44,23 @@ impl App {
             MouseEventKind::ScrollDown => 1,
             _ => return,
         };
-        if let Some(focus) = actions.find(|action| matches!(action, Action::Focus(_))) {
+        if let Some(focus) = actions.find(|action| matches!(action, UiAction::Focus(_))) {
             self.act(focus);
         }
-        self.act(Action::Move(steps));
+        self.act(UiAction::Move(steps));
     }
 
     /// Changes the field that has the keys, if one has. `change` is told whether it takes lines.
-    fn edit(&mut self, change: impl FnOnce(&mut Field, bool) -> Result<()>) {
-        let (mode, agent) = (self.mode(), self.member().map(|member| member.agent.key));
+    fn edit(&mut self, change: impl FnOnce(&mut TextField, bool) -> Result<()>) {
+        let mode = self.mode();
+        let agent = self.member().map(|member| member.agent.key);
         let list = &mut self.lists[self.screen as usize];
         let (field, has_lines, at) = match (mode, &mut self.form, agent) {
-            (Mode::Form, Some(form), _) if form.is_open => {
-                (&mut form.field, form.question.input == Input::Lines, Some(&mut form.at))
+            (KeyFocus::Form, Some(form), _) if form.is_open => {
+                (&mut form.field, form.question.input == AnswerKind::Lines, Some(&mut form.at))
             }
-            (Mode::Filter, ..) => (&mut list.filter, false, Some(&mut list.at)),
-            (Mode::Chat, _, Some(agent)) => (self.drafts.entry(agent).or_default(), true, None),
+            (KeyFocus::Filter, ..) => (&mut list.filter, false, Some(&mut list.at)),
+            (KeyFocus::Chat, _, Some(agent)) => (self.drafts.entry(agent).or_default(), true, None),
             _ => return,
         };
         let length = field.text().len();
@@ -69,29 +70,29 @@ impl App {
         }
     }
 
-    fn act(&mut self, action: Action) {
+    fn act(&mut self, action: UiAction) {
         match action {
-            Action::Quit => self.has_quit = true,
-            Action::Help => self.help = Some(0),
-            Action::Escape => self.escape(),
-            Action::Go(screen) => self.go(screen),
-            Action::Focus(pane) => self.pane = pane,
-            Action::Show(side) => (self.side, self.pane, self.scroll) = (side, Pane::Side, 0),
-            Action::Move(steps) => self.step(steps),
-            Action::Select(at) => {
+            UiAction::Quit => self.has_quit = true,
+            UiAction::Help => self.help = Some(0),
+            UiAction::Escape => self.escape(),
+            UiAction::Go(screen) => self.go(screen),
+            UiAction::Focus(pane) => self.pane = pane,
+            UiAction::Show(side) => (self.side, self.pane, self.scroll) = (side, Pane::Side, 0),
+            UiAction::Move(steps) => self.step(steps),
+            UiAction::Select(at) => {
                 (self.list_mut().at, self.pane, self.scroll) = (at, Pane::List, 0)
             }
-            Action::Filter => (self.is_filtering, self.pane) = (true, Pane::List),
-            Action::Submit => self.submit(),
-            Action::Previous => self.answer(None),
-            Action::NewLine => self.edit(|field, _| field.insert("\n")),
-            Action::Begin(flow) => self.begin(flow),
-            Action::Scroll(steps) => {
+            UiAction::Filter => (self.is_filtering, self.pane) = (true, Pane::List),
+            UiAction::Submit => self.submit(),
+            UiAction::Previous => self.answer(None),
+            UiAction::NewLine => self.edit(|field, _| field.insert("\n")),
+            UiAction::Begin(flow) => self.begin(flow),
+            UiAction::Scroll(steps) => {
                 if let Some(form) = &mut self.form {
                     form.scroll = form.scroll.saturating_add_signed(steps);
                 }
             }
-            Action::Pick(at) => {
+            UiAction::Pick(at) => {
                 if let Some(form) = &mut self.form {
                     form.at = at;
                     self.submit();
@@ -118,7 +119,7 @@ impl App {
             }
         } else {
             // A log and a chat start at their end.
-            let steps = if self.side == Side::Overview { steps } else { -steps };
+            let steps = if self.side == AgentTab::Overview { steps } else { -steps };
             self.scroll = self.scroll.saturating_add_signed(steps);
         }
     }
@@ -129,17 +130,17 @@ impl App {
         }
         if let Some(form) = self.form.take() {
             self.jobs.remove(&form.job);
-            self.requests.push(Request::Cancel(form.job));
+            self.requests.push(WorkRequest::Cancel(form.job));
         } else if self.is_filtering {
             self.clear_filter();
-        } else if self.side == Side::Overview
+        } else if self.side == AgentTab::Overview
             && let Some((job, doing)) = self.jobs.pop_last()
         {
-            self.requests.push(Request::Cancel(job));
+            self.requests.push(WorkRequest::Cancel(job));
             let text = format!("{doing}: no longer waiting. What was sent may still be done.");
             self.notice = Some(Ok(text));
-        } else if self.pane == Pane::Side || self.side != Side::Overview {
-            (self.pane, self.side, self.scroll) = (Pane::List, Side::Overview, 0);
+        } else if self.pane == Pane::Side || self.side != AgentTab::Overview {
+            (self.pane, self.side, self.scroll) = (Pane::List, AgentTab::Overview, 0);
             self.step(0);
         } else {
             self.clear_filter();
@@ -148,7 +149,7 @@ impl App {
 
     fn clear_filter(&mut self) {
         let selected = self.row().map(|row| row.identity());
-        (self.list_mut().filter, self.is_filtering) = (Field::default(), false);
+        (self.list_mut().filter, self.is_filtering) = (TextField::default(), false);
         let place = self.rows().iter().position(|row| Some(row.identity()) == selected);
         self.list_mut().at = place.unwrap_or(0);
     }
@@ -167,17 +168,17 @@ impl App {
                 self.notice = (!text.is_empty()).then_some(Err(error));
                 return;
             }
-            (*draft, self.scroll) = (Field::default(), 0);
-            self.world.learn(News::Post(agent.key, Post::Owner(text.clone()), false));
-            self.requests.push(Request::Say(agent, text));
+            (*draft, self.scroll) = (TextField::default(), 0);
+            self.known.apply(DataUpdate::Post(agent.key, ChatPost::Owner(text.clone()), false));
+            self.requests.push(WorkRequest::Say(agent, text));
         }
     }
 
     fn answer(&mut self, answer: Option<String>) {
         if let Some(form) = self.form.as_mut().filter(|form| form.is_open) {
-            (form.is_open, form.field) = (false, Field::default());
+            (form.is_open, form.field) = (false, TextField::default());
             self.jobs.insert(form.job, "Working".into());
-            self.requests.push(Request::Answer(form.job, answer));
+            self.requests.push(WorkRequest::Answer(form.job, answer));
         }
     }
 }

@@ -5,25 +5,26 @@ use ratatui::crossterm::event::KeyCode::{
 };
 use ratatui::crossterm::event::{KeyEvent, KeyModifiers};
 
-use super::form::{Form, Input};
-use super::rows::{Row, Screen};
-use super::world::Member;
-use super::{App, Flow, Mode, Pane, Side, Verb};
+use super::form::{AnswerKind, Form};
+use super::known::ListedAgent;
+use super::rows::{ListRow, Screen};
+use super::{AgentTab, AgentVerb, App, Flow, KeyFocus, Pane};
 use crate::client::OperationState;
 use crate::model::agent::status::State;
 
 /// Lines that Page Up and Page Down move.
 const PAGE: isize = 10;
 
+/// What a key or a click does.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Action {
+pub enum UiAction {
     Quit,
     Help,
     /// Leaves or cancels the innermost thing.
     Escape,
     Go(Screen),
     Focus(Pane),
-    Show(Side),
+    Show(AgentTab),
     Move(isize),
     /// Moves through a form's long text.
     Scroll(isize),
@@ -36,15 +37,16 @@ pub enum Action {
     Begin(Flow),
 }
 
-pub struct Binding {
+/// Some keys, what they do, and how the help names that.
+pub struct KeyBinding {
     pub keys: Vec<KeyEvent>,
     pub what: &'static str,
-    pub action: Action,
+    pub action: UiAction,
     /// It is named at the bottom, and not only in the help.
     pub is_hint: bool,
 }
 
-impl Binding {
+impl KeyBinding {
     pub fn takes(&self, pressed: KeyEvent) -> bool {
         let held = pressed.modifiers - KeyModifiers::SHIFT;
         self.keys.iter().any(|key| key.code == pressed.code && key.modifiers == held)
@@ -81,43 +83,46 @@ impl Binding {
     }
 }
 
-fn bind(keys: &[KeyCode], what: &'static str, action: Action) -> Binding {
-    Binding { keys: keys.iter().map(|&code| code.into()).collect(), what, action, is_hint: true }
+fn bind(keys: &[KeyCode], what: &'static str, action: UiAction) -> KeyBinding {
+    KeyBinding { keys: keys.iter().map(|&code| code.into()).collect(), what, action, is_hint: true }
 }
 
-fn begin(key: char, what: &'static str, flow: Flow) -> Binding {
-    bind(&[Char(key)], what, Action::Begin(flow))
+fn begin(key: char, what: &'static str, flow: Flow) -> KeyBinding {
+    bind(&[Char(key)], what, UiAction::Begin(flow))
 }
 
 /// What the keys do in `mode`, the most useful first. Where there is a field,
 /// none is a key that types or edits.
-pub fn bindings(app: &App, mode: Mode) -> Vec<Binding> {
+pub fn bindings(app: &App, mode: KeyFocus) -> Vec<KeyBinding> {
     let mut table = match (mode, &app.form) {
-        (Mode::Form, Some(form)) => of_form(form),
-        (Mode::Help, _) => {
-            let close = bind(&[Esc, Char('?'), Char('q'), F(1)], "close", Action::Escape);
+        (KeyFocus::Form, Some(form)) => of_form(form),
+        (KeyFocus::Help, _) => {
+            let close = bind(&[Esc, Char('?'), Char('q'), F(1)], "close", UiAction::Escape);
             [close].into_iter().chain(moves(true)).collect()
         }
-        (Mode::Filter, _) => {
-            let keep = bind(&[Enter, Tab], "keep", Action::Submit);
-            [keep, bind(&[Esc], "clear", Action::Escape)].into_iter().chain(moves(false)).collect()
+        (KeyFocus::Filter, _) => {
+            let keep = bind(&[Enter, Tab], "keep", UiAction::Submit);
+            [keep, bind(&[Esc], "clear", UiAction::Escape)]
+                .into_iter()
+                .chain(moves(false))
+                .collect()
         }
-        (Mode::Chat, _) => of_chat(app),
+        (KeyFocus::Chat, _) => of_chat(app),
         _ => of_screen(app),
     };
     match mode {
-        Mode::Help => {}
-        Mode::Browse => table.push(bind(&[Char('?'), F(1)], "help", Action::Help)),
-        _ => table.push(bind(&[F(1)], "help", Action::Help)),
+        KeyFocus::Help => {}
+        KeyFocus::Browse => table.push(bind(&[Char('?'), F(1)], "help", UiAction::Help)),
+        _ => table.push(bind(&[F(1)], "help", UiAction::Help)),
     }
-    table.push(bind(&[Char('c'), Char('q')], "quit", Action::Quit).control().quiet());
+    table.push(bind(&[Char('c'), Char('q')], "quit", UiAction::Quit).control().quiet());
     table
 }
 
 /// The buttons of This host.
-pub fn controls(app: &App) -> Vec<Binding> {
-    if app.world.local_host().is_none() {
-        let can = app.world.is_blank() || app.world.catalog().is_some();
+pub fn controls(app: &App) -> Vec<KeyBinding> {
+    if app.known.local_host().is_none() {
+        let can = app.known.is_blank() || app.known.catalog().is_some();
         return can.then(|| begin('s', "Set up this computer", Flow::SetUp)).into_iter().collect();
     }
     vec![
@@ -129,93 +134,94 @@ pub fn controls(app: &App) -> Vec<Binding> {
     ]
 }
 
-fn moves(has_no_field: bool) -> Vec<Binding> {
+fn moves(has_no_field: bool) -> Vec<KeyBinding> {
     let keys = |arrow, letter| if has_no_field { vec![arrow, Char(letter)] } else { vec![arrow] };
     let mut table = vec![
-        bind(&keys(Up, 'k'), "up", Action::Move(-1)),
-        bind(&keys(Down, 'j'), "down", Action::Move(1)),
-        bind(&[PageUp], "a page up", Action::Move(-PAGE)),
-        bind(&[PageDown], "a page down", Action::Move(PAGE)),
+        bind(&keys(Up, 'k'), "up", UiAction::Move(-1)),
+        bind(&keys(Down, 'j'), "down", UiAction::Move(1)),
+        bind(&[PageUp], "a page up", UiAction::Move(-PAGE)),
+        bind(&[PageDown], "a page down", UiAction::Move(PAGE)),
     ];
     if has_no_field {
-        table.push(bind(&[Home], "to the top", Action::Move(-isize::MAX)));
-        table.push(bind(&[End], "to the end", Action::Move(isize::MAX)));
+        table.push(bind(&[Home], "to the top", UiAction::Move(-isize::MAX)));
+        table.push(bind(&[End], "to the end", UiAction::Move(isize::MAX)));
     }
-    table.into_iter().map(Binding::quiet).collect()
+    table.into_iter().map(KeyBinding::quiet).collect()
 }
 
-fn of_form(form: &Form) -> Vec<Binding> {
-    let cancel = bind(&[Esc], "cancel", Action::Escape);
+fn of_form(form: &Form) -> Vec<KeyBinding> {
+    let cancel = bind(&[Esc], "cancel", UiAction::Escape);
     if !form.is_open {
         return vec![cancel];
     }
     let mut table = match form.question.input {
-        Input::Lines => vec![
-            bind(&[Char('s')], "save", Action::Submit).control(),
-            bind(&[Enter], "new line", Action::NewLine).quiet(),
+        AnswerKind::Lines => vec![
+            bind(&[Char('s')], "save", UiAction::Submit).control(),
+            bind(&[Enter], "new line", UiAction::NewLine).quiet(),
         ],
         _ if form.has_choices() => vec![
-            bind(&[Enter], "choose", Action::Submit),
-            bind(&[Up], "up", Action::Move(-1)).quiet(),
-            bind(&[Down, Tab], "down", Action::Move(1)).quiet(),
+            bind(&[Enter], "choose", UiAction::Submit),
+            bind(&[Up], "up", UiAction::Move(-1)).quiet(),
+            bind(&[Down, Tab], "down", UiAction::Move(1)).quiet(),
         ],
-        _ => vec![bind(&[Enter], "next", Action::Submit)],
+        _ => vec![bind(&[Enter], "next", UiAction::Submit)],
     };
     table.push(cancel);
     if !form.question.earlier.is_empty() {
-        table.push(bind(&[BackTab], "back", Action::Previous));
+        table.push(bind(&[BackTab], "back", UiAction::Previous));
     }
-    table.push(bind(&[PageUp], "read back", Action::Scroll(-3)).quiet());
-    table.push(bind(&[PageDown], "read on", Action::Scroll(3)).quiet());
+    table.push(bind(&[PageUp], "read back", UiAction::Scroll(-3)).quiet());
+    table.push(bind(&[PageDown], "read on", UiAction::Scroll(3)).quiet());
     table
 }
 
-fn of_chat(app: &App) -> Vec<Binding> {
+fn of_chat(app: &App) -> Vec<KeyBinding> {
     let asking = app.member().filter(|member| member.summary.approvals > 0);
-    let review = |member: &Member| {
-        begin('r', "review", Flow::Steer(member.agent.clone(), Verb::Approve)).control()
+    let review = |member: &ListedAgent| {
+        begin('r', "review", Flow::Agent(member.agent.clone(), AgentVerb::Approve)).control()
     };
     let mut table: Vec<_> = asking.map(review).into_iter().collect();
     table.extend([
-        bind(&[Enter], "send", Action::Submit),
-        bind(&[Esc], "leave", Action::Escape),
-        bind(&[Char('j')], "new line", Action::NewLine).control(),
-        bind(&[Tab], "to the list", Action::Focus(Pane::List)).quiet(),
+        bind(&[Enter], "send", UiAction::Submit),
+        bind(&[Esc], "leave", UiAction::Escape),
+        bind(&[Char('j')], "new line", UiAction::NewLine).control(),
+        bind(&[Tab], "to the list", UiAction::Focus(Pane::List)).quiet(),
     ]);
     table.extend(moves(false));
     table
 }
 
-fn of_screen(app: &App) -> Vec<Binding> {
-    let (screen, is_set_up) = (app.screen, app.world.catalog().is_some());
+fn of_screen(app: &App) -> Vec<KeyBinding> {
+    let screen = app.screen;
+    let is_set_up = app.known.catalog().is_some();
     let mut table = Vec::new();
     if screen == Screen::Host {
         let controls = controls(app);
         let chosen = controls.get(app.control).filter(|_| app.pane == Pane::Side);
         table.extend(chosen.map(|control| bind(&[Enter], "choose", control.action.clone())));
-        table.extend(controls.into_iter().map(Binding::quiet));
+        table.extend(controls.into_iter().map(KeyBinding::quiet));
     }
     match app.row() {
-        Some(Row::Agent(member)) if screen == Screen::Agents => table.extend(of_agent(member)),
-        Some(Row::Provider(provider)) => table.extend([
+        Some(ListRow::Agent(member)) if screen == Screen::Agents => table.extend(of_agent(member)),
+        Some(ListRow::Provider(provider)) => table.extend([
             begin('e', "new key", Flow::ReplaceKey(provider.name.clone())),
             begin('d', "remove", Flow::RemoveProvider(provider.name.clone())),
         ]),
-        Some(Row::Runtime(runtime)) if !runtime.retired => {
+        Some(ListRow::Runtime(runtime)) if !runtime.retired => {
             table.push(begin('d', "retire", Flow::RetireRuntime(runtime.name.clone())));
         }
-        Some(Row::Operation(it))
+        Some(ListRow::Operation(it))
             if matches!(it.state, OperationState::Pending | OperationState::Unknown) =>
         {
             table.push(begin('r', "retry", Flow::Retry(it.id)));
         }
-        Some(Row::Plugin(plugin)) if plugin.source.is_some() => {
+        Some(ListRow::Plugin(plugin)) if plugin.source.is_some() => {
             table.push(begin('d', "remove", Flow::RemovePlugin(plugin.name.clone())));
         }
         _ => {}
     }
     match screen {
-        Screen::Agents if app.world.is_signed_in() => {
+        Screen::Agents if app.known.is_signed_in() => {
             table.insert(table.len().min(3), begin('n', "new", Flow::Create));
         }
         Screen::Agents if is_set_up => table.push(begin('i', "sign in", Flow::SignIn)),
@@ -224,41 +230,42 @@ fn of_screen(app: &App) -> Vec<Binding> {
     }
     table.extend([
         match app.pane {
-            Pane::List => bind(&[Tab, Enter, BackTab], "details", Action::Focus(Pane::Side)),
-            Pane::Side => bind(&[Tab, BackTab], "list", Action::Focus(Pane::List)),
+            Pane::List => bind(&[Tab, Enter, BackTab], "details", UiAction::Focus(Pane::Side)),
+            Pane::Side => bind(&[Tab, BackTab], "list", UiAction::Focus(Pane::List)),
         },
-        bind(&[Char('/')], "filter", Action::Filter),
-        bind(&[Right], "next screen", Action::Go(screen.after(1))),
-        bind(&[Left], "previous screen", Action::Go(screen.after(Screen::ALL.len() - 1))).quiet(),
-        bind(&[Esc], "back, or cancel", Action::Escape).quiet(),
-        bind(&[Char('q')], "quit", Action::Quit),
+        bind(&[Char('/')], "filter", UiAction::Filter),
+        bind(&[Right], "next screen", UiAction::Go(screen.after(1))),
+        bind(&[Left], "previous screen", UiAction::Go(screen.after(Screen::ALL.len() - 1))).quiet(),
+        bind(&[Esc], "back, or cancel", UiAction::Escape).quiet(),
+        bind(&[Char('q')], "quit", UiAction::Quit),
     ]);
-    let go = |(digit, to): (char, Screen)| bind(&[Char(digit)], to.title(), Action::Go(to)).quiet();
+    let go =
+        |(digit, to): (char, Screen)| bind(&[Char(digit)], to.title(), UiAction::Go(to)).quiet();
     table.extend(('1'..).zip(Screen::ALL).map(go));
     table.extend(moves(true));
     table
 }
 
-fn of_agent(Member { agent, summary }: &Member) -> Vec<Binding> {
-    let steer = |key, what, verb| begin(key, what, Flow::Steer(agent.clone(), verb));
-    let hinted = |is_hint, binding| Binding { is_hint, ..binding };
+fn of_agent(ListedAgent { agent, summary }: &ListedAgent) -> Vec<KeyBinding> {
+    let command = |key, what, verb| begin(key, what, Flow::Agent(agent.clone(), verb));
+    let hinted = |is_hint, binding| KeyBinding { is_hint, ..binding };
     let is_stopped = summary.state == State::Stopped;
     let mut table = Vec::new();
     if summary.approvals > 0 {
-        table.push(steer('a', "approval", Verb::Approve));
+        table.push(command('a', "approval", AgentVerb::Approve));
     }
     table.extend([
-        hinted(is_stopped, steer('s', "start", Verb::Start)),
-        bind(&[Char('c')], "chat", Action::Show(Side::Chat)),
-        hinted(!is_stopped, steer('x', "stop", Verb::Stop)),
-        hinted(!is_stopped, steer('r', "restart", Verb::Restart)),
-        bind(&[Char('l')], "log", Action::Show(Side::Log)),
-        bind(&[Char('i')], "overview", Action::Show(Side::Overview)).quiet(),
-        steer('e', "edit profile", Verb::EditProfile),
-        steer('u', "use another runtime", Verb::ChangeRuntime).quiet(),
-        steer('o', "choose a configuration", Verb::Configure).quiet(),
-        steer('m', "move to another host", Verb::Move).quiet(),
-        steer('d', "remove", Verb::Remove).quiet(),
+        hinted(is_stopped, command('s', "start", AgentVerb::Start)),
+        bind(&[Char('c')], "chat", UiAction::Show(AgentTab::Chat)),
+        hinted(!is_stopped, command('x', "stop", AgentVerb::Stop)),
+        hinted(!is_stopped, command('r', "restart", AgentVerb::Restart)),
+        bind(&[Char('l')], "log", UiAction::Show(AgentTab::Log)),
+        bind(&[Char('i')], "overview", UiAction::Show(AgentTab::Overview)).quiet(),
+        command('e', "edit profile", AgentVerb::EditProfile),
+        command('u', "use another runtime", AgentVerb::ChangeRuntime).quiet(),
+        command('o', "choose a configuration", AgentVerb::Configure).quiet(),
+        command('m', "move to another host", AgentVerb::Move).quiet(),
+        command('d', "remove", AgentVerb::Remove).quiet(),
     ]);
     table
 }

@@ -3,50 +3,51 @@
 use ratatui::crossterm::event;
 use uuid::Uuid;
 
-use super::form::Question;
-use super::world::News;
+use super::JobId;
+use super::form::FormQuestion;
+use super::known::DataUpdate;
 use crate::client::{Agent, Host};
 use crate::model::agent::status::Summary;
 use crate::model::{Key, Name, Result};
 
-pub type JobId = u64;
-
-pub enum Event {
+/// Something that the state has to react to.
+pub enum AppEvent {
     Input(event::Event),
-    News(Box<News>),
-    Job(JobId, Step),
+    Data(Box<DataUpdate>),
+    Job(JobId, JobUpdate),
     Tick,
     /// The terminal has gone, or the process is told to end.
     Closed,
 }
 
-impl From<News> for Event {
-    fn from(news: News) -> Self {
-        Self::News(Box::new(news))
+impl From<DataUpdate> for AppEvent {
+    fn from(update: DataUpdate) -> Self {
+        Self::Data(Box::new(update))
     }
 }
 
-/// How far a flow has come.
-pub enum Step {
-    Ask(Box<Question>),
+/// What a running flow reports to the screen.
+pub enum JobUpdate {
+    Ask(Box<FormQuestion>),
     Busy(String),
     /// It has no more questions, and goes on while the user does other things.
     Detach(String),
     /// It has made this agent.
-    Made(Key),
-    /// With what to tell the user.
+    Created(Key),
+    /// It has ended, with this message for the user.
     End(Result<String>),
 }
 
+/// What the state asks the work to do.
 #[derive(Clone, PartialEq)]
-pub enum Request {
+pub enum WorkRequest {
     Begin(JobId, Flow),
     /// None goes back to the question before.
     Answer(JobId, Option<String>),
     Cancel(JobId),
     Say(Agent, String),
-    /// In place of the earlier ones.
-    Watch(Watches),
+    /// Replaces all that was watched before.
+    Watch(WatchList),
 }
 
 /// A piece of work, with the questions that it needs.
@@ -63,14 +64,15 @@ pub enum Flow {
     AddRuntime,
     RetireRuntime(Name),
     Create,
-    Steer(Agent, Verb),
+    Agent(Agent, AgentVerb),
     Retry(Uuid),
     InstallPlugin,
     RemovePlugin(String),
 }
 
+/// What a flow does to an existing agent.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verb {
+pub enum AgentVerb {
     Start,
     Stop,
     Restart,
@@ -83,10 +85,10 @@ pub enum Verb {
 }
 
 impl Flow {
-    /// Of its form. One that asks nothing has none.
+    /// The title of its form. A flow that asks nothing has no form.
     pub fn title(&self) -> Option<String> {
         Some(match self {
-            Self::StartService | Self::Retry(_) | Self::Steer(_, Verb::Start) => return None,
+            Self::StartService | Self::Retry(_) | Self::Agent(_, AgentVerb::Start) => return None,
             Self::SetUp => "Set up Beehive".into(),
             Self::SignIn => "Sign in".into(),
             Self::StopService => "Stop the service".into(),
@@ -99,32 +101,33 @@ impl Flow {
             Self::Create => "New agent".into(),
             Self::InstallPlugin => "Install plugin".into(),
             Self::RemovePlugin(name) => format!("Remove {name}"),
-            Self::Steer(Agent { name, .. }, Verb::Stop) => format!("Stop {name}"),
-            Self::Steer(Agent { name, .. }, Verb::Restart) => format!("Restart {name}"),
-            Self::Steer(Agent { name, .. }, Verb::Move) => format!("Move {name}"),
-            Self::Steer(Agent { name, .. }, Verb::Remove) => format!("Remove {name}"),
-            Self::Steer(Agent { name, .. }, Verb::Approve) => format!("{name} asks"),
-            Self::Steer(Agent { name, .. }, _) => format!("Next run of {name}"),
+            Self::Agent(Agent { name, .. }, AgentVerb::Stop) => format!("Stop {name}"),
+            Self::Agent(Agent { name, .. }, AgentVerb::Restart) => format!("Restart {name}"),
+            Self::Agent(Agent { name, .. }, AgentVerb::Move) => format!("Move {name}"),
+            Self::Agent(Agent { name, .. }, AgentVerb::Remove) => format!("Remove {name}"),
+            Self::Agent(Agent { name, .. }, AgentVerb::Approve) => format!("{name} asks"),
+            Self::Agent(Agent { name, .. }, _) => format!("Next run of {name}"),
         })
     }
 }
 
 /// What the screen needs to be kept up to date on.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Watches {
+pub struct WatchList {
     /// The service's process, and whether the owner's key is here. When either
     /// changes, every watch begins again on a new connection.
-    pub footing: (Option<u32>, bool),
-    pub subjects: Vec<Subject>,
+    pub connection_key: (Option<u32>, bool),
+    pub subjects: Vec<WatchSubject>,
 }
 
+/// One thing that is kept up to date while it is on the screen.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Subject {
+pub enum WatchSubject {
     Hosts,
     Agents(Host),
     /// The agents of this computer while its service is stopped.
     Slots(Host),
-    /// Another summary makes another subject, so the detail follows it.
+    /// The summary is part of the subject, so that the detail is read again whenever that changes.
     Detail(Agent, Box<Summary>),
     Log(Agent),
     Operations,

@@ -4,30 +4,36 @@ pub mod field;
 pub mod form;
 mod input;
 pub mod keys;
+pub mod known;
 mod messages;
 pub mod rows;
-pub mod world;
 
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 use ratatui::layout::Rect;
 
-use self::field::Field;
+use self::field::TextField;
 use self::form::Form;
-use self::keys::Action;
-pub use self::messages::{Event, Flow, JobId, Request, Step, Subject, Verb, Watches};
-use self::rows::{List, Row, Screen};
-use self::world::{Member, News, World};
+use self::keys::UiAction;
+use self::known::{DataUpdate, KnownData, ListedAgent};
+pub use self::messages::{
+    AgentVerb, AppEvent, Flow, JobUpdate, WatchList, WatchSubject, WorkRequest,
+};
+use self::rows::{ListRow, ListState, Screen};
 use crate::client::Host;
 use crate::model::{Key, Result};
 
+/// Numbers a flow from its beginning to its end.
+pub type JobId = u64;
+
+/// All that the interface shows, and what the user has selected and typed.
 pub struct App {
-    pub world: World,
+    pub known: KnownData,
     pub screen: Screen,
     pub pane: Pane,
-    pub side: Side,
-    pub lists: [List; Screen::ALL.len()],
+    pub side: AgentTab,
+    pub lists: [ListState; Screen::ALL.len()],
     /// The highlighted control of This host.
     pub control: usize,
     /// Lines that the right pane is scrolled from where it starts. The view keeps it in range.
@@ -37,13 +43,13 @@ pub struct App {
     pub is_filtering: bool,
     pub form: Option<Form>,
     /// By agent, the message that is being written.
-    pub drafts: BTreeMap<Key, Field>,
+    pub drafts: BTreeMap<Key, TextField>,
     /// What each flow is doing.
     pub jobs: BTreeMap<JobId, String>,
     /// How the last flow ended. It stays until the next key.
     pub notice: Option<Result<String>>,
     /// What a click does, as last drawn. A later one lies on top.
-    pub targets: Vec<(Rect, Action)>,
+    pub targets: Vec<(Rect, UiAction)>,
     pub ticks: usize,
     pub colours: bool,
     pub zone: TimeZone,
@@ -51,10 +57,11 @@ pub struct App {
     /// A new agent, to select once its host lists it.
     expected: Option<Key>,
     last_job: JobId,
-    watches: Watches,
-    requests: Vec<Request>,
+    watches: WatchList,
+    requests: Vec<WorkRequest>,
 }
 
+/// One of the two halves of a screen.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pane {
     List,
@@ -63,15 +70,15 @@ pub enum Pane {
 
 /// What the right pane shows of an agent.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Side {
+pub enum AgentTab {
     Overview,
     Log,
     Chat,
 }
 
-/// Who gets the keys.
+/// The part of the interface that key presses go to.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
+pub enum KeyFocus {
     Help,
     Form,
     Filter,
@@ -82,10 +89,10 @@ pub enum Mode {
 impl App {
     pub fn new(colours: bool, zone: TimeZone) -> Self {
         Self {
-            world: World::default(),
+            known: KnownData::default(),
             screen: Screen::Host,
             pane: Pane::Side,
-            side: Side::Overview,
+            side: AgentTab::Overview,
             lists: Default::default(),
             control: 0,
             scroll: 0,
@@ -102,37 +109,37 @@ impl App {
             has_quit: false,
             expected: None,
             last_job: 0,
-            watches: Watches::default(),
+            watches: WatchList::default(),
             requests: vec![],
         }
     }
 
-    pub fn handle(&mut self, event: Event) -> Vec<Request> {
+    pub fn handle(&mut self, event: AppEvent) -> Vec<WorkRequest> {
         match event {
-            Event::Input(input) => self.input(input),
-            Event::News(news) => self.learn(*news),
-            Event::Job(job, step) => self.follow(job, step),
-            Event::Tick => self.ticks += 1,
-            Event::Closed => self.has_quit = true,
+            AppEvent::Input(input) => self.input(input),
+            AppEvent::Data(update) => self.apply(*update),
+            AppEvent::Job(job, step) => self.follow(job, step),
+            AppEvent::Tick => self.ticks += 1,
+            AppEvent::Closed => self.has_quit = true,
         }
         let watches = self.wanted();
         if watches != self.watches {
             self.watches = watches.clone();
-            self.requests.push(Request::Watch(watches));
+            self.requests.push(WorkRequest::Watch(watches));
         }
         std::mem::take(&mut self.requests)
     }
 
-    pub fn mode(&self) -> Mode {
-        if self.help.is_some() { Mode::Help } else { self.mode_under_help() }
+    pub fn mode(&self) -> KeyFocus {
+        if self.help.is_some() { KeyFocus::Help } else { self.mode_under_help() }
     }
 
-    pub fn mode_under_help(&self) -> Mode {
+    pub fn mode_under_help(&self) -> KeyFocus {
         match (self.pane, self.side) {
-            _ if self.form.is_some() => Mode::Form,
-            _ if self.is_filtering => Mode::Filter,
-            (Pane::Side, Side::Chat) => Mode::Chat,
-            _ => Mode::Browse,
+            _ if self.form.is_some() => KeyFocus::Form,
+            _ if self.is_filtering => KeyFocus::Filter,
+            (Pane::Side, AgentTab::Chat) => KeyFocus::Chat,
+            _ => KeyFocus::Browse,
         }
     }
 
@@ -142,48 +149,48 @@ impl App {
         !self.jobs.keys().all(asks)
     }
 
-    pub fn list(&self) -> &List {
+    pub fn list(&self) -> &ListState {
         &self.lists[self.screen as usize]
     }
 
-    pub fn list_mut(&mut self) -> &mut List {
+    pub fn list_mut(&mut self) -> &mut ListState {
         &mut self.lists[self.screen as usize]
     }
 
-    pub fn rows(&self) -> Vec<Row<'_>> {
-        self.screen.rows(&self.world, self.list().filter.text())
+    pub fn rows(&self) -> Vec<ListRow<'_>> {
+        self.screen.rows(&self.known, self.list().filter.text())
     }
 
-    pub fn row(&self) -> Option<Row<'_>> {
+    pub fn row(&self) -> Option<ListRow<'_>> {
         self.rows().get(self.list().at).copied()
     }
 
     /// The selected agent of the Agents screen.
-    pub fn member(&self) -> Option<&Member> {
+    pub fn member(&self) -> Option<&ListedAgent> {
         match (self.screen, self.row()?) {
-            (Screen::Agents, Row::Agent(member)) => Some(member),
+            (Screen::Agents, ListRow::Agent(member)) => Some(member),
             _ => None,
         }
     }
 
-    fn learn(&mut self, news: News) {
-        let is_first = self.world.catalog.is_none();
-        let selected = self.row().map(Row::identity);
-        self.world.learn(news);
+    fn apply(&mut self, update: DataUpdate) {
+        let is_first = self.known.catalog.is_none();
+        let selected = self.row().map(ListRow::identity);
+        self.known.apply(update);
         // The selection stays on its row, so that no key lands on another agent.
         let rows = self.rows();
         let place = rows.iter().position(|row| Some(row.identity()) == selected);
         let nearest = self.list().at.min(rows.len().saturating_sub(1));
         // What is being typed to an agent that has gone is not for its neighbour.
-        let is_chatting = (self.pane, self.side) == (Pane::Side, Side::Chat);
+        let is_chatting = (self.pane, self.side) == (Pane::Side, AgentTab::Chat);
         self.list_mut().at = place.unwrap_or(if is_chatting { usize::MAX } else { nearest });
         self.select_expected();
-        if is_first && self.world.is_blank() {
+        if is_first && self.known.is_blank() {
             self.begin(Flow::SetUp);
-        } else if is_first && self.world.is_signed_in() {
+        } else if is_first && self.known.is_signed_in() {
             let is_ready =
-                |it: &world::Catalog| it.settings.host.is_none() || !it.runtimes.is_empty();
-            if self.world.catalog().is_some_and(is_ready) {
+                |it: &known::LocalCatalog| it.settings.host.is_none() || !it.runtimes.is_empty();
+            if self.known.catalog().is_some_and(is_ready) {
                 self.go(Screen::Agents);
             }
         }
@@ -191,15 +198,16 @@ impl App {
 
     fn select_expected(&mut self) {
         let Some(key) = self.expected.filter(|_| self.screen == Screen::Agents) else { return };
-        let is_it = |row: &Row| matches!(row, Row::Agent(member) if member.agent.key == key);
+        let is_it =
+            |row: &ListRow| matches!(row, ListRow::Agent(member) if member.agent.key == key);
         if let Some(at) = self.rows().iter().position(is_it) {
-            (self.list_mut().at, self.expected, self.side) = (at, None, Side::Overview);
+            (self.list_mut().at, self.expected, self.side) = (at, None, AgentTab::Overview);
         }
     }
 
     fn go(&mut self, screen: Screen) {
         let pane = if screen == Screen::Host { Pane::Side } else { Pane::List };
-        (self.screen, self.pane, self.side, self.scroll) = (screen, pane, Side::Overview, 0);
+        (self.screen, self.pane, self.side, self.scroll) = (screen, pane, AgentTab::Overview, 0);
         self.list_mut().at = self.list().at.min(self.rows().len().saturating_sub(1));
     }
 
@@ -207,35 +215,35 @@ impl App {
         self.last_job += 1;
         self.form = flow.title().map(|title| Form::new(self.last_job, title));
         self.jobs.insert(self.last_job, "Working".into());
-        self.requests.push(Request::Begin(self.last_job, flow));
+        self.requests.push(WorkRequest::Begin(self.last_job, flow));
     }
 
-    fn follow(&mut self, job: JobId, step: Step) {
-        // A cancelled flow's last words may still be on their way.
+    fn follow(&mut self, job: JobId, step: JobUpdate) {
+        // A cancelled flow may have sent updates that arrive only now.
         let Some(doing) = self.jobs.get_mut(&job) else { return };
         let form = self.form.as_mut().filter(|form| form.job == job);
         match step {
-            Step::Ask(question) => {
+            JobUpdate::Ask(question) => {
                 if let Some(form) = form {
                     form.ask(*question);
                 }
             }
-            Step::Busy(text) => {
+            JobUpdate::Busy(text) => {
                 *doing = text;
                 if let Some(form) = form {
                     form.is_open = false;
                 }
             }
-            Step::Detach(text) => {
+            JobUpdate::Detach(text) => {
                 *doing = text;
                 self.form.take_if(|form| form.job == job);
             }
-            Step::Made(agent) => {
+            JobUpdate::Created(agent) => {
                 self.expected = Some(agent);
-                self.list_mut().filter = Field::default();
+                self.list_mut().filter = TextField::default();
                 self.select_expected();
             }
-            Step::End(outcome) => {
+            JobUpdate::End(outcome) => {
                 self.jobs.remove(&job);
                 self.form.take_if(|form| form.job == job);
                 self.notice = Some(outcome);
@@ -243,23 +251,23 @@ impl App {
         }
     }
 
-    fn wanted(&self) -> Watches {
-        let world = &self.world;
-        let of_host = |host: Host| match world.is_stopped(&host) {
-            true => Subject::Slots(host),
-            false => Subject::Agents(host),
+    fn wanted(&self) -> WatchList {
+        let known = &self.known;
+        let of_host = |host: Host| match known.is_stopped(&host) {
+            true => WatchSubject::Slots(host),
+            false => WatchSubject::Agents(host),
         };
-        let mut subjects: Vec<_> = world.all_hosts().into_iter().map(of_host).collect();
-        subjects.extend(world.is_signed_in().then_some(Subject::Hosts));
-        subjects.extend((self.screen == Screen::Operations).then_some(Subject::Operations));
-        subjects.extend((self.screen == Screen::Plugins).then_some(Subject::Plugins));
-        if let Some(Member { agent, summary }) = self.member()
-            && !world.is_stopped(&agent.host)
+        let mut subjects: Vec<_> = known.all_hosts().into_iter().map(of_host).collect();
+        subjects.extend(known.is_signed_in().then_some(WatchSubject::Hosts));
+        subjects.extend((self.screen == Screen::Operations).then_some(WatchSubject::Operations));
+        subjects.extend((self.screen == Screen::Plugins).then_some(WatchSubject::Plugins));
+        if let Some(ListedAgent { agent, summary }) = self.member()
+            && !known.is_stopped(&agent.host)
         {
-            subjects.push(Subject::Detail(agent.clone(), Box::new(summary.clone())));
-            subjects.extend((self.side == Side::Log).then(|| Subject::Log(agent.clone())));
+            subjects.push(WatchSubject::Detail(agent.clone(), Box::new(summary.clone())));
+            subjects.extend((self.side == AgentTab::Log).then(|| WatchSubject::Log(agent.clone())));
         }
-        let process = world.status().map(|status| status.pid);
-        Watches { footing: (process, world.is_signed_in()), subjects }
+        let process = known.status().map(|status| status.pid);
+        WatchList { connection_key: (process, known.is_signed_in()), subjects }
     }
 }

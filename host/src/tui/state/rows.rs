@@ -1,13 +1,14 @@
 //! The screens, and the list that each has on its left.
 
-use super::field::Field;
-use super::world::{Member, World};
+use super::field::TextField;
+use super::known::{KnownData, ListedAgent};
 use crate::client::{Operation, PluginInfo};
 use crate::model::Key;
 use crate::model::agent::status::{State, Summary};
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
 
+/// One of the tabs at the top.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Screen {
     Host,
@@ -29,25 +30,27 @@ impl Screen {
     }
 
     /// Those that have every word of `filter`.
-    pub fn rows<'a>(self, world: &'a World, filter: &str) -> Vec<Row<'a>> {
+    pub fn rows<'a>(self, known: &'a KnownData, filter: &str) -> Vec<ListRow<'a>> {
         let mut rows = Vec::new();
-        match (self, world.catalog()) {
+        match (self, known.catalog()) {
             (Self::Host, Some(catalog)) => {
-                let local = || world.members.iter().filter(|member| member.agent.host.is_local);
+                let local = || known.members.iter().filter(|member| member.agent.host.is_local);
                 let is_unused = |key: &&Key| local().all(|member| member.agent.key != **key);
-                rows.extend(local().map(Row::Agent));
-                rows.extend(catalog.registered.iter().filter(is_unused).map(Row::Key));
-                rows.extend(catalog.providers.iter().map(Row::Provider));
-                rows.extend(catalog.runtimes.iter().map(Row::Runtime));
+                rows.extend(local().map(ListRow::Agent));
+                rows.extend(catalog.registered.iter().filter(is_unused).map(ListRow::Key));
+                rows.extend(catalog.providers.iter().map(ListRow::Provider));
+                rows.extend(catalog.runtimes.iter().map(ListRow::Runtime));
             }
-            (Self::Agents, _) if world.is_signed_in() => {
-                rows.extend(world.members.iter().map(Row::Agent));
+            (Self::Agents, _) if known.is_signed_in() => {
+                rows.extend(known.members.iter().map(ListRow::Agent));
             }
             (Self::Operations, _) => {
-                rows.extend(world.operations.iter().flatten().flatten().rev().map(Row::Operation));
+                rows.extend(
+                    known.operations.iter().flatten().flatten().rev().map(ListRow::Operation),
+                );
             }
             (Self::Plugins, _) => {
-                rows.extend(world.plugins.iter().flatten().flatten().map(Row::Plugin));
+                rows.extend(known.plugins.iter().flatten().flatten().map(ListRow::Plugin));
             }
             (Self::Host | Self::Agents, _) => {}
         }
@@ -58,17 +61,19 @@ impl Screen {
     }
 }
 
+/// The selection, scrolling and filter of a screen's list.
 #[derive(Default)]
-pub struct List {
+pub struct ListState {
     /// The selected row, and the first line that is shown.
     pub at: usize,
     pub top: usize,
-    pub filter: Field,
+    pub filter: TextField,
 }
 
+/// One line of a screen's list that can be selected.
 #[derive(Clone, Copy)]
-pub enum Row<'a> {
-    Agent(&'a Member),
+pub enum ListRow<'a> {
+    Agent(&'a ListedAgent),
     /// Registered, and with no slot.
     Key(&'a Key),
     Provider(&'a Provider),
@@ -79,26 +84,26 @@ pub enum Row<'a> {
 
 /// What stays the same of a row while the list changes around it.
 #[derive(PartialEq)]
-pub enum Identity {
+pub enum RowId {
     Keys(Key, Option<Key>),
     Named(&'static str, String),
 }
 
-impl Row<'_> {
-    pub fn identity(self) -> Identity {
+impl ListRow<'_> {
+    pub fn identity(self) -> RowId {
         match self {
-            Self::Agent(Member { agent, .. }) => Identity::Keys(agent.key, Some(agent.host.key)),
-            Self::Key(key) => Identity::Keys(*key, None),
-            Self::Provider(provider) => Identity::Named("provider", provider.name.to_string()),
-            Self::Runtime(runtime) => Identity::Named("runtime", runtime.name.to_string()),
-            Self::Operation(operation) => Identity::Named("operation", operation.id.to_string()),
-            Self::Plugin(it) => Identity::Named("plugin", format!("{} {:?}", it.name, it.source)),
+            Self::Agent(ListedAgent { agent, .. }) => RowId::Keys(agent.key, Some(agent.host.key)),
+            Self::Key(key) => RowId::Keys(*key, None),
+            Self::Provider(provider) => RowId::Named("provider", provider.name.to_string()),
+            Self::Runtime(runtime) => RowId::Named("runtime", runtime.name.to_string()),
+            Self::Operation(operation) => RowId::Named("operation", operation.id.to_string()),
+            Self::Plugin(it) => RowId::Named("plugin", format!("{} {:?}", it.name, it.source)),
         }
     }
 
     fn words(self) -> String {
         match self {
-            Self::Agent(Member { agent, summary }) => {
+            Self::Agent(ListedAgent { agent, summary }) => {
                 let runtime = summary.runtime.as_ref().map_or("", |runtime| runtime.as_str());
                 [agent.name.as_str(), agent.host.name.as_str(), condition(summary), runtime]
                     .join(" ")

@@ -5,50 +5,51 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::canvas::{Canvas, Typed};
+use super::canvas::{Canvas, FieldLayout};
 use super::facts::{clock, standing};
-use super::page::{LABEL, Page, fit, wrap};
+use super::page::{LABEL, TextPage, fit, wrap};
 use super::theme::{ACCENT, BOLD, DIM, GOOD, KEY, PLAIN, WARNING};
 use crate::model::agent::status::{Detail, LogLine, State, TurnReport};
 use crate::model::buzz::post::Purpose;
-use crate::tui::state::field::Field;
+use crate::tui::state::field::TextField;
+use crate::tui::state::known::{ChatPost, ListedAgent};
 use crate::tui::state::rows::condition;
-use crate::tui::state::world::{Member, Post};
-use crate::tui::state::{App, Mode, Pane, Side};
+use crate::tui::state::{AgentTab, App, KeyFocus, Pane};
 
 /// Lines that the message being written may take.
 const DRAFT_HEIGHT: usize = 5;
 
-pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> usize {
+pub(super) fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> usize {
     let has_focus = app.pane == Pane::Side;
     let Some(member) = app.member() else {
         let mut inner = canvas.pane(area, "Details", has_focus);
-        if app.mode() == Mode::Chat {
+        if app.mode() == KeyFocus::Chat {
             canvas.lines(&mut inner, vec!["The agent has gone. Press Esc.".into()]);
         }
         return 0;
     };
-    let (name, host) = (&member.agent.name, &member.agent.host.name);
+    let name = &member.agent.name;
+    let host = &member.agent.host.name;
     let title = match app.side {
-        Side::Overview => format!("{name} on {host}"),
-        Side::Log => format!("Log of {name}"),
-        Side::Chat => format!("Chat with {name}"),
+        AgentTab::Overview => format!("{name} on {host}"),
+        AgentTab::Log => format!("Log of {name}"),
+        AgentTab::Chat => format!("Chat with {name}"),
     };
     let inner = canvas.pane(area, &title, has_focus);
     match app.side {
-        Side::Overview => {
+        AgentTab::Overview => {
             canvas.scrolled(inner, overview(app, member, inner.width).lines, app.scroll)
         }
-        Side::Log => log(app, member, canvas, inner),
-        Side::Chat => chat(app, member, canvas, inner),
+        AgentTab::Log => log(app, member, canvas, inner),
+        AgentTab::Chat => chat(app, member, canvas, inner),
     }
 }
 
-fn overview(app: &App, member: &Member, width: u16) -> Page {
-    let mut page = Page::new(width);
+fn overview(app: &App, member: &ListedAgent, width: u16) -> TextPage {
+    let mut page = TextPage::new(width);
     standing(member, &mut page);
     page.fact("waiting", mentions(member.summary.waiting));
-    match app.world.detail_of(&member.agent) {
+    match app.known.detail_of(&member.agent) {
         Some(Ok(detail)) => details(app, detail, &mut page),
         Some(Err(error)) if member.summary.state != State::Unknown => page.error(error),
         _ => {}
@@ -62,7 +63,7 @@ fn mentions(count: usize) -> String {
     format!("{count} mention{}", if count == 1 { "" } else { "s" })
 }
 
-fn details(app: &App, detail: &Detail, page: &mut Page) {
+fn details(app: &App, detail: &Detail, page: &mut TextPage) {
     if let Some(run) = &detail.running {
         let (proof, style) = match &detail.proof {
             Some(proof) if proof.enforced => ("enforced by the gateway", GOOD),
@@ -95,9 +96,10 @@ fn details(app: &App, detail: &Detail, page: &mut Page) {
 }
 
 /// The cells are wrapped, since two models may differ only at their ends.
-fn compare([label, running, next]: &[String; 3], style: Style, differs: bool, page: &mut Page) {
+fn compare([label, running, next]: &[String; 3], style: Style, differs: bool, page: &mut TextPage) {
     let half = page.width.saturating_sub(LABEL + 2) / 2;
-    let (running, next) = (wrap(running, half), wrap(next, half));
+    let running = wrap(running, half);
+    let next = wrap(next, half);
     for row in 0..running.len().max(next.len()) {
         let cell = |lines: &[String]| fit(lines.get(row).map_or("", String::as_str), half);
         page.lines.push(Line::from(vec![
@@ -116,12 +118,12 @@ fn sparkline(values: &[u64]) -> String {
     values.iter().map(|&value| BARS[(u128::from(value) * 7).div_ceil(most) as usize]).collect()
 }
 
-fn turns<'a>(app: &'a App, member: &Member) -> &'a [TurnReport] {
-    app.world.detail_of(&member.agent).and_then(|it| it.as_ref().ok()).map_or(&[], |it| &it.turns)
+fn turns<'a>(app: &'a App, member: &ListedAgent) -> &'a [TurnReport] {
+    app.known.detail_of(&member.agent).and_then(|it| it.as_ref().ok()).map_or(&[], |it| &it.turns)
 }
 
 /// One line for each running turn.
-fn activity(app: &App, member: &Member, page: &mut Page) {
+fn activity(app: &App, member: &ListedAgent, page: &mut TextPage) {
     for turn in turns(app, member).iter().take(2) {
         let doing = match (&turn.approval, turn.activity.trim().lines().last()) {
             (Some(_), _) => "waits for your approval",
@@ -131,18 +133,18 @@ fn activity(app: &App, member: &Member, page: &mut Page) {
     }
 }
 
-fn log(app: &App, member: &Member, canvas: &mut Canvas, area: Rect) -> usize {
-    let known = app.world.log.as_ref().filter(|(agent, ..)| *agent == member.agent);
-    let mut end = Page::new(area.width);
+fn log(app: &App, member: &ListedAgent, canvas: &mut Canvas, area: Rect) -> usize {
+    let known = app.known.log.as_ref().filter(|(agent, ..)| *agent == member.agent);
+    let mut end = TextPage::new(area.width);
     match known {
-        _ if app.world.is_stopped(&member.agent.host) => end.text("The service is stopped.", DIM),
+        _ if app.known.is_stopped(&member.agent.host) => end.text("The service is stopped.", DIM),
         None => end.text("Loading…", DIM),
         Some((_, _, Some(error))) => end.error(error),
         Some((_, lines, None)) if lines.is_empty() => end.text("Nothing is logged yet.", DIM),
         Some(_) => activity(app, member, &mut end),
     }
     let block = |line: &LogLine| {
-        let mut page = Page::new(area.width);
+        let mut page = TextPage::new(area.width);
         page.after(Span::styled(clock(app, line.at, "%T "), DIM), &line.text, PLAIN);
         page.lines
     };
@@ -150,11 +152,12 @@ fn log(app: &App, member: &Member, canvas: &mut Canvas, area: Rect) -> usize {
     canvas.tail(area, std::iter::once(end.lines).chain(lines), app.scroll)
 }
 
-fn chat(app: &App, member: &Member, canvas: &mut Canvas, mut area: Rect) -> usize {
-    let (name, chat) = (member.agent.name.as_str(), app.world.chats.get(&member.agent.key));
-    let mut end = Page::new(area.width);
+fn chat(app: &App, member: &ListedAgent, canvas: &mut Canvas, mut area: Rect) -> usize {
+    let name = member.agent.name.as_str();
+    let chat = app.known.chats.get(&member.agent.key);
+    let mut end = TextPage::new(area.width);
     activity(app, member, &mut end);
-    let has_failed = matches!(chat.and_then(|chat| chat.posts.back()), Some(Post::Failure(_)));
+    let has_failed = matches!(chat.and_then(|chat| chat.posts.back()), Some(ChatPost::Failure(_)));
     if member.summary.state != State::Running && !has_failed {
         end.text(format!("{name} is {}, so a message waits.", condition(&member.summary)), WARNING);
     } else if chat.is_none() {
@@ -162,16 +165,16 @@ fn chat(app: &App, member: &Member, canvas: &mut Canvas, mut area: Rect) -> usiz
     } else if chat.is_some_and(|chat| chat.is_waiting) && end.lines.is_empty() {
         end.text("◌ waiting for the answer", DIM);
     }
-    let block = |post: &Post| {
-        let mut page = Page::new(area.width);
+    let block = |post: &ChatPost| {
+        let mut page = TextPage::new(area.width);
         let (author, look, text, style) = match post {
-            Post::Owner(text) => ("you".into(), KEY, text.as_str(), PLAIN),
-            Post::Agent(Purpose::Answer, text) => (name.into(), GOOD, text.as_str(), PLAIN),
-            Post::Agent(Purpose::Silence, _) => (name.into(), GOOD, "chose not to answer", DIM),
-            Post::Agent(purpose, text) => {
+            ChatPost::Owner(text) => ("you".into(), KEY, text.as_str(), PLAIN),
+            ChatPost::Agent(Purpose::Answer, text) => (name.into(), GOOD, text.as_str(), PLAIN),
+            ChatPost::Agent(Purpose::Silence, _) => (name.into(), GOOD, "chose not to answer", DIM),
+            ChatPost::Agent(purpose, text) => {
                 (format!("{name} ({purpose})"), WARNING, text.as_str(), PLAIN)
             }
-            Post::Failure(error) => {
+            ChatPost::Failure(error) => {
                 page.error(error);
                 page.gap();
                 return page.lines;
@@ -182,13 +185,14 @@ fn chat(app: &App, member: &Member, canvas: &mut Canvas, mut area: Rect) -> usiz
         page.gap();
         page.lines
     };
-    let empty = Field::default();
-    let typed = Typed::new(app.drafts.get(&member.agent.key).unwrap_or(&empty), false, area.width);
+    let empty = TextField::default();
+    let typed =
+        FieldLayout::new(app.drafts.get(&member.agent.key).unwrap_or(&empty), false, area.width);
     let height = (typed.lines.len().min(DRAFT_HEIGHT) as u16 + 1).min(area.height);
     area.height -= height;
     let mut below = Rect { y: area.bottom(), height, ..area };
     canvas.lines(&mut below, vec![Line::styled("─".repeat(area.width.into()), DIM)]);
-    canvas.field(&mut below, typed, app.mode() == Mode::Chat);
+    canvas.field(&mut below, typed, app.mode() == KeyFocus::Chat);
     let posts = chat.into_iter().flat_map(|chat| chat.posts.iter().rev()).map(block);
     canvas.tail(area, std::iter::once(end.lines).chain(posts), app.scroll)
 }

@@ -7,17 +7,18 @@ use ratatui::widgets::{Block, BorderType, Clear, Padding, Paragraph};
 
 use super::page::{fit, fold, width};
 use super::theme::{ACCENT, BOLD, DIM, KEY, SELECTED};
-use crate::tui::state::field::Field;
-use crate::tui::state::keys::Action;
+use crate::tui::state::field::TextField;
+use crate::tui::state::keys::UiAction;
 
-pub struct Canvas<'a, 'b> {
+/// The frame that is being drawn, and the areas of it that take a click.
+pub(super) struct Canvas<'a, 'b> {
     pub frame: &'a mut Frame<'b>,
-    pub targets: Vec<(Rect, Action)>,
+    pub targets: Vec<(Rect, UiAction)>,
 }
 
 impl Canvas<'_, '_> {
     /// Draws a frame, and returns the room in it.
-    pub fn pane(&mut self, area: Rect, title: &str, has_focus: bool) -> Rect {
+    pub(super) fn pane(&mut self, area: Rect, title: &str, has_focus: bool) -> Rect {
         let (kind, edge, bold) = match has_focus {
             true => (BorderType::Thick, ACCENT, KEY),
             false => (BorderType::Rounded, DIM, BOLD.remove_modifier(DIM.add_modifier)),
@@ -35,7 +36,7 @@ impl Canvas<'_, '_> {
     }
 
     /// Draws lines at the top of `area`, and takes them off it.
-    pub fn lines(&mut self, area: &mut Rect, lines: Vec<Line<'_>>) -> Rect {
+    pub(super) fn lines(&mut self, area: &mut Rect, lines: Vec<Line<'_>>) -> Rect {
         let height = lines.len().min(area.height.into()) as u16;
         let used = Rect { height, ..*area };
         self.frame.render_widget(Paragraph::new(lines), used);
@@ -44,14 +45,20 @@ impl Canvas<'_, '_> {
     }
 
     /// One line of a list, which a click selects.
-    pub fn option(&mut self, area: &mut Rect, line: Line<'_>, look: Look, click: Action) {
-        let mut spans = vec![Span::styled(if look == Look::Other { "  " } else { "› " }, KEY)];
+    pub(super) fn option(
+        &mut self,
+        area: &mut Rect,
+        line: Line<'_>,
+        look: Highlight,
+        click: UiAction,
+    ) {
+        let mut spans = vec![Span::styled(if look == Highlight::Other { "  " } else { "› " }, KEY)];
         spans.extend(line.spans);
         for span in &mut spans {
             span.style = match look {
-                Look::Other => span.style,
-                Look::Selected => span.style.patch(BOLD),
-                Look::Focused => SELECTED,
+                Highlight::Other => span.style,
+                Highlight::Selected => span.style.patch(BOLD),
+                Highlight::Focused => SELECTED,
             };
         }
         let used = self.lines(area, vec![spans.into()]);
@@ -59,7 +66,12 @@ impl Canvas<'_, '_> {
     }
 
     /// Shows `lines` from `scroll` on, and returns that within its range.
-    pub fn scrolled(&mut self, mut area: Rect, mut lines: Vec<Line<'_>>, scroll: usize) -> usize {
+    pub(super) fn scrolled(
+        &mut self,
+        mut area: Rect,
+        mut lines: Vec<Line<'_>>,
+        scroll: usize,
+    ) -> usize {
         let height = usize::from(area.height);
         let hidden = lines.len().saturating_sub(height);
         let scroll = scroll.min(hidden);
@@ -72,7 +84,7 @@ impl Canvas<'_, '_> {
     }
 
     /// Shows the end of `blocks`, which come last first, but for `scroll` lines.
-    pub fn tail(
+    pub(super) fn tail(
         &mut self,
         mut area: Rect,
         blocks: impl Iterator<Item = Vec<Line<'static>>>,
@@ -89,8 +101,8 @@ impl Canvas<'_, '_> {
     }
 
     /// Draws as much of a field as fits around its cursor.
-    pub fn field(&mut self, area: &mut Rect, typed: Typed, has_focus: bool) {
-        let Typed { lines, cursor: (column, row) } = typed;
+    pub(super) fn field(&mut self, area: &mut Rect, typed: FieldLayout, has_focus: bool) {
+        let FieldLayout { lines, cursor: (column, row) } = typed;
         let height = usize::from(area.height);
         let top = (row + 1).saturating_sub(height);
         let line = |(number, text): (usize, String)| {
@@ -105,16 +117,17 @@ impl Canvas<'_, '_> {
     }
 }
 
+/// How a line of a list stands out.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Look {
+pub(super) enum Highlight {
     Other,
     Selected,
     /// Selected, in the pane that has the keys.
     Focused,
 }
 
-impl Look {
-    pub fn of(is_selected: bool, has_focus: bool) -> Self {
+impl Highlight {
+    pub(super) fn of(is_selected: bool, has_focus: bool) -> Self {
         match (is_selected, has_focus) {
             (false, _) => Self::Other,
             (true, false) => Self::Selected,
@@ -123,14 +136,14 @@ impl Look {
     }
 }
 
-/// A field laid out.
-pub struct Typed {
+/// A text field broken into lines, with the place of its cursor.
+pub(super) struct FieldLayout {
     pub lines: Vec<String>,
     cursor: (usize, usize),
 }
 
-impl Typed {
-    pub fn new(field: &Field, is_masked: bool, columns: u16) -> Self {
+impl FieldLayout {
+    pub(super) fn new(field: &TextField, is_masked: bool, columns: u16) -> Self {
         // Less the prompt, and a place for the cursor after a full line.
         let columns = usize::from(columns).saturating_sub(3);
         let lay = |text: &str| match is_masked {
@@ -144,6 +157,6 @@ impl Typed {
 }
 
 /// The first of the `height` lines to show, so that `at` is among them.
-pub fn window(top: usize, at: usize, height: usize, count: usize) -> usize {
+pub(super) fn window(top: usize, at: usize, height: usize, count: usize) -> usize {
     top.min(at).max(at.saturating_add(1).saturating_sub(height)).min(count.saturating_sub(height))
 }

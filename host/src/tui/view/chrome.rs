@@ -5,14 +5,14 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::Canvas;
-use super::page::{Page, fit, fold, width};
+use super::page::{TextPage, fit, fold, width};
 use super::theme::{BAD, BOLD, DIM, GOOD, KEY, PLAIN, SELECTED, WARNING, spinner};
 use crate::relay::LinkState;
 use crate::tui::state::App;
-use crate::tui::state::keys::{Action, Binding, bindings};
+use crate::tui::state::keys::{KeyBinding, UiAction, bindings};
 use crate::tui::state::rows::Screen;
 
-pub fn tabs(app: &App, canvas: &mut Canvas, area: Rect) {
+pub(super) fn tabs(app: &App, canvas: &mut Canvas, area: Rect) {
     let is_wide = area.width >= 60;
     let mut parts = vec![(Line::styled(if is_wide { " Beehive  " } else { "" }, BOLD), None)];
     for (number, screen) in (1..).zip(Screen::ALL) {
@@ -20,13 +20,13 @@ pub fn tabs(app: &App, canvas: &mut Canvas, area: Rect) {
         let number = if is_wide { format!(" {number}") } else { String::new() };
         let spans =
             [Span::styled(number, digit), Span::styled(format!(" {} ", screen.title()), title)];
-        parts.push((Line::from_iter(spans), Some(Action::Go(screen))));
+        parts.push((Line::from_iter(spans), Some(UiAction::Go(screen))));
     }
     strip(canvas, area, parts);
 }
 
 /// Draws parts side by side, each with what a click on it does.
-fn strip(canvas: &mut Canvas, mut area: Rect, parts: Vec<(Line<'_>, Option<Action>)>) {
+fn strip(canvas: &mut Canvas, mut area: Rect, parts: Vec<(Line<'_>, Option<UiAction>)>) {
     for (line, click) in parts {
         let place = Rect { width: area.width.min(line.width() as u16), ..area };
         canvas.frame.render_widget(line, place);
@@ -36,8 +36,8 @@ fn strip(canvas: &mut Canvas, mut area: Rect, parts: Vec<(Line<'_>, Option<Actio
 }
 
 /// An open question's link, what runs in the background, and how the last flow ended.
-pub fn notice(app: &App, area: Rect) -> Vec<Line<'static>> {
-    let mut page = Page::new(area.width);
+pub(super) fn notice(app: &App, area: Rect) -> Vec<Line<'static>> {
+    let mut page = TextPage::new(area.width);
     if let Some(form) = app.form.as_ref().filter(|it| it.is_open && !it.question.link.is_empty()) {
         // From edge to edge, since a selection of several lines takes all that is on them.
         page.lines.extend(fold(&form.question.link, page.width).into_iter().map(Line::from));
@@ -59,9 +59,9 @@ pub fn notice(app: &App, area: Rect) -> Vec<Line<'static>> {
     page.lines
 }
 
-/// As many as fit, and always the one for the help.
-pub fn hints(app: &App, canvas: &mut Canvas, area: Rect) {
-    let part = |binding: Binding| {
+/// Draws as many key hints as fit, and always the one for the help.
+pub(super) fn hints(app: &App, canvas: &mut Canvas, area: Rect) {
+    let part = |binding: KeyBinding| {
         let key = Span::styled(format!(" {}", binding.name()), KEY);
         (Line::from(vec![key, format!(" {} ", binding.what).into()]), Some(binding.action))
     };
@@ -74,9 +74,10 @@ pub fn hints(app: &App, canvas: &mut Canvas, area: Rect) {
     strip(canvas, area, parts);
 }
 
-pub fn footer(app: &App, canvas: &mut Canvas, mut area: Rect) {
-    let Some(catalog) = app.world.catalog() else { return };
-    let (status, is_wide) = (app.world.status(), area.width >= 80);
+pub(super) fn footer(app: &App, canvas: &mut Canvas, mut area: Rect) {
+    let Some(catalog) = app.known.catalog() else { return };
+    let status = app.known.status();
+    let is_wide = area.width >= 80;
     let loaded = status.map_or("none".into(), |status| status.loaded_revision.to_string());
     let revisions = match (&catalog.settings.host, is_wide) {
         (None, _) => String::new(),
@@ -98,12 +99,12 @@ pub fn footer(app: &App, canvas: &mut Canvas, mut area: Rect) {
     canvas.lines(&mut area, vec![line.into()]);
 }
 
-/// The service's own, or on a computer that has none the owner's.
+/// The state of the service's connection to the relay, or of the owner's where there is no service.
 fn connection(app: &App) -> (&'static str, Style) {
-    let world = &app.world;
-    match (world.local_host(), &world.service, &world.relay) {
+    let known = &app.known;
+    match (known.local_host(), &known.service, &known.relay) {
         (None, _, Some(Ok(()))) => ("● connected", GOOD),
-        (None, _, None) if world.is_signed_in() => ("◌ connecting", WARNING),
+        (None, _, None) if known.is_signed_in() => ("◌ connecting", WARNING),
         (None, ..) => ("✗ not connected", BAD),
         (_, Some(Ok(Some(status))), _) => match status.connection {
             LinkState::Connected => ("● connected", GOOD),
@@ -115,7 +116,7 @@ fn connection(app: &App) -> (&'static str, Style) {
     }
 }
 
-pub fn help(app: &App, canvas: &mut Canvas, area: Rect, scroll: usize) -> usize {
+pub(super) fn help(app: &App, canvas: &mut Canvas, area: Rect, scroll: usize) -> usize {
     const COLUMN: usize = 36;
     let inner = canvas.pane(area, "Keys", true);
     let table = bindings(app, app.mode_under_help());
@@ -130,7 +131,7 @@ pub fn help(app: &App, canvas: &mut Canvas, area: Rect, scroll: usize) -> usize 
             " ".into(),
         ]);
     }
-    let mut page = Page { width: inner.width.into(), lines };
+    let mut page = TextPage { width: inner.width.into(), lines };
     page.gap();
     page.text("Click a tab, a row or a hint, and scroll with the wheel. To select text, hold Shift. Quitting leaves the service and its agents running.", DIM);
     canvas.scrolled(inner, page.lines, scroll)

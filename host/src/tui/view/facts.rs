@@ -4,45 +4,45 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::canvas::Canvas;
-use super::list::mark;
-use super::page::Page;
-use super::theme::{BAD, GOOD, PLAIN, WARNING};
+
+use super::page::TextPage;
+use super::theme::{BAD, DIM, GOOD, PLAIN, WARNING};
 use crate::client::OperationState;
 use crate::model::Seconds;
-use crate::model::agent::status::State;
+use crate::model::agent::status::{State, Summary};
 use crate::model::text::list;
-use crate::tui::state::rows::{Row, condition};
-use crate::tui::state::world::Member;
+use crate::tui::state::known::ListedAgent;
+use crate::tui::state::rows::{ListRow, condition};
 use crate::tui::state::{App, Pane};
 
-pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> usize {
+pub(super) fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> usize {
     let inner = canvas.pane(area, "Details", app.pane == Pane::Side);
-    let mut page = Page::new(inner.width);
+    let mut page = TextPage::new(inner.width);
     if let Some(row) = app.row() {
         describe(app, row, &mut page);
     }
     canvas.scrolled(inner, page.lines, app.scroll)
 }
 
-pub fn describe(app: &App, row: Row, page: &mut Page) {
+pub(super) fn describe(app: &App, row: ListRow, page: &mut TextPage) {
     match row {
-        Row::Agent(member) => {
+        ListRow::Agent(member) => {
             page.fact("agent", &member.agent.name);
             standing(member, page);
             page.fact("runtime", list(&member.summary.runtime));
             page.fact("key", member.agent.key);
         }
-        Row::Key(key) => {
+        ListRow::Key(key) => {
             page.fact("key", key);
             page.fact("state", "registered; New agent on Agents can use it");
         }
-        Row::Provider(provider) => {
+        ListRow::Provider(provider) => {
             page.fact("provider", &provider.name);
             page.fact("kind", provider.kind);
             page.fact("address", provider.route(""));
             page.fact("dialects", list(&provider.dialects));
         }
-        Row::Runtime(runtime) => {
+        ListRow::Runtime(runtime) => {
             page.fact("runtime", &runtime.name);
             page.fact("harness", &runtime.harness);
             page.fact("provider", list(&runtime.provider));
@@ -50,7 +50,7 @@ pub fn describe(app: &App, row: Row, page: &mut Page) {
             page.fact("effort", runtime.effort.map_or("inherit".into(), |it| it.to_string()));
             page.fact("fingerprint", runtime.fingerprint().short());
         }
-        Row::Operation(operation) => {
+        ListRow::Operation(operation) => {
             let (state, style) = progress(operation.state);
             page.fact("command", format!("{} {}", operation.verb, operation.agent));
             page.fact("host", &operation.host);
@@ -67,7 +67,7 @@ pub fn describe(app: &App, row: Row, page: &mut Page) {
                 (None, _) => {}
             }
         }
-        Row::Plugin(plugin) => {
+        ListRow::Plugin(plugin) => {
             page.fact("plugin", &plugin.name);
             page.fact("source", plugin.source.as_deref().unwrap_or("bundled with Beehive"));
             page.fact("SHA-256", list(&plugin.digest));
@@ -85,7 +85,7 @@ pub fn describe(app: &App, row: Row, page: &mut Page) {
 }
 
 /// Whether it can answer, and why not.
-pub fn standing(Member { summary, .. }: &Member, page: &mut Page) {
+pub(super) fn standing(ListedAgent { summary, .. }: &ListedAgent, page: &mut TextPage) {
     let meaning = match summary.state {
         State::Unknown => "its host does not answer",
         _ if summary.approvals > 0 => "it waits for your approval",
@@ -106,7 +106,7 @@ pub fn standing(Member { summary, .. }: &Member, page: &mut Page) {
     }
 }
 
-pub fn progress(progress: OperationState) -> (String, Style) {
+pub(super) fn progress(progress: OperationState) -> (String, Style) {
     let (mark, style) = match progress {
         OperationState::Pending => ('◌', WARNING),
         OperationState::Done => ('✓', GOOD),
@@ -117,7 +117,19 @@ pub fn progress(progress: OperationState) -> (String, Style) {
 }
 
 /// A time of day never goes stale, as "2 min ago" would on a screen that is not redrawn.
-pub fn clock(app: &App, at: Seconds, format: &str) -> String {
+pub(super) fn clock(app: &App, at: Seconds, format: &str) -> String {
     let time = jiff::Timestamp::from_second(at as i64).unwrap_or_default();
     time.to_zoned_datetime(app.zone.clone()).strftime(format).to_string()
+}
+
+pub(super) fn mark(summary: &Summary) -> (char, Style) {
+    match summary.state {
+        State::Unknown => ('?', BAD),
+        _ if summary.approvals > 0 => ('◆', WARNING),
+        State::Running => ('●', GOOD),
+        State::Starting | State::Moving => ('◌', WARNING),
+        State::Held => ('!', WARNING),
+        State::Offline => ('✗', BAD),
+        State::Stopped | State::Standby => ('○', DIM),
+    }
 }

@@ -3,32 +3,33 @@
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use super::canvas::{Canvas, Look};
+use super::canvas::{Canvas, Highlight};
 use super::facts::{clock, describe};
-use super::page::{Page, fit};
+use super::page::{TextPage, fit};
 use super::theme::{GOOD, KEY, PLAIN, WARNING};
 use crate::relay::LinkState;
 use crate::tui::state::keys::controls;
-use crate::tui::state::world::{Catalog, World};
+use crate::tui::state::known::{KnownData, LocalCatalog};
 use crate::tui::state::{App, Pane};
 
-pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> usize {
+pub(super) fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> usize {
     let has_focus = app.pane == Pane::Side;
     let mut inner = canvas.pane(area, "Controls", has_focus);
     let columns = usize::from(inner.width).saturating_sub(5);
     for (at, control) in controls(app).into_iter().enumerate() {
         let key = Span::styled(format!("{}  ", control.name()), KEY);
         let line = Line::from(vec![key, fit(control.what, columns).into()]);
-        let look = Look::of(has_focus && at == app.control, true);
+        let look = Highlight::of(has_focus && at == app.control, true);
         canvas.option(&mut inner, line, look, control.action);
     }
     if inner.y > area.y + 1 {
         canvas.lines(&mut inner, vec![Line::default()]);
     }
-    let (mut page, row) = (Page::new(inner.width), app.row());
+    let mut page = TextPage::new(inner.width);
+    let row = app.row();
     // With one pane, the list is not beside it, and the row comes after the host.
     let is_alone = area.x == 0;
-    match (&app.world.catalog, row) {
+    match (&app.known.catalog, row) {
         (_, Some(row)) if !has_focus => describe(app, row, &mut page),
         (Some(Ok(Some(catalog))), _) => {
             overview(app, catalog, &mut page);
@@ -43,13 +44,13 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> usize {
     canvas.scrolled(inner, page.lines, app.scroll)
 }
 
-fn overview(app: &App, catalog: &Catalog, page: &mut Page) {
+fn overview(app: &App, catalog: &LocalCatalog, page: &mut TextPage) {
     let settings = &catalog.settings;
-    if let Some(next) = next(&app.world, catalog) {
+    if let Some(next) = next(&app.known, catalog) {
         page.after(Span::styled("Next: ", KEY), next, PLAIN);
         page.gap();
     }
-    match (&settings.host, &app.world.service) {
+    match (&settings.host, &app.known.service) {
         (None, _) | (_, None) => {}
         (_, Some(Ok(None))) => page.fact("service", "stopped"),
         (_, Some(Err(error))) => page.error(error),
@@ -67,16 +68,16 @@ fn overview(app: &App, catalog: &Catalog, page: &mut Page) {
     let embedded = if settings.embedded { " (embedded)" } else { "" };
     page.fact("relay", format!("{}{embedded}", settings.relay));
     page.fact("secrets", settings.secrets);
-    let here = if app.world.is_signed_in() { ", signed in" } else { "" };
+    let here = if app.known.is_signed_in() { ", signed in" } else { "" };
     page.fact("owner", format!("{}…{here}", settings.owner.short()));
-    if let Some(host) = settings.host.as_ref().filter(|_| !app.world.is_signed_in()) {
+    if let Some(host) = settings.host.as_ref().filter(|_| !app.known.is_signed_in()) {
         page.heading("To pair, run on the owner's computer");
         page.text(host.pairing_command(&settings.relay), PLAIN);
     }
 }
 
 /// The step that brings a new host nearer to an agent that answers.
-fn next(world: &World, catalog: &Catalog) -> Option<&'static str> {
+fn next(known: &KnownData, catalog: &LocalCatalog) -> Option<&'static str> {
     let has_runtime = catalog.runtimes.iter().any(|runtime| !runtime.retired);
     let steps = [
         (
@@ -85,10 +86,10 @@ fn next(world: &World, catalog: &Catalog) -> Option<&'static str> {
         ),
         (!has_runtime, "press r to add a runtime: a harness and a model."),
         (
-            world.is_signed_in() && world.members.is_empty(),
+            known.is_signed_in() && known.members.is_empty(),
             "press 2 for Agents, and n to create one.",
         ),
-        (matches!(world.service, Some(Ok(None))), "press s to start the service."),
+        (matches!(known.service, Some(Ok(None))), "press s to start the service."),
     ];
     let is_host = catalog.settings.host.is_some();
     steps.into_iter().find(|(is_due, _)| is_host && *is_due).map(|(_, step)| step)

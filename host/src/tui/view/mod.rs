@@ -17,9 +17,9 @@ use ratatui::style::Color;
 use ratatui::widgets::{Paragraph, Wrap};
 
 use self::canvas::Canvas;
-use super::state::keys::Action;
+use super::state::keys::UiAction;
 use super::state::rows::Screen;
-use super::state::{App, Mode, Pane};
+use super::state::{App, KeyFocus, Pane};
 use crate::model::text::plain;
 
 /// The smallest terminal, in columns and rows.
@@ -38,7 +38,7 @@ pub fn draw(app: &mut App, frame: &mut Frame) {
     }
     app.targets = canvas.targets;
     for cell in &mut frame.buffer_mut().content {
-        // Each part makes its text plain, and this holds if one forgets.
+        // Each part replaces control characters itself. This catches any that one missed.
         let symbol = cell.symbol();
         if !matches!(symbol.as_bytes(), [b' '..=b'~']) {
             let harmless = plain(symbol);
@@ -52,7 +52,8 @@ pub fn draw(app: &mut App, frame: &mut Frame) {
 
 fn screen(app: &mut App, canvas: &mut Canvas, area: Rect) {
     let notice = chrome::notice(app, area);
-    let (one, some) = (Constraint::Length(1), Constraint::Length(notice.len() as u16));
+    let one = Constraint::Length(1);
+    let some = Constraint::Length(notice.len() as u16);
     let [tabs, body, mut below, hints, footer] =
         Layout::vertical([one, Constraint::Fill(1), some, one, one]).areas(area);
     chrome::tabs(app, canvas, tabs);
@@ -65,7 +66,7 @@ fn screen(app: &mut App, canvas: &mut Canvas, area: Rect) {
     let [left, right] =
         Layout::horizontal([Constraint::Length(left), Constraint::Fill(1)]).areas(body);
     if !left.is_empty() {
-        canvas.targets.push((left, Action::Focus(Pane::List)));
+        canvas.targets.push((left, UiAction::Focus(Pane::List)));
         list::draw(app, canvas, left);
     }
     // While a form, a filter or the help has the keys, nothing behind it takes a click.
@@ -74,14 +75,14 @@ fn screen(app: &mut App, canvas: &mut Canvas, area: Rect) {
         form::draw(app, canvas, right);
         canvas.targets.drain(..behind);
     } else if !right.is_empty() {
-        canvas.targets.push((right, Action::Focus(Pane::Side)));
+        canvas.targets.push((right, UiAction::Focus(Pane::Side)));
         app.scroll = match app.screen {
             Screen::Host => host::draw(app, canvas, right),
             Screen::Agents => agent::draw(app, canvas, right),
             Screen::Operations | Screen::Plugins => facts::draw(app, canvas, right),
         };
     }
-    if matches!(app.mode(), Mode::Help | Mode::Filter) {
+    if matches!(app.mode(), KeyFocus::Help | KeyFocus::Filter) {
         canvas.targets.clear();
     }
     if let Some(scroll) = app.help {

@@ -8,20 +8,21 @@ use crate::model::Error;
 use crate::model::text::plain;
 
 /// Columns of a label that stands before its value.
-pub const LABEL: usize = 14;
+pub(super) const LABEL: usize = 14;
 
-pub struct Page {
+/// Lines of text, wrapped to one width.
+pub(super) struct TextPage {
     pub width: usize,
     pub lines: Vec<Line<'static>>,
 }
 
-impl Page {
-    pub fn new(width: u16) -> Self {
+impl TextPage {
+    pub(super) fn new(width: u16) -> Self {
         Self { width: width.into(), lines: vec![] }
     }
 
     /// What is wrapped of an indented line stays indented.
-    pub fn text(&mut self, text: impl AsRef<str>, style: Style) {
+    pub(super) fn text(&mut self, text: impl AsRef<str>, style: Style) {
         for line in plain(text.as_ref()).split('\n') {
             let indent = (line.len() - line.trim_start_matches(' ').len()).min(self.width / 2);
             self.after(" ".repeat(indent).into(), &line[indent..], style);
@@ -29,49 +30,51 @@ impl Page {
     }
 
     /// `text` beside `lead`, with its further lines indented as far.
-    pub fn after(&mut self, lead: Span<'static>, text: impl AsRef<str>, style: Style) {
-        let (indent, mut lead) = (lead.width(), Some(lead));
+    pub(super) fn after(&mut self, lead: Span<'static>, text: impl AsRef<str>, style: Style) {
+        let indent = lead.width();
+        let mut lead = Some(lead);
         for line in wrap(text.as_ref(), self.width.saturating_sub(indent)) {
             let lead = lead.take().unwrap_or_else(|| " ".repeat(indent).into());
             self.lines.push(vec![lead, Span::styled(line, style)].into());
         }
     }
 
-    pub fn fact(&mut self, label: &str, value: impl ToString) {
+    pub(super) fn fact(&mut self, label: &str, value: impl ToString) {
         self.styled_fact(label, value, PLAIN);
     }
 
-    pub fn styled_fact(&mut self, label: &str, value: impl ToString, style: Style) {
+    pub(super) fn styled_fact(&mut self, label: &str, value: impl ToString, style: Style) {
         self.after(Span::styled(fit(label, LABEL - 1) + " ", DIM), value.to_string(), style);
     }
 
-    pub fn error(&mut self, error: &Error) {
+    pub(super) fn error(&mut self, error: &Error) {
         self.after(Span::styled("✗ ", BAD), &error.message, BAD);
         if !error.hint.is_empty() {
             self.after(Span::raw("  "), format!("Next: {}", error.hint), PLAIN);
         }
     }
 
-    pub fn heading(&mut self, text: &str) {
+    pub(super) fn heading(&mut self, text: &str) {
         self.gap();
         self.text(text, BOLD);
     }
 
-    /// An empty line, unless one or nothing is there.
-    pub fn gap(&mut self) {
+    /// Adds an empty line, unless the page is empty or ends with one.
+    pub(super) fn gap(&mut self) {
         if self.lines.last().is_some_and(|line| line.width() > 0) {
             self.lines.push(Line::default());
         }
     }
 }
 
-pub fn width(text: &str) -> usize {
+pub(super) fn width(text: &str) -> usize {
     Span::raw(text).width()
 }
 
 /// The longest start of `text` that takes at most `columns`, in whole graphemes.
 fn start(text: &str, columns: usize) -> &str {
-    let (span, mut used) = (Span::raw(text), 0);
+    let span = Span::raw(text);
+    let mut used = 0;
     let fits = |symbol: &&str| {
         used += width(symbol);
         used <= columns
@@ -81,7 +84,7 @@ fn start(text: &str, columns: usize) -> &str {
 }
 
 /// `text` as one harmless line of exactly `columns`.
-pub fn fit(text: &str, columns: usize) -> String {
+pub(super) fn fit(text: &str, columns: usize) -> String {
     let mut text = plain(text).replace(['\n', '\t'], " ");
     if width(&text) > columns {
         text = start(&text, columns.saturating_sub(1)).to_owned();
@@ -92,12 +95,12 @@ pub fn fit(text: &str, columns: usize) -> String {
 }
 
 /// Harmless lines of at most `columns`, broken between words where they can be.
-pub fn wrap(text: &str, columns: usize) -> Vec<String> {
+pub(super) fn wrap(text: &str, columns: usize) -> Vec<String> {
     split(text, columns, true)
 }
 
 /// The same, broken at the edge, so that a start of the text breaks as the whole does.
-pub fn fold(text: &str, columns: usize) -> Vec<String> {
+pub(super) fn fold(text: &str, columns: usize) -> Vec<String> {
     split(text, columns, false)
 }
 

@@ -1,8 +1,8 @@
 //! Carries out the state's requests with the client. Every task ends when its handle is dropped.
 
+mod asker;
 mod chat;
 mod flows;
-mod prompt;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -12,69 +12,71 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_local;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::prompt::Prompt;
+use self::asker::FormAsker;
 use self::watch::Watcher;
-use super::state::{Event, Request};
+use super::state::{AppEvent, WorkRequest};
 use crate::store::Layout;
 
-type Task = AbortOnDropHandle<()>;
+/// It ends when it is dropped. A panic in it ends the process, by the hook of `FullScreen`.
+type LocalTask = AbortOnDropHandle<()>;
 
-fn spawn(work: impl Future<Output = ()> + 'static) -> Task {
+fn spawn(work: impl Future<Output = ()> + 'static) -> LocalTask {
     AbortOnDropHandle::new(spawn_local(work))
 }
 
-/// The way to the screen.
+/// Sends events to the screen's thread.
 #[derive(Clone)]
-struct Outbox(Sender<Event>);
+struct EventSender(Sender<AppEvent>);
 
-impl Outbox {
-    fn send(&self, event: impl Into<Event>) {
+impl EventSender {
+    fn send(&self, event: impl Into<AppEvent>) {
         // After a quit, nobody listens.
         let _ = self.0.send(event.into());
     }
 }
 
 /// Returns when the screen has closed. It must run in a `LocalSet`.
-pub async fn serve(
+pub(super) async fn serve(
     layout: Layout,
-    mut requests: UnboundedReceiver<Request>,
-    events: Sender<Event>,
+    mut requests: UnboundedReceiver<WorkRequest>,
+    events: Sender<AppEvent>,
 ) {
-    let outbox = Outbox(events);
-    let mut watcher = Watcher::new(layout.clone(), outbox.clone());
-    let mut jobs: BTreeMap<_, (UnboundedSender<_>, Task)> = BTreeMap::new();
-    let mut chats: BTreeMap<_, (UnboundedSender<_>, Task)> = BTreeMap::new();
+    let events = EventSender(events);
+    let mut watcher = Watcher::new(layout.clone(), events.clone());
+    let mut jobs: BTreeMap<_, (UnboundedSender<_>, LocalTask)> = BTreeMap::new();
+    let mut chats: BTreeMap<_, (UnboundedSender<_>, LocalTask)> = BTreeMap::new();
     while let Some(request) = requests.recv().await {
         jobs.retain(|_, (_, task)| !task.is_finished());
         chats.retain(|_, (_, task)| !task.is_finished());
         match request {
-            Request::Begin(job, flow) => {
+            WorkRequest::Begin(job, flow) => {
                 let (answers, given) = unbounded_channel();
-                let (layout, changed) = (layout.clone(), watcher.changed.clone());
-                let prompt = Prompt::new(job, outbox.clone(), given);
+                let layout = layout.clone();
+                let changed = watcher.changed.clone();
+                let asker = FormAsker::new(job, events.clone(), given);
                 let work = async move {
-                    flows::run(&flow, &layout, prompt).await;
+                    flows::run(&flow, &layout, asker).await;
                     changed.send_replace(());
                 };
                 jobs.insert(job, (answers, spawn(work)));
             }
-            Request::Answer(job, answer) => {
+            WorkRequest::Answer(job, answer) => {
                 if let Some((answers, _)) = jobs.get(&job) {
                     let _ = answers.send(answer);
                 }
             }
-            Request::Cancel(job) => {
+            WorkRequest::Cancel(job) => {
                 jobs.remove(&job);
                 watcher.changed.send_replace(());
             }
-            Request::Say(agent, text) => {
+            WorkRequest::Say(agent, text) => {
                 let (texts, _) = chats.entry(agent.key).or_insert_with(|| {
-                    let (texts, said) = unbounded_channel();
-                    (texts, spawn(chat::hold(layout.clone(), agent, said, outbox.clone())))
+                    let (texts, messages) = unbounded_channel();
+                    (texts, spawn(chat::run(layout.clone(), agent, messages, events.clone())))
                 });
                 let _ = texts.send(text);
             }
-            Request::Watch(watches) => watcher.watch(watches),
+            WorkRequest::Watch(watches) => watcher.watch(watches),
         }
     }
 }

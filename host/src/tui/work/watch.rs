@@ -1,4 +1,4 @@
-//! Keeps the screen up to date. It speaks only when there is news, and never starts the service.
+//! Keeps the screen up to date. It sends only what has changed, and never starts the service.
 
 use std::time::Duration;
 
@@ -6,108 +6,122 @@ use serde_json::json;
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::time::{sleep, timeout};
 
-use super::{Outbox, Task, spawn};
+use super::{EventSender, LocalTask, spawn};
 use crate::client::{Agent, Host, Operation, OperationState, Operator, Owner, ThisComputer};
 use crate::model::agent::status::{Detail, LogLine, State, Summary};
 use crate::model::{Error, Result};
 use crate::store::Layout;
-use crate::tui::state::world::{Catalog, News};
-use crate::tui::state::{Subject, Watches};
+use crate::tui::state::known::{DataUpdate, LocalCatalog};
+use crate::tui::state::{WatchList, WatchSubject};
 
-/// Between looks at what cannot be waited for, and between tries after a failure.
-const GLANCE: Duration = Duration::from_secs(3);
-/// Between looks at what seldom changes.
-const SELDOM: Duration = Duration::from_secs(60);
-/// Between looks at a running turn or a pending operation.
-const LIVE: Duration = Duration::from_secs(1);
+/// Between reads of what cannot be waited for, and between tries after a failure.
+const POLL_INTERVAL: Duration = Duration::from_secs(3);
+/// Between reads of what seldom changes.
+const SLOW_POLL: Duration = Duration::from_secs(60);
+/// Between reads of a running turn or a pending operation.
+const FAST_POLL: Duration = Duration::from_secs(1);
 /// How long the selection rests on an agent before its host is asked.
-const REST: Duration = Duration::from_millis(50);
+const SELECTION_DELAY: Duration = Duration::from_millis(50);
 
-pub struct Watcher {
+/// Runs one task for each subject that the screen wants kept up to date.
+pub(super) struct Watcher {
     /// Says that a flow may have changed something.
     pub changed: Sender<()>,
     layout: Layout,
-    outbox: Outbox,
-    footing: (Option<u32>, bool),
+    events: EventSender,
+    connection_key: (Option<u32>, bool),
     /// Shared, so that the watches have one connection to the relay.
     owner: Option<Owner>,
-    tasks: Vec<(Subject, Task)>,
-    _local: Task,
+    tasks: Vec<(WatchSubject, LocalTask)>,
+    _local: LocalTask,
 }
 
-struct Watch {
-    outbox: Outbox,
+struct WatchTask {
+    events: EventSender,
     changed: Receiver<()>,
 }
 
 impl Watcher {
-    pub fn new(layout: Layout, outbox: Outbox) -> Self {
+    pub(super) fn new(layout: Layout, events: EventSender) -> Self {
         let changed = Sender::new(());
-        let watch = Watch { outbox: outbox.clone(), changed: changed.subscribe() };
+        let watch = WatchTask { events: events.clone(), changed: changed.subscribe() };
         let _local = spawn(watch.local(layout.clone()));
-        Self { changed, layout, outbox, footing: (None, false), owner: None, tasks: vec![], _local }
+        Self {
+            changed,
+            layout,
+            events,
+            connection_key: (None, false),
+            owner: None,
+            tasks: vec![],
+            _local,
+        }
     }
 
-    pub fn watch(&mut self, Watches { footing, subjects }: Watches) {
-        if footing != self.footing || self.owner.is_none() || !self.tasks.iter().any(is_host) {
+    pub(super) fn watch(&mut self, WatchList { connection_key, subjects }: WatchList) {
+        if connection_key != self.connection_key
+            || self.owner.is_none()
+            || !self.tasks.iter().any(is_host)
+        {
             self.tasks.clear();
             // The local watch reports a database that does not open.
             let computer = ThisComputer::browse(self.layout.clone()).ok();
             self.owner = computer.map(ThisComputer::never_starting_service).map(Owner::new);
-            self.footing = footing;
+            self.connection_key = connection_key;
         }
         let Some(owner) = &self.owner else { return };
         self.tasks.retain(|(subject, _)| subjects.contains(subject));
         for subject in subjects {
             if self.tasks.iter().all(|(watched, _)| *watched != subject) {
                 let watch =
-                    Watch { outbox: self.outbox.clone(), changed: self.changed.subscribe() };
+                    WatchTask { events: self.events.clone(), changed: self.changed.subscribe() };
                 self.tasks.push((subject.clone(), spawn(watch.follow(owner.clone(), subject))));
             }
         }
     }
 }
 
-/// Until there is such a watch, the folder was not set up and the client sees an empty catalog.
-fn is_host((subject, _): &(Subject, Task)) -> bool {
-    matches!(subject, Subject::Hosts | Subject::Agents(_) | Subject::Slots(_))
+/// Whether it watches a host. Until one does, the folder may not have been set up, so the client is opened anew.
+fn is_host((subject, _): &(WatchSubject, LocalTask)) -> bool {
+    matches!(subject, WatchSubject::Hosts | WatchSubject::Agents(_) | WatchSubject::Slots(_))
 }
 
-impl Watch {
-    async fn follow(mut self, owner: Owner, subject: Subject) {
+impl WatchTask {
+    async fn follow(mut self, owner: Owner, subject: WatchSubject) {
         match subject {
-            Subject::Agents(host) => self.agents(&owner, host).await,
-            Subject::Log(agent) => self.log(&owner, agent).await,
-            Subject::Slots(host) => {
+            WatchSubject::Agents(host) => self.agents(&owner, host).await,
+            WatchSubject::Log(agent) => self.log(&owner, agent).await,
+            WatchSubject::Slots(host) => {
                 let reason = Error::unavailable("the service is stopped", "start it on This host");
-                self.outbox.send(News::Listing(host, owner.computer().stopped_agents(&reason)));
+                self.events
+                    .send(DataUpdate::Listing(host, owner.computer().stopped_agents(&reason)));
             }
-            Subject::Hosts => {
-                self.poll(async || owner.hosts().await, |_| SELDOM, News::Hosts).await;
+            WatchSubject::Hosts => {
+                self.poll(async || owner.hosts().await, |_| SLOW_POLL, DataUpdate::Hosts).await;
             }
-            Subject::Detail(agent, _) => {
-                sleep(REST).await;
+            WatchSubject::Detail(agent, _) => {
+                sleep(SELECTION_DELAY).await;
                 let pace = |detail: &Detail| {
                     let Summary { waiting, state, .. } = detail.summary;
                     let is_due = waiting > 0 && state == State::Running;
-                    if is_due || !detail.turns.is_empty() { LIVE } else { SELDOM }
+                    if is_due || !detail.turns.is_empty() { FAST_POLL } else { SLOW_POLL }
                 };
-                let news = |detail| News::Detail(agent.clone(), Box::new(detail));
-                self.poll(async || owner.detail(&agent).await, pace, news).await;
+                let update = |detail| DataUpdate::Detail(agent.clone(), Box::new(detail));
+                self.poll(async || owner.detail(&agent).await, pace, update).await;
             }
-            Subject::Operations => {
+            WatchSubject::Operations => {
                 let pace = |all: &Vec<Operation>| {
                     if all.iter().any(|it| it.state == OperationState::Pending) {
-                        LIVE
+                        FAST_POLL
                     } else {
-                        SELDOM
+                        SLOW_POLL
                     }
                 };
-                self.poll(async || owner.operations().await, pace, News::Operations).await;
+                self.poll(async || owner.operations().await, pace, DataUpdate::Operations).await;
             }
-            Subject::Plugins => loop {
-                self.outbox
-                    .send(News::Plugins(Operator::new(owner.computer().clone()).plugins().await));
+            WatchSubject::Plugins => loop {
+                self.events.send(DataUpdate::Plugins(
+                    Operator::new(owner.computer().clone()).plugins().await,
+                ));
                 self.pause(Duration::MAX).await;
             },
         }
@@ -117,27 +131,29 @@ impl Watch {
         &mut self,
         ask: impl AsyncFn() -> Result<T>,
         pace: impl Fn(&T) -> Duration,
-        news: impl Fn(Result<T>) -> News,
+        update: impl Fn(Result<T>) -> DataUpdate,
     ) {
         let mut last = None;
         loop {
             let answer = ask().await;
-            let (pause, seen) = (answer.as_ref().map_or(GLANCE, &pace), Some(json!(answer)));
+            let pause = answer.as_ref().map_or(POLL_INTERVAL, &pace);
+            let seen = Some(json!(answer));
             if seen != last {
                 last = seen;
-                self.outbox.send(news(answer));
+                self.events.send(update(answer));
             }
             self.pause(pause).await;
         }
     }
 
-    /// Whether a flow cut it short.
+    /// Waits for `length`, or until a flow ends. It is true in the second case.
     async fn pause(&mut self, length: Duration) -> bool {
         timeout(length, self.changed.changed()).await.is_ok()
     }
 
     async fn local(mut self, layout: Layout) {
-        let (mut computer, mut last) = (None, None);
+        let mut computer = None;
+        let mut last = None;
         let mut catalog = Ok(None);
         loop {
             catalog = read_catalog(&layout, &mut computer, catalog.ok().flatten()).await;
@@ -145,16 +161,17 @@ impl Watch {
             let seen = Some((catalog.clone(), json!(status)));
             if seen != last {
                 last = seen;
-                self.outbox.send(News::Local(Box::new((catalog.clone(), status))));
+                self.events.send(DataUpdate::Local(Box::new((catalog.clone(), status))));
             }
-            if self.pause(GLANCE).await {
+            if self.pause(POLL_INTERVAL).await {
                 catalog = Ok(None);
             }
         }
     }
 
     async fn agents(&mut self, owner: &Owner, host: Host) {
-        let (mut after, mut last) = (None, None);
+        let mut after = None;
+        let mut last = None;
         loop {
             let listing = owner.listing(&host, after).await;
             // A silent host's listing has no version.
@@ -162,10 +179,10 @@ impl Watch {
             let is_quiet = listing.as_ref().is_ok_and(|it| it.partial && it.agents.is_empty());
             if !is_quiet && last.as_ref() != Some(&listing) {
                 last = Some(listing.clone());
-                self.outbox.send(News::Listing(host.clone(), listing));
+                self.events.send(DataUpdate::Listing(host.clone(), listing));
             }
             if after.is_none() {
-                self.pause(GLANCE).await;
+                self.pause(POLL_INTERVAL).await;
             }
         }
     }
@@ -174,14 +191,14 @@ impl Watch {
         let mut after = None;
         loop {
             let lines = owner.log(&agent, after).await;
-            let is_news = after.is_none() || lines.as_ref().map_or(true, |it| !it.is_empty());
+            let has_changed = after.is_none() || lines.as_ref().map_or(true, |it| !it.is_empty());
             let last = |lines: &[LogLine]| lines.last().map(|it| it.number);
             after = lines.as_ref().ok().map(|lines| last(lines).or(after).unwrap_or(0));
-            if is_news {
-                self.outbox.send(News::Log(agent.clone(), lines));
+            if has_changed {
+                self.events.send(DataUpdate::Log(agent.clone(), lines));
             }
             if after.is_none() {
-                self.pause(GLANCE).await;
+                self.pause(POLL_INTERVAL).await;
             }
         }
     }
@@ -191,8 +208,8 @@ impl Watch {
 async fn read_catalog(
     layout: &Layout,
     computer: &mut Option<ThisComputer>,
-    known: Option<Catalog>,
-) -> Result<Option<Catalog>> {
+    known: Option<LocalCatalog>,
+) -> Result<Option<LocalCatalog>> {
     if computer.is_none() && ThisComputer::is_set_up(layout) {
         *computer = Some(ThisComputer::open(layout.clone())?);
     }
@@ -202,7 +219,7 @@ async fn read_catalog(
     if known.as_ref().is_some_and(|known| known.revision == revision && known.signed_in.is_ok()) {
         return Ok(known);
     }
-    Ok(Some(Catalog {
+    Ok(Some(LocalCatalog {
         settings: computer.settings()?,
         signed_in: computer.is_logged_in().await,
         revision,

@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use argon2::{Algorithm, Argon2, Params, Version};
-use chacha20poly1305::{AeadInPlace, KeyInit, XChaCha20Poly1305};
+use chacha20poly1305::{AeadInOut, KeyInit, XChaCha20Poly1305};
 use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -47,7 +47,12 @@ pub(super) fn decrypt(
     let opens = |passphrase: &SecretString| {
         argon2.hash_password_into(passphrase.expose_secret().as_bytes(), &salt, &mut *key).is_ok()
             && XChaCha20Poly1305::new((&*key).into())
-                .decrypt_in_place_detached(&nonce.into(), FORMAT, &mut archive, &tag.into())
+                .decrypt_inout_detached(
+                    &nonce.into(),
+                    FORMAT,
+                    archive.as_mut_slice().into(),
+                    &tag.into(),
+                )
                 .is_ok()
     };
     if passphrases.iter().any(opens) { Ok(archive) } else { Err(BackupError::WrongPassphrase) }

@@ -14,7 +14,7 @@ const UNIT: &str = "beehive.service";
 const NEEDS_ROOT: &str =
     "for `--system`, run the command with `sudo`, and with BEEHIVE_HOME set to the state folder";
 
-pub fn unit_path(scope: UnitScope) -> Result<PathBuf> {
+pub(super) fn unit_path(scope: UnitScope) -> Result<PathBuf> {
     let path = match (scope, LAUNCHD) {
         (UnitScope::System, false) => Some(Path::new("/etc/systemd/system").join(UNIT)),
         (UnitScope::User, false) => {
@@ -30,19 +30,19 @@ pub fn unit_path(scope: UnitScope) -> Result<PathBuf> {
     })
 }
 
-pub fn write_unit(path: &Path, text: &str) -> Result<()> {
+pub(super) fn write_unit(path: &Path, text: &str) -> Result<()> {
     files::write_private(path, text.as_bytes()).map_err(|error| error.with_hint(NEEDS_ROOT))?;
     std::fs::set_permissions(path, PermissionsExt::from_mode(0o644))
         .context("cannot make the unit readable")
 }
 
-pub fn remove_unit(path: &Path) -> Result<()> {
+pub(super) fn remove_unit(path: &Path) -> Result<()> {
     let removed =
         std::fs::remove_file(path).context(format_args!("cannot remove {}", path.display()));
     removed.map_err(|error| error.with_hint(NEEDS_ROOT))
 }
 
-pub async fn activate(scope: UnitScope, path: &Path) -> Result<()> {
+pub(super) async fn activate(scope: UnitScope, path: &Path) -> Result<()> {
     if LAUNCHD {
         // It fails when no earlier version is loaded.
         let _ = deactivate(scope, path).await;
@@ -54,7 +54,7 @@ pub async fn activate(scope: UnitScope, path: &Path) -> Result<()> {
     started.map_err(|error| error.with_hint("run `beehive service run` to see why"))
 }
 
-pub async fn deactivate(scope: UnitScope, path: &Path) -> Result<()> {
+pub(super) async fn deactivate(scope: UnitScope, path: &Path) -> Result<()> {
     if LAUNCHD {
         launchctl("bootout", scope, path).await
     } else {
@@ -63,12 +63,12 @@ pub async fn deactivate(scope: UnitScope, path: &Path) -> Result<()> {
 }
 
 /// Has the manager forget a unit whose file is gone.
-pub async fn reload(scope: UnitScope) -> Result<()> {
+pub(super) async fn reload(scope: UnitScope) -> Result<()> {
     if LAUNCHD { Ok(()) } else { systemctl(scope, &["daemon-reload"]).await }
 }
 
 /// Keeps this user's services running after a logout.
-pub async fn linger() -> Result<()> {
+pub(super) async fn linger() -> Result<()> {
     manage("loginctl", &["--no-ask-password", "enable-linger"]).await
 }
 

@@ -18,6 +18,7 @@ use crate::vault::CREDENTIAL;
 const LABEL: &str = "beehive.host";
 const LAUNCHD: bool = cfg!(target_os = "macos");
 
+/// Whether the service belongs to this user's service manager or to the system's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnitScope {
     User,
@@ -25,12 +26,14 @@ pub enum UnitScope {
     System,
 }
 
+/// A systemd unit or a launchd property list, and where it goes.
 #[derive(Debug, Serialize)]
 pub struct UnitFile {
     pub path: PathBuf,
     pub text: String,
 }
 
+/// A unit that was written and started.
 #[derive(Debug, Serialize)]
 pub struct InstalledUnit {
     pub path: PathBuf,

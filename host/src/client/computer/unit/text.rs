@@ -8,7 +8,7 @@ use crate::model::{Error, Result};
 use crate::vault::CREDENTIAL;
 
 /// What a unit says. No text has a control character.
-pub struct UnitSettings {
+pub(super) struct UnitSettings {
     pub binary: String,
     pub state: String,
     /// The operator's PATH, so that the service finds the harnesses that they do.
@@ -20,7 +20,7 @@ pub struct UnitSettings {
 }
 
 impl UnitSettings {
-    pub fn text(&self) -> Result<String> {
+    pub(super) fn text(&self) -> Result<String> {
         if LAUNCHD { Ok(self.plist()) } else { self.systemd() }
     }
 
@@ -96,7 +96,7 @@ impl UnitSettings {
 }
 
 /// Whether a unit runs the state folder `state`.
-pub fn runs(unit: &str, state: &str) -> bool {
+pub(super) fn runs(unit: &str, state: &str) -> bool {
     unit.contains(&if LAUNCHD { string(state) } else { variable("BEEHIVE_HOME", state) })
 }
 
@@ -116,11 +116,11 @@ fn string(text: &str) -> String {
     )
 }
 
-pub fn is_plain(text: &str) -> bool {
+pub(super) fn is_plain(text: &str) -> bool {
     !text.contains(char::is_control)
 }
 
-pub fn plain_path(path: &Path) -> Result<String> {
+pub(super) fn plain_path(path: &Path) -> Result<String> {
     path.to_str().filter(|text| is_plain(text)).map(String::from).ok_or_else(|| {
         let message = format!(
             "the path {} is not plain text, as a unit needs",
@@ -136,7 +136,8 @@ mod tests {
 
     #[test]
     fn paths_stay_text_in_a_plist() {
-        let (binary, state) = ("/a & b/beehive".into(), "/</string><x>".into());
+        let binary = "/a & b/beehive".into();
+        let state = "/</string><x>".into();
         let plist = UnitSettings {
             binary,
             state,

@@ -31,6 +31,7 @@ pub struct LiveTest {
     pub definition: Option<Definition>,
 }
 
+/// A component that was built, and has been shown to load.
 #[derive(Serialize)]
 pub struct BuiltPlugin {
     pub name: Name,
@@ -104,7 +105,8 @@ impl Operator {
         let temporary = tempfile::tempdir().context("cannot make a temporary folder")?;
         let setup = InitOptions { name: None, relay: None, owner: None, secrets: Secrets::File };
         let host = ThisComputer::init(Layout::at(temporary.path())?, setup).await?;
-        let (loopback, kind) = (Loopback::start("kit-key").await?, ProviderKind::OpenaiCompatible);
+        let loopback = Loopback::start("kit-key").await?;
+        let kind = ProviderKind::OpenaiCompatible;
         let provider = Provider::new(
             "loopback".parse()?,
             kind,
@@ -126,7 +128,8 @@ impl Operator {
         };
         let mut checks = Vec::new();
         for resolved in harnesses {
-            // This host's own installs count, but it must not remember an answer to another contract.
+            // Harnesses that this host installed are found. The store is a throw-away one, so that no probe made
+            // for the contract under test is cached.
             let found = discovery::locate(
                 &self.computer.layout,
                 &AsyncStore::start(Store::in_memory()?)?,

@@ -15,8 +15,8 @@ use crate::contract::{BUNDLED, Contract, SIZE_LIMIT, plugin_file, read_component
 use crate::model::catalog::definition::Definition;
 use crate::model::catalog::plugin::Plugin;
 use crate::model::text::{line, list};
-use crate::model::{Context, Digest, Error, Name, Result};
-use crate::provider::http;
+use crate::model::{Context, Digest, Error, Name, Result, with_sources};
+
 use crate::store::files;
 
 /// How long a server may be silent.
@@ -224,7 +224,7 @@ async fn download(source: &str, sha256: Option<&Digest>) -> Result<(String, Vec<
         ));
     }
     let failed = |error: reqwest::Error| {
-        let cause = line(&http::cause(&error.without_url()), 300);
+        let cause = line(&with_sources(&error.without_url()), 300);
         Error::unavailable(
             format!("cannot download {shown}: {cause}"),
             "check the address and try again",
@@ -239,7 +239,8 @@ async fn download(source: &str, sha256: Option<&Digest>) -> Result<(String, Vec<
         .await
         .and_then(reqwest::Response::error_for_status)
         .map_err(failed)?;
-    let (announced, mut bytes) = (response.content_length().unwrap_or_default(), Vec::new());
+    let announced = response.content_length().unwrap_or_default();
+    let mut bytes = Vec::new();
     while announced.max(bytes.len() as u64) <= SIZE_LIMIT as u64 {
         match response.chunk().await.map_err(failed)? {
             Some(chunk) => bytes.extend_from_slice(&chunk),

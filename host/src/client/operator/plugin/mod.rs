@@ -12,6 +12,7 @@ use crate::model::catalog::plugin::{Grant, Plugin};
 use crate::model::catalog::runtime::Runtime;
 use crate::model::{Digest, Error, Name, Result};
 
+/// An installed or bundled plugin, and whether it can be used.
 #[derive(Serialize)]
 pub struct PluginInfo {
     pub name: String,
@@ -35,6 +36,7 @@ impl PluginInfo {
     }
 }
 
+/// A plugin that was removed, and what depended on it.
 #[derive(Serialize)]
 pub struct RemovedPlugin {
     pub plugin: Plugin,
@@ -91,8 +93,8 @@ impl Operator {
             return Err(Error::refused(format!("the plugin `{name}` is part of Beehive"), hint));
         }
         let plugin: Plugin = self.computer.store.require(name)?;
-        let (offered, definitions) =
-            (plugin.grant.harnesses(), self.computer.store.list::<Definition>()?);
+        let offered = plugin.grant.harnesses();
+        let definitions = self.computer.store.list::<Definition>()?;
         let uses = |runtime: &Runtime| match definitions.iter().find(|it| it.id == runtime.harness)
         {
             Some(definition) => definition

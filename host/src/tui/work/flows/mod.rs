@@ -6,44 +6,44 @@ mod plugin;
 mod provider;
 mod runtime;
 
-use super::prompt::{Asked, Halt, Prompt};
+use super::asker::{FlowHalt, FlowResult, FormAsker};
 use crate::client::{Operator, Owner, ThisComputer};
 use crate::store::Layout;
-use crate::tui::state::{Flow, Step};
+use crate::tui::state::{Flow, JobUpdate};
 
 /// A failure goes back to the last question, so that no typing is lost.
-pub async fn run(flow: &Flow, layout: &Layout, mut prompt: Prompt) {
+pub(super) async fn run(flow: &Flow, layout: &Layout, mut asker: FormAsker) {
     let outcome = loop {
-        match Box::pin(attempt(flow, layout, &mut prompt)).await {
+        match Box::pin(attempt(flow, layout, &mut asker)).await {
             Ok(text) => break Ok(text),
-            Err(Halt::Back) if prompt.rewind(None) => {}
-            Err(Halt::Failed(error)) if prompt.rewind(Some(error.clone())) => {}
-            Err(Halt::Failed(error)) => break Err(error),
-            Err(Halt::Back | Halt::Declined) => break Ok("Nothing was changed.".into()),
+            Err(FlowHalt::Back) if asker.rewind(None) => {}
+            Err(FlowHalt::Failed(error)) if asker.rewind(Some(error.clone())) => {}
+            Err(FlowHalt::Failed(error)) => break Err(error),
+            Err(FlowHalt::Back | FlowHalt::Declined) => break Ok("Nothing was changed.".into()),
         }
     };
-    prompt.tell(Step::End(outcome));
+    asker.tell(JobUpdate::End(outcome));
 }
 
-async fn attempt(flow: &Flow, layout: &Layout, prompt: &mut Prompt) -> Asked<String> {
+async fn attempt(flow: &Flow, layout: &Layout, asker: &mut FormAsker) -> FlowResult<String> {
     let computer = || ThisComputer::open(layout.clone());
     let operator = || computer().map(Operator::new);
     let owner = || computer().map(Owner::new);
     match flow {
-        Flow::SetUp => host::set_up(layout, prompt).await,
-        Flow::SignIn => host::sign_in(layout, prompt).await,
-        Flow::StartService => host::start(&computer()?, prompt).await,
-        Flow::StopService => host::stop(layout, prompt).await,
-        Flow::Register => host::register(&computer()?, prompt).await,
-        Flow::AddProvider => provider::add(&operator()?, prompt).await,
-        Flow::ReplaceKey(name) => provider::replace_key(&operator()?, name, prompt).await,
-        Flow::RemoveProvider(name) => provider::remove(&operator()?, name, prompt).await,
-        Flow::AddRuntime => runtime::add(&operator()?, prompt).await,
-        Flow::RetireRuntime(name) => runtime::retire(&operator()?, name, prompt).await,
-        Flow::Create => agent::create(&owner()?, prompt).await,
-        Flow::Steer(agent, verb) => agent::steer(&owner()?, agent, *verb, prompt).await,
-        Flow::Retry(id) => agent::retry(&owner()?, *id, prompt).await,
-        Flow::InstallPlugin => plugin::install(&operator()?, prompt).await,
-        Flow::RemovePlugin(name) => plugin::remove(&operator()?, name, prompt).await,
+        Flow::SetUp => host::set_up(layout, asker).await,
+        Flow::SignIn => host::sign_in(layout, asker).await,
+        Flow::StartService => host::start(&computer()?, asker).await,
+        Flow::StopService => host::stop(layout, asker).await,
+        Flow::Register => host::register(&computer()?, asker).await,
+        Flow::AddProvider => provider::add(&operator()?, asker).await,
+        Flow::ReplaceKey(name) => provider::replace_key(&operator()?, name, asker).await,
+        Flow::RemoveProvider(name) => provider::remove(&operator()?, name, asker).await,
+        Flow::AddRuntime => runtime::add(&operator()?, asker).await,
+        Flow::RetireRuntime(name) => runtime::retire(&operator()?, name, asker).await,
+        Flow::Create => agent::create(&owner()?, asker).await,
+        Flow::Agent(agent, verb) => agent::command(&owner()?, agent, *verb, asker).await,
+        Flow::Retry(id) => agent::retry(&owner()?, *id, asker).await,
+        Flow::InstallPlugin => plugin::install(&operator()?, asker).await,
+        Flow::RemovePlugin(name) => plugin::remove(&operator()?, name, asker).await,
     }
 }

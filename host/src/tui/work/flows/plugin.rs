@@ -3,27 +3,28 @@
 use crate::client::{Operator, is_plugin_address};
 use crate::model::Digest;
 use crate::model::text::list;
-use crate::tui::state::form::Input;
-use crate::tui::work::prompt::{Asked, Prompt, question};
+use crate::tui::state::form::AnswerKind;
+use crate::tui::work::asker::{FlowResult, FormAsker, question};
 
-pub async fn install(operator: &Operator, prompt: &mut Prompt) -> Asked<String> {
-    let source = question("Source", "A .wasm file, or its HTTPS address.", Input::Line);
-    let source = prompt.ask(source, |text| Ok(text.to_owned())).await?;
+pub(super) async fn install(operator: &Operator, asker: &mut FormAsker) -> FlowResult<String> {
+    let source = question("Source", "A .wasm file, or its HTTPS address.", AnswerKind::Line);
+    let source = asker.ask(source, |text| Ok(text.to_owned())).await?;
     let mut digest = None;
     if is_plugin_address(&source) {
-        digest = Some(prompt.text::<Digest>("SHA-256", "As its author published it.", "").await?);
+        digest = Some(asker.text::<Digest>("SHA-256", "As its author published it.", "").await?);
     }
-    prompt.busy("Checking the plugin");
+    asker.busy("Checking the plugin");
     let candidate = operator.fetch_plugin_to_install(&source, digest.as_ref()).await?;
 
-    let (plugin, replaces) = (&candidate.plugin, !candidate.replaces.is_empty());
+    let plugin = &candidate.plugin;
+    let replaces = !candidate.replaces.is_empty();
     if candidate.is_granted() {
         return Ok(format!("{} is installed already.", plugin.name));
     }
     if replaces {
         let help =
             format!("It takes the place of Beehive's own for {}.", list(&candidate.replaces));
-        prompt.confirm("Replace a contract?", &help).await?;
+        asker.confirm("Replace a contract?", &help).await?;
     }
     // Last, so that it is asked again whenever the plugin is fetched again.
     let terms = format!(
@@ -32,14 +33,18 @@ pub async fn install(operator: &Operator, prompt: &mut Prompt) -> Asked<String> 
         plugin.digest,
         candidate.terms()
     );
-    prompt.confirm("Install it?", &terms).await?;
+    asker.confirm("Install it?", &terms).await?;
     operator.install_plugin(&candidate, replaces)?;
     Ok(format!("Installed {}.", plugin.name))
 }
 
-pub async fn remove(operator: &Operator, name: &str, prompt: &mut Prompt) -> Asked<String> {
+pub(super) async fn remove(
+    operator: &Operator,
+    name: &str,
+    asker: &mut FormAsker,
+) -> FlowResult<String> {
     let help = "Running agents keep it until they stop, and then cannot start with it.";
-    prompt.confirm("Remove it?", help).await?;
+    asker.confirm("Remove it?", help).await?;
     let removed = operator.remove_plugin(&name.parse()?)?;
     Ok(format!("Removed {name}. Runtimes that used it: {}.", list(removed.runtimes)))
 }

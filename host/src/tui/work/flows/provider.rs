@@ -11,39 +11,48 @@ use crate::model::Name;
 use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
 use crate::model::text::list;
 use crate::provider::oauth::SignIn;
-use crate::tui::state::form::{Choice, Input, Question};
-use crate::tui::work::prompt::{Asked, Halt, Prompt, question};
+use crate::tui::state::form::{AnswerKind, FormChoice, FormQuestion};
+use crate::tui::work::asker::{FlowHalt, FlowResult, FormAsker, question};
 
-pub async fn add(operator: &Operator, prompt: &mut Prompt) -> Asked<String> {
+pub(super) async fn add(operator: &Operator, asker: &mut FormAsker) -> FlowResult<String> {
     let kinds = ProviderKind::VARIANTS.iter().map(|&kind| {
         let place = kind.base(None).map_or("at an address of yours".into(), String::from);
-        (Choice::new(kind, place), kind)
+        (FormChoice::new(kind, place), kind)
     });
-    let kind = prompt.choose("Kind", "The service that has the models.", kinds).await?;
-    let address = Question {
+    let kind = asker.choose("Kind", "The service that has the models.", kinds).await?;
+    let address = FormQuestion {
         initial: kind.base(None).map(String::from).unwrap_or_default(),
-        ..question("Address", "The service's URL, with or without /v1.", Input::Line)
+        ..question("Address", "The service's URL, with or without /v1.", AnswerKind::Line)
     };
-    let url = prompt.ask(address, |text| kind.base(Some(text))).await?;
+    let url = asker.ask(address, |text| kind.base(Some(text))).await?;
     let mut dialects = vec![];
     if kind == ProviderKind::OpenaiCompatible {
-        let one = Dialect::ALL.into_iter().rev().map(|it| (Choice::new(it, it.path()), vec![it]));
-        let all = (Choice::new("all", list(Dialect::ALL)), Dialect::ALL.to_vec());
+        let one =
+            Dialect::ALL.into_iter().rev().map(|it| (FormChoice::new(it, it.path()), vec![it]));
+        let all = (FormChoice::new("all", list(Dialect::ALL)), Dialect::ALL.to_vec());
         let help = "The request format that it takes.";
-        dialects = prompt.choose("Dialect", help, one.chain([all])).await?;
+        dialects = asker.choose("Dialect", help, one.chain([all])).await?;
     }
-    let name = prompt.text("Name", "What runtimes will call it.", &kind.to_string()).await?;
+    let name = asker.text("Name", "What runtimes will call it.", &kind.to_string()).await?;
     let provider = Provider::new(name, kind, url, dialects);
-    Ok(saved("Added the provider", operator.add_provider(provider, None, prompt).await?))
+    Ok(saved("Added the provider", operator.add_provider(provider, None, asker).await?))
 }
 
-pub async fn replace_key(operator: &Operator, name: &Name, prompt: &mut Prompt) -> Asked<String> {
-    Ok(saved("Replaced the credential of", operator.replace_credential(name, None, prompt).await?))
+pub(super) async fn replace_key(
+    operator: &Operator,
+    name: &Name,
+    asker: &mut FormAsker,
+) -> FlowResult<String> {
+    Ok(saved("Replaced the credential of", operator.replace_credential(name, None, asker).await?))
 }
 
-pub async fn remove(operator: &Operator, name: &Name, prompt: &mut Prompt) -> Asked<String> {
-    prompt.confirm("Remove it?", "Its credential is deleted with it.").await?;
-    prompt.detach(format!("Removing {name}"));
+pub(super) async fn remove(
+    operator: &Operator,
+    name: &Name,
+    asker: &mut FormAsker,
+) -> FlowResult<String> {
+    asker.confirm("Remove it?", "Its credential is deleted with it.").await?;
+    asker.detach(format!("Removing {name}"));
     operator.remove_provider(name).await?;
     Ok(format!("Removed the provider {name}."))
 }
@@ -54,26 +63,26 @@ fn saved(done: &str, SavedProvider { provider, unchecked, warning }: SavedProvid
     format!("{done} {}.{doubt}{warning}", provider.name)
 }
 
-impl ProviderQuestions for Prompt {
-    type Halt = Halt;
+impl ProviderQuestions for FormAsker {
+    type Halt = FlowHalt;
 
-    async fn agree_to_plain_http(&mut self, provider: &Provider) -> Asked<()> {
+    async fn agree_to_plain_http(&mut self, provider: &Provider) -> FlowResult<()> {
         let help = format!("The key and all prompts would go to {} unencrypted.", provider.url);
         self.confirm("Use plain HTTP?", &help).await
     }
 
-    async fn method(&mut self, methods: &[CredentialMethod]) -> Asked<CredentialMethod> {
+    async fn method(&mut self, methods: &[CredentialMethod]) -> FlowResult<CredentialMethod> {
         let choice = |method| match method {
-            CredentialMethod::Browser => Choice::new("browser", "sign in as yourself"),
-            CredentialMethod::Key => Choice::new("token", "a personal access token"),
+            CredentialMethod::Browser => FormChoice::new("browser", "sign in as yourself"),
+            CredentialMethod::Key => FormChoice::new("token", "a personal access token"),
             CredentialMethod::Principal => {
-                Choice::new("principal", "a service principal's id and secret")
+                FormChoice::new("principal", "a service principal's id and secret")
             }
         };
         self.choose("Sign-in", "", methods.iter().map(|&method| (choice(method), method))).await
     }
 
-    async fn key(&mut self, kind: KeyKind) -> Asked<SecretString> {
+    async fn key(&mut self, kind: KeyKind) -> FlowResult<SecretString> {
         let mut help = "It goes to the secret store, and never to a harness.".to_owned();
         if kind.is_optional {
             help += " Leave it empty for a server that takes none.";
@@ -81,17 +90,20 @@ impl ProviderQuestions for Prompt {
         self.secret("Key", &help).await
     }
 
-    async fn principal(&mut self) -> Asked<(String, SecretString)> {
-        let id =
-            self.ask(question("Client id", "", Input::Line), |text| Ok(text.to_owned())).await?;
+    async fn principal(&mut self) -> FlowResult<(String, SecretString)> {
+        let id = self
+            .ask(question("Client id", "", AnswerKind::Line), |text| Ok(text.to_owned()))
+            .await?;
         Ok((id, self.secret("Client secret", "").await?))
     }
 
-    async fn pasted_code(&mut self, sign_in: &SignIn) -> Asked<AuthorizationCode> {
+    async fn pasted_code(&mut self, sign_in: &SignIn) -> FlowResult<AuthorizationCode> {
         sign_in.open_browser();
         let help = "Sign in at the address at the bottom; hold Shift to select it. A browser on another computer ends at a page that does not load: paste that page's address here.";
-        let page =
-            Question { link: sign_in.url.to_string(), ..question("Page", help, Input::Secret) };
+        let page = FormQuestion {
+            link: sign_in.url.to_string(),
+            ..question("Page", help, AnswerKind::Secret)
+        };
         self.ask(page, |text| sign_in.pasted(text)).await
     }
 

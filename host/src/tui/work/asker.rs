@@ -8,53 +8,60 @@ use std::str::FromStr;
 use secrecy::SecretString;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::Outbox;
+use super::EventSender;
 use crate::client::check_secret;
 use crate::model::text::{line, quoted};
 use crate::model::{Error, Result};
-use crate::tui::state::form::{Choice, Input, Question};
-use crate::tui::state::{Event, JobId, Step};
+use crate::tui::state::form::{AnswerKind, FormChoice, FormQuestion};
+use crate::tui::state::{AppEvent, JobId, JobUpdate};
 
 /// Why a flow did not reach its end.
-pub enum Halt {
+pub(super) enum FlowHalt {
     Back,
     Declined,
     Failed(Error),
 }
 
-impl From<Error> for Halt {
+impl From<Error> for FlowHalt {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
 }
 
-pub type Asked<T> = Result<T, Halt>;
+/// The result of a part of a flow.
+pub(super) type FlowResult<T> = Result<T, FlowHalt>;
 
-pub struct Prompt {
+/// Puts a flow's questions to the user, and remembers the answers so that the flow can go back.
+pub(super) struct FormAsker {
     job: JobId,
-    outbox: Outbox,
+    events: EventSender,
     answers: UnboundedReceiver<Option<String>>,
-    /// Of this run of the flow, and of the one before.
-    passed: Vec<Answer>,
-    replayed: Vec<Answer>,
+    /// The answers of this run of the flow, and those of the run before that are still to be replayed.
+    passed: Vec<GivenAnswer>,
+    replayed: Vec<GivenAnswer>,
     /// The answer that is being asked for again, and why.
-    undone: Option<Answer>,
+    undone: Option<GivenAnswer>,
     problem: Option<Error>,
     is_detached: bool,
 }
 
-struct Answer {
+struct GivenAnswer {
     label: &'static str,
     text: String,
     is_secret: bool,
 }
 
-impl Prompt {
-    pub fn new(job: JobId, outbox: Outbox, answers: UnboundedReceiver<Option<String>>) -> Self {
-        let (passed, replayed) = (vec![], vec![]);
+impl FormAsker {
+    pub(super) fn new(
+        job: JobId,
+        events: EventSender,
+        answers: UnboundedReceiver<Option<String>>,
+    ) -> Self {
+        let passed = vec![];
+        let replayed = vec![];
         Self {
             job,
-            outbox,
+            events,
             answers,
             passed,
             replayed,
@@ -64,39 +71,41 @@ impl Prompt {
         }
     }
 
-    pub fn tell(&self, step: Step) {
-        self.outbox.send(Event::Job(self.job, step));
+    pub(super) fn tell(&self, step: JobUpdate) {
+        self.events.send(AppEvent::Job(self.job, step));
     }
 
-    pub fn busy(&self, doing: impl Into<String>) {
-        self.tell(Step::Busy(doing.into()));
+    pub(super) fn busy(&self, doing: impl Into<String>) {
+        self.tell(JobUpdate::Busy(doing.into()));
     }
 
     /// [`busy`](Self::busy), for a callback.
-    pub fn teller(&self) -> impl Fn(String) + Sync + use<> {
-        let (job, outbox) = (self.job, self.outbox.clone());
-        move |doing| outbox.send(Event::Job(job, Step::Busy(doing)))
+    pub(super) fn busy_reporter(&self) -> impl Fn(String) + Sync + use<> {
+        let job = self.job;
+        let events = self.events.clone();
+        move |doing| events.send(AppEvent::Job(job, JobUpdate::Busy(doing)))
     }
 
-    pub fn detach(&mut self, doing: impl Into<String>) {
+    pub(super) fn detach(&mut self, doing: impl Into<String>) {
         self.is_detached = true;
-        self.tell(Step::Detach(doing.into()));
+        self.tell(JobUpdate::Detach(doing.into()));
     }
 
     /// Prepares to ask the last question again. False if there is none to go back to.
-    pub fn rewind(&mut self, problem: Option<Error>) -> bool {
+    pub(super) fn rewind(&mut self, problem: Option<Error>) -> bool {
         (self.undone, self.problem) = (self.passed.pop(), problem);
         self.replayed = std::mem::take(&mut self.passed);
         self.undone.is_some() && !self.is_detached
     }
 
     /// Asks until `read` takes the answer.
-    pub async fn ask<T>(
+    pub(super) async fn ask<T>(
         &mut self,
-        mut question: Question,
+        mut question: FormQuestion,
         read: impl Fn(&str) -> Result<T>,
-    ) -> Asked<T> {
-        let (label, is_secret) = (question.label, question.input == Input::Secret);
+    ) -> FlowResult<T> {
+        let label = question.label;
+        let is_secret = question.input == AnswerKind::Secret;
         let mut given =
             self.replayed.extract_if(.., |it| it.label == label).next().map(|it| it.text);
         match self.undone.take_if(|_| given.is_none()) {
@@ -105,23 +114,23 @@ impl Prompt {
             Some(undone)
                 if undone.label != label && self.problem.is_none() && !self.passed.is_empty() =>
             {
-                return Err(Halt::Back);
+                return Err(FlowHalt::Back);
             }
             _ => {}
         }
-        question.earlier = self.passed.iter().map(Answer::shown).collect();
+        question.earlier = self.passed.iter().map(GivenAnswer::shown).collect();
         loop {
             let text = match given.take() {
                 Some(text) => text,
                 None => {
                     question.problem = self.problem.take();
-                    self.tell(Step::Ask(Box::new(question.clone())));
-                    self.answers.recv().await.ok_or(Halt::Declined)?.ok_or(Halt::Back)?
+                    self.tell(JobUpdate::Ask(Box::new(question.clone())));
+                    self.answers.recv().await.ok_or(FlowHalt::Declined)?.ok_or(FlowHalt::Back)?
                 }
             };
             match read(text.trim()) {
                 Ok(value) => {
-                    self.passed.push(Answer { label, text, is_secret });
+                    self.passed.push(GivenAnswer { label, text, is_secret });
                     return Ok(value);
                 }
                 Err(error) => self.problem = Some(error),
@@ -132,61 +141,66 @@ impl Prompt {
         }
     }
 
-    pub async fn text<T: FromStr<Err = Error>>(
+    pub(super) async fn text<T: FromStr<Err = Error>>(
         &mut self,
         label: &'static str,
         help: &str,
         initial: &str,
-    ) -> Asked<T> {
-        let question = Question { initial: initial.into(), ..question(label, help, Input::Line) };
+    ) -> FlowResult<T> {
+        let question =
+            FormQuestion { initial: initial.into(), ..question(label, help, AnswerKind::Line) };
         self.ask(question, str::parse).await
     }
 
     /// None if it is left empty.
-    pub async fn optional<T: FromStr<Err = Error>>(
+    pub(super) async fn optional<T: FromStr<Err = Error>>(
         &mut self,
         label: &'static str,
         help: &str,
-    ) -> Asked<Option<T>> {
+    ) -> FlowResult<Option<T>> {
         let read = |text: &str| (!text.is_empty()).then(|| text.parse()).transpose();
-        self.ask(question(label, help, Input::Line), read).await
+        self.ask(question(label, help, AnswerKind::Line), read).await
     }
 
-    pub async fn secret(&mut self, label: &'static str, help: &str) -> Asked<SecretString> {
+    pub(super) async fn secret(
+        &mut self,
+        label: &'static str,
+        help: &str,
+    ) -> FlowResult<SecretString> {
         let read = |text: &str| match check_secret(text) {
             Ok(()) => Ok(text.into()),
             Err(why) => Err(Error::invalid(why.to_string(), "paste the secret alone")),
         };
-        self.ask(question(label, help, Input::Secret), read).await
+        self.ask(question(label, help, AnswerKind::Secret), read).await
     }
 
-    pub async fn choose<T>(
+    pub(super) async fn choose<T>(
         &mut self,
         label: &'static str,
         help: &str,
-        options: impl IntoIterator<Item = (Choice, T)>,
-    ) -> Asked<T> {
+        options: impl IntoIterator<Item = (FormChoice, T)>,
+    ) -> FlowResult<T> {
         let (choices, mut values): (Vec<_>, Vec<_>) = options.into_iter().unzip();
         let read = |text: &str| {
             let gone = || Error::not_found(format!("{} is gone", quoted(text)), "choose another");
             choices.iter().position(|choice| choice.value == text).ok_or_else(gone)
         };
-        let at = self.ask(question(label, help, Input::OneOf(choices.clone())), read).await?;
+        let at = self.ask(question(label, help, AnswerKind::OneOf(choices.clone())), read).await?;
         Ok(values.swap_remove(at))
     }
 
     /// It starts on no, which ends the flow.
-    pub async fn confirm(&mut self, label: &'static str, help: &str) -> Asked<()> {
-        let options = [(Choice::new("no", ""), false), (Choice::new("yes", ""), true)];
-        if self.choose(label, help, options).await? { Ok(()) } else { Err(Halt::Declined) }
+    pub(super) async fn confirm(&mut self, label: &'static str, help: &str) -> FlowResult<()> {
+        let options = [(FormChoice::new("no", ""), false), (FormChoice::new("yes", ""), true)];
+        if self.choose(label, help, options).await? { Ok(()) } else { Err(FlowHalt::Declined) }
     }
 }
 
-pub fn question(label: &'static str, help: &str, input: Input) -> Question {
-    Question { label, help: help.into(), input, ..Question::default() }
+pub(super) fn question(label: &'static str, help: &str, input: AnswerKind) -> FormQuestion {
+    FormQuestion { label, help: help.into(), input, ..FormQuestion::default() }
 }
 
-impl Answer {
+impl GivenAnswer {
     fn shown(&self) -> (&'static str, String) {
         let text = match self.text.trim() {
             "" => "-".into(),

@@ -1,4 +1,4 @@
-//! Commands that go on until a signal ends them.
+//! The signals that end a command that would otherwise go on.
 
 use futures_util::future::select_all;
 use tokio::signal::unix::{SignalKind, signal};
@@ -10,7 +10,7 @@ use crate::model::{Context, Result};
 
 /// Sends the log to standard error, and resolves at SIGINT or SIGTERM. SIGHUP is
 /// left alone, since listening for it would undo `nohup`.
-pub fn begin_serving() -> Result<impl Future<Output = ()>> {
+pub(super) fn begin_serving() -> Result<impl Future<Output = ()>> {
     // Libraries remark on every connection.
     let wanted = Targets::new().with_default(Level::WARN).with_target("beehive", Level::INFO);
     tracing_subscriber::fmt()
@@ -24,7 +24,7 @@ pub fn begin_serving() -> Result<impl Future<Output = ()>> {
 }
 
 /// Resolves at SIGINT, SIGTERM or SIGHUP, for a command that has a temporary host to remove.
-pub fn interruption() -> Result<impl Future<Output = ()>> {
+pub(super) fn interruption() -> Result<impl Future<Output = ()>> {
     any_of(&[SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])
 }
 

@@ -9,8 +9,9 @@ use crate::model::agent::selection::{Audience, Driver, PROFILE_LIMIT, Reach};
 use crate::model::{Error, Name, Permissions, Result};
 use crate::store::files::read_text;
 
+/// The flags that change an agent's selection.
 #[derive(clap::Args)]
-pub struct Choices {
+pub(crate) struct SelectionArgs {
     /// Its harness and model: one of `beehive runtime list` on its host
     #[arg(long, value_name = "NAME")]
     runtime: Option<Name>,
@@ -46,8 +47,8 @@ pub struct Choices {
     driver: Option<Driver>,
 }
 
-impl Choices {
-    pub async fn changes(self, owner: &Owner) -> Result<SelectionChanges> {
+impl SelectionArgs {
+    pub(crate) async fn changes(self, owner: &Owner) -> Result<SelectionChanges> {
         let profile = match (self.profile, self.use_profile) {
             (Some(file), _) => Some(read_text(&file, PROFILE_LIMIT)?),
             (_, Some(published)) => Some(owner.profile(&published).await?.text),

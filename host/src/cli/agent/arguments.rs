@@ -1,14 +1,15 @@
 //! The verbs of `beehive agent`, and their arguments.
 
-use super::choices::Choices;
+use super::selection::SelectionArgs;
 use crate::cli::KEY_INPUT;
 use crate::client::{Agent, Owner};
 use crate::model::{Name, Result};
 
 const KEPT: &str = "What no flag names stays as it is. The defaults are those of a new agent.";
 
+/// The verbs of `beehive agent`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum AgentCommand {
     /// Make an agent, with a key of its own, on a host. It is not started yet
     #[command(mut_arg("runtime", |runtime| runtime.required(true)))]
     Add {
@@ -21,21 +22,21 @@ pub enum Command {
         #[arg(long, value_name = "NPUB")]
         key: Option<String>,
         #[command(flatten)]
-        choices: Choices,
+        selection: SelectionArgs,
     },
     /// Check that its harness has the exact model, then let it answer
-    Start(Which),
+    Start(AgentArgs),
     /// End its processes, and keep it stopped until the next `agent start`
-    Stop(Which),
+    Stop(AgentArgs),
     /// Apply what `agent save` changed. If that cannot start, the old run goes on
-    Restart(Which),
+    Restart(AgentArgs),
     /// Change its runtime, workspace, profile or policies, from its next start or restart
     #[command(after_help = KEPT)]
     Save {
         #[command(flatten)]
-        which: Which,
+        target: AgentArgs,
         #[command(flatten)]
-        choices: Choices,
+        selection: SelectionArgs,
     },
     /// List the agents on every host
     List {
@@ -44,25 +45,25 @@ pub enum Command {
         host: Option<String>,
     },
     /// Show its state, what it runs with now, and what it will run with next
-    Show(Which),
+    Show(AgentArgs),
     /// Show its log: starts, turns, failures
     Logs {
         #[command(flatten)]
-        which: Which,
+        target: AgentArgs,
         /// Keep printing new lines
         #[arg(long, short)]
         follow: bool,
     },
     /// Show its recent mentions, and why each was or was not answered
-    Why(Which),
+    Why(AgentArgs),
     /// Let it use the tool that it is asking for
-    Approve(Decision),
+    Approve(DecisionArgs),
     /// Refuse it the tool that it is asking for
-    Deny(Decision),
+    Deny(DecisionArgs),
     /// Set the name, description or picture that Buzz shows
     Describe {
         #[command(flatten)]
-        which: Which,
+        target: AgentArgs,
         /// The name that Buzz shows
         #[arg(long, value_name = "TEXT")]
         display_name: Option<String>,
@@ -77,12 +78,12 @@ pub enum Command {
     #[command(after_help = KEPT)]
     Move {
         #[command(flatten)]
-        which: Which,
+        target: AgentArgs,
         /// Its new host
         #[arg(long, value_name = "HOST")]
         to: String,
         #[command(flatten)]
-        choices: Choices,
+        selection: SelectionArgs,
     },
     /// Take it from a lost host, which stays silent if it returns
     #[command(mut_arg("runtime", |runtime| runtime.required(true)))]
@@ -93,12 +94,12 @@ pub enum Command {
         #[arg(long, value_name = "HOST")]
         to: String,
         #[command(flatten)]
-        choices: Choices,
+        selection: SelectionArgs,
     },
     /// Stop it, and delete its key, history and home on that host; its workspace stays
     Remove {
         #[command(flatten)]
-        which: Which,
+        target: AgentArgs,
         /// Do not ask on a terminal
         #[arg(long)]
         yes: bool,
@@ -120,8 +121,9 @@ pub enum Command {
     },
 }
 
+/// The arguments that name an agent.
 #[derive(clap::Args)]
-pub struct Which {
+pub(crate) struct AgentArgs {
     /// The agent's name or key
     name: String,
     /// Its host [default: the one that holds it]
@@ -129,17 +131,18 @@ pub struct Which {
     host: Option<String>,
 }
 
+/// The arguments that name a request for approval.
 #[derive(clap::Args)]
-pub struct Decision {
+pub(crate) struct DecisionArgs {
     #[command(flatten)]
-    pub which: Which,
+    pub target: AgentArgs,
     /// The start of the thread's id, when it waits in several
     #[arg(long, value_name = "ID")]
     pub thread: Option<String>,
 }
 
-impl Which {
-    pub async fn find(&self, owner: &Owner) -> Result<Agent> {
+impl AgentArgs {
+    pub(crate) async fn find(&self, owner: &Owner) -> Result<Agent> {
         owner.agent(&self.name, self.host.as_deref()).await
     }
 }

@@ -1,4 +1,4 @@
-//! What the interface has been told.
+//! What the interface knows of this computer, the hosts and the agents.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -15,8 +15,9 @@ pub const LOG_LIMIT: usize = 1000;
 /// Posts of a chat that are kept.
 pub const CHAT_LIMIT: usize = 200;
 
-pub enum News {
-    Local(Box<Local>),
+/// A fresh answer of the client, for [`KnownData`] to take in.
+pub enum DataUpdate {
+    Local(Box<LocalUpdate>),
     Hosts(Result<Vec<Host>>),
     Listing(Host, Result<Listing>),
     Detail(Agent, Box<Result<Detail>>),
@@ -24,11 +25,12 @@ pub enum News {
     Operations(Result<Vec<Operation>>),
     Plugins(Result<Vec<PluginInfo>>),
     /// With whether the owner's latest message is settled by it.
-    Post(Key, Post, bool),
+    Post(Key, ChatPost, bool),
 }
 
+/// This computer's settings and catalog, at one revision.
 #[derive(Clone, PartialEq)]
-pub struct Catalog {
+pub struct LocalCatalog {
     pub settings: Settings,
     pub signed_in: Result<bool>,
     pub revision: u64,
@@ -37,71 +39,76 @@ pub struct Catalog {
     pub registered: Vec<Key>,
 }
 
-pub struct Member {
+/// An agent, with the summary that its host last gave.
+pub struct ListedAgent {
     pub agent: Agent,
     pub summary: Summary,
 }
 
-pub enum Post {
+/// One message in the chat with an agent.
+pub enum ChatPost {
     Owner(String),
     Agent(Purpose, String),
     Failure(Error),
 }
 
+/// The latest messages of the chat with one agent.
 #[derive(Default)]
-pub struct Chat {
-    pub posts: VecDeque<Post>,
+pub struct ChatHistory {
+    pub posts: VecDeque<ChatPost>,
     pub is_waiting: bool,
 }
 
-/// What is `None` has not come yet.
+/// The client's latest answers. What is `None` has not come yet.
 #[derive(Default)]
-pub struct World {
-    pub catalog: Option<Result<Option<Catalog>>>,
+pub struct KnownData {
+    pub catalog: Option<Result<Option<LocalCatalog>>>,
     pub service: Option<Result<Option<Status>>>,
-    /// The last that were known, and how the latest asking ended.
+    /// The hosts as they were last listed. `relay` is how the latest try to list them ended.
     pub hosts: Vec<Host>,
     pub relay: Option<Result<()>>,
     /// In order of name.
-    pub members: Vec<Member>,
+    pub members: Vec<ListedAgent>,
     /// By host, how its latest listing ended.
     pub listed: BTreeMap<Key, Result<()>>,
     pub detail: Option<(Agent, Result<Detail>)>,
     pub log: Option<(Agent, VecDeque<LogLine>, Option<Error>)>,
     pub operations: Option<Result<Vec<Operation>>>,
     pub plugins: Option<Result<Vec<PluginInfo>>>,
-    pub chats: BTreeMap<Key, Chat>,
+    pub chats: BTreeMap<Key, ChatHistory>,
 }
 
-impl World {
-    pub fn learn(&mut self, news: News) {
-        match news {
-            News::Local(local) => {
+impl KnownData {
+    pub fn apply(&mut self, update: DataUpdate) {
+        match update {
+            DataUpdate::Local(local) => {
                 let (catalog, service) = *local;
                 (self.catalog, self.service) = (Some(catalog), Some(service));
             }
-            News::Hosts(hosts) => {
+            DataUpdate::Hosts(hosts) => {
                 self.relay = Some(hosts.map(|hosts| self.hosts = hosts));
                 let known: Vec<_> = self.all_hosts().iter().map(|host| host.key).collect();
                 self.members.retain(|member| known.contains(&member.agent.host.key));
                 self.listed.retain(|host, _| known.contains(host));
             }
-            News::Listing(host, listing) => self.list(&host, listing),
-            News::Detail(agent, detail) => self.detail = Some((agent, *detail)),
-            News::Log(agent, news) => {
+            DataUpdate::Listing(host, listing) => self.list(&host, listing),
+            DataUpdate::Detail(agent, detail) => self.detail = Some((agent, *detail)),
+            DataUpdate::Log(agent, update) => {
                 let known = self.log.take().filter(|(known, ..)| *known == agent);
                 let mut lines = known.map(|(_, lines, _)| lines).unwrap_or_default();
                 let last = lines.back().map(|line| line.number);
                 let is_new = |line: &LogLine| Some(line.number) > last;
-                let failure = news.map(|news| lines.extend(news.into_iter().filter(is_new))).err();
+                let failure =
+                    update.map(|update| lines.extend(update.into_iter().filter(is_new))).err();
                 lines.drain(..lines.len().saturating_sub(LOG_LIMIT));
                 self.log = Some((agent, lines, failure));
             }
-            News::Operations(operations) => self.operations = Some(operations),
-            News::Plugins(plugins) => self.plugins = Some(plugins),
-            News::Post(agent, post, settles) => {
+            DataUpdate::Operations(operations) => self.operations = Some(operations),
+            DataUpdate::Plugins(plugins) => self.plugins = Some(plugins),
+            DataUpdate::Post(agent, post, settles) => {
                 let chat = self.chats.entry(agent).or_default();
-                chat.is_waiting = matches!(post, Post::Owner(_)) || (chat.is_waiting && !settles);
+                chat.is_waiting =
+                    matches!(post, ChatPost::Owner(_)) || (chat.is_waiting && !settles);
                 chat.posts.push_back(post);
                 chat.posts.drain(..chat.posts.len().saturating_sub(CHAT_LIMIT));
             }
@@ -122,19 +129,19 @@ impl World {
             }
         };
         let changed: BTreeMap<_, _> = agents.into_iter().map(|it| (it.key, it)).collect();
-        self.members.retain(|Member { agent, .. }| {
+        self.members.retain(|ListedAgent { agent, .. }| {
             agent.host.key != host.key || (partial && !changed.contains_key(&agent.key))
         });
-        self.members.extend(changed.into_values().map(|summary| Member {
+        self.members.extend(changed.into_values().map(|summary| ListedAgent {
             agent: Agent { name: summary.name.clone(), key: summary.key, host: host.clone() },
             summary,
         }));
-        self.members.sort_by(|Member { agent: a, .. }, Member { agent: b, .. }| {
+        self.members.sort_by(|ListedAgent { agent: a, .. }, ListedAgent { agent: b, .. }| {
             (&a.name, &a.host.name).cmp(&(&b.name, &b.host.name))
         });
     }
 
-    pub fn catalog(&self) -> Option<&Catalog> {
+    pub fn catalog(&self) -> Option<&LocalCatalog> {
         self.catalog.as_ref()?.as_ref().ok()?.as_ref()
     }
 
@@ -170,5 +177,5 @@ impl World {
     }
 }
 
-/// The catalog is none before set-up, and the status none while the service is stopped.
-pub type Local = (Result<Option<Catalog>>, Result<Option<Status>>);
+/// The catalog, which is none before set-up, and the status, which is none while the service is stopped.
+pub type LocalUpdate = (Result<Option<LocalCatalog>>, Result<Option<Status>>);

@@ -12,14 +12,14 @@ use crate::store::Layout;
 const REQUEST_LIMIT: usize = 4 << 20;
 
 /// Desktop may run a copy under a name of its own, so any name but Beehive's counts.
-pub fn is_invoked() -> bool {
+pub(super) fn is_invoked() -> bool {
     let words: Vec<_> = std::env::args_os().collect();
     matches!(&words[..], [program] if Path::new(program).file_name() != Some("beehive".as_ref()))
         && !stdin().is_terminal()
 }
 
 /// A refusal is an answer too, which Desktop shows as it is.
-pub async fn run(layout: Layout) -> Result<()> {
+pub(super) async fn run(layout: Layout) -> Result<()> {
     let mut request = Vec::new();
     stdin()
         .take(REQUEST_LIMIT as u64 + 1)

@@ -5,9 +5,9 @@ use crate::client::{PluginCandidate, PluginInfo};
 use crate::kit::{CheckResult, KitCheck};
 use crate::model::text::list;
 
-pub const HEADER: [&str; 5] = ["PLUGIN", "SOURCE", "SHA-256", "STATE", "OFFERS"];
+pub(super) const HEADER: [&str; 5] = ["PLUGIN", "SOURCE", "SHA-256", "STATE", "OFFERS"];
 
-pub fn row(plugin: &PluginInfo) -> [String; 5] {
+pub(super) fn row(plugin: &PluginInfo) -> [String; 5] {
     let offered = plugin.grant.harnesses().into_iter().filter(|id| !plugin.replaced.contains(id));
     [
         plugin.name.clone(),
@@ -18,7 +18,7 @@ pub fn row(plugin: &PluginInfo) -> [String; 5] {
     ]
 }
 
-pub fn plugin(plugin: &PluginInfo) -> String {
+pub(super) fn plugin(plugin: &PluginInfo) -> String {
     let mut head = vec![
         ("Plugin", plugin.name.clone()),
         ("Source", plugin.source.clone().unwrap_or("bundled with Beehive".into())),
@@ -34,7 +34,7 @@ pub fn plugin(plugin: &PluginInfo) -> String {
     format!("{}\n{}", fields(head), plugin.grant.describe())
 }
 
-pub fn candidate(candidate: &PluginCandidate) -> String {
+pub(super) fn candidate(candidate: &PluginCandidate) -> String {
     let new = &candidate.plugin;
     let mut head = vec![
         ("Plugin", new.name.to_string()),
@@ -50,7 +50,7 @@ pub fn candidate(candidate: &PluginCandidate) -> String {
     format!("{}\n{}", fields(head), candidate.terms())
 }
 
-pub fn checks<'a>(checks: impl IntoIterator<Item = &'a KitCheck>) -> String {
+pub(super) fn checks<'a>(checks: impl IntoIterator<Item = &'a KitCheck>) -> String {
     let row = |check: &KitCheck| {
         let result = match &check.verdict {
             CheckResult::Passed => "ok".into(),
