@@ -156,6 +156,11 @@ impl Ran {
     #[track_caller]
     pub fn fails(self) -> String {
         assert!(matches!(self.code, Some(1 | 2)), "expected a clean failure: {self:#?}");
+        let mut hints = self.stderr.lines().filter(|line| line.starts_with(" next: "));
+        assert!(
+            !hints.any(|hint| hint.contains(" AGENT`") || hint.contains(" AGENT ")),
+            "{self:#?}"
+        );
         self.stderr
     }
 }

@@ -118,9 +118,9 @@ impl Demo {
         Ok(self.owner.add_agent(self.owner.local_host()?, name, None, changes).await?.0)
     }
 
-    /// Returns when no process and no file is left. It fails if the service had panicked.
+    /// Returns when no process and no file is left. It fails if the service failed.
     pub async fn end(self) -> Result<()> {
         self.stop.cancel();
-        self.service.await.map_err(|_| Panicked.in_task("the demo's service"))
+        self.service.await.map_err(|_| Panicked.in_task("the demo's service"))?
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use beehive::model::agent::status::State;
 use beehive::model::authority::command::{Action, Command};
 use beehive::model::authority::signed::Signed;
-use beehive::provider::loopback::REPLY;
+use beehive::provider::loopback::{Loopback, REPLY};
 use beehive::store::{Intent, now};
 use nostr::ToBech32;
 
@@ -76,6 +76,19 @@ async fn databricks_takes_a_principal_or_a_token_in_place_of_a_sign_in() {
     workspace.expire_tokens();
     assert_has!(computer.ok(&["provider", "models", "work"]).await, "databricks-gpt-5-5");
     assert_eq!(workspace.state.borrow().issued.len(), issued);
+}
+
+#[tokio::test]
+async fn a_mesh_node_is_added_with_no_question_about_a_key() {
+    let computer = Computer::new().await;
+    let node = Loopback::start("").await.unwrap();
+    let mut pty = open(&computer);
+    pty.at("press p to add", "p").await;
+    pty.at("The service that has the models", "mesh\r").await;
+    pty.at("with or without /v1", &format!("\x15{}\r", node.url())).await;
+    pty.at("What runtimes will call it", ENTER).await;
+    pty.sees("Added the provider mesh.").await;
+    assert_has!(computer.ok(&["provider", "list"]).await, node.url());
 }
 
 #[tokio::test]

@@ -94,6 +94,33 @@ fn imports_point_down() {
 }
 
 #[test]
+fn the_faces_reach_stored_state_only_through_the_client() {
+    for (_, path, code) in sources().into_iter().filter(|(it, ..)| it == "cli" || it == "tui") {
+        let named = words(&code).find(|word| ["Store", "AsyncStore", "Vault"].contains(word));
+        assert_eq!(named, None, "in {}", path.display());
+    }
+}
+
+#[test]
+fn each_role_of_the_client_knows_only_this_computer() {
+    let client = repository().join("host/src/client");
+    for (folder, others) in [
+        ("computer", ["Operator", "Owner"].as_slice()),
+        ("operator", &["Owner"]),
+        ("owner", &["Operator"]),
+    ] {
+        let within =
+            sources().into_iter().filter(|(_, path, _)| path.starts_with(client.join(folder)));
+        let within: Vec<_> = within.collect();
+        assert!(!within.is_empty(), "there is no {folder}");
+        for (_, path, code) in within {
+            let named = words(&code).find(|word| others.contains(word));
+            assert_eq!(named, None, "in {}", path.display());
+        }
+    }
+}
+
+#[test]
 fn the_model_does_no_io_and_reads_no_clock() {
     for (_, path, code) in sources().into_iter().filter(|(module, ..)| module == "model") {
         for banned in [

@@ -1,5 +1,6 @@
 //! The manual and the shell's helpers, against the commands that exist.
 
+mod hints;
 mod pages;
 mod reference;
 mod shells;

@@ -32,7 +32,8 @@ async fn a_stored_state_folder_and_its_backup_open_whole() {
         make::fixture(&provider).await;
     }
     open::state_folders(&provider).await;
-    open::backup().await;
+    open::backup(&fixture("host.backup"), PASSPHRASE).await;
+    open::backup(&repository().join("fixtures/age/host.backup"), "côrrect horse battery").await;
 }
 
 fn fixture(name: &str) -> PathBuf {

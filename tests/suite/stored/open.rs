@@ -14,7 +14,7 @@ use rusqlite::Connection;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::{KEY, PASSPHRASE, REMAKE, WORKSPACE, files, fixture, give_harness, words};
+use super::{KEY, REMAKE, WORKSPACE, files, fixture, give_harness, words};
 use crate::assert_has;
 use crate::support::Computer;
 
@@ -47,9 +47,9 @@ pub async fn state_folders(provider: &Loopback) {
     schemas_are_those_of_a_new_host(&host).await;
 }
 
-pub async fn backup() {
+pub async fn backup(file: &std::path::Path, passphrase: &str) {
     let host = super::host();
-    host.run(&["restore", fixture("host.backup").to_str().unwrap()], PASSPHRASE).await.ok();
+    host.run(&["restore", file.to_str().unwrap()], passphrase).await.ok();
     catalog(&host).await;
     secrets(&host).await;
     give_harness(&host, "scout");
@@ -57,6 +57,7 @@ pub async fn backup() {
     host.ok(&words("agent start scout")).await;
     assert_eq!(host.ask("scout", "model").await, REPLY);
     assert_eq!(host.ok(&words("profile show manners@1")).await, "Be brief.\n");
+    host.ok(&words("service stop")).await;
 }
 
 /// Its records are made young again, or the first start would prune them.
