@@ -14,13 +14,13 @@ use crate::support::Computer;
 mod native;
 
 /// The host's types, under the SDK's names.
-mod contract {
-    pub use beehive::contract::{
+mod host {
+    pub(super) use beehive::contract::{
         AcpCall as Call, EndedTurn, Exchange, GatewayAccess as Gateway, Judgement as Outcome,
         Launch, ModelAccess as Access, Opening,
     };
-    pub use beehive::model::Permissions;
-    pub use beehive::model::catalog::provider::Dialect;
+    pub(super) use beehive::model::Permissions;
+    pub(super) use beehive::model::catalog::provider::Dialect;
 }
 
 const CALLS: usize = 5000;
@@ -74,7 +74,7 @@ pub async fn run() {
     let registry = Registry::load(&computer.layout(), &computer.store()).unwrap();
     let resolved = registry.resolve(&"claude".parse().unwrap()).await.unwrap();
     let transcript: Value = serde_json::from_str(TRANSCRIPT).unwrap();
-    let (launch, calls, turn) = arguments!(contract, transcript);
+    let (launch, calls, turn) = arguments!(host, transcript);
     let (own_launch, own_calls, own_turn) = arguments!(beehive_sdk, transcript);
     compare(
         "`plan-launch`",
@@ -84,7 +84,7 @@ pub async fn run() {
     .await;
     compare(
         "`judge`",
-        async || matches!(resolved.judge(&launch, &turn).await, Ok(contract::Outcome::Reply(_))),
+        async || matches!(resolved.judge(&launch, &turn).await, Ok(host::Outcome::Reply(_))),
         || {
             let outcome = native::Claude::judge(own_launch.clone(), own_turn.clone());
             matches!(outcome, beehive_sdk::Outcome::Reply(_))
@@ -97,7 +97,7 @@ pub async fn run() {
         compare(
             &format!("the {words} `next-step`, on {:.1} KB of answers", bytes as f64 / 1000.0),
             async || {
-                resolved.next_step(&launch, &contract::Opening::New, &calls[..count]).await.is_ok()
+                resolved.next_step(&launch, &host::Opening::New, &calls[..count]).await.is_ok()
             },
             || {
                 let opening = beehive_sdk::Opening::New;

@@ -78,7 +78,8 @@ impl Registry {
             Err(_) => None,
         };
         let missing = || {
-            let (id, contract) = (&definition.id, quoted(&definition.contract));
+            let id = &definition.id;
+            let contract = quoted(&definition.contract);
             let message =
                 format!("the harness `{id}` needs the contract {contract}, which no plugin has");
             Error::not_found(

@@ -57,7 +57,15 @@ impl Contract for Claude {
     }
 
     fn assess(harness: &Harness, found: &[Found]) -> Availability {
-        harness.availability(found).noting("it runs the Claude Code that the adapter bundles")
+        let mut note = String::from("it runs the Claude Code that the adapter bundles");
+        if facts::platform().starts_with("darwin-") {
+            note += ", which may keep its own sign-in in the keychain, outside the agent's home";
+        }
+        harness.availability(found).noting(&note)
+    }
+
+    fn sign_in_files(_harness: &Harness) -> Vec<String> {
+        vec![".claude/.credentials.json".into()]
     }
 
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {
@@ -106,7 +114,7 @@ impl Contract for Claude {
     }
 
     fn judge(launch: &Launch, turn: Turn) -> Outcome {
-        // With no gateway, this list of the models that were billed is the only sight of the wire.
+        // With no gateway, only this list of billed models shows which one really answered.
         let usage =
             turn.answer.as_ref().ok().map(|result| &result["_meta"]["quota"]["model_usage"]);
         let billed = usage.and_then(Json::as_array).into_iter().flatten();

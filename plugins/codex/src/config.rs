@@ -26,7 +26,7 @@ const FEATURES_OFF: [&str; 14] = [
     "unbounded_connection_retries",
 ];
 
-pub fn toml(launch: &Launch) -> String {
+pub(crate) fn toml(launch: &Launch) -> String {
     let mut config = json!({
         "model": launch.model,
         "model_reasoning_effort": launch.effort,
@@ -66,7 +66,7 @@ pub fn toml(launch: &Launch) -> String {
 
 /// The settings that differ from worker to worker, and so cannot be in the shared home.
 /// A server given over ACP would have its tools behind a search, and some run unasked.
-pub fn tool_servers(launch: &Launch) -> Json {
+pub(crate) fn tool_servers(launch: &Launch) -> Json {
     let approval = if launch.permissions == Permissions::Allow { "approve" } else { "prompt" };
     let servers = launch.tools.iter().map(|ToolServer { name, command, args, env }| {
         let server = json!({

@@ -65,6 +65,11 @@ impl Contract for Codex {
         })
     }
 
+    /// The settings keep it out of the system's keyring.
+    fn sign_in_files(_harness: &Harness) -> Vec<String> {
+        vec![".codex/auth.json".into()]
+    }
+
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {
         Ok(Plan::run(ADAPTER)
             .set("CODEX_HOME", launch.in_home(".codex"))

@@ -76,11 +76,11 @@ impl Settings {
 }
 
 /// Whether Beehive supplies some of the variable's value.
-pub fn is_filled_in(variable: &DefinedVariable) -> bool {
+pub(crate) fn is_filled_in(variable: &DefinedVariable) -> bool {
     PLACEHOLDERS.iter().any(|name| has(variable, name))
 }
 
-pub fn define(definition: &Definition, harness: Harness) -> Result<Harness, Refusal> {
+pub(crate) fn define(definition: &Definition, harness: Harness) -> Result<Harness, Refusal> {
     let settings = Settings::of(definition)?;
     if in_args(definition, TOKEN) {
         return Err(faulty(
@@ -115,7 +115,11 @@ pub fn define(definition: &Definition, harness: Harness) -> Result<Harness, Refu
         .instruction_files(settings.instruction_files))
 }
 
-pub fn plan(launch: &Launch, definition: &Definition, mut plan: Plan) -> Result<Plan, Refusal> {
+pub(crate) fn plan(
+    launch: &Launch,
+    definition: &Definition,
+    mut plan: Plan,
+) -> Result<Plan, Refusal> {
     let settings = Settings::of(definition)?;
     let mut texts = vec![(MODEL, launch.model.clone()), (HOME, launch.home.clone())];
     if !settings.dialects.is_empty() {
@@ -141,7 +145,7 @@ pub fn plan(launch: &Launch, definition: &Definition, mut plan: Plan) -> Result<
     Ok(plan.args(definition.args.iter().map(|arg| fill(arg, &texts))))
 }
 
-pub fn open(
+pub(crate) fn open(
     launch: &Launch,
     definition: &Definition,
     dialogue: &mut Dialogue,
@@ -158,22 +162,27 @@ pub fn open(
         Transport::MetaAppend => json!({ "_meta": { "systemPrompt": { "append": profile } } }),
         Transport::File => json!({}),
     })?;
-    dialogue.ready(&session.id, in_our_words(session.report, &settings))
+    dialogue.ready(&session.id, normalized(session.report, &settings))
 }
 
-pub fn watch(launch: &Launch, definition: &Definition, update: &Json) -> Result<(), Refusal> {
-    in_our_words(Report::read(update), &Settings::of(definition)?).check(launch)
+pub(crate) fn watch(
+    launch: &Launch,
+    definition: &Definition,
+    update: &Json,
+) -> Result<(), Refusal> {
+    normalized(Report::read(update), &Settings::of(definition)?).check(launch)
 }
 
 /// An effort by a name that the definition does not list, such as `default`, says nothing about ours.
-fn in_our_words(report: Report, settings: &Settings) -> Report {
+fn normalized(report: Report, settings: &Settings) -> Report {
     let effort = report.effort.filter(|effort| settings.efforts.contains(&effort.as_str()));
     Report { effort, ..report }.under(&settings.model_prefix)
 }
 
 /// Replaces each known `{{NAME}}` in one pass, so that nothing filled in is read again.
 fn fill(arg: &str, texts: &[(&str, String)]) -> String {
-    let (mut filled, mut rest) = (String::new(), arg);
+    let mut filled = String::new();
+    let mut rest = arg;
     while let Some(first) = rest.chars().next() {
         match texts.iter().find_map(|(name, text)| Some((text, rest.strip_prefix(&braced(name))?)))
         {

@@ -2,11 +2,11 @@
 
 use beehive_sdk::*;
 
-pub struct Options(Json);
+pub(crate) struct Options(Json);
 
 impl Options {
     /// Refuses a key that is not among `known`.
-    pub fn read(definition: &Definition, known: &[&str]) -> Result<Self, Refusal> {
+    pub(crate) fn read(definition: &Definition, known: &[&str]) -> Result<Self, Refusal> {
         let options: Json = serde_json::from_str(&definition.options).unwrap_or_default();
         let mut keys = options.as_object().into_iter().flatten().map(|(key, _)| key);
         match keys.find(|key| !known.contains(&key.as_str())) {
@@ -21,7 +21,7 @@ impl Options {
         }
     }
 
-    pub fn text(&self, key: &str) -> Result<Option<String>, Refusal> {
+    pub(crate) fn text(&self, key: &str) -> Result<Option<String>, Refusal> {
         match &self.0[key] {
             Json::Null => Ok(None),
             Json::String(text) => Ok(Some(text.clone())),
@@ -30,7 +30,7 @@ impl Options {
     }
 
     /// Empty when the key is absent.
-    pub fn texts(&self, key: &str) -> Result<Vec<String>, Refusal> {
+    pub(crate) fn texts(&self, key: &str) -> Result<Vec<String>, Refusal> {
         let texts = match &self.0[key] {
             Json::Null => Some(Vec::new()),
             list => list
@@ -40,13 +40,13 @@ impl Options {
         texts.ok_or_else(|| malformed(key, "a list of strings"))
     }
 
-    pub fn one_of<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<T, Refusal> {
+    pub(crate) fn one_of<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<T, Refusal> {
         choose(&self.0[key], choices)
             .ok_or_else(|| malformed(key, &format!("one of {}", names(choices))))
     }
 
     /// None when the key is absent.
-    pub fn list_of<T: Copy>(
+    pub(crate) fn list_of<T: Copy>(
         &self,
         key: &str,
         choices: &[(&str, T)],
@@ -76,6 +76,6 @@ fn malformed(key: &str, expected: &str) -> Refusal {
     faulty(format!("`{key}` must be {expected}"))
 }
 
-pub fn faulty(detail: impl Into<String>) -> Refusal {
+pub(crate) fn faulty(detail: impl Into<String>) -> Refusal {
     Refusal::unsupported(detail).hint("correct the file, and run `beehive harness add FILE` again")
 }

@@ -26,7 +26,7 @@ const ERRORS: [&str; 4] = [
     "Unable to continue: Context limit",
 ];
 
-pub fn describe(harness: Harness) -> Harness {
+pub(crate) fn describe(harness: Harness) -> Harness {
     harness
         .variables(["GOOSE_PROVIDER", "GOOSE_MODEL", "GOOSE_THINKING_EFFORT", "GOOSE_MODE"])
         .variables([
@@ -42,7 +42,7 @@ pub fn describe(harness: Harness) -> Harness {
         .efforts(["none", "low", "medium", "high", "xhigh", "max"])
 }
 
-pub fn plan(launch: &Launch, plan: Plan) -> Result<Plan, Refusal> {
+pub(crate) fn plan(launch: &Launch, plan: Plan) -> Result<Plan, Refusal> {
     let gateway = launch.require_gateway()?;
     let off = |name: &str| {
         (name.to_owned(), json!({ "enabled": false, "type": "platform", "name": name }))
@@ -72,7 +72,7 @@ pub fn plan(launch: &Launch, plan: Plan) -> Result<Plan, Refusal> {
     Ok(plan.set("OPENAI_API_KEY", Value::GatewayToken))
 }
 
-pub fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause> {
+pub(crate) fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause> {
     dialogue.expect_agent("goose")?;
     // Goose starts the servers of `.agents/plugins` in the folder where a session
     // opens, and no setting stops it. So the session opens at home, and then moves.
@@ -87,7 +87,7 @@ pub fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause>
             dialogue.set_option(&mut session, "thinking_effort", level, Cause::WrongEffort)?;
         }
     }
-    let report = in_our_words(launch, session.report)?.naming_model(launch)?;
+    let report = normalized(launch, session.report)?.naming_model(launch)?;
     // A loaded session has lost it, so it is sent each time.
     if !launch.profile.is_empty() {
         let params = json!({ "sessionId": session.id, "mode": "append", "key": "beehive", "text": launch.profile });
@@ -96,11 +96,11 @@ pub fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause>
     dialogue.ready(&session.id, report)
 }
 
-pub fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {
-    in_our_words(launch, Report::read(update))?.check(launch)
+pub(crate) fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {
+    normalized(launch, Report::read(update))?.check(launch)
 }
 
-pub fn judge(turn: Turn) -> Outcome {
+pub(crate) fn judge(turn: Turn) -> Outcome {
     turn.failing_on(&ERRORS).outcome()
 }
 
@@ -122,7 +122,8 @@ fn level(launch: &Launch) -> Result<Option<&str>, Refusal> {
     }
 }
 
-fn in_our_words(launch: &Launch, report: Report) -> Result<Report, Refusal> {
+/// Refuses another permission mode, and spells the effort as Beehive does.
+fn normalized(launch: &Launch, report: Report) -> Result<Report, Refusal> {
     report.check_mode(&[mode(launch)])?;
     let is_ours = report.effort.as_deref() == level(launch)?;
     Ok(if is_ours { Report { effort: launch.effort.clone(), ..report } } else { report })

@@ -8,21 +8,21 @@ use crate::{FAILURE_MARK, TOKEN};
 const ON_A_BUDGET: [&str; 4] = ["claude-3", "-4-1", "-4-5", "-4.5"];
 
 /// What stands before the model's id. On its own sign-in, the runtime's model is already `provider/id`.
-pub fn prefix(launch: &Launch) -> &'static str {
+pub(crate) fn prefix(launch: &Launch) -> &'static str {
     if launch.gateway().is_some() { "beehive/" } else { "" }
 }
 
 /// The model as Pi spells it.
-pub fn model(launch: &Launch) -> String {
+pub(crate) fn model(launch: &Launch) -> String {
     [prefix(launch), &launch.model].concat()
 }
 
 /// The effort as Pi spells it.
-pub fn level(launch: &Launch) -> Option<&str> {
+pub(crate) fn level(launch: &Launch) -> Option<&str> {
     launch.effort.as_deref().map(|effort| if effort == "none" { "off" } else { effort })
 }
 
-pub fn models(launch: &Launch) -> Result<Json, Refusal> {
+pub(crate) fn models(launch: &Launch) -> Result<Json, Refusal> {
     let Some(gateway) = launch.gateway() else { return Ok(json!({ "providers": {} })) };
     // A model that does not reason is sent no effort at all, which leaves the provider's default.
     let mut model = json!({ "id": launch.model, "reasoning": launch.effort.is_some() });
@@ -43,7 +43,7 @@ pub fn models(launch: &Launch) -> Result<Json, Refusal> {
     Ok(json!({ "providers": { "beehive": provider } }))
 }
 
-pub fn settings(launch: &Launch) -> Json {
+pub(crate) fn settings(launch: &Launch) -> Json {
     let mut settings = json!({
         "defaultProjectTrust": "never",
         "quietStartup": true,
@@ -62,7 +62,7 @@ pub fn settings(launch: &Launch) -> Json {
 }
 
 /// `Worker` in `extension.ts`.
-pub fn worker(launch: &Launch) -> Json {
+pub(crate) fn worker(launch: &Launch) -> Json {
     let tools = launch.tools.iter().map(|ToolServer { name, command, args, env }| {
         let env: Json = env.iter().map(|(name, value)| (name.clone(), literal(value))).collect();
         json!({ "name": name, "command": command, "args": args, "env": env })

@@ -67,6 +67,10 @@ impl Contract for Pi {
         Harness { programs, ..harness.clone() }.availability(found)
     }
 
+    fn sign_in_files(_harness: &Harness) -> Vec<String> {
+        vec![format!("{FOLDER}/auth.json")]
+    }
+
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {
         let cli = launch.path_of(CLI).ok_or_else(|| Refusal::unsupported("`pi` was not found"))?;
         let file = |name: &str| format!("{FOLDER}/{name}");
@@ -99,11 +103,11 @@ impl Contract for Pi {
         if let Some(level) = config::level(launch) {
             dialogue.set_option(&mut session, "thought_level", level, Cause::WrongEffort)?;
         }
-        dialogue.ready(&session.id, in_our_words(launch, session.report).naming_model(launch)?)
+        dialogue.ready(&session.id, normalized(launch, session.report).naming_model(launch)?)
     }
 
     fn watch(launch: &Launch, update: &Json) -> Result<(), Refusal> {
-        in_our_words(launch, Report::read(update)).check(launch)
+        normalized(launch, Report::read(update)).check(launch)
     }
 
     fn judge(_launch: &Launch, turn: Turn) -> Outcome {
@@ -129,7 +133,7 @@ fn is_fork(launch: &Launch) -> bool {
 }
 
 /// Pi's modes are its thinking levels, and it calls the lowest `off`.
-fn in_our_words(launch: &Launch, report: Report) -> Report {
+fn normalized(launch: &Launch, report: Report) -> Report {
     let level = report.effort.or(report.mode);
     let effort = level.map(|level| if level == "off" { "none".into() } else { level });
     Report { model: report.model, effort, mode: None }.under(config::prefix(launch))

@@ -15,6 +15,8 @@ pub struct Dialogue<'a> {
     launch: &'a Launch,
     opening: Opening,
     hello: Json,
+    /// Set when the harness answered `initialize` with an error.
+    hello_error: Option<Json>,
     answered: std::vec::IntoIter<Exchange>,
 }
 
@@ -31,6 +33,7 @@ impl From<Refusal> for Pause {
     }
 }
 
+/// A session that [`Dialogue::open`] has opened or loaded.
 pub struct Session {
     pub id: String,
     /// What the harness said as it opened the session, or after the last option that was set.
@@ -40,12 +43,12 @@ pub struct Session {
 impl<'a> Dialogue<'a> {
     pub(crate) fn new(launch: &'a Launch, opening: Opening, so_far: Vec<Exchange>) -> Self {
         let mut answered = so_far.into_iter();
-        let hello = answered
-            .next()
-            .and_then(|first| first.answer.ok())
-            .map(|text| parse(&text))
-            .unwrap_or_default();
-        Self { launch, opening, hello, answered }
+        let (hello, hello_error) = match answered.next().map(|first| first.answer) {
+            Some(Ok(result)) => (parse(&result), None),
+            Some(Err(error)) => (Json::Null, Some(parse(&error))),
+            None => (Json::Null, None),
+        };
+        Self { launch, opening, hello, hello_error, answered }
     }
 
     /// The result of `initialize`.
@@ -59,6 +62,7 @@ impl<'a> Dialogue<'a> {
 
     /// Refuses a program whose `agentInfo.name` is not this one.
     pub fn expect_agent(&self, name: &str) -> Result<(), Refusal> {
+        self.expect_hello()?;
         match self.hello["agentInfo"]["name"].as_str() {
             Some(said) if said == name => Ok(()),
             Some(said) => Err(Refusal::new(
@@ -74,6 +78,7 @@ impl<'a> Dialogue<'a> {
 
     /// Refuses a program that does not advertise [`system_prompt`], as it would ignore one in silence.
     pub fn expect_system_prompt(&self) -> Result<(), Refusal> {
+        self.expect_hello()?;
         if self.hello["agentCapabilities"]["sessionCapabilities"]["systemPrompt"].is_object() {
             return Ok(());
         }
@@ -81,6 +86,12 @@ impl<'a> Dialogue<'a> {
             Cause::ProfileRejected,
             "this version of the harness takes no system prompt",
         ))
+    }
+
+    /// An error from `initialize` says nothing about which program this is, or what it can do.
+    fn expect_hello(&self) -> Result<(), Refusal> {
+        let refusal = |error| Err(refusal_for(Cause::Unsupported, "initialize", error));
+        self.hello_error.as_ref().map_or(Ok(()), refusal)
     }
 
     /// Sends `session/new` or `session/load`, as the host asked, with the workspace and the
@@ -111,7 +122,7 @@ impl<'a> Dialogue<'a> {
     }
 
     /// Sets a config option, and reads the session's report again from the answer.
-    /// `cause` is that of the refusal, should the harness answer with an error.
+    /// An error refuses the session, as in [`Self::call_or`].
     pub fn set_option(
         &mut self,
         session: &mut Session,
@@ -121,12 +132,7 @@ impl<'a> Dialogue<'a> {
     ) -> Result<(), Pause> {
         let params = json!({ "sessionId": session.id, "configId": id, "value": value });
         let answer = self.try_call("session/set_config_option", params)?;
-        let refusal = |error| {
-            Refusal::new(
-                cause,
-                format!("the harness refused the {id} {value}: {}", error_words(&error)),
-            )
-        };
+        let refusal = |error| refusal_for(cause, &format!("the {id} {value}"), &error);
         session.report = Report::read(&answer.map_err(refusal)?);
         Ok(())
     }
@@ -142,13 +148,11 @@ impl<'a> Dialogue<'a> {
         self.call_or(Cause::Unsupported, method, params)
     }
 
-    /// As [`Self::call`], with the cause of that refusal.
+    /// As [`Self::call`], with the cause of that refusal. [`Cause::WrongModel`] and
+    /// [`Cause::WrongEffort`] give it only their hint: those causes end an agent's run, and
+    /// are kept for what a harness reports, since an error may not recur.
     pub fn call_or(&mut self, cause: Cause, method: &str, params: Json) -> Result<Json, Pause> {
-        self.try_call(method, params)?.map_err(|error| {
-            let cause = if asks_for_sign_in(&error) { Cause::NeedsSignIn } else { cause };
-            Refusal::new(cause, format!("the harness refused {method}: {}", error_words(&error)))
-                .into()
-        })
+        self.try_call(method, params)?.map_err(|error| refusal_for(cause, method, &error).into())
     }
 
     /// The JSON-RPC `result` or `error` of a call.
@@ -167,10 +171,23 @@ impl<'a> Dialogue<'a> {
         Ok(Evidence {
             session: session.into(),
             model: report.model,
-            // A harness's name for its own default is no effort of ours.
+            // When no effort was chosen, the harness's name for its default is left out.
             effort: report.effort.filter(|_| self.launch.effort.is_some()),
             version: self.hello["agentInfo"]["version"].as_str().unwrap_or("unknown").into(),
         })
+    }
+}
+
+/// The refusal for a JSON-RPC `error` in answer to `what`.
+fn refusal_for(cause: Cause, what: &str, error: &Json) -> Refusal {
+    let detail = format!("the harness refused {what}: {}", error_words(error));
+    match cause {
+        _ if asks_for_sign_in(error) => Refusal::new(Cause::NeedsSignIn, detail),
+        Cause::WrongModel | Cause::WrongEffort => {
+            let Refusal { detail, hint, .. } = Refusal::new(cause, detail);
+            Refusal::unsupported(detail).hint(format!("try again, and if it lasts, {hint}"))
+        }
+        _ => Refusal::new(cause, detail),
     }
 }
 

@@ -138,9 +138,12 @@ impl Program {
 
     /// `platform` is Node's `platform-arch`, such as `linux-x64`.
     pub fn npm_on(mut self, platform: &str, package: &str, version: &str, path: &str) -> Self {
-        let (platform, name, version, path) =
-            (platform.into(), package.into(), version.into(), path.into());
-        self.npm.push(NpmPackage { platform, name, version, path });
+        self.npm.push(NpmPackage {
+            platform: platform.into(),
+            name: package.into(),
+            version: version.into(),
+            path: path.into(),
+        });
         self
     }
 }

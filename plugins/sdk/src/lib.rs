@@ -1,9 +1,11 @@
 //! Write a Beehive contract in Rust: implement [`Contract`] and [`export!`] it.
 //!
 //! The types are those of `wit/contract.wit`, with builders added. Each function
-//! runs on a fresh instance with no files, network, clock or secrets.
+//! runs on a fresh instance with no files, network, clock or secrets; [`facts`]
+//! has all that it can ask the host.
 
 mod dialogue;
+pub mod facts;
 mod harness;
 mod launch;
 mod refusal;
@@ -23,7 +25,19 @@ pub use turn::Turn;
 #[doc(hidden)]
 #[allow(unsafe_code, reason = "generated")]
 pub mod bindings {
-    wit_bindgen::generate!({ world: "plugin", pub_export_macro: true, additional_derives: [PartialEq] });
+    wit_bindgen::generate!({
+        path: ["wit/contract.wit", "wit/capabilities/sign-in.wit", "wit/facts/platform.wit"],
+        inline: "
+            package beehive:sdk;
+            world plugin {
+                export beehive:contract/contract@1.0.0;
+                export beehive:sign-in/sign-in@1.0.0;
+                import beehive:platform/platform@1.0.0;
+            }",
+        generate_all,
+        pub_export_macro: true,
+        additional_derives: [PartialEq],
+    });
 }
 
 /// What is particular to one harness, or to a few.
@@ -60,6 +74,18 @@ pub trait Contract {
             definition.contract
         )))
     }
+
+    /// The files in which the harness keeps its own sign-in, relative to its home: those that
+    /// hold the credential, and none with settings or history. By default it names none.
+    fn sign_in_files(_harness: &Harness) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+impl<C: Contract> bindings::exports::beehive::sign_in::sign_in::Guest for C {
+    fn files(harness: String) -> Vec<String> {
+        described::<C>(&harness).map(|harness| C::sign_in_files(&harness)).unwrap_or_default()
+    }
 }
 
 impl<C: Contract> bindings::exports::beehive::contract::contract::Guest for C {
@@ -72,8 +98,8 @@ impl<C: Contract> bindings::exports::beehive::contract::contract::Guest for C {
     }
 
     fn assess(harness: String, programs: Vec<Found>) -> Availability {
-        match <C as Contract>::describe().iter().find(|known| known.id == harness) {
-            Some(harness) => <C as Contract>::assess(harness, &programs),
+        match described::<C>(&harness) {
+            Some(harness) => <C as Contract>::assess(&harness, &programs),
             None => Availability::new(
                 State::Incompatible,
                 format!("this contract knows no harness `{harness}`"),
@@ -111,6 +137,10 @@ macro_rules! export {
         $crate::bindings::export!($contract with_types_in $crate::bindings);
         const _: fn() -> Vec<$crate::Harness> = <$contract as $crate::Contract>::describe;
     };
+}
+
+fn described<C: Contract>(id: &str) -> Option<Harness> {
+    C::describe().into_iter().find(|harness| harness.id == id)
 }
 
 /// Text that is not JSON reads as `null`, in which every field is absent.

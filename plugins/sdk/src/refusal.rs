@@ -1,3 +1,5 @@
+//! Building a refusal.
+
 use crate::{Cause, Refusal};
 
 impl Refusal {

@@ -1,3 +1,5 @@
+//! Reading what a harness says that it runs, and comparing it with the launch.
+
 use crate::{Cause, Json, Launch, Refusal};
 
 /// What a harness says of a session, wherever ACP lets it say so: in the answer

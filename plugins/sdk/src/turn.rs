@@ -162,8 +162,8 @@ pub(crate) fn asks_for_sign_in(error: &Json) -> bool {
 
 /// A JSON-RPC error's message, with its `data`, where harnesses put the real cause.
 pub(crate) fn error_words(error: &Json) -> String {
-    let (message, data) =
-        (error["message"].as_str().unwrap_or("an error with no message"), &error["data"]);
+    let message = error["message"].as_str().unwrap_or("an error with no message");
+    let data = &error["data"];
     let causes = [data, &data["message"], &data["details"], &data["errorKind"]];
     match causes.into_iter().find_map(Json::as_str) {
         Some(cause) if !message.contains(cause) => format!("{message} ({cause})"),

@@ -40,7 +40,8 @@ async fn a_program_off_a_bare_path_is_found_shown_and_launched() {
 #[tokio::test]
 async fn the_login_shell_is_asked_only_when_path_has_nothing() {
     let mut computer = bare_computer().await;
-    let (asked, folder) = (computer.path("asked"), computer.path("by login"));
+    let asked = computer.path("asked");
+    let folder = computer.path("by login");
     let profile = format!(": >{asked:?}; printf Welcome; export PATH={folder:?}");
     script(&computer, "shell", &format!("{profile}; /bin/sh -c \"$3\"; echo Bye"));
     let by_login = script(&computer, "by login/goose", &format!("echo {NEW}"));
@@ -226,7 +227,8 @@ async fn a_launch_neither_probes_nor_hashes_until_a_file_changes() {
     assert_eq!(first.digests()[0], ("goose".into(), digest.clone()));
 
     // A hash that only the store can have supplied.
-    let (store, planted) = (computer.store(), Digest::of("planted"));
+    let store = computer.store();
+    let planted = Digest::of("planted");
     let memory = store.fact::<Value>("discovery/goose").unwrap().unwrap().to_string();
     let memory: Value =
         serde_json::from_str(&memory.replace(digest.as_str(), planted.as_str())).unwrap();

@@ -3,6 +3,7 @@
 mod definitions;
 mod discovery;
 mod install;
+mod passing;
 mod presets;
 mod runtimes;
 

@@ -5,13 +5,19 @@
 
 use std::sync::Arc;
 
-use beehive::contract::{BUNDLED, Contract, GatewayAccess, Launch, ModelAccess, ResolvedHarness};
+use beehive::contract::{
+    BUNDLED, Contract, GatewayAccess, INTERFACE, Launch, ModelAccess, ResolvedHarness,
+};
 use beehive::model::catalog::provider::Dialect;
 use beehive::model::{Permissions, Result};
 use beehive::store::Layout;
-use wit_component::{ComponentEncoder, DecodedWasm, StringEncoding};
+use wit_component::{ComponentEncoder, StringEncoding};
+
+use crate::support::repository;
 
 pub const MODEL: &str = "model-1";
+const SIGN_IN: &str = "beehive:sign-in/sign-in@1.0.0";
+const PLATFORM: &str = "beehive:platform/platform@1.0.0";
 
 /// By default it keeps within its grant, and is ready at once with [`MODEL`] as its evidence.
 #[derive(Clone)]
@@ -32,7 +38,23 @@ pub struct Forge<'a> {
     pub replies: &'a str,
     /// A function, and instructions that it runs before it answers.
     pub fault: (&'a str, &'a str),
+    pub additions: &'a [Addition<'a>],
 }
+
+/// What a component exports or imports beside the contract.
+pub enum Addition<'a> {
+    /// The `sign-in` capability, which names these files.
+    SignIn(&'a [&'a str]),
+    /// The `platform` fact, as the function `$platform`.
+    Platform,
+    /// A made-up interface of this full name, with one function that returns a number.
+    Export(&'a str, &'a str),
+    Import(&'a str, &'a str),
+}
+
+/// As the fault of `judge`, in a component with [`Addition::Platform`].
+pub const REPLY_WITH_PLATFORM: &str =
+    "(call $platform (i32.const 1048580)) (return (i32.const 1048576))";
 
 impl Default for Forge<'_> {
     fn default() -> Self {
@@ -49,6 +71,7 @@ impl Default for Forge<'_> {
             calls: None,
             replies: "Hello.",
             fault: ("", ""),
+            additions: &[],
         }
     }
 }
@@ -66,7 +89,9 @@ impl Forge<'_> {
         let harness = self.harness(&mut data, self.id, self.template, self.variables);
         let defined =
             self.harness(&mut data, "mine", false, &[self.variables, self.defines].concat());
-        let (ok, none, nothing) = (vec![0], vec![0; 3], vec![0; 2]);
+        let ok = vec![0];
+        let none = vec![0; 3];
+        let nothing = vec![0; 2];
         let env = [data.text(self.sets), vec![1, 0, 0]].concat();
         let file = [data.text(self.writes.0), data.text(self.writes.1)].concat();
         let plan = [
@@ -97,34 +122,83 @@ impl Forge<'_> {
             ("watch", 1, ok.clone()),
             ("judge", 1, [ok, data.text(self.replies)].concat()),
         ];
-        let functions = answers.map(|(name, parameters, answer)| {
-            let (parameters, address) = ("i32 ".repeat(parameters), data.one(&answer)[0]);
-            let fault = if self.fault.0 == name { self.fault.1 } else { "" };
-            format!(
-                r#"(func (export "beehive:contract/contract@1.0.0#{name}") (param {parameters}) (result i32)
+        let function =
+            |data: &mut Data,
+             interface: &str,
+             (name, parameters, answer): (&str, usize, Vec<u32>)| {
+                let parameters = "i32 ".repeat(parameters);
+                let address = data.one(&answer)[0];
+                let fault = if self.fault.0 == name { self.fault.1 } else { "" };
+                format!(
+                    r#"(func (export "{interface}#{name}") (param {parameters}) (result i32)
                     {fault} (i32.const {address}))"#
-            )
-        });
+                )
+            };
+        let mut functions = answers.map(|answer| function(&mut data, INTERFACE, answer)).join("\n");
+        let mut imports = String::new();
+        for addition in self.additions {
+            match *addition {
+                Addition::SignIn(files) => {
+                    let answer = ("files", 2, data.texts(files));
+                    functions += &function(&mut data, SIGN_IN, answer);
+                }
+                Addition::Export(interface, name) => {
+                    functions += &function(&mut data, interface, (name, 0, vec![0]));
+                }
+                Addition::Platform => {
+                    imports +=
+                        &format!(r#"(import "{PLATFORM}" "name" (func $platform (param i32)))"#);
+                }
+                Addition::Import(interface, name) => {
+                    imports += &format!(r#"(import "{interface}" "{name}" (func (result i32)))"#);
+                }
+            }
+        }
         let bytes: String = data.0.iter().map(|byte| format!("\\{byte:02x}")).collect();
         let mut module = wat::parse_str(format!(
-            r#"(module
+            r#"(module {imports}
                 (memory (export "memory") 32) (data (i32.const 0) "{bytes}")
                 (global $free (mut i32) (i32.const 1100000))
                 (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32)
                     (global.get $free)
                     (global.set $free (i32.and (i32.const -8)
                         (i32.add (global.get $free) (i32.add (local.get 3) (i32.const 7))))))
-                {})"#,
-            functions.join("\n")
+                {functions})"#
         ))
         .unwrap();
-        let DecodedWasm::Component(resolve, world) = wit_component::decode(BUNDLED[0].1).unwrap()
-        else {
-            panic!()
-        };
-        wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)
-            .unwrap();
+        self.embed_world(&mut module);
         module
+    }
+
+    /// Tells the encoder the types of the module's exports and imports.
+    fn embed_world(&self, module: &mut Vec<u8>) {
+        let read = |path| std::fs::read_to_string(repository().join("wit").join(path)).unwrap();
+        let made_up = |name: &str, function| {
+            let (package, rest) = name.split_once('/').unwrap();
+            let (interface, version) = rest.split_once('@').unwrap();
+            format!(
+                "package {package}@{version}; interface {interface} {{ {function}: func() -> u32; }}"
+            )
+        };
+        let additions = self.additions.iter().map(|addition| match *addition {
+            Addition::SignIn(_) => ("export", SIGN_IN, read("capabilities/sign-in.wit")),
+            Addition::Platform => ("import", PLATFORM, read("facts/platform.wit")),
+            Addition::Export(name, function) => ("export", name, made_up(name, function)),
+            Addition::Import(name, function) => ("import", name, made_up(name, function)),
+        });
+        let mut resolve = wit_parser::Resolve::default();
+        let mut items = String::new();
+        for (direction, name, text) in
+            [("export", INTERFACE, read("contract.wit"))].into_iter().chain(additions)
+        {
+            resolve.push_str(name, &text).unwrap();
+            items += &format!("{direction} {name};");
+        }
+        let text = format!("package test:forge; world forged {{ {items} }}");
+        let package = resolve.push_str("world", &text).unwrap();
+        let world = resolve.select_world(&[package], None).unwrap();
+        wit_component::embed_component_metadata(module, &resolve, world, StringEncoding::UTF8)
+            .unwrap();
     }
 
     pub fn component(&self) -> Vec<u8> {
@@ -148,7 +222,8 @@ impl Forge<'_> {
         let grant =
             [data.one(&program), data.texts(variables), data.texts(self.methods), vec![0; 2]];
         // The cases of an enum in a list take a byte each.
-        let (dialects, permissions) = (data.text("\x02"), data.text("\x00\x01\x02"));
+        let dialects = data.text("\x02");
+        let permissions = data.text("\x00\x01\x02");
         [names.concat(), grant.concat(), dialects, vec![0; 2], permissions, vec![0; 9]].concat()
     }
 }
@@ -188,15 +263,14 @@ pub fn variant_of(bundled: &str, mark: u8) -> Vec<u8> {
 }
 
 pub fn launch(resolved: &ResolvedHarness) -> Launch {
-    let (url, provider_kind) = ("http://gateway.invalid".into(), "openai-compatible".into());
     Launch {
         harness: resolved.harness.id.clone(),
         definition: resolved.definition_view(),
         programs: Vec::new(),
         access: ModelAccess::Gateway(GatewayAccess {
-            url,
+            url: "http://gateway.invalid".into(),
             dialects: vec![Dialect::OpenaiChat],
-            provider_kind,
+            provider_kind: "openai-compatible".into(),
         }),
         model: MODEL.into(),
         effort: None,

@@ -72,7 +72,8 @@ async fn the_cache_is_used_only_when_whole_and_private() {
 
 #[tokio::test]
 async fn a_definition_whose_template_is_gone_is_reported_and_the_rest_load() {
-    let (computer, store) = (Computer::new().await, Store::in_memory().unwrap());
+    let computer = Computer::new().await;
+    let store = Store::in_memory().unwrap();
     store.put(&definition("gone", &[])).unwrap();
     let registry = Registry::load(&computer.layout(), &store).unwrap();
     let ids: Vec<_> =

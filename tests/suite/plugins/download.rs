@@ -30,10 +30,12 @@ struct Server {
 /// Serves a good component and its failures, under a certificate that `computer` trusts.
 async fn serve(computer: &mut Computer) -> Server {
     let component = Bytes::from(Forge::default().component());
-    let (digest, stalled) = (Digest::of(&component), Arc::new(Notify::new()));
+    let digest = Digest::of(&component);
+    let stalled = Arc::new(Notify::new());
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    let (half, notify) = (component.slice(..100), stalled.clone());
+    let half = component.slice(..100);
+    let notify = stalled.clone();
     let stall = async move || {
         notify.notify_one();
         Body::from_stream(stream::iter([Ok::<_, Infallible>(half)]).chain(stream::pending()))
@@ -54,7 +56,8 @@ async fn serve(computer: &mut Computer) -> Server {
     let proxy = Proxy::tls().await;
     proxy.plug(address);
     computer.env.push(("SSL_CERT_FILE", computer.write("trusted.pem", &proxy.certificate).into()));
-    let (url, plain_url) = (proxy.url.replace("wss:", "https:"), format!("http://{address}"));
+    let url = proxy.url.replace("wss:", "https:");
+    let plain_url = format!("http://{address}");
     Server { url, plain_url, digest, stalled, _proxy: proxy }
 }
 
@@ -76,7 +79,8 @@ async fn an_address_with_its_digest_installs() {
 async fn a_bad_download_changes_nothing() {
     let mut computer = Computer::new().await;
     let Server { url, plain_url, digest, stalled, _proxy } = serve(&mut computer).await;
-    let (good, wrong) = (format!("{url}/plugin.wasm"), Digest::of("other"));
+    let good = format!("{url}/plugin.wasm");
+    let wrong = Digest::of("other");
     assert_has!(computer.fails(&["plugin", "install", &good, "--yes"]).await, "--sha256");
     for (address, digest, cause) in [
         (good.clone(), &wrong, "has the SHA-256"),

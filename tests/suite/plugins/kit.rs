@@ -4,15 +4,15 @@ use beehive::contract::BUNDLED;
 use serde_json::{Value, json};
 
 use crate::assert_has;
-use crate::contracts::forge::{Forge, MODEL};
+use crate::contracts::forge::{Addition, Forge, MODEL, REPLY_WITH_PLATFORM};
 use crate::support::{Computer, repository};
 
 #[tokio::test]
 async fn every_bundled_contract_passes_the_kit() {
     let computer = Computer::new().await;
     for (name, component) in BUNDLED {
-        let (folder, file) =
-            (repository().join("plugins").join(name), computer.write("bundled.wasm", component));
+        let folder = repository().join("plugins").join(name);
+        let file = computer.write("bundled.wasm", component);
         computer.ok(&["plugin", "test", folder.to_str().unwrap(), "--component", &file]).await;
     }
 }
@@ -91,15 +91,37 @@ async fn a_replay_must_match_its_transcript() {
 }
 
 #[tokio::test]
+async fn a_replay_is_told_the_transcripts_facts_or_fixed_ones() {
+    let fault = ("judge", REPLY_WITH_PLATFORM);
+    let forge = Forge { additions: &[Addition::Platform], fault, ..Forge::default() };
+    for (facts, told) in [
+        (Some(json!({ "platform": "plan9-mips" })), "plan9-mips"),
+        (Some(json!({})), "linux-x64"),
+        (None, "linux-x64"),
+    ] {
+        let mut changed = transcript();
+        changed["turns"] = json!([{ "messages": [], "result": {}, "outcome": "failed" }]);
+        if let Some(facts) = facts {
+            changed["facts"] = facts;
+        }
+        let report = failures(forge.clone(), Some(changed.to_string())).await;
+        assert_has!(report, format!(r#"it judged turn 1 Reply("{told}")"#));
+    }
+}
+
+#[tokio::test]
 async fn the_scaffold_stands_alone_and_overwrites_nothing() {
     let computer = Computer::blank();
     assert_has!(computer.ok(&["plugin", "new", "work/My Agent"]).await, "`my-agent`");
-    let read = |path| std::fs::read_to_string(computer.path("work/My Agent").join(path)).unwrap();
+    let read =
+        |path: &str| std::fs::read_to_string(computer.path("work/My Agent").join(path)).unwrap();
     assert_has!(read("src/lib.rs"), r#"const ID: &str = "my-agent""#);
-    assert_eq!(
-        read("sdk/wit/contract.wit"),
-        std::fs::read_to_string(repository().join("wit/contract.wit")).unwrap()
-    );
+    for path in ["wit/contract.wit", "wit/capabilities/sign-in.wit", "wit/facts/platform.wit"] {
+        assert_eq!(
+            read(&format!("sdk/{path}")),
+            std::fs::read_to_string(repository().join(path)).unwrap()
+        );
+    }
     assert!(!read("sdk/Cargo.toml").contains("workspace = true"));
     assert_has!(computer.fails(&["plugin", "new", "work/My Agent"]).await, "no empty folder");
     assert_has!(computer.fails(&["plugin", "new", "work/é"]).await, "cannot be a harness's id");

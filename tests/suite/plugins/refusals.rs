@@ -56,7 +56,8 @@ async fn a_bad_file_is_refused_and_changes_nothing() {
         assert_eq!(installed(&computer), before);
     }
 
-    let (upgrade, wrong) = (Forge { label: "Second", ..good }.component(), Digest::of("other"));
+    let upgrade = Forge { label: "Second", ..good }.component();
+    let wrong = Digest::of("other");
     assert_has!(
         computer.install(&upgrade, &["--sha256", wrong.as_str()]).await.fails(),
         Digest::of(&upgrade),

@@ -14,7 +14,8 @@ async fn contract_of(computer: &Computer, agent: &str) -> Digest {
 #[tokio::test]
 async fn the_service_adopts_an_upgrade_and_a_run_keeps_its_contract() {
     let computer = Computer::new().await;
-    let (first, second) = (variant_of("custom", b'1'), variant_of("custom", b'2'));
+    let first = variant_of("custom", b'1');
+    let second = variant_of("custom", b'2');
     let _provider = computer.add_fake_runtime().await;
     computer.install(&first, &["--replace-bundled"]).await.ok();
     computer.start_agent("ada", "fake", &[]).await;
