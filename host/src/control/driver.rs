@@ -85,7 +85,7 @@ impl SlotDriver {
             socket_commands: vec![],
         };
         driver.show();
-        let supervisor = control.supervisor(agent);
+        let supervisor = control.supervisor(agent, TASK);
         let closing = control.tasks.closing().clone();
         // The driver outlives a panic, since only it can end the processes of its run.
         let driver = Arc::new(Mutex::new(driver));
@@ -94,7 +94,7 @@ impl SlotDriver {
                 let driver = driver.clone();
                 async move { driver.lock().await.serve(is_restart).await }
             };
-            supervisor.run(TASK, closing, serve).await;
+            supervisor.run(closing, serve).await;
             Box::pin(driver.lock().await.release()).await;
         });
         request_sender
@@ -406,7 +406,7 @@ impl ActiveRun {
             }
         };
         let chat =
-            tokio::spawn(control.supervisor(agent).run("the chat task", stop.clone(), serve));
+            tokio::spawn(control.supervisor(agent, "the chat task").run(stop.clone(), serve));
         Self { health, vitals: pool.vitals(), pool, stop, chat }
     }
 

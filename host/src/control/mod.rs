@@ -154,8 +154,8 @@ impl Control {
         self.drivers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn supervisor(&self, agent: Key) -> AgentSupervisor {
-        AgentSupervisor::new(agent, self.context.logs.clone(), self.status_cache.clone())
+    fn supervisor(&self, agent: Key, task: &'static str) -> AgentSupervisor {
+        AgentSupervisor::new(agent, task, self.context.logs.clone(), self.status_cache.clone())
     }
 }
 

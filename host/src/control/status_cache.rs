@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use crate::model::agent::status::{Listing, State, Summary, WATCH_SECONDS};
 use crate::model::{Error, Key};
 
+/// The latest summary of each agent. Its clones share them.
 #[derive(Clone)]
 pub(super) struct StatusCache(watch::Sender<CachedHost>);
 

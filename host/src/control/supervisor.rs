@@ -13,22 +13,27 @@ pub(super) struct AgentSupervisor {
     agent: Key,
     logs: AgentLogs,
     status: StatusCache,
+    /// What logs and errors call the task.
     task: &'static str,
 }
 
 impl AgentSupervisor {
-    pub(super) fn new(agent: Key, logs: AgentLogs, status: StatusCache) -> Self {
-        Self { agent, logs, status, task: "" }
+    pub(super) fn new(
+        agent: Key,
+        task: &'static str,
+        logs: AgentLogs,
+        status: StatusCache,
+    ) -> Self {
+        Self { agent, logs, status, task }
     }
 
     /// As [`task::supervise`]. `start` is told whether an earlier attempt has panicked.
     pub(super) async fn run<F: Future>(
-        mut self,
-        task: &'static str,
+        self,
         stop: CancellationToken,
         mut start: impl FnMut(bool) -> F,
     ) -> Option<F::Output> {
-        self.task = task;
+        let task = self.task;
         let mut is_restart = false;
         let start = || {
             self.status.set_fault(self.agent, task, None);
@@ -73,8 +78,8 @@ mod tests {
             assert!(is_restart, "a bug");
             finish.notified().await;
         };
-        let supervisor = AgentSupervisor::new(agent, logs.clone(), status.clone());
-        let supervised = supervisor.run("the chat task", CancellationToken::new(), chat);
+        let supervisor = AgentSupervisor::new(agent, "the chat task", logs.clone(), status.clone());
+        let supervised = supervisor.run(CancellationToken::new(), chat);
         let owner = async {
             let failed = status.listing(Some(before)).await;
             assert_eq!(failed.agents[0].state, State::Held);
@@ -96,8 +101,8 @@ mod tests {
         let summary = running();
         status.set(summary.key, Some(summary.clone()));
         let stop = CancellationToken::new();
-        let supervisor = AgentSupervisor::new(summary.key, logs, status.clone());
-        let supervised = supervisor.run("it", stop.clone(), async |_| panic!("a bug"));
+        let supervisor = AgentSupervisor::new(summary.key, "it", logs, status.clone());
+        let supervised = supervisor.run(stop.clone(), async |_| panic!("a bug"));
         let owner = async {
             status.until_fault(summary.key).await;
             stop.cancel();

@@ -66,8 +66,8 @@ impl SlotWork {
 
     /// Does the work, again after a panic, and gives the slot its outcome.
     pub(super) async fn supervised(self) {
-        let supervisor = self.control.supervisor(self.slot.agent);
-        let work = supervisor.run("a command's work", CancellationToken::new(), |_| self.run());
+        let supervisor = self.control.supervisor(self.slot.agent, "a command's work");
+        let work = supervisor.run(CancellationToken::new(), |_| self.run());
         if let Some(input) = work.await {
             let _ = self.inputs.send(input);
         }

@@ -2,11 +2,9 @@
 
 use std::fmt::{self, Display};
 use std::path::Path;
-use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::os;
 use crate::store::Layout;
 
 /// How much of the sandbox holds on this system.
@@ -41,16 +39,10 @@ impl Display for Confinement {
     }
 }
 
+/// Which parts of the sandbox this system has.
 pub(super) struct SandboxSupport {
     pub confinement: Confinement,
     pub namespaces: bool,
-}
-
-pub(super) static SUPPORT: LazyLock<SandboxSupport> = LazyLock::new(os::support);
-
-/// Tried once for each process.
-pub fn confinement() -> Confinement {
-    SUPPORT.confinement.clone()
 }
 
 /// Whether an operator's `path` holds the state folder or lies in it, by its

@@ -14,7 +14,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::confinement::SUPPORT;
+use super::support::SUPPORT;
 use super::wire::{CONTROL, KeeperOrders, KeeperReport};
 use super::{Exit, Mark, Spec, os, sweep};
 use crate::model::{Context, Error, Result};

@@ -12,27 +12,27 @@ use super::wire::KeeperOrders;
 use super::{Confinement, Mark};
 use crate::model::Result;
 
-pub const ADOPTS_ORPHANS: bool = false;
+pub(super) const ADOPTS_ORPHANS: bool = false;
 const VARIABLE: &str = "BEEHIVE_MARK";
 
-pub fn own_binary() -> PathBuf {
+pub(super) fn own_binary() -> PathBuf {
     std::env::current_exe().unwrap_or_else(|_| "beehive".into())
 }
 
-pub fn support() -> SandboxSupport {
+pub(super) fn support() -> SandboxSupport {
     SandboxSupport {
         confinement: Confinement::None("Beehive has no sandbox on macOS".into()),
         namespaces: false,
     }
 }
 
-pub fn prepare(orders: &KeeperOrders, command: &mut Command) -> Result<()> {
+pub(super) fn prepare(orders: &KeeperOrders, command: &mut Command) -> Result<()> {
     command.env(VARIABLE, orders.mark.0.to_string());
     Ok(())
 }
 
 /// Signals the marked processes, and returns them.
-pub fn signal_marked(mark: Mark, signal: Signal) -> std::io::Result<Vec<Pid>> {
+pub(super) fn signal_marked(mark: Mark, signal: Signal) -> std::io::Result<Vec<Pid>> {
     let listing = Command::new("/bin/ps").args(["-xEww", "-o", "pid=,command="]).output()?.stdout;
     let marked = |line: &str| {
         let mut words = line.split_whitespace();
@@ -48,20 +48,21 @@ pub fn signal_marked(mark: Mark, signal: Signal) -> std::io::Result<Vec<Pid>> {
 }
 
 /// `program` has not been reaped, so its number is still its own.
-pub fn kill_children(program: Option<Pid>) {
+pub(super) fn kill_children(program: Option<Pid>) {
     if let Some(program) = program {
         let _ = (killpg(program, Signal::SIGKILL), kill(program, Signal::SIGKILL));
     }
 }
 
-pub enum Cgroup {}
+/// There is none on macOS.
+pub(super) enum Cgroup {}
 
 impl Cgroup {
-    pub fn create(_: Mark) -> Result<Option<Self>> {
+    pub(crate) fn create(_: Mark) -> Result<Option<Self>> {
         Ok(None)
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         match *self {}
     }
 }

@@ -1,19 +1,11 @@
-//! Finds a tree's processes without a stored PID.
+//! The number by which a tree's processes are found, without a stored PID.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
-
-use super::os;
-use crate::model::{Context, Error, Result};
 
 /// The low bits count trees; they are zero in a host's mark.
 const TREE: u64 = (1 << 24) - 1;
-/// A scan can miss a process that forks meanwhile, so one empty pass proves little.
-const EMPTY_PASSES: u32 = 3;
-const SWEEP_LIMIT: Duration = Duration::from_secs(10);
 
 /// A number that every process of one life of a host inherits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,29 +27,6 @@ impl Mark {
     pub(super) fn covers(self, number: u64) -> bool {
         number == self.0 || number & !TREE == self.0
     }
-}
-
-/// Kills every process that carries `mark`, and returns when they have ended.
-pub async fn sweep(mark: Mark) -> Result<()> {
-    let scan = move || {
-        let start = Instant::now();
-        let mut empty = 0;
-        while empty < EMPTY_PASSES {
-            let found =
-                os::signal_marked(mark, Signal::SIGKILL).context("cannot list processes")?;
-            empty = if found.is_empty() { empty + 1 } else { 0 };
-            if let Some(pid) = found.first().filter(|_| start.elapsed() > SWEEP_LIMIT) {
-                let hint = format!("run `ps -f -p {pid}` to see it, and end it as root");
-                return Err(Error::unavailable(
-                    format!("process {pid}, which an agent left, cannot be ended"),
-                    hint,
-                ));
-            }
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        Ok(())
-    };
-    tokio::task::spawn_blocking(scan).await.context("cannot end what an agent left")?
 }
 
 #[cfg(test)]

@@ -12,6 +12,8 @@ mod mark;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod os;
+mod support;
+mod sweep;
 mod tail;
 mod tree;
 mod wire;
@@ -24,9 +26,11 @@ use nix::sys::signal::Signal;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-pub use confinement::{Confinement, confinement, exposes};
+pub use confinement::{Confinement, exposes};
 pub use launcher::{Keeper, Launcher, Output, Pipes};
-pub use mark::{Mark, sweep};
+pub use mark::Mark;
+pub use support::confinement;
+pub use sweep::sweep;
 pub use tail::Tail;
 pub use tree::main;
 

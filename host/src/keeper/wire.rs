@@ -12,11 +12,11 @@ use super::{Exit, Mark, Sandbox};
 use crate::model::Error;
 
 /// The keeper's end of the socket pair.
-pub const CONTROL: RawFd = 3;
+pub(super) const CONTROL: RawFd = 3;
 
 /// What a keeper is to run, and how.
 #[derive(Serialize, Deserialize)]
-pub struct KeeperOrders {
+pub(super) struct KeeperOrders {
     pub program: PathBuf,
     pub args: Vec<OsString>,
     pub env: Vec<(String, String)>,
@@ -35,7 +35,7 @@ pub struct KeeperOrders {
 
 /// What a keeper tells its host.
 #[derive(Serialize, Deserialize)]
-pub enum KeeperReport {
+pub(super) enum KeeperReport {
     Started,
     Failed(Error),
     /// Sent when no descendant is left.

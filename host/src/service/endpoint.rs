@@ -28,7 +28,7 @@ const POLL: Duration = Duration::from_millis(10);
 pub struct Endpoint(PathBuf);
 
 /// The lock and the socket that only the folder's one service has.
-pub struct ServiceLock {
+pub(super) struct ServiceLock {
     listener: UnixListener,
     secret: SocketSecret,
     _lock: File,

@@ -40,6 +40,7 @@ pub struct Status {
     pub faults: Vec<Error>,
 }
 
+/// Answers the socket's requests for one life of the service.
 pub(super) struct RequestHandler {
     /// Cancelled by a request to stop.
     pub stop: CancellationToken,

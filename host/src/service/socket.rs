@@ -23,7 +23,8 @@ const FRAME_LIMIT: usize = 32 << 20;
 const GREETING: Duration = Duration::from_secs(30);
 const SIZE: usize = 32;
 
-pub type SocketSecret = [u8; SIZE];
+/// The random bytes that a service writes beside its socket.
+pub(super) type SocketSecret = [u8; SIZE];
 
 /// What a command asks of the service on its own computer.
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,14 +38,17 @@ pub enum ServiceRequest {
 }
 
 /// A connection on which each frame proves that its sender can read the secret.
-pub struct VerifiedStream {
+pub(super) struct VerifiedStream {
     frames: Framed<UnixStream, LengthDelimitedCodec>,
     /// Keyed with the secret, and fed both nonces.
     mac: Hmac<Sha256>,
 }
 
 /// None if the other side hung up, as a service does that is just ending.
-pub async fn greet(stream: UnixStream, secret_file: &Path) -> Result<Option<VerifiedStream>> {
+pub(super) async fn greet(
+    stream: UnixStream,
+    secret_file: &Path,
+) -> Result<Option<VerifiedStream>> {
     let mut frames = framed(stream);
     let ours = rand::random::<[u8; SIZE]>();
     let exchange = async {
@@ -65,7 +69,7 @@ pub async fn greet(stream: UnixStream, secret_file: &Path) -> Result<Option<Veri
     Ok(Some(session))
 }
 
-pub async fn serve<F: Future<Output = Result<Value>>>(
+pub(super) async fn serve<F: Future<Output = Result<Value>>>(
     stream: UnixStream,
     secret: SocketSecret,
     handle: impl FnOnce(ServiceRequest) -> F,
@@ -100,7 +104,7 @@ impl VerifiedStream {
         Self { frames, mac: mac.chain_update(client).chain_update(server) }
     }
 
-    pub async fn ask(mut self, request: &ServiceRequest) -> Result<Value> {
+    pub(super) async fn ask(mut self, request: &ServiceRequest) -> Result<Value> {
         self.send("request", &serde_json::to_vec(request).context("cannot encode the request")?)
             .await;
         let answer = self
@@ -136,7 +140,7 @@ fn unverified() -> Error {
     state_unknown("fails verification")
 }
 
-pub fn state_unknown(how: &str) -> Error {
+pub(super) fn state_unknown(how: &str) -> Error {
     let hint = "run `beehive service status` again; if it stays so, end the process that holds `run/service.sock` in the state folder";
     Error::unavailable(format!("the service's state is unknown: it {how}"), hint)
 }

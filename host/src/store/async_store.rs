@@ -9,7 +9,7 @@ use std::task::{self, Poll, ready};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::writer::{self, QueuedWrite, WriteOutcome};
-use super::{Durability, Role, Store};
+use super::{ConnectionRole, Durability, Store};
 use crate::model::{Context, Error, Result};
 use crate::task::{blocking, catch_call};
 
@@ -32,9 +32,10 @@ pub struct PendingWrite<T>(oneshot::Receiver<WriteOutcome>, PhantomData<fn() -> 
 impl AsyncStore {
     /// Opens further connections to `store`'s database. They close with the last clone.
     pub fn start(store: Store) -> Result<Self> {
-        let readers = (0..READERS).map(|_| store.connect(Role::Reader)).collect::<Result<_>>()?;
+        let readers =
+            (0..READERS).map(|_| store.connect(ConnectionRole::Reader)).collect::<Result<_>>()?;
         Ok(Self {
-            writes: writer::start(store.connect(Role::GroupWriter)?)?,
+            writes: writer::start(store.connect(ConnectionRole::GroupWriter)?)?,
             idle_readers: Arc::new(Mutex::new(readers)),
             read_permits: Arc::new(Semaphore::new(READERS)),
         })

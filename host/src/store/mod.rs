@@ -40,12 +40,12 @@ pub struct Store {
     connection: Arc<Mutex<Connection>>,
     /// What another connection to the same database opens.
     path: Arc<Path>,
-    role: Role,
+    role: ConnectionRole,
 }
 
 /// How a connection's writes are committed.
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum ConnectionRole {
     /// Each is a transaction of its own.
     Standalone,
     /// Each joins the transaction that the service's writer has begun.
@@ -92,18 +92,18 @@ impl Store {
 
     /// Another connection to the same database, whose reads never wait for this one's writes.
     pub fn reader(&self) -> Result<Self> {
-        self.connect(Role::Reader)
+        self.connect(ConnectionRole::Reader)
     }
 
-    fn connect(&self, role: Role) -> Result<Self> {
+    fn connect(&self, role: ConnectionRole) -> Result<Self> {
         let connection = open_existing(&self.path)?;
-        connection.pragma_update(None, "query_only", role == Role::Reader)?;
+        connection.pragma_update(None, "query_only", role == ConnectionRole::Reader)?;
         // SQLite opens the rest of its files at the first read, when descriptors may have run out.
         version(&connection)?;
         Ok(Self::new(connection, &self.path, role))
     }
 
-    fn new(connection: Connection, path: &Path, role: Role) -> Self {
+    fn new(connection: Connection, path: &Path, role: ConnectionRole) -> Self {
         connection.set_prepared_statement_cache_capacity(64);
         Self { connection: Arc::new(Mutex::new(connection)), path: path.into(), role }
     }
@@ -120,7 +120,7 @@ impl Store {
             ));
         }
         connection.execute_batch("PRAGMA journal_mode = WAL")?;
-        let store = Self::new(connection, path, Role::Standalone);
+        let store = Self::new(connection, path, ConnectionRole::Standalone);
         if found < MIGRATIONS.len() {
             store.write(|db| {
                 for migration in MIGRATIONS.iter().skip(version(db)?) {
@@ -157,7 +157,7 @@ impl Store {
         change: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
         let mut connection = self.lock();
-        if self.role != Role::GroupWriter {
+        if self.role != ConnectionRole::GroupWriter {
             set_durability(&connection, durability)?;
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

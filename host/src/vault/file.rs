@@ -25,24 +25,25 @@ const FILE_LIMIT: u64 = 128 * 1024;
 /// Marks a sealed store, and holds its own name encrypted, which tells a wrong key from damage.
 const SEAL: &str = "sealed";
 
+/// The secrets in one folder.
 #[derive(Clone)]
-pub struct FileStore {
+pub(super) struct FileStore {
     folder: PathBuf,
     credential: Option<PathBuf>,
 }
 
 impl FileStore {
-    pub fn new(folder: PathBuf) -> Self {
+    pub(super) fn new(folder: PathBuf) -> Self {
         let credentials =
             std::env::var_os("CREDENTIALS_DIRECTORY").filter(|folder| !folder.is_empty());
         Self { folder, credential: credentials.map(|folder| Path::new(&folder).join(CREDENTIAL)) }
     }
 
-    pub fn health(&self) -> Result<()> {
+    pub(super) fn health(&self) -> Result<()> {
         self.key().map(drop)
     }
 
-    pub fn read(&self, id: SecretId) -> Result<Option<SecretString>, VaultError> {
+    pub(super) fn read(&self, id: SecretId) -> Result<Option<SecretString>, VaultError> {
         let key = self.key()?;
         let Some(stored) = read_private(&self.folder.join(id.to_string()), 0o077)? else {
             return Ok(None);
@@ -56,7 +57,7 @@ impl FileStore {
         Ok(Some(str::from_utf8(&plain).map_err(|_| VaultError::Damaged(id))?.into()))
     }
 
-    pub fn write(&self, id: SecretId, secret: &SecretString) -> Result<()> {
+    pub(super) fn write(&self, id: SecretId, secret: &SecretString) -> Result<()> {
         let is_empty = !names(&self.folder)?
             .iter()
             .any(|name| name == SEAL || name.parse::<SecretId>().is_ok());

@@ -50,10 +50,10 @@ impl Delegated {
 }
 
 /// One tree's cgroup, removed when this is dropped.
-pub struct Cgroup(PathBuf);
+pub(crate) struct Cgroup(PathBuf);
 
 impl Cgroup {
-    pub fn create(mark: Mark) -> Result<Option<Self>> {
+    pub(crate) fn create(mark: Mark) -> Result<Option<Self>> {
         let create = |delegated: &Delegated| {
             let cgroup = Self(delegated.folder.join(format!("tree-{:x}", mark.0)));
             std::fs::create_dir(&cgroup.0)?;
@@ -68,7 +68,7 @@ impl Cgroup {
             .context("cannot set the memory and process limits")
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.0
     }
 }
@@ -80,6 +80,6 @@ impl Drop for Cgroup {
     }
 }
 
-pub fn join(cgroup: &Path) -> io::Result<()> {
+pub(super) fn join(cgroup: &Path) -> io::Result<()> {
     std::fs::write(cgroup.join("cgroup.procs"), "0")
 }

@@ -16,7 +16,7 @@ use crate::keeper::Mark;
 const CHASE_LIMIT: usize = 1000;
 
 /// Signals the marked processes other than this one, and returns those that had not ended.
-pub fn signal_marked(mark: Mark, signal: Signal) -> io::Result<Vec<Pid>> {
+pub(crate) fn signal_marked(mark: Mark, signal: Signal) -> io::Result<Vec<Pid>> {
     let visit =
         |pid: &Pid| *pid != Pid::this() && signal_if_marked(*pid, mark, signal) == Some(true);
     let mut seen = newest()?;

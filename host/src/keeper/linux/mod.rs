@@ -16,8 +16,8 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-pub use cgroup::Cgroup;
-pub use marked::signal_marked;
+pub(super) use cgroup::Cgroup;
+pub(super) use marked::signal_marked;
 
 use self::view::FileView;
 use super::Confinement;
@@ -25,13 +25,13 @@ use super::confinement::SandboxSupport;
 use super::wire::KeeperOrders;
 use crate::model::{Context, Result};
 
-pub const ADOPTS_ORPHANS: bool = true;
+pub(super) const ADOPTS_ORPHANS: bool = true;
 
-pub fn own_binary() -> PathBuf {
+pub(super) fn own_binary() -> PathBuf {
     "/proc/self/exe".into()
 }
 
-pub fn support() -> SandboxSupport {
+pub(super) fn support() -> SandboxSupport {
     let namespaces = namespaces::permitted();
     SandboxSupport { confinement: judge(rules::abi(), namespaces), namespaces }
 }
@@ -67,7 +67,7 @@ fn judge(abi: u32, namespaces: bool) -> Confinement {
 /// Readies this process to keep a tree, and `command` to run confined. With
 /// namespaces it returns in a new process, their first.
 #[allow(unsafe_code)]
-pub fn prepare(orders: &KeeperOrders, command: &mut Command) -> Result<()> {
+pub(super) fn prepare(orders: &KeeperOrders, command: &mut Command) -> Result<()> {
     // Linux has ignored this limit since 2.4. Unlike a variable, it survives `env -i`.
     setrlimit(Resource::RLIMIT_LOCKS, orders.mark.0, orders.mark.0)
         .context("cannot mark the keeper")?;
@@ -100,7 +100,7 @@ pub fn prepare(orders: &KeeperOrders, command: &mut Command) -> Result<()> {
 }
 
 /// No child's number can be used again before the keeper has reaped it.
-pub fn kill_children(program: Option<Pid>) {
+pub(super) fn kill_children(program: Option<Pid>) {
     let children = std::fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
     for child in children.split_whitespace().flat_map(str::parse).map(Pid::from_raw).chain(program)
     {

@@ -25,7 +25,7 @@ const NONE: Option<&str> = None;
 
 /// Tries it, since systems forbid namespaces in many ways and at different steps.
 #[allow(unsafe_code)]
-pub fn permitted() -> bool {
+pub(super) fn permitted() -> bool {
     let maps = identity_maps();
     let in_child = |attempt: &dyn Fn() -> bool| {
         // SAFETY: the child makes system calls alone, with no allocation or lock, and then exits.
@@ -47,7 +47,7 @@ fn pivot_permitted() -> bool {
 /// Returns in the first process of new namespaces, whose end is the end of all
 /// in them. The calling process waits for it, and exits.
 #[allow(unsafe_code)]
-pub fn enter() -> Result<()> {
+pub(super) fn enter() -> Result<()> {
     let failed = "cannot enter private namespaces";
     let nowhere = File::open("/dev/null").context(failed)?;
     separate(&identity_maps()).context(failed)?;
@@ -99,7 +99,7 @@ enum Place<'a> {
 }
 
 /// Replaces the root. All but the folders to write in is read-only, which also forbids `chmod`.
-pub fn show_only(view: &FileView) -> Result<()> {
+pub(super) fn show_only(view: &FileView) -> Result<()> {
     let mut to_seal = Vec::new();
     for (path, place) in plan(view) {
         let at = Path::new(STAGE).join(path.strip_prefix("/").unwrap_or(&path));

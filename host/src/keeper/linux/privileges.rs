@@ -8,7 +8,7 @@ use seccompiler::{
 };
 
 /// Refuses what neither Landlock nor namespaces cover. It kills a program of another architecture.
-pub fn filter(namespaces: bool) -> Result<BpfProgram, BackendError> {
+pub(super) fn filter(namespaces: bool) -> Result<BpfProgram, BackendError> {
     let is = |argument, value| {
         SeccompCondition::new(argument, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value)
     };
@@ -47,7 +47,7 @@ pub fn filter(namespaces: bool) -> Result<BpfProgram, BackendError> {
 
 /// Clears every capability. The filter sets `no_new_privs`, so exec gives none back, even to root.
 #[allow(unsafe_code)]
-pub fn drop_privileges(filter: &BpfProgram) -> std::io::Result<()> {
+pub(super) fn drop_privileges(filter: &BpfProgram) -> std::io::Result<()> {
     const VERSION_3: u32 = 0x2008_0522;
     let mut header = [VERSION_3, 0];
     let sets = [0u32; 6];

@@ -18,7 +18,7 @@ const FAILED: &str = "cannot build the sandbox";
 
 /// The kernel's Landlock version, or 0. The library tells it only after confining its caller.
 #[allow(unsafe_code)]
-pub fn abi() -> u32 {
+pub(super) fn abi() -> u32 {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the call takes a null pointer, and makes nothing.
     unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) }
@@ -27,7 +27,7 @@ pub fn abi() -> u32 {
 }
 
 /// With `namespaces`, the root must be the private one already.
-pub fn build(view: &FileView, namespaces: bool) -> Result<RulesetCreated> {
+pub(super) fn build(view: &FileView, namespaces: bool) -> Result<RulesetCreated> {
     let handled = Ruleset::default().handle_access(AccessFs::from_all(NEWEST));
     let mut rules =
         handled.and_then(|rules| rules.scope(Scope::from_all(NEWEST))?.create()).context(FAILED)?;

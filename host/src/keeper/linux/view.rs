@@ -36,7 +36,7 @@ const LINK_LIMIT: usize = 40;
 
 /// What a program may do with a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum PathAccess {
+pub(super) enum PathAccess {
     Read,
     Write,
     Socket,
@@ -44,7 +44,7 @@ pub enum PathAccess {
 }
 
 /// A path that the sandbox lets a program reach.
-pub struct PathGrant {
+pub(super) struct PathGrant {
     /// Free of links.
     pub path: PathBuf,
     pub access: PathAccess,
@@ -54,13 +54,13 @@ pub struct PathGrant {
 
 /// A symbolic link that the sandbox shows.
 #[derive(PartialEq, Eq)]
-pub struct Symlink {
+pub(super) struct Symlink {
     pub path: PathBuf,
     pub target: PathBuf,
 }
 
 /// The files that a sandboxed program sees.
-pub struct FileView {
+pub(super) struct FileView {
     pub grants: Vec<PathGrant>,
     /// Those on the way to a grant.
     pub links: Vec<Symlink>,
@@ -71,7 +71,7 @@ pub struct FileView {
 }
 
 impl FileView {
-    pub fn resolve(orders: &KeeperOrders, sandbox: &Sandbox) -> Result<Self> {
+    pub(super) fn resolve(orders: &KeeperOrders, sandbox: &Sandbox) -> Result<Self> {
         let state = orders.hidden.iter().flat_map(|folder| folder.canonicalize()).collect();
         let mut view = Self { grants: Vec::new(), links: Vec::new(), state, private: Vec::new() };
         let trusted: Vec<_> = orders.hidden.iter().flat_map(|folder| links_to(folder)).collect();
@@ -125,7 +125,7 @@ impl FileView {
 }
 
 /// A handle on the file at exactly this path.
-pub fn open(path: &Path) -> nix::Result<File> {
+pub(super) fn open(path: &Path) -> nix::Result<File> {
     let how = OpenHow::new()
         .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
         .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);

@@ -21,7 +21,7 @@ const FORMAT: u32 = 1;
 const SEARCH_WORDS: usize = 32;
 
 /// The embedded relay's events, channels and members.
-pub struct Archive {
+pub(super) struct Archive {
     pub db: Connection,
     pub keys: Keys,
     /// Two relays on one file would not deliver each other's events.
@@ -29,14 +29,14 @@ pub struct Archive {
 }
 
 /// An event, and where the relay put it.
-pub struct PlacedEvent {
+pub(super) struct PlacedEvent {
     pub event: Event,
     pub channel: Option<Uuid>,
     pub depth: u32,
 }
 
 impl Archive {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(super) fn open(path: &Path) -> Result<Self> {
         files::private_folder(path.parent().unwrap_or(path))?;
         let create = |path: &Path| {
             let file = File::options().create(true).append(true).mode(0o600).open(path);
@@ -63,36 +63,43 @@ impl Archive {
     }
 
     /// Runs a statement, and says whether it changed a row.
-    pub fn run(&self, sql: &str, params: impl Params) -> RelayResult<bool> {
+    pub(super) fn run(&self, sql: &str, params: impl Params) -> RelayResult<bool> {
         Ok(self.db.prepare_cached(sql)?.execute(params)? > 0)
     }
 
     /// The first column of the first row.
-    pub fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> RelayResult<Option<T>> {
+    pub(super) fn value<T: FromSql>(
+        &self,
+        sql: &str,
+        params: impl Params,
+    ) -> RelayResult<Option<T>> {
         Ok(self.db.prepare_cached(sql)?.query_row(params, |row| row.get(0)).optional()?)
     }
 
-    pub fn exists(&self, sql: &str, params: impl Params) -> RelayResult<bool> {
+    pub(super) fn exists(&self, sql: &str, params: impl Params) -> RelayResult<bool> {
         Ok(self.db.prepare_cached(sql)?.exists(params)?)
     }
 
-    pub fn is_admitted(&self, key: Key) -> RelayResult<bool> {
+    pub(super) fn is_admitted(&self, key: Key) -> RelayResult<bool> {
         self.exists("SELECT 1 FROM admitted WHERE key = ?", [key.hex()])
     }
 
     /// The first owner stays.
-    pub fn record_owner(&self, agent: Key, owner: Key) -> RelayResult {
+    pub(super) fn record_owner(&self, agent: Key, owner: Key) -> RelayResult {
         self.run("INSERT OR IGNORE INTO owners VALUES (?, ?)", [agent.hex(), owner.hex()]).map(drop)
     }
 
-    pub fn can_enter(&self, channel: Uuid, key: Key) -> RelayResult<bool> {
+    pub(super) fn can_enter(&self, channel: Uuid, key: Key) -> RelayResult<bool> {
         let sql = "SELECT 1 FROM channels WHERE id = ?1
                    AND (NOT private OR EXISTS (SELECT 1 FROM members WHERE channel = ?1 AND key = ?2))";
         self.exists(sql, [channel.to_string(), key.hex()])
     }
 
     /// False when the event is known, or a newer one has its place.
-    pub fn insert(&self, PlacedEvent { event, channel, depth }: &PlacedEvent) -> RelayResult<bool> {
+    pub(super) fn insert(
+        &self,
+        PlacedEvent { event, channel, depth }: &PlacedEvent,
+    ) -> RelayResult<bool> {
         let id = event.id.to_hex();
         let author = event.pubkey.to_hex();
         let kind = event.kind.as_u16();
@@ -135,7 +142,7 @@ impl Archive {
     }
 
     /// An event, and whether it is deleted.
-    pub fn get(&self, id: EventId) -> RelayResult<Option<(PlacedEvent, bool)>> {
+    pub(super) fn get(&self, id: EventId) -> RelayResult<Option<(PlacedEvent, bool)>> {
         let mut statement = self
             .db
             .prepare_cached("SELECT body, channel, depth, deleted FROM events WHERE id = ?")?;
@@ -147,7 +154,7 @@ impl Archive {
 
     /// The newest candidates for `filter`. As in Buzz, the limit counts them before the
     /// reader's access, a list of `#h` or `#p` values, or any rarer tag is checked.
-    pub fn find(&self, filter: &Filter) -> RelayResult<Vec<PlacedEvent>> {
+    pub(super) fn find(&self, filter: &Filter) -> RelayResult<Vec<PlacedEvent>> {
         let since = filter.since.map_or(0, seconds);
         let until = filter.until.map_or(i64::MAX, seconds);
         let mut sql =

@@ -21,7 +21,7 @@ const OTHER_ROLES: [&str; 3] = ["member", "guest", "bot"];
 
 impl EventWrite<'_> {
     /// The id of the channel that `order` would create.
-    pub fn new_channel(&self, order: &Event) -> RelayResult<Uuid> {
+    pub(super) fn new_channel(&self, order: &Event) -> RelayResult<Uuid> {
         let name = first(order, "name", "");
         require(!name.trim().is_empty(), "invalid: channel name is required")?;
         // Buzz leaves this to its database.
@@ -39,7 +39,7 @@ impl EventWrite<'_> {
         require(!taken, "duplicate: channel already exists").map(|()| id)
     }
 
-    pub fn create_channel(&mut self, id: Uuid, order: &Event) -> RelayResult {
+    pub(super) fn create_channel(&mut self, id: Uuid, order: &Event) -> RelayResult {
         let private = first(order, "visibility", "open") == "private";
         let row = (
             id.to_string(),
@@ -51,7 +51,7 @@ impl EventWrite<'_> {
         self.join(id, &[self.actor], "owner")
     }
 
-    pub fn open_dm(&mut self, order: Event) -> RelayResult<String> {
+    pub(super) fn open_dm(&mut self, order: Event) -> RelayResult<String> {
         let peers = keys(&order).count();
         require(peers > 0, "invalid: pubkeys must contain at least 1 other participant")?;
         require(
@@ -79,7 +79,7 @@ impl EventWrite<'_> {
         Ok(format!("response:{response}"))
     }
 
-    pub fn may_change_members(&self, channel: Uuid, order: &Event) -> RelayResult {
+    pub(super) fn may_change_members(&self, channel: Uuid, order: &Event) -> RelayResult {
         let subject = subject(order)?;
         let owner: Option<String> =
             self.archive.value("SELECT owner FROM owners WHERE agent = ?", [subject.hex()])?;
@@ -128,11 +128,11 @@ impl EventWrite<'_> {
         }
     }
 
-    pub fn add_member(&mut self, channel: Uuid, order: &Event) -> RelayResult {
+    pub(super) fn add_member(&mut self, channel: Uuid, order: &Event) -> RelayResult {
         self.join(channel, &[subject(order)?], first(order, "role", "member"))
     }
 
-    pub fn remove_member(&mut self, channel: Uuid, order: &Event) -> RelayResult {
+    pub(super) fn remove_member(&mut self, channel: Uuid, order: &Event) -> RelayResult {
         let key = subject(order)?;
         if self.archive.run(
             "DELETE FROM members WHERE channel = ? AND key = ?",
@@ -145,7 +145,7 @@ impl EventWrite<'_> {
         Ok(())
     }
 
-    pub fn manages(&self, channel: Uuid) -> RelayResult<bool> {
+    pub(super) fn manages(&self, channel: Uuid) -> RelayResult<bool> {
         Ok(self.role(channel, self.actor)?.is_some_and(|role| MANAGERS.contains(&role.as_str())))
     }
 
@@ -209,7 +209,7 @@ impl EventWrite<'_> {
     }
 
     /// Signs, stores and delivers an event of the relay's own.
-    pub fn issue(&mut self, draft: EventBuilder, channel: Option<Uuid>) -> RelayResult {
+    pub(super) fn issue(&mut self, draft: EventBuilder, channel: Option<Uuid>) -> RelayResult {
         let placed = PlacedEvent {
             event: draft.sign_with_keys(&self.archive.keys).context("cannot sign")?,
             channel,

@@ -18,9 +18,9 @@ use crate::relay::{AUTH_WINDOW, matches};
 use crate::store::now;
 use crate::task::catch_call;
 
-pub const SUBSCRIPTION_LIMIT: usize = 1024;
-pub const FILTER_LIMIT: usize = 10;
-pub const ID_LIMIT: usize = 256;
+pub(super) const SUBSCRIPTION_LIMIT: usize = 1024;
+pub(super) const FILTER_LIMIT: usize = 10;
+pub(super) const ID_LIMIT: usize = 256;
 
 const RECIPIENT_TAG: SingleLetterTag = SingleLetterTag::lowercase(Alphabet::P);
 /// Only the key that they name may ask for these.
@@ -28,7 +28,7 @@ const PERSONAL: [u16; 3] = [kind::WRAP, kind::ADDED, kind::REMOVED];
 const NOT_SIGNED_IN: &str = "auth-required: not authenticated";
 
 /// What the sockets tell the hub. The number is a connection's.
-pub enum HubInput {
+pub(super) enum HubInput {
     Opened(u64, mpsc::Sender<String>),
     Frame(u64, Utf8Bytes),
     Closed(u64),
@@ -36,7 +36,7 @@ pub enum HubInput {
 }
 
 /// The relay's state, which its one thread owns.
-pub struct Hub {
+pub(super) struct Hub {
     archive: Archive,
     url: RelayUrl,
     admin: Option<Key>,
@@ -62,15 +62,15 @@ enum Topic {
 }
 
 impl Hub {
-    pub fn new(archive: Archive, url: RelayUrl, admin: Option<Key>) -> Self {
+    pub(super) fn new(archive: Archive, url: RelayUrl, admin: Option<Key>) -> Self {
         Self { archive, url, admin, clients: HashMap::new(), listeners: BTreeSet::new() }
     }
 
-    pub fn key(&self) -> Key {
+    pub(super) fn key(&self) -> Key {
         Key::of(&self.archive.keys)
     }
 
-    pub fn serve(mut self, mut inputs: mpsc::Receiver<HubInput>) {
+    pub(super) fn serve(mut self, mut inputs: mpsc::Receiver<HubInput>) {
         while let Some(input) = inputs.blocking_recv() {
             match input {
                 HubInput::Opened(id, outbox) => self.survive(|hub| hub.greet(id, outbox)),

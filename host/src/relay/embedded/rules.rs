@@ -19,7 +19,7 @@ const ADMIN_WINDOW: u64 = 120;
 const NOT_A_MEMBER: &str = "restricted: not a channel member";
 
 /// One event's transaction.
-pub struct EventWrite<'a> {
+pub(super) struct EventWrite<'a> {
     pub archive: &'a Archive,
     /// The key that signed in.
     pub actor: Key,
@@ -27,7 +27,7 @@ pub struct EventWrite<'a> {
 }
 
 /// What clients are told once the change is on disk.
-pub enum ClientUpdate {
+pub(super) enum ClientUpdate {
     Deliver(Box<PlacedEvent>),
     /// End this key's subscriptions to the channel.
     Evict(Uuid, Key),
@@ -35,7 +35,7 @@ pub enum ClientUpdate {
 
 impl<'a> EventWrite<'a> {
     /// The text of the OK, and the effects. A refused event changes nothing.
-    pub fn make(
+    pub(super) fn make(
         archive: &'a Archive,
         admin: Option<Key>,
         actor: Key,

@@ -33,7 +33,12 @@ struct HttpState {
     next_client: AtomicU64,
 }
 
-pub fn app(hub: mpsc::Sender<HubInput>, url: &RelayUrl, key: Key, members_only: bool) -> Router {
+pub(super) fn app(
+    hub: mpsc::Sender<HubInput>,
+    url: &RelayUrl,
+    key: Key,
+    members_only: bool,
+) -> Router {
     let nips: Vec<_> = [1, 10, 11, 25, 29, 42, 50]
         .into_iter()
         .chain(members_only.then_some(MEMBERSHIP_NIP))

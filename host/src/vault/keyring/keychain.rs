@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-pub use security_framework::base::Error as Failure;
+pub(super) use security_framework::base::Error as Failure;
 use security_framework::os::macos::keychain::SecKeychain;
 use security_framework::passwords::{
     delete_generic_password, get_generic_password, set_generic_password,
@@ -18,29 +18,29 @@ const ITEM_NOT_FOUND: i32 = -25300;
 const INTERACTION_NOT_ALLOWED: i32 = -25308;
 
 /// A locked keychain still answers searches, so only a write shows its state.
-pub async fn probe() -> Result<(), Failure> {
+pub(super) async fn probe() -> Result<(), Failure> {
     let account = format!("probe/{}", uuid::Uuid::new_v4());
     write(&account, b"probe").await?;
     remove(&account).await
 }
 
-pub async fn read(account: &str) -> Result<Option<Vec<u8>>, Failure> {
+pub(super) async fn read(account: &str) -> Result<Option<Vec<u8>>, Failure> {
     let account = account.to_owned();
     if_there(quietly(move || get_generic_password(SERVICE, &account)).await)
 }
 
-pub async fn write(account: &str, secret: &[u8]) -> Result<(), Failure> {
+pub(super) async fn write(account: &str, secret: &[u8]) -> Result<(), Failure> {
     let account = account.to_owned();
     let secret = secrecy::zeroize::Zeroizing::new(secret.to_vec());
     quietly(move || set_generic_password(SERVICE, &account, &secret)).await
 }
 
-pub async fn remove(account: &str) -> Result<(), Failure> {
+pub(super) async fn remove(account: &str) -> Result<(), Failure> {
     let account = account.to_owned();
     if_there(quietly(move || delete_generic_password(SERVICE, &account)).await).map(drop)
 }
 
-pub fn explain(failure: Failure) -> VaultError {
+pub(super) fn explain(failure: Failure) -> VaultError {
     match failure.code() {
         INTERACTION_NOT_ALLOWED | AUTH_FAILED => locked("security unlock-keychain")
             .within("either this program is not allowed its entries in Keychain Access, or")

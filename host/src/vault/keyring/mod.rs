@@ -19,18 +19,18 @@ const DEADLINE: Duration = Duration::from_secs(20);
 
 /// The entries of one state folder.
 #[derive(Clone)]
-pub struct Keyring(Uuid);
+pub(super) struct Keyring(Uuid);
 
 impl Keyring {
-    pub fn new(folder: Uuid) -> Self {
+    pub(super) fn new(folder: Uuid) -> Self {
         Self(folder)
     }
 
-    pub async fn probe() -> Result<(), VaultError> {
+    pub(super) async fn probe() -> Result<(), VaultError> {
         bounded(platform::probe()).await
     }
 
-    pub async fn read(&self, id: SecretId) -> Result<Option<SecretString>, VaultError> {
+    pub(super) async fn read(&self, id: SecretId) -> Result<Option<SecretString>, VaultError> {
         let Some(bytes) = bounded(platform::read(&self.account(id))).await?.map(Zeroizing::new)
         else {
             return Ok(None);
@@ -38,11 +38,15 @@ impl Keyring {
         Ok(Some(str::from_utf8(&bytes).map_err(|_| VaultError::Damaged(id))?.into()))
     }
 
-    pub async fn write(&self, id: SecretId, secret: &SecretString) -> Result<(), VaultError> {
+    pub(super) async fn write(
+        &self,
+        id: SecretId,
+        secret: &SecretString,
+    ) -> Result<(), VaultError> {
         bounded(platform::write(&self.account(id), secret.expose_secret().as_bytes())).await
     }
 
-    pub async fn remove(&self, id: SecretId) -> Result<(), VaultError> {
+    pub(super) async fn remove(&self, id: SecretId) -> Result<(), VaultError> {
         bounded(platform::remove(&self.account(id))).await
     }
 

@@ -2,24 +2,24 @@
 
 use std::collections::HashMap;
 
-pub use secret_service::Error as Failure;
+pub(super) use secret_service::Error as Failure;
 use secret_service::{EncryptionType, Item, SecretService};
 
 use super::{SERVICE, absent, locked};
 use crate::vault::VaultError;
 
-pub async fn probe() -> Result<(), Failure> {
+pub(super) async fn probe() -> Result<(), Failure> {
     connect().await?.get_default_collection().await?.ensure_unlocked().await
 }
 
-pub async fn read(account: &str) -> Result<Option<Vec<u8>>, Failure> {
+pub(super) async fn read(account: &str) -> Result<Option<Vec<u8>>, Failure> {
     match find(&connect().await?, account).await?.first() {
         Some(item) => item.get_secret().await.map(Some),
         None => Ok(None),
     }
 }
 
-pub async fn write(account: &str, secret: &[u8]) -> Result<(), Failure> {
+pub(super) async fn write(account: &str, secret: &[u8]) -> Result<(), Failure> {
     let service = connect().await?;
     // The entry may be in a collection that is no longer the default.
     if let Some(item) = find(&service, account).await?.first() {
@@ -30,14 +30,14 @@ pub async fn write(account: &str, secret: &[u8]) -> Result<(), Failure> {
     collection.create_item(&label, attributes(account), secret, true, "text/plain").await.map(drop)
 }
 
-pub async fn remove(account: &str) -> Result<(), Failure> {
+pub(super) async fn remove(account: &str) -> Result<(), Failure> {
     for item in find(&connect().await?, account).await? {
         item.delete().await?;
     }
     Ok(())
 }
 
-pub fn explain(failure: Failure) -> VaultError {
+pub(super) fn explain(failure: Failure) -> VaultError {
     match failure {
         Failure::Locked | Failure::Prompt => {
             locked("secret-tool search --unlock service beehive").into()
