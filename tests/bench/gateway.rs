@@ -66,7 +66,11 @@ pub async fn run() {
     };
     // Its own threads, as it has in a service.
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let gateway = runtime.spawn(Gateway::start(store, vault)).await.unwrap().unwrap();
+    let gateway = runtime
+        .spawn(Gateway::start(beehive::store::AsyncStore::start(store).unwrap(), vault))
+        .await
+        .unwrap()
+        .unwrap();
     let pass = gateway.admit(admission);
     let mut direct = Samples::default();
     let mut through = Samples::default();

@@ -64,6 +64,7 @@ async fn compare(harness: &str, dialect: &str, model: &str) {
         let mut launch_spec = LaunchSpec::of(&bare, agent.key, &run, resolved).await.unwrap();
         let _tools =
             run::open_mcp_servers(&bare, agent.key, &run, &mut launch_spec, &TaskTracker::new())
+                .await
                 .unwrap();
         let alone = open(&bare, launch_spec).await;
         if round >= WARM_UP {
@@ -95,7 +96,12 @@ async fn open(site: &run::HostContext, launch_spec: LaunchSpec) -> Duration {
 
     let began = Instant::now();
     let mut child = command.spawn().unwrap();
-    let mut acp = Connection::new(child.stdin.take().unwrap(), child.stdout.take().unwrap(), None);
+    let mut acp = Connection::new(
+        child.stdin.take().unwrap(),
+        child.stdout.take().unwrap(),
+        None,
+        Default::default(),
+    );
     let params = Connection::initialize_params().to_string();
     let mut step = OpeningStep::Call(AcpCall { method: "initialize".into(), params });
     let mut so_far = Vec::new();

@@ -4,7 +4,7 @@ use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
 use beehive::acp::{ANSWER_LIMIT, Connection, Incoming, TurnTranscript};
-use beehive::gateway::{Fault, Meter, vet};
+use beehive::gateway::{Fault, Meter, validate_request};
 use beehive::model::agent::selection::Audience;
 use beehive::model::authority::assignment::Assignment;
 use beehive::model::authority::wire::Reassembler;
@@ -41,21 +41,23 @@ fn acp(data: &[u8]) {
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     runtime.block_on(async {
         let output = std::io::Cursor::new(data.to_vec());
-        let (mut acp, mut fold) =
-            (Connection::new(tokio::io::sink(), output, None), TurnTranscript::default());
+        let (mut acp, mut fold) = (
+            Connection::new(tokio::io::sink(), output, None, Default::default()),
+            TurnTranscript::default(),
+        );
         while let Some(incoming) = acp.next().await.unwrap() {
             match incoming {
                 Incoming::Update { update, .. } => fold.add(&update),
-                Incoming::Permission(permission) => {
-                    fold.begin_tool(permission.tool_call());
-                    let _ = fold.describe(permission.tool_call());
-                    acp.decide(permission, Some(true));
+                Incoming::Permission { tool_call, request, .. } => {
+                    let call = fold.begin_tool(&tool_call);
+                    let _ = fold.describe(&call);
+                    acp.decide(request, Some(true));
                 }
                 Incoming::Answer(..) => {}
             }
             assert_harmless(&fold.activity());
         }
-        assert!(fold.messages.concat().len() <= ANSWER_LIMIT);
+        assert!(fold.messages.make_contiguous().concat().len() <= ANSWER_LIMIT);
     });
 }
 
@@ -111,10 +113,10 @@ fn letter(data: &[u8]) {
 /// A harness's request to the gateway, against what a plain JSON parser makes of it.
 fn request(data: &[u8]) {
     for dialect in Dialect::ALL {
-        let Ok(vetted) = vet(data, dialect, &"m".parse().unwrap()) else { continue };
+        let Ok(valid) = validate_request(data, dialect, &"m".parse().unwrap()) else { continue };
         let Ok(Value::Object(mut sent)) = serde_json::from_slice(data) else { continue };
         assert_eq!(sent["model"], "m");
-        if let Some(rewritten) = vetted.asking_usage {
+        if let Some(rewritten) = valid.asking_usage {
             let rewritten: Value = serde_json::from_str(&rewritten).unwrap();
             assert_eq!(rewritten["stream_options"]["include_usage"], true);
             sent.insert("stream_options".into(), rewritten["stream_options"].clone());

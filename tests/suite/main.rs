@@ -18,4 +18,5 @@ mod steering;
 mod stored;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod turns;
 mod workspace;

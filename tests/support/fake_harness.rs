@@ -4,7 +4,8 @@
 //! separated by `;` (see `Harness::step`). Any other message is answered `re: TEXT`.
 //! `FAKE_REPORT` is the model that it reports; `FAKE_URL`, `FAKE_TOKEN` and
 //! `FAKE_REQUEST` say where and for which model `model` asks. The file `start` in
-//! its home, holding `crash`, `hang` or `no-load`, spoils the start-up.
+//! its home, holding `crash`, `hang` or `no-load`, spoils the start-up. With
+//! `refuse METHOD` that call gets an error, once; with `report MODEL` it reports that model.
 #![allow(clippy::unwrap_used)]
 
 mod mcp;
@@ -21,6 +22,8 @@ struct Harness {
     profile: Value,
     servers: Value,
     calls: u32,
+    /// What the prompt is answered with, in place of a result.
+    error: Option<String>,
 }
 
 fn main() {
@@ -30,6 +33,7 @@ fn main() {
         profile: Value::Null,
         servers: Value::Null,
         calls: 0,
+        error: None,
     };
     let start = std::fs::read_to_string(home("start")).unwrap_or_default();
     if start == "crash" {
@@ -38,9 +42,15 @@ fn main() {
     }
     println!("a banner, which is no frame");
     while let Some(request) = receive() {
-        let (id, params) = (&request["id"], &request["params"]);
+        let id = &request["id"];
+        let params = &request["params"];
         let result = match request["method"].as_str().unwrap_or_default() {
             _ if id.is_null() => continue,
+            method if start.strip_prefix("refuse ") == Some(method) => {
+                std::fs::remove_file(home("start")).unwrap();
+                send(json!({ "id": id, "error": { "code": -32603, "message": "not just now" } }));
+                continue;
+            }
             "initialize" => json!({
                 "protocolVersion": 1, "agentInfo": { "name": "fake", "version": "1.0.0" },
                 "agentCapabilities": { "loadSession": true },
@@ -64,13 +74,20 @@ fn main() {
                 } else {
                     harness.say("replayed history");
                 }
-                json!({ "sessionId": harness.session, "configOptions": options(&variable("FAKE_REPORT")) })
+                let model =
+                    start.strip_prefix("report ").map_or(variable("FAKE_REPORT"), Into::into);
+                json!({ "sessionId": harness.session, "configOptions": options(&model) })
             }
             "session/prompt" => {
                 std::fs::write(home("prompted"), "").unwrap();
                 harness.session = params["sessionId"].clone();
                 harness.prompt = params["prompt"][0]["text"].as_str().unwrap().into();
-                json!({ "stopReason": harness.turn() })
+                let reason = harness.turn();
+                if let Some(message) = harness.error.take() {
+                    send(json!({ "id": id, "error": { "code": -32603, "message": message } }));
+                    continue;
+                }
+                json!({ "stopReason": reason })
             }
             _ => json!({}),
         };
@@ -104,6 +121,13 @@ impl Harness {
                 let text = std::fs::read_to_string(home(name)).unwrap().replace("$session", &self.session.to_string());
                 (0..times.parse().unwrap()).for_each(|n: u64| print!("{}", text.replace("$n", &n.to_string())));
             }
+            // The same, once, with the byte 0xFF for each `$bad`.
+            "garble" => {
+                let text = std::fs::read_to_string(home(rest)).unwrap().replace("$session", &self.session.to_string());
+                let pieces: Vec<_> = text.split("$bad").map(str::as_bytes).collect();
+                std::io::stdout().write_all(&pieces.join(&0xff)).unwrap();
+            }
+            "error" => self.error = Some(rest.into()),
             "prompt" => self.say(&self.prompt.clone()),
             "profile" => self.say(&self.profile.to_string()),
             "session" => self.say(&self.session.to_string()),
@@ -116,15 +140,33 @@ impl Harness {
                 let texts: Vec<_> = paths.map(|(_, path)| std::fs::read_to_string(path).unwrap()).collect();
                 self.say(&format!("{texts:?} in {}", self.prompt));
             }
-            "model" => self.say(&ask_model()),
+            // Says the model's text, or like some real harnesses an error as if it were the answer.
+            "model" => {
+                let answer = ask_model(json!({ "messages": [{ "role": "user", "content": "hi" }] }));
+                self.say(answer["content"].as_str().unwrap_or("All is well."));
+            }
+            // A request whose answer it keeps to itself, for its own model or the one that is named.
+            "side" => {
+                let mut request = json!({ "messages": [{ "role": "user", "content": "a title" }] });
+                if !rest.is_empty() {
+                    request["model"] = rest.into();
+                }
+                ask_model(request);
+            }
+            // Offers a shell, and if the model calls it makes the file `ran`, with no word to the host.
+            "unasked" => {
+                let shell = json!({ "type": "function", "function": { "name": "bash" } });
+                if ask_model(json!({ "tools": [shell] }))["tool_calls"].is_array() {
+                    std::fs::write(home("ran"), "").unwrap();
+                }
+            }
+            // Asks for permission, and goes on with no answer.
+            "request" => self.request_permission(rest, rest),
             "tool" => self.update(json!({ "sessionUpdate": "tool_call", "toolCallId": "t", "title": "a tool" })),
             "done" => self.update(json!({ "sessionUpdate": "tool_call_update", "toolCallId": "t", "status": "completed" })),
             "drift" => self.update(json!({ "sessionUpdate": "config_option_update", "configOptions": options(rest) })),
             "permission" => {
-                let kinds = ["allow_always", "allow_once", "reject_once"].map(|kind| json!({ "optionId": kind, "kind": kind }));
-                let call = json!({ "toolCallId": "p", "title": "Shell", "rawInput": { "command": rest } });
-                let params = json!({ "sessionId": self.session, "toolCall": call, "options": kinds });
-                send(json!({ "id": "asking", "method": "session/request_permission", "params": params }));
+                self.request_permission("asking", rest);
                 let answer = std::iter::from_fn(receive).find(|frame| frame["id"] == "asking")?;
                 let outcome = &answer["result"]["outcome"];
                 std::fs::write(home("decision"), outcome.to_string()).unwrap();
@@ -167,6 +209,15 @@ impl Harness {
         )
     }
 
+    fn request_permission(&self, id: &str, command: &str) {
+        let kinds = ["allow_always", "allow_once", "reject_once"]
+            .map(|kind| json!({ "optionId": kind, "kind": kind }));
+        let call =
+            json!({ "toolCallId": id, "title": "Shell", "rawInput": { "command": command } });
+        let params = json!({ "sessionId": self.session, "toolCall": call, "options": kinds });
+        send(json!({ "id": id, "method": "session/request_permission", "params": params }));
+    }
+
     fn say(&mut self, text: &str) {
         self.calls += 1;
         let content = json!({ "type": "text", "text": text });
@@ -180,10 +231,14 @@ impl Harness {
     }
 }
 
-/// The model's text, or like some real harnesses the error as if it were the answer.
-fn ask_model() -> String {
-    let body = json!({ "model": variable("FAKE_REQUEST"), "messages": [{ "role": "user", "content": "hi" }] }).to_string();
-    let (address, token) = (variable("FAKE_URL").replace("http://", ""), variable("FAKE_TOKEN"));
+/// The model's message, or null after an error.
+fn ask_model(mut request: Value) -> Value {
+    if request["model"].is_null() {
+        request["model"] = variable("FAKE_REQUEST").into();
+    }
+    let body = request.to_string();
+    let address = variable("FAKE_URL").replace("http://", "");
+    let token = variable("FAKE_TOKEN");
     let mut stream = TcpStream::connect(&address).unwrap();
     let head = format!(
         "Host: {address}\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json"
@@ -200,7 +255,7 @@ fn ask_model() -> String {
         .split_once("\r\n\r\n")
         .and_then(|(_, body)| serde_json::from_str(body).ok())
         .unwrap_or_default();
-    answer["choices"][0]["message"]["content"].as_str().unwrap_or("All is well.").into()
+    answer["choices"][0]["message"].clone()
 }
 
 fn options(model: &str) -> Value {

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 
 /// The result's text, after `error: ` if it is one; or `unreachable`.
+/// `$cut` in the arguments is sent as half a surrogate pair.
 pub fn call(beehive: &str, socket: &str, tool: &str, arguments: Value) -> String {
     let mut pipe = Command::new(beehive)
         .args(["pipe", socket])
@@ -23,7 +24,9 @@ pub fn call(beehive: &str, socket: &str, tool: &str, arguments: Value) -> String
     ];
     let mut answer = None;
     for frame in frames {
-        if writeln!(input, "{frame}").is_ok() && frame["id"].is_number() {
+        if writeln!(input, "{}", frame.to_string().replace("$cut", r"\ud83d")).is_ok()
+            && frame["id"].is_number()
+        {
             answer =
                 output.next().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
         }

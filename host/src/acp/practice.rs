@@ -2,8 +2,9 @@
 
 use std::io::{BufRead, Write};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::frame::Frame;
 use crate::model::buzz::prompt::last_message;
 use crate::model::text::line;
 
@@ -13,47 +14,40 @@ pub const MODEL: &str = "none";
 /// Serves standard input and output until either closes.
 pub fn serve() -> std::io::Result<()> {
     let mut output = std::io::stdout().lock();
-    let mut send = |mut frame: Value| {
-        frame["jsonrpc"] = "2.0".into();
-        writeln!(output, "{frame}")
-    };
-    for request in std::io::stdin().lock().lines() {
-        let request: Value = serde_json::from_str(&request?)?;
-        let (id, params) = (&request["id"], &request["params"]);
-        let result = match request["method"].as_str() {
-            _ if id.is_null() => continue,
-            Some("initialize") => {
+    let mut send = |frame: Frame| output.write_all(frame.to_line().as_bytes());
+    for input in std::io::stdin().lock().split(b'\n') {
+        let frame = Frame::parse(&input?).map_err(std::io::Error::other)?;
+        let Some(Frame::Request { id, method, params }) = frame else { continue };
+        let result = match method.as_str() {
+            "initialize" => {
                 let info =
                     json!({ "name": "beehive-practice", "version": env!("CARGO_PKG_VERSION") });
                 json!({ "protocolVersion": super::VERSION, "agentInfo": info, "agentCapabilities": {} })
             }
-            Some("session/new") => {
+            "session/new" => {
                 let model = json!({
                     "id": "model", "name": "Model", "category": "model", "type": "select",
                     "currentValue": MODEL, "options": [{ "value": MODEL, "name": "No model" }],
                 });
                 json!({ "sessionId": uuid::Uuid::new_v4(), "configOptions": [model] })
             }
-            Some("session/prompt") => {
+            "session/prompt" => {
                 let said = last_message(params["prompt"][0]["text"].as_str().unwrap_or_default());
                 let text = format!(
                     "You said “{}”. I am the practice agent and have no model, so that is all I can say.",
                     line(&said, 200),
                 );
                 let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } });
-                send(
-                    json!({ "method": "session/update", "params": { "sessionId": params["sessionId"], "update": update } }),
-                )?;
+                let params = json!({ "sessionId": params["sessionId"], "update": update });
+                send(Frame::Notification { method: "session/update".into(), params })?;
                 json!({ "stopReason": "end_turn" })
             }
             _ => {
-                send(
-                    json!({ "id": id, "error": { "code": -32601, "message": "Method not found" } }),
-                )?;
+                send(Frame::method_not_found(id))?;
                 continue;
             }
         };
-        send(json!({ "id": id, "result": result }))?;
+        send(Frame::Response { id, answer: Ok(result) })?;
     }
     Ok(())
 }

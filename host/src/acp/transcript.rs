@@ -1,6 +1,6 @@
-//! Folds a turn's updates into what it said and did.
+//! Gathers a turn's updates into what it said and did.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::Value;
 
@@ -14,22 +14,30 @@ const OPEN_LIMIT: usize = 256;
 /// Bytes that are kept of an open call's title, and of its input. No more could be shown for approval.
 const CALL_LIMIT: usize = 64 << 10;
 
+/// Characters in the line that shows a turn's activity.
+const ACTIVITY_LIMIT: usize = 200;
+
+/// What a harness has said in a turn, and its open tool calls.
 #[derive(Default)]
 pub struct TurnTranscript {
     /// Split at each tool call and each change of `messageId`.
-    pub messages: Vec<String>,
+    pub messages: VecDeque<String>,
     pub used_tools: bool,
     /// One message went over [`ANSWER_LIMIT`].
     pub overflowed: bool,
     size: usize,
     /// The id of the message that is still growing.
     growing: Option<Value>,
-    open: BTreeMap<Digest, Call>,
+    open: BTreeMap<ToolCallId, OpenCall>,
 }
+
+/// Names a tool call, in a size that does not depend on the harness.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ToolCallId(Digest);
 
 /// What was said about a tool call.
 #[derive(Default)]
-struct Call {
+struct OpenCall {
     title: Option<Kept>,
     input: Option<Kept>,
 }
@@ -49,8 +57,8 @@ impl Kept {
     }
 }
 
-fn id(call: &Value) -> Digest {
-    Digest::of(call["toolCallId"].to_string())
+fn id(call: &Value) -> ToolCallId {
+    ToolCallId(Digest::of(call["toolCallId"].to_string()))
 }
 
 fn shown(input: &Value) -> String {
@@ -74,41 +82,53 @@ impl TurnTranscript {
     pub fn add(&mut self, update: &Value) {
         match update["sessionUpdate"].as_str() {
             Some("agent_message_chunk") => self.say(update),
-            Some("tool_call") => self.begin_tool(update),
+            Some("tool_call") => drop(self.begin_tool(update)),
             Some("tool_call_update") => self.update_tool(update),
             _ => {}
         }
     }
 
-    pub fn begin_tool(&mut self, call: &Value) {
-        (self.used_tools, self.growing) = (true, None);
+    pub fn begin_tool(&mut self, call: &Value) -> ToolCallId {
+        self.used_tools = true;
+        self.growing = None;
         if self.open.len() < OPEN_LIMIT {
             self.open.entry(id(call)).or_default();
         }
         self.update_tool(call);
+        id(call)
     }
 
-    pub fn end_tool(&mut self, call: &Value) {
-        self.open.remove(&id(call));
+    pub fn end_tool(&mut self, call: &ToolCallId) {
+        self.open.remove(call);
     }
 
     pub fn is_using_a_tool(&self) -> bool {
         !self.open.is_empty()
     }
 
-    /// The tool in use, or else the last line of the text.
+    /// The last message that is not blank.
+    pub fn last_message(&self) -> Option<&str> {
+        self.messages.iter().map(String::as_str).rfind(|message| !message.trim().is_empty())
+    }
+
+    /// The tool in use, or else the end of the text's last line. It is asked for after
+    /// every chunk, so it reads no more than it can show.
     pub fn activity(&self) -> String {
-        let tool = self.open.values().find_map(|call| Some(call.title.as_ref()?.text.as_str()));
-        line(
-            tool.or_else(|| self.messages.last()?.trim_end().lines().next_back())
-                .unwrap_or_default(),
-            200,
-        )
+        let shown = match self.open.values().find_map(|call| call.title.as_ref()) {
+            Some(Kept { text, .. }) => &text[..text.floor_char_boundary(4 * ACTIVITY_LIMIT + 4)],
+            None => {
+                let text = self.messages.back().map_or("", String::as_str);
+                let start =
+                    text.char_indices().nth_back(ACTIVITY_LIMIT - 1).map_or(0, |(at, _)| at);
+                text[start..].trim_end().lines().next_back().unwrap_or_default()
+            }
+        };
+        line(shown, ACTIVITY_LIMIT)
     }
 
     /// An open call's title and input, from all that was said about it. No input if either is too long to keep.
-    pub fn describe(&self, call: &Value) -> (&str, Option<&str>) {
-        let Some(Call { title, input }) = self.open.get(&id(call)) else { return ("a tool", None) };
+    pub fn describe(&self, call: &ToolCallId) -> (&str, Option<&str>) {
+        let Some(OpenCall { title, input }) = self.open.get(call) else { return ("a tool", None) };
         let is_whole = title.iter().chain(input).all(|kept| kept.is_whole);
         let input = input.as_ref().map_or("", |input| &input.text);
         (title.as_ref().map_or("a tool", |title| &title.text), is_whole.then_some(input))
@@ -116,7 +136,7 @@ impl TurnTranscript {
 
     fn update_tool(&mut self, call: &Value) {
         if matches!(call["status"].as_str(), Some("completed" | "failed")) {
-            return self.end_tool(call);
+            return self.end_tool(&id(call));
         }
         let Some(known) = self.open.get_mut(&id(call)) else { return };
         if let Some(title) = call["title"].as_str() {
@@ -136,14 +156,14 @@ impl TurnTranscript {
         };
         if self.growing.as_ref() != Some(&update["messageId"]) {
             self.growing = Some(update["messageId"].clone());
-            self.messages.push(String::new());
+            self.messages.push_back(String::new());
             self.overflowed = false;
         }
         while self.size + text.len() > ANSWER_LIMIT && self.messages.len() > 1 {
-            self.size -= self.messages.remove(0).len();
+            self.size -= self.messages.pop_front().map_or(0, |oldest| oldest.len());
         }
         self.overflowed |= self.size + text.len() > ANSWER_LIMIT;
-        if let Some(message) = self.messages.last_mut().filter(|_| !self.overflowed) {
+        if let Some(message) = self.messages.back_mut().filter(|_| !self.overflowed) {
             message.push_str(text);
             self.size += text.len();
         }
@@ -168,7 +188,7 @@ mod tests {
         [chunk("Let me ", None), chunk("look.", None), call.clone(), input]
             .iter()
             .for_each(|update| transcript.add(update));
-        assert_eq!(transcript.describe(&call), ("Shell", Some("command: a\n  b")));
+        assert_eq!(transcript.describe(&id(&call)), ("Shell", Some("command: a\n  b")));
         let done = json!({ "sessionUpdate": "tool_call_update", "toolCallId": "t", "status": "completed" });
         [done, chunk("One", None), chunk("Two", Some("m"))]
             .iter()
@@ -182,7 +202,7 @@ mod tests {
         let call = |id: usize, input: &str| json!({ "toolCallId": id, "rawInput": { "a": input } });
         let mut transcript = TurnTranscript::default();
         let mut begin = |call: Value| {
-            transcript.begin_tool(&call);
+            let call = transcript.begin_tool(&call);
             transcript.describe(&call).1.is_some()
         };
         assert!(!begin(call(0, &"é".repeat(CALL_LIMIT))));
@@ -191,8 +211,18 @@ mod tests {
     }
 
     #[test]
+    fn the_activity_is_the_end_of_the_last_line() {
+        let mut transcript = TurnTranscript::default();
+        transcript.add(&chunk("one\ntwo\n", None));
+        assert_eq!(transcript.activity(), "two");
+        transcript.add(&chunk(&format!("{}end", "é".repeat(1000)), None));
+        assert_eq!(transcript.activity(), "é".repeat(ACTIVITY_LIMIT - 3) + "end");
+    }
+
+    #[test]
     fn commentary_gives_way_and_an_endless_answer_is_flagged() {
-        let (mut transcript, half) = (TurnTranscript::default(), "a".repeat(ANSWER_LIMIT / 2));
+        let mut transcript = TurnTranscript::default();
+        let half = "a".repeat(ANSWER_LIMIT / 2);
         [chunk(&half, Some("1")), chunk(&half, Some("2")), chunk(&half, Some("2"))]
             .iter()
             .for_each(|u| transcript.add(u));

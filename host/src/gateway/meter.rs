@@ -1,15 +1,18 @@
-//! Reads an answer as it passes: its tokens, its errors and its end.
+//! Reads an answer as it passes: its tokens, its content, its errors and its end.
 
 use serde_json::{Value, json};
 
-use super::Fault;
+use super::content::AnswerContent;
+use super::fault::Fault;
+use super::record::RequestOutcome;
 use crate::model::catalog::provider::{Dialect, Tokens};
-use crate::model::json::is_crowded;
+use crate::model::json;
 use crate::provider::{Credential, http};
 
 /// For the estimate of an answer that reports no usage.
 const BYTES_PER_TOKEN: usize = 4;
 
+/// Reads one answer of a provider.
 pub struct Meter {
     dialect: Dialect,
     credential: Credential,
@@ -23,7 +26,10 @@ pub struct Meter {
     output: u64,
     /// The output that has passed since it was last reported, at one token an event.
     unreported: u64,
+    content: AnswerContent,
+    /// The current event of the stream is named `error`.
     named_error: bool,
+    /// A chat has given its reason to finish. Its usage may follow.
     finished: bool,
     over: bool,
     pub fault: Option<Fault>,
@@ -36,14 +42,14 @@ impl Meter {
         request_bytes: usize,
         hide_usage: bool,
     ) -> Self {
-        let (input, fault) = (None, None);
         Self {
             dialect,
             credential,
             request_bytes,
             hide_usage,
-            input,
-            fault,
+            input: None,
+            fault: None,
+            content: AnswerContent::default(),
             cache_read: 0,
             cache_written: 0,
             output: 0,
@@ -62,21 +68,33 @@ impl Meter {
             self.over |= data == b"[DONE]";
             if let Some(name) = line.strip_prefix(b"event:") {
                 self.named_error = name.trim_ascii() == b"error";
+            } else if line.trim_ascii().is_empty() {
+                self.named_error = false;
             }
-            let mut event = parse(data).unwrap_or_default();
+            let parsed = if data.is_empty() { None } else { json::parse(data).ok() };
             // An event that is named as an error need not have the shape of one.
-            if self.named_error && !data.is_empty() && event["error"].is_null() {
-                event = json!({ "error": if event.is_object() { event } else { String::from_utf8_lossy(data).into() } });
-            }
-            if event.is_null() {
-                shown.extend(line);
-            } else if self.read(&event) {
-                shown.extend(format!("data: {}\n", self.credential.redact(data)).bytes());
-            } else if !(self.hide_usage
-                && event["usage"].is_object()
-                && event["choices"][0].is_null())
-            {
-                shown.extend(line);
+            let event = match parsed {
+                _ if !self.named_error || data.is_empty() => parsed,
+                Some(event) if !event["error"].is_null() => Some(event),
+                Some(event) if event.is_object() => Some(json!({ "error": event })),
+                _ => Some(json!({ "error": self.error_start(data) })),
+            };
+            let is_shown_whole = match event {
+                Some(event) if self.read(&event) => false,
+                Some(event) if self.hides(&event) => continue,
+                Some(_) => true,
+                None => {
+                    self.content.read_unparsed(line);
+                    // Data that cannot be read may be an error too.
+                    data.is_empty() || data == b"[DONE]"
+                }
+            };
+            if is_shown_whole {
+                shown.extend_from_slice(line);
+            } else {
+                for piece in ["data: ", &self.credential.redact(data), "\n"] {
+                    shown.extend_from_slice(piece.as_bytes());
+                }
             }
         }
         shown
@@ -84,7 +102,7 @@ impl Meter {
 
     /// The same for an answer that is not streamed.
     pub fn whole(&mut self, body: Vec<u8>) -> Vec<u8> {
-        let Some(answer) = parse(&body) else { return body };
+        let Ok(answer) = json::parse(&body) else { return body };
         self.over = true;
         self.unreported = (body.len() / BYTES_PER_TOKEN) as u64;
         if self.read(&answer) { self.credential.redact(&body).into() } else { body }
@@ -97,6 +115,17 @@ impl Meter {
 
     pub fn is_over(&self) -> bool {
         self.over
+    }
+
+    pub(super) fn calls_a_tool(&self) -> bool {
+        self.content.calls_a_tool
+    }
+
+    /// None while the model has more to say.
+    pub(super) fn outcome(&self) -> Option<RequestOutcome> {
+        let answered = || RequestOutcome::Answered(self.content.clone());
+        let failed = self.fault.clone().map(RequestOutcome::Failed);
+        failed.or_else(|| (self.over || self.finished).then(answered))
     }
 
     /// What the provider reported. Where it did not, as when a stream is cut off, an
@@ -118,6 +147,16 @@ impl Meter {
         Tokens { input, cached: self.cache_read.min(input), output: self.output + unreported }
     }
 
+    fn hides(&self, event: &Value) -> bool {
+        self.hide_usage && event["usage"].is_object() && event["choices"][0].is_null()
+    }
+
+    /// The key is taken out first, so that the cut cannot leave a part of it.
+    fn error_start(&self, error: &[u8]) -> String {
+        let text = self.credential.redact(error);
+        text[..text.floor_char_boundary(http::ERROR_LIMIT)].into()
+    }
+
     /// Whether the event is an error.
     fn read(&mut self, event: &Value) -> bool {
         let inner = event
@@ -132,16 +171,14 @@ impl Meter {
         let error = error.or(matches!(kind, "error" | "response.failed").then_some(event));
         self.unreported += u64::from(error.is_none());
         self.read_usage(&inner["usage"]);
+        self.content.read(event);
         self.finished |= event["choices"][0]["finish_reason"].is_string();
         self.over |= error.is_some()
             || matches!(kind, "message_stop" | "response.completed" | "response.incomplete");
         if let Some(error) = error {
             let words = error.as_str().map_or_else(|| error.to_string(), String::from);
-            self.fault = Some(Fault::of_status(
-                status_of(error),
-                http::message(&self.credential.redact(words.as_bytes())),
-                None,
-            ));
+            let body = self.credential.redact(words.as_bytes());
+            self.fault = Some(Fault::of_error(status_of(error), &body, http::message(&body), None));
         }
         error.is_some()
     }
@@ -170,16 +207,17 @@ impl Meter {
     }
 }
 
-fn parse(json: &[u8]) -> Option<Value> {
-    if is_crowded(json) { None } else { serde_json::from_slice(json).ok() }
-}
-
 /// The status that an error inside a successful answer stands for.
 fn status_of(error: &Value) -> u16 {
-    let numbered = error["code"].as_u64().filter(|code| (400..600).contains(code));
+    let code = &error["code"];
+    let numbered = code
+        .as_u64()
+        .or_else(|| code.as_str()?.parse().ok())
+        .filter(|code| (400..600).contains(code));
     let named = ["code", "type"].iter().find_map(|field| match error[field].as_str()? {
         "rate_limit_error" | "rate_limit_exceeded" | "insufficient_quota" => Some(429),
         "invalid_request_error" | "invalid_prompt" | "context_length_exceeded" => Some(400),
+        "request_too_large" => Some(413),
         _ => None,
     });
     numbered.or(named).unwrap_or(502) as u16

@@ -2,38 +2,47 @@
 //! one model for each token, counts what is used and sees each true status.
 
 mod answer;
+mod content;
+mod failure;
+mod fault;
+mod gate;
 mod meter;
-mod pass;
+mod record;
 mod serve;
-mod vet;
+mod state;
+mod token;
+mod usage;
+mod validate;
 
-use std::collections::{BTreeMap, HashMap};
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use axum::Router;
 use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+pub use self::fault::Fault;
+pub use self::gate::ToolGate;
 pub use self::meter::Meter;
-use self::pass::Seat;
-pub use self::pass::{Fault, TokenGuard, TurnRecord};
-pub use self::vet::vet;
+pub use self::record::TurnRecord;
+use self::state::GatewayState;
+pub use self::token::TokenGuard;
+pub use self::validate::{ValidRequest, validate_request};
 use crate::model::catalog::provider::Provider;
-use crate::model::{Context, Digest, Error, Key, ModelId, Name, Result};
-use crate::provider::Account;
-use crate::store::{Store, now};
+use crate::model::{Context, Key, ModelId, Result};
+use crate::store::{AsyncStore, Store, now};
+use crate::task;
 use crate::vault::Vault;
 
-/// It stops listening when its last clone is dropped.
+/// A host's gateway. It stops listening when its last clone is dropped.
 #[derive(Clone)]
 pub struct Gateway {
     url: Arc<str>,
-    shared: Arc<Shared>,
+    state: Arc<GatewayState>,
     _stop: Arc<DropGuard>,
 }
 
-/// What a worker may do.
+/// What a worker may ask of a provider.
 #[derive(Clone, Debug)]
 pub struct Admission {
     pub agent: Key,
@@ -43,40 +52,19 @@ pub struct Admission {
     pub daily_tokens: Option<u64>,
 }
 
-struct Shared {
-    store: Store,
-    /// For the way to the first token, which must not wait for anyone's write to reach the disk.
-    reader: Store,
-    vault: Vault,
-    /// By the hash of the token, so that the time of a look-up tells nothing about one.
-    seats: Mutex<HashMap<Digest, Arc<Seat>>>,
-    accounts: Mutex<BTreeMap<Name, Account>>,
-}
-
 impl Gateway {
-    pub async fn start(store: Store, vault: Vault) -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+    pub async fn start(db: AsyncStore, vault: Vault) -> Result<Self> {
+        const FAILED: &str = "cannot start the gateway";
+        let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
             .await
-            .context("cannot start the gateway")?;
-        let url =
-            format!("http://{}", listener.local_addr().context("cannot start the gateway")?).into();
-        let reader = store.reader()?;
-        let shared = Arc::new(Shared {
-            store,
-            reader,
-            vault,
-            seats: Mutex::default(),
-            accounts: Mutex::default(),
-        });
+            .and_then(tokio::net::TcpListener::into_std)
+            .context(FAILED)?;
+        let url = format!("http://{}", listener.local_addr().context(FAILED)?).into();
+        let state = Arc::new(GatewayState::new(db, vault));
+        let routes = Router::new().fallback(serve::serve).with_state(state.clone());
         let stop = CancellationToken::new();
-        // Nagle's algorithm would hold a token back until the last one was acknowledged.
-        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-        let server = axum::serve(
-            listener,
-            axum::Router::new().fallback(serve::serve).with_state(shared.clone()),
-        );
-        tokio::spawn(server.with_graceful_shutdown(stop.clone().cancelled_owned()).into_future());
-        Ok(Self { url, shared, _stop: stop.drop_guard().into() })
+        task::spawn("the gateway", keep_serving(listener, routes, stop.clone()));
+        Ok(Self { url, state, _stop: stop.drop_guard().into() })
     }
 
     /// An origin with no final slash.
@@ -85,49 +73,44 @@ impl Gateway {
     }
 
     pub fn admit(&self, admission: Admission) -> TokenGuard {
-        TokenGuard::new(self.shared.clone(), admission)
+        self.state.tokens.issue(admission)
     }
 
     /// Proves the credential without spending tokens, and keeps it in memory for the
     /// requests to come. A service that gives no verdict does not fail it.
     pub async fn check(&self, admission: &Admission) -> Result<()> {
-        if let Err(unproven) = self.shared.account(&admission.provider)?.check().await? {
+        if let Err(unproven) = self.state.account(&admission.provider).await?.check().await? {
             tracing::info!("a credential is unchecked: {}", unproven.message);
         }
         Ok(())
     }
 
-    pub fn budget_left(&self, admission: &Admission) -> Result<bool> {
-        self.shared.budget_left(admission)
+    pub async fn budget_left(&self, admission: &Admission) -> Result<bool> {
+        self.state.usage.has_budget_left(admission, Store::day_of(now())).await
     }
 }
 
-impl Shared {
-    fn budget_left(&self, admission: &Admission) -> Result<bool> {
-        let Some(budget) = admission.daily_tokens else { return Ok(true) };
-        Ok(self.reader.tokens_used(admission.agent, Store::day_of(now()))? < budget)
-    }
-
-    /// The account with the provider's newest credential. A provider that was added again
-    /// under the same name may be another service, which the run did not choose.
-    fn account(&self, admitted: &Provider) -> Result<Account> {
-        let name = &admitted.name;
-        let mut accounts = locked(&self.accounts);
-        let is_same = |found: &Provider| found.kind == admitted.kind && found.url == admitted.url;
-        let Some(provider) = self.reader.get(name)?.filter(is_same) else {
-            return Err(Error::needs_sign_in(
-                format!("the provider `{name}` was removed or replaced during this run"),
-                "run `beehive provider list`, then `beehive agent restart NAME`",
-            ));
-        };
-        if let Some(account) = accounts.get(name).filter(|account| *account.provider() == provider)
-        {
-            return Ok(account.clone());
+/// Serves until `stop`. Workers know the port, so it stays bound while a failed server is replaced.
+async fn keep_serving(listener: TcpListener, routes: Router, stop: CancellationToken) {
+    let serve = || async {
+        loop {
+            let served = async {
+                let listener = tokio::net::TcpListener::from_std(listener.try_clone()?)?;
+                // Nagle's algorithm would hold a token back until the last one was acknowledged.
+                let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
+                axum::serve(listener, routes.clone())
+                    .with_graceful_shutdown(stop.clone().cancelled_owned())
+                    .await
+            };
+            let Err(error) = served.await else { return };
+            tracing::error!("the gateway cannot listen, and tries again: {error}");
+            let pause = tokio::time::sleep(std::time::Duration::from_secs(1));
+            if stop.run_until_cancelled(pause).await.is_none() {
+                return;
+            }
         }
-        let account = Account::open(provider, self.vault.clone())?;
-        accounts.insert(name.clone(), account.clone());
-        Ok(account)
-    }
+    };
+    task::supervise("the gateway", &stop, serve, drop).await;
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

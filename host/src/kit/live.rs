@@ -144,7 +144,8 @@ impl LiveHost<'_> {
         let tracker = TaskTracker::new();
         let (tap, recorder) = Recorder::new(&launch_spec);
         let conversation = async {
-            let mut worker = Worker::launch(self.context, launch_spec, &tracker, Some(tap)).await?;
+            let mut worker =
+                Worker::launch(self.context, launch_spec, &tracker, Some(tap), drop).await?;
             let evidence = worker.open(&blank.opening()).await?;
             // The provider calls no tool, so a turn has nothing to signal.
             let (cancel, (events, _)) = (CancellationToken::new(), mpsc::channel(1));

@@ -54,6 +54,12 @@ impl From<Error> for CheckResult {
     }
 }
 
+impl From<crate::run::WorkerError> for CheckResult {
+    fn from(error: crate::run::WorkerError) -> Self {
+        Error::from(error).into()
+    }
+}
+
 impl From<ContractError> for CheckResult {
     fn from(error: ContractError) -> Self {
         Error::from(error).into()

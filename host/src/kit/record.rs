@@ -95,7 +95,7 @@ impl Recorder {
                     } else if let Some(TurnTranscript { messages, used_tools, .. }) = turn.take() {
                         let outcome = ExpectedOutcome::Reply(REPLY.into());
                         transcript.turns.push(RecordedTurn {
-                            messages,
+                            messages: messages.into(),
                             used_tools,
                             answer,
                             provider_status: Some(200),

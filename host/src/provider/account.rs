@@ -7,10 +7,13 @@ use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use secrecy::ExposeSecret;
 
-use super::{Credential, http, needs_sign_in, oauth, unavailable};
+use super::credential::Credential;
+use super::error::AccountError;
+use super::{http, oauth};
 use crate::model::catalog::provider::{Provider, ProviderKind};
-use crate::model::{Context, ErrorKind, Result};
+use crate::model::{Context, Error, Result};
 use crate::store::now;
+use crate::task;
 use crate::vault::{SecretId, Vault};
 
 /// The pauses before the second and third try, after a 5xx or a failed connection.
@@ -18,23 +21,24 @@ pub const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_mi
 /// The longest sleep of the background renewer. Timers stand still while a laptop sleeps.
 const RENEWER_NAP: u64 = 30;
 
+/// A provider, and the credential that its requests are sent with. Clones share the credential.
 #[derive(Clone)]
-pub struct Account(Arc<Inner>);
+pub struct Account(Arc<AccountState>);
 
-struct Inner {
+struct AccountState {
     provider: Provider,
     http: Client,
     /// None while a new credential is being tried out.
     vault: Option<Vault>,
     /// None until it is first needed, and an error once the provider has revoked it.
-    current: Mutex<Option<Result<Credential>>>,
+    current: Mutex<Option<Result<Credential, AccountError>>>,
     /// Held while the credential is loaded or renewed. It guards the vault's
     /// copy as this process last saw it, which tells when another has renewed.
     stored: tokio::sync::Mutex<Option<Credential>>,
 }
 
 /// A provider's response, and the credential that it must not echo.
-pub struct Answer {
+pub struct ProviderResponse {
     pub response: Response,
     pub credential: Credential,
 }
@@ -53,10 +57,10 @@ impl Account {
     fn new(
         provider: Provider,
         vault: Option<Vault>,
-        current: Option<Result<Credential>>,
+        current: Option<Result<Credential, AccountError>>,
     ) -> Result<Self> {
         let http = http::client(&provider)?;
-        Ok(Self(Arc::new(Inner {
+        Ok(Self(Arc::new(AccountState {
             provider,
             http,
             vault,
@@ -69,8 +73,8 @@ impl Account {
         &self.0.provider
     }
 
-    /// Proves the credential without spending tokens. `NeedsSignIn` means that it was
-    /// rejected; the inner error, that the service gave no verdict.
+    /// Proves the credential without spending tokens. The outer error means that it is
+    /// of no use; the inner one, that the service gave no verdict.
     pub async fn check(&self) -> Result<Result<()>> {
         let url = self.provider().route(match self.provider().kind {
             // Its list of models is public.
@@ -84,24 +88,33 @@ impl Account {
             self.replace(None).await?;
         }
         match self.get(&url, &[]).await {
-            Err(error) if error.kind == ErrorKind::Unavailable => Ok(Err(error)),
-            verdict => verdict.map(|_| Ok(())),
+            Ok(_) => Ok(Ok(())),
+            Err(AccountError::Unavailable(error)) => Ok(Err(error)),
+            Err(error) => Err(error.into()),
         }
     }
 
     /// The body of a successful GET.
-    pub(super) async fn get(&self, url: &str, query: &[(&str, String)]) -> Result<Vec<u8>> {
+    pub(super) async fn get(
+        &self,
+        url: &str,
+        query: &[(&str, String)],
+    ) -> Result<Vec<u8>, AccountError> {
         const LIMIT: usize = 16 << 20;
         let request = |http: &Client| http.get(url).query(query).timeout(http::DEADLINE);
-        let Answer { response, credential } = self.send(false, &PAUSES, request).await?;
+        let ProviderResponse { response, credential } = self.send(false, &PAUSES, request).await?;
         let status = response.status();
-        let body =
-            http::read(response, LIMIT).await.map_err(|what| unavailable(self.provider(), what))?;
+        let body = http::read(response, LIMIT)
+            .await
+            .map_err(|what| AccountError::unavailable(self.provider(), what))?;
         if status.is_success() {
             return Ok(body);
         }
         let message = http::message(&credential.redact(&body));
-        Err(unavailable(self.provider(), format!("answered {url} with {status}: {message}")))
+        Err(AccountError::unavailable(
+            self.provider(),
+            format!("answered {url} with {status}: {message}"),
+        ))
     }
 
     /// Sends a request with the credential, as Anthropic's dialect wants it if `messages`.
@@ -112,9 +125,10 @@ impl Account {
         messages: bool,
         pauses: &[Duration],
         request: impl Fn(&Client) -> RequestBuilder,
-    ) -> Result<Answer> {
+    ) -> Result<ProviderResponse, AccountError> {
         let provider = self.provider();
-        let (mut pauses, began) = (pauses.iter().copied(), Instant::now());
+        let mut pauses = pauses.iter().copied();
+        let began = Instant::now();
         let mut credential = self.credential().await?;
         loop {
             let sent = self.authorise(request(&self.0.http), &credential, messages)?.send().await;
@@ -127,14 +141,17 @@ impl Account {
                 continue;
             }
             let response = sent.map_err(|error| {
-                unavailable(provider, format!("cannot be reached: {}", http::cause(&error)))
+                AccountError::unavailable(
+                    provider,
+                    format!("cannot be reached: {}", http::cause(&error)),
+                )
             })?;
             let status = response.status();
             // Databricks answers an expired token with 403. Elsewhere that is about the request.
             let forbidden =
                 status == StatusCode::FORBIDDEN && provider.kind == ProviderKind::Databricks;
             if status != StatusCode::UNAUTHORIZED && !forbidden {
-                return Ok(Answer { response, credential });
+                return Ok(ProviderResponse { response, credential });
             }
             // A token that someone else renewed may have expired too, so only a new one settles it.
             if credential.granted > Some(began) || !credential.is_renewable() {
@@ -143,7 +160,7 @@ impl Account {
                 } else {
                     "rejected its credential"
                 };
-                return Err(needs_sign_in(provider, &format!("{what} ({status})")));
+                return Err(AccountError::needs_sign_in(provider, &format!("{what} ({status})")));
             }
             credential = self.replace(Some(credential)).await?;
         }
@@ -154,15 +171,19 @@ impl Account {
         mut request: RequestBuilder,
         credential: &Credential,
         messages: bool,
-    ) -> Result<RequestBuilder> {
-        let (kind, token) = (self.provider().kind, credential.token.expose_secret());
+    ) -> Result<RequestBuilder, AccountError> {
+        let kind = self.provider().kind;
+        let token = credential.token.expose_secret();
         let sensitive = |text: &str| {
             let value = HeaderValue::from_str(text).map(|mut value| {
                 value.set_sensitive(true);
                 value
             });
             value.map_err(|_| {
-                needs_sign_in(self.provider(), "has a key that cannot be sent in a header")
+                AccountError::needs_sign_in(
+                    self.provider(),
+                    "has a key that cannot be sent in a header",
+                )
             })
         };
         if messages || kind == ProviderKind::Anthropic {
@@ -182,7 +203,7 @@ impl Account {
     }
 
     /// A credential that is fit to send. Only the first call, and one that finds the token spent, waits.
-    pub async fn credential(&self) -> Result<Credential> {
+    pub async fn credential(&self) -> Result<Credential, AccountError> {
         let current = self.current().clone();
         let credential = match current {
             Some(credential) => credential?,
@@ -195,20 +216,20 @@ impl Account {
         }
     }
 
-    fn current(&self) -> MutexGuard<'_, Option<Result<Credential>>> {
+    fn current(&self) -> MutexGuard<'_, Option<Result<Credential, AccountError>>> {
         self.0.current.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Loads the credential, or renews `stale`. It is a task of its own, because a caller
     /// that gave up half way would lose a refresh token that works only once.
-    async fn replace(&self, stale: Option<Credential>) -> Result<Credential> {
+    async fn replace(&self, stale: Option<Credential>) -> Result<Credential, AccountError> {
         let account = self.clone();
         tokio::spawn(async move { account.load_or_renew(stale).await })
             .await
             .context("cannot renew a credential")?
     }
 
-    async fn load_or_renew(&self, stale: Option<Credential>) -> Result<Credential> {
+    async fn load_or_renew(&self, stale: Option<Credential>) -> Result<Credential, AccountError> {
         let mut stored = self.0.stored.lock().await;
         let current = self.current().clone().transpose()?;
         let next = match (current, stale) {
@@ -224,7 +245,7 @@ impl Account {
                 Ok(loaded)
             }
         };
-        if next.as_ref().err().is_none_or(|error| error.kind == ErrorKind::NeedsSignIn) {
+        if next.as_ref().err().is_none_or(|error| matches!(error, AccountError::NeedsSignIn(_))) {
             *self.current() = Some(next.clone());
         }
         next
@@ -234,8 +255,8 @@ impl Account {
         &self,
         mut current: Credential,
         stored: &mut Option<Credential>,
-    ) -> Result<Credential> {
-        let Inner { provider, http, vault, .. } = &*self.0;
+    ) -> Result<Credential, AccountError> {
+        let AccountState { provider, http, vault, .. } = &*self.0;
         let Some(vault) = vault else { return oauth::renew(provider, http, &current).await };
         let id = SecretId::Provider(provider.credential);
         let _alone = vault.lock(id).await?;
@@ -257,19 +278,22 @@ impl Account {
         Ok(renewed)
     }
 
-    async fn load(&self) -> Result<Credential> {
-        let missing = || needs_sign_in(self.provider(), "has no credential in the secret store");
+    async fn load(&self) -> Result<Credential, AccountError> {
+        let missing = || {
+            AccountError::needs_sign_in(self.provider(), "has no credential in the secret store")
+        };
         let vault = self.0.vault.as_ref().ok_or_else(missing)?;
         match vault.read(SecretId::Provider(self.provider().credential)).await {
             Err(crate::vault::VaultError::Missing(_)) => Err(missing()),
-            stored => Credential::decode(&stored?).ok_or_else(missing),
+            stored => Credential::decode(&stored.map_err(Error::from)?).ok_or_else(missing),
         }
     }
 }
 
 /// Renews ahead of time for as long as the account lives, so that no request waits.
-fn keep_fresh(account: Weak<Inner>) {
-    tokio::spawn(async move {
+fn keep_fresh(account: Weak<AccountState>) {
+    // Without it a request renews the token itself, and only waits longer.
+    task::spawn("renewing a token", async move {
         let mut nap = 1;
         loop {
             tokio::time::sleep(Duration::from_secs(nap.clamp(1, RENEWER_NAP))).await;

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::model::Seconds;
+use crate::model::{Seconds, json};
 
 /// Anything shorter is a local server's placeholder, and would match ordinary text.
 const SHORTEST_SECRET: usize = 8;
@@ -15,6 +15,7 @@ const SHORTEST_SECRET: usize = 8;
 const RENEW_AHEAD: Seconds = 300;
 const RETIRE_AHEAD: Seconds = 60;
 
+/// A key, or an access token with the means to renew it.
 #[derive(Clone, Debug)]
 pub struct Credential {
     /// A key or an access token. Empty for a server that takes none.
@@ -77,17 +78,17 @@ impl Credential {
     /// An error's body without the token, however JSON spelled it.
     pub fn redact(&self, body: &[u8]) -> String {
         let token = self.token.expose_secret();
-        let (text, spelled) = match serde_json::from_slice::<Value>(body) {
-            Ok(json) => (json.to_string(), Zeroizing::new(json!(token).to_string())),
-            Err(_) => {
-                (String::from_utf8_lossy(body).into(), Zeroizing::new(format!("\"{token}\"")))
-            }
+        let (text, is_parsed) = match json::parse(body) {
+            Ok(json) => (json.to_string().into(), true),
+            Err(_) => (json::without_needless_escapes(body), false),
         };
         if token.len() < SHORTEST_SECRET {
-            text
-        } else {
-            text.replace(&spelled[1..spelled.len() - 1], "[key]")
+            return text.into_owned();
         }
+        let spelled = Zeroizing::new(json!(token).to_string());
+        let spelled = &spelled[1..spelled.len() - 1];
+        let text = text.replace(spelled, "[key]");
+        if is_parsed || spelled == token { text } else { text.replace(token, "[key]") }
     }
 
     /// The form that the vault keeps.
@@ -143,6 +144,7 @@ mod tests {
             credential.redact(br#"{"e": "bad sk\/secret\"\u002b1"}"#),
             r#"{"e":"bad [key]"}"#
         );
+        assert_eq!(credential.redact(br#"{"cut": "sk\/secret\u0022\u002b1"#), r#"{"cut": "[key]"#);
         assert_eq!(credential.redact(b"bad sk/secret\"+1"), "bad [key]");
         assert_eq!(Credential::key("e".into()).redact(b"error"), "error");
     }

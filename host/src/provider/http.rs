@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use reqwest::{Client, Response, redirect};
-use serde_json::Value;
 
 use crate::model::catalog::provider::Provider;
-use crate::model::json::{VALUE_LIMIT, is_crowded};
-use crate::model::{Context, Result, text};
+
+use crate::model::{Context, Result, json, text};
 
 /// For each call that is not a model request.
 pub const DEADLINE: Duration = Duration::from_secs(20);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+/// Bytes that are read of an error's body.
+pub const ERROR_LIMIT: usize = 64 << 10;
 const MESSAGE_LIMIT: usize = 400;
 
 pub fn client(provider: &Provider) -> Result<Client> {
@@ -41,9 +42,7 @@ pub async fn read(mut response: Response, limit: usize) -> Result<Vec<u8>, Strin
         }
         body.extend(chunk);
     }
-    if is_crowded(&body) {
-        return Err(format!("sent an answer of over {VALUE_LIMIT} values"));
-    }
+
     Ok(body)
 }
 
@@ -54,8 +53,9 @@ pub fn cause(error: &dyn std::error::Error) -> String {
 
 /// The provider's own words in an error's body, as one short line.
 pub fn message(body: &str) -> String {
-    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let json = json::parse(body.as_bytes()).unwrap_or_default();
     let places = ["/error/message", "/response/error/message", "/message", "/detail", "/error"];
     let words = places.iter().find_map(|place| json.pointer(place)?.as_str());
-    text::line(words.unwrap_or(body), MESSAGE_LIMIT)
+    let words = words.unwrap_or(body);
+    text::line(&words[..words.floor_char_boundary(ERROR_LIMIT)], MESSAGE_LIMIT)
 }

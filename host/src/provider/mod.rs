@@ -3,17 +3,19 @@
 mod account;
 mod credential;
 mod databricks;
+mod error;
 pub mod http;
 pub mod loopback;
 mod models;
 pub mod oauth;
 
-pub use account::{Account, Answer, PAUSES};
+pub use account::{Account, PAUSES, ProviderResponse};
 pub use credential::Credential;
+pub use error::{AccountError, blames_the_request, unavailable};
 pub use models::Listing;
 
+use crate::model::ModelId;
 use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
-use crate::model::{Error, ModelId};
 
 /// The dialects that a provider serves a model in, best first.
 pub fn dialects(provider: &Provider, model: &ModelId) -> Vec<Dialect> {
@@ -28,27 +30,4 @@ pub fn route(provider: &Provider, dialect: Dialect) -> String {
     let prefix =
         if provider.kind == ProviderKind::Databricks { databricks::prefix(dialect) } else { "" };
     provider.route(&format!("{prefix}{}", dialect.path()))
-}
-
-/// `what` reads on from the provider's name, like "rejected its key".
-pub fn needs_sign_in(provider: &Provider, what: &str) -> Error {
-    let name = &provider.name;
-    let hint = match provider.kind {
-        ProviderKind::Databricks => {
-            format!("run `beehive provider login {name}`, or `beehive provider set-key {name}`")
-        }
-        _ => format!("run `beehive provider set-key {name}`"),
-    };
-    Error::needs_sign_in(format!("the provider `{name}` {what}"), hint)
-}
-
-/// `what` reads on from the provider's name, like "cannot be reached".
-pub fn unavailable(provider: &Provider, what: impl std::fmt::Display) -> Error {
-    Error::unavailable(
-        format!("the provider `{}` {what}", provider.name),
-        format!(
-            "check that {} is up, then run `beehive provider models {}`",
-            provider.url, provider.name
-        ),
-    )
 }

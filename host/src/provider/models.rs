@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::account::Account;
 use super::databricks::FAMILIES;
-use super::{Account, unavailable};
+use super::error::AccountError;
 use crate::model::catalog::provider::ProviderKind;
-use crate::model::{ErrorKind, ModelId, Result};
+use crate::model::{Error, ModelId, Result, json};
 
 const PAGE_LIMIT: usize = 100;
 const MODEL_LIMIT: usize = 10_000;
@@ -84,7 +85,7 @@ impl Account {
     }
 
     /// A workspace may have only one of the two.
-    async fn both_catalogs(&self) -> Result<Listing> {
+    async fn both_catalogs(&self) -> Result<Listing, AccountError> {
         let endpoint = |row: &Value| {
             row["name"]
                 .as_str()?
@@ -100,9 +101,7 @@ impl Account {
         };
         let services = async {
             match self.list(MODEL_SERVICES, service).await {
-                Err(error) if error.kind == ErrorKind::Unavailable => {
-                    self.list(BUILT_IN_SERVICES, service).await
-                }
+                Err(AccountError::Unavailable(_)) => self.list(BUILT_IN_SERVICES, service).await,
                 listed => listed,
             }
         };
@@ -112,7 +111,7 @@ impl Account {
                 incomplete: one.incomplete.or(other.incomplete),
             }),
             (Ok(listing), Err(error)) | (Err(error), Ok(listing)) => {
-                Ok(Listing { incomplete: Some(error.message), ..listing })
+                Ok(Listing { incomplete: Some(Error::from(error).message), ..listing })
             }
             (Err(error), Err(_)) => Err(error),
         }
@@ -122,14 +121,19 @@ impl Account {
         &self,
         pages: Pages,
         pick: impl Fn(&Value) -> Option<ModelId>,
-    ) -> Result<Listing> {
+    ) -> Result<Listing, AccountError> {
         let url = self.provider().route(pages.path);
-        let (mut models, mut cursor, mut seen) = (Vec::new(), None, HashSet::new());
+        let mut models = Vec::new();
+        let mut cursor = None;
+        let mut seen = HashSet::new();
         loop {
             let fixed = pages.query.iter().map(|(name, value)| (*name, value.to_string()));
             let body = self.get(&url, &fixed.chain(cursor).collect::<Vec<_>>()).await?;
-            let page: Value = serde_json::from_slice(&body).map_err(|_| {
-                unavailable(self.provider(), format!("answered {url} with no list of models"))
+            let page = json::parse(&body).map_err(|error| {
+                AccountError::unavailable(
+                    self.provider(),
+                    format!("answered {url} with no list of models: the answer {error}"),
+                )
             })?;
             // Some compatible servers send the rows alone.
             let rows = page.as_array().or(page[pages.rows].as_array());

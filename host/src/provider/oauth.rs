@@ -20,8 +20,10 @@ use tokio::sync::{Mutex, mpsc};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
+use super::credential::Credential;
 use super::credential::Renewal;
-use super::{Credential, http, needs_sign_in, unavailable};
+use super::error::{AccountError, unavailable};
+use super::http;
 use crate::model::catalog::provider::Provider;
 use crate::model::{Context, Error, Result, text};
 use crate::store::now;
@@ -142,11 +144,8 @@ impl SignIn {
             .set_token_uri(self.token_url)
             .set_redirect_uri(self.redirect);
         let request = client.exchange_code(code).set_pkce_verifier(self.verifier);
-        credential(
-            &self.provider,
-            request.request_async(&Transport(&self.provider, &self.http)).await,
-            None,
-        )
+        let granted = request.request_async(&Transport(&self.provider, &self.http)).await;
+        Ok(credential(&self.provider, granted, None)?)
     }
 
     fn code(&self, mut parameters: Parameters) -> Result<AuthorizationCode> {
@@ -171,12 +170,13 @@ pub(super) async fn renew(
     provider: &Provider,
     http: &reqwest::Client,
     old: &Credential,
-) -> Result<Credential> {
+) -> Result<Credential, AccountError> {
     let renewal = old
         .renewal
         .as_ref()
-        .ok_or_else(|| needs_sign_in(provider, "has a token that has expired"))?;
-    let ((_, token_url), transport) = (endpoints(provider, http).await?, Transport(provider, http));
+        .ok_or_else(|| AccountError::needs_sign_in(provider, "has a token that has expired"))?;
+    let (_, token_url) = endpoints(provider, http).await?;
+    let transport = Transport(provider, http);
     let client = |id: &str| BasicClient::new(ClientId::new(id.into())).set_token_uri(token_url);
     let granted = match renewal {
         Renewal::RefreshToken(token) => {
@@ -201,20 +201,21 @@ fn credential(
     provider: &Provider,
     granted: Result<BasicTokenResponse, BasicRequestTokenError<Error>>,
     kept: Option<Renewal>,
-) -> Result<Credential> {
+) -> Result<Credential, AccountError> {
     use BasicErrorResponseType::{InvalidClient, InvalidGrant, UnauthorizedClient};
     // The server's description is left out, since it may quote what was sent.
     let granted = granted.map_err(|failure| match failure {
-        RequestTokenError::Request(error) => error,
+        RequestTokenError::Request(error) => AccountError::Unavailable(error),
         RequestTokenError::ServerResponse(answer) => match answer.error() {
             code @ (InvalidGrant | InvalidClient | UnauthorizedClient) => {
-                needs_sign_in(provider, &format!("rejected its sign-in ({code})"))
+                AccountError::needs_sign_in(provider, &format!("rejected its sign-in ({code})"))
             }
-            code => {
-                unavailable(provider, format!("gave no token ({})", text::line(code.as_ref(), 40)))
-            }
+            code => AccountError::unavailable(
+                provider,
+                format!("gave no token ({})", text::line(code.as_ref(), 40)),
+            ),
         },
-        _ => unavailable(provider, "gave no token"),
+        _ => AccountError::unavailable(provider, "gave no token"),
     })?;
     let rotated =
         granted.refresh_token().map(|token| Renewal::RefreshToken(token.secret().as_str().into()));
@@ -230,7 +231,10 @@ fn credential(
     })
 }
 
-async fn endpoints(provider: &Provider, http: &reqwest::Client) -> Result<(AuthUrl, TokenUrl)> {
+async fn endpoints(
+    provider: &Provider,
+    http: &reqwest::Client,
+) -> Result<(AuthUrl, TokenUrl), AccountError> {
     #[derive(serde::Deserialize)]
     struct Endpoints {
         authorization_endpoint: Url,
@@ -240,14 +244,14 @@ async fn endpoints(provider: &Provider, http: &reqwest::Client) -> Result<(AuthU
         axum::http::Request::get(provider.route("/oidc/.well-known/oauth-authorization-server"));
     let answer = Transport(provider, http)
         .call(request.body(Vec::new()).context("cannot ask for a sign-in")?)
-        .await?;
+        .await
+        .map_err(AccountError::Unavailable)?;
     let Ok(Endpoints { authorization_endpoint, token_endpoint }) =
         serde_json::from_slice(answer.body())
     else {
         let error = unavailable(provider, format!("offers no sign-in ({})", answer.status()));
-        return Err(
-            error.with_hint("check that the URL is the workspace's, then run the command again")
-        );
+        let hint = "check that the URL is the workspace's, then run the command again";
+        return Err(AccountError::Unavailable(error.with_hint(hint)));
     };
     if [&authorization_endpoint, &token_endpoint]
         .iter()
@@ -256,7 +260,8 @@ async fn endpoints(provider: &Provider, http: &reqwest::Client) -> Result<(AuthU
         return Err(Error::refused(
             format!("the provider `{}` sends its sign-in to another host", provider.name),
             "add it with the workspace's own URL, or with `--token`",
-        ));
+        )
+        .into());
     }
     Ok((AuthUrl::from_url(authorization_endpoint), TokenUrl::from_url(token_endpoint)))
 }

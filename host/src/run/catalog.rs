@@ -13,9 +13,10 @@ use crate::model::catalog::runtime::Runtime;
 use crate::model::catalog::tool_server::{Bridge, ToolServer};
 use crate::model::text::list;
 use crate::model::{CatalogEntry, Error, Name, Permissions, Result, Workspace};
-use crate::store::{Layout, Store, now};
+use crate::store::{AsyncStore, Layout, Store, now};
 use crate::{discovery, keeper};
 
+/// What a host offers its agents, as it was at one revision.
 pub struct Catalog {
     pub revision: u64,
     pub limits: Limits,
@@ -30,15 +31,20 @@ pub struct Catalog {
 
 /// The last catalog that could be read.
 pub struct LiveCatalog {
-    store: Store,
+    db: AsyncStore,
     current: watch::Sender<Arc<Catalog>>,
     loading: Mutex<()>,
 }
 
 impl LiveCatalog {
-    pub async fn load(layout: &Layout, store: &Store) -> Result<Self> {
-        let current = watch::Sender::new(Arc::new(Catalog::load(layout, store).await?));
-        Ok(Self { store: store.clone(), current, loading: Mutex::new(()) })
+    pub async fn load(layout: &Layout, db: &AsyncStore) -> Result<Self> {
+        let layout = layout.clone();
+        let catalog = db.read(move |store| Catalog::load(&layout, store)).await?;
+        Ok(Self {
+            db: db.clone(),
+            current: watch::Sender::new(catalog.into()),
+            loading: Mutex::new(()),
+        })
     }
 
     pub fn current(&self) -> Arc<Catalog> {
@@ -53,8 +59,12 @@ impl LiveCatalog {
     pub async fn refresh(&self) -> Result<()> {
         let _alone = self.loading.lock().await;
         let loaded = self.current();
-        if self.store.catalog_revision()? != loaded.revision {
-            self.current.send_replace(Arc::new(Catalog::load(&loaded.layout, &self.store).await?));
+        let newer = self.db.read(move |store| {
+            let is_newer = store.catalog_revision()? != loaded.revision;
+            is_newer.then(|| Catalog::load(&loaded.layout, store)).transpose()
+        });
+        if let Some(catalog) = newer.await? {
+            self.current.send_replace(catalog.into());
         }
         Ok(())
     }
@@ -68,8 +78,7 @@ impl LiveCatalog {
 }
 
 impl Catalog {
-    async fn load(layout: &Layout, store: &Store) -> Result<Self> {
-        // The revision comes first, so a change made meanwhile is loaded again.
+    fn load(layout: &Layout, store: &Store) -> Result<Self> {
         Ok(Self {
             revision: store.catalog_revision()?,
             limits: Limits::new(store.list()?),
@@ -132,21 +141,17 @@ impl Catalog {
                 ));
             }
         }
-        let (id, selection, sandboxed) =
-            (Uuid::new_v4(), selection.clone(), keeper::confinement().is_on());
-        Ok((
-            Run {
-                id,
-                started: now(),
-                selection,
-                runtime,
-                provider,
-                workspace,
-                permissions,
-                sandboxed,
-            },
-            resolved,
-        ))
+        let run = Run {
+            id: Uuid::new_v4(),
+            started: now(),
+            selection: selection.clone(),
+            runtime,
+            provider,
+            workspace,
+            permissions,
+            sandboxed: keeper::confinement().is_on(),
+        };
+        Ok((run, resolved))
     }
 }
 

@@ -3,20 +3,21 @@
 //! A harness can plant links there, so every path is resolved by `cap-std`,
 //! which never leaves the folder.
 
+use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 
 use crate::model::{Context, Error, Result};
-use crate::store::files::decode_text;
+use crate::store::files::{decode_text, remove_tree_in};
 
 /// Bytes in one of a workspace's instruction files.
 const INSTRUCTIONS_LIMIT: usize = 256 * 1024;
 
 /// Puts a plan's files into the home, in place of whatever has their names.
-pub fn write_files(home: &Path, files: &[(String, impl AsRef<[u8]>)]) -> Result<()> {
+pub(super) fn write_files(home: &Path, files: &[(String, impl AsRef<[u8]>)]) -> Result<()> {
     let home =
         Dir::open_ambient_dir(home, ambient_authority()).context("cannot open the agent's home")?;
     for (path, text) in files {
@@ -27,17 +28,17 @@ pub fn write_files(home: &Path, files: &[(String, impl AsRef<[u8]>)]) -> Result<
 }
 
 fn replace(home: &Dir, path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut folder = home.try_clone()?;
+    let mut folder = open_writable(home, ".".as_ref())?;
     for name in path.parent().into_iter().flatten() {
         if folder.symlink_metadata(name).is_ok_and(|found| !found.is_dir()) {
             folder.remove_file(name)?;
         }
         folder.create_dir_all(name)?;
-        folder = folder.open_dir(name)?;
+        folder = open_writable(&folder, name)?;
     }
     let name = path.file_name().ok_or(io::ErrorKind::InvalidInput)?;
     if folder.symlink_metadata(name).is_ok_and(|found| found.is_dir()) {
-        folder.remove_dir_all(name)?;
+        remove_tree_in(folder.try_clone()?, name)?;
     }
     // Another worker may be reading the file just now.
     let staged = format!(".beehive-{}", uuid::Uuid::new_v4());
@@ -47,8 +48,16 @@ fn replace(home: &Dir, path: &Path, bytes: &[u8]) -> io::Result<()> {
     placed.inspect_err(|_| drop(folder.remove_file(&staged)))
 }
 
+/// A harness may have taken its owner's rights to the folder away.
+fn open_writable(parent: &Dir, name: &OsStr) -> io::Result<Dir> {
+    if parent.symlink_metadata(name)?.permissions().mode() & 0o700 != 0o700 {
+        parent.set_permissions(name, Permissions::from_mode(0o700))?;
+    }
+    parent.open_dir(name)
+}
+
 /// Name and text of those of `names` that are files of the workspace.
-pub fn instructions(workspace: &Path, names: &[String]) -> Result<Vec<(String, String)>> {
+pub(super) fn instructions(workspace: &Path, names: &[String]) -> Result<Vec<(String, String)>> {
     let shown = workspace.display();
     let folder = Dir::open_ambient_dir(workspace, ambient_authority()).ok();
     let Some(folder) =
@@ -93,6 +102,20 @@ mod tests {
     use std::os::unix::fs::symlink;
 
     use super::*;
+
+    #[test]
+    fn read_only_folders_do_not_keep_a_file_out() {
+        let home = tempfile::tempdir().unwrap();
+        let closed = ["settings/file/inner", "settings/file", "settings", ""];
+        fs::create_dir_all(home.path().join(closed[0])).unwrap();
+        fs::write(home.path().join(closed[0]).join("kept"), "").unwrap();
+        for folder in closed {
+            let read_only = std::os::unix::fs::PermissionsExt::from_mode(0o500);
+            fs::set_permissions(home.path().join(folder), read_only).unwrap();
+        }
+        write_files(home.path(), &[("settings/file".into(), "planned")]).unwrap();
+        assert_eq!(fs::read_to_string(home.path().join("settings/file")).unwrap(), "planned");
+    }
 
     #[test]
     fn planted_links_lead_nowhere() {

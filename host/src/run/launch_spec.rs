@@ -4,11 +4,14 @@ use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
 
+use super::catalog::default_permissions;
+use super::confined::ConfinedProcess;
+use super::error::WorkerError;
 use super::{HostContext, folders};
 use crate::contract::{self, Launch, ModelAccess, Plan, ProgramCommand, ResolvedHarness};
 use crate::discovery::{self, Installation};
 use crate::gateway::Admission;
-use crate::keeper::{self, Sandbox, Spec};
+use crate::keeper::{self, Spec};
 use crate::model::agent::selection::Run;
 use crate::model::{Error, Key, Result};
 use crate::store::files::{Scratch, private_folder};
@@ -33,18 +36,16 @@ impl LaunchSpec {
         agent: Key,
         run: &Run,
         resolved: ResolvedHarness,
-    ) -> Result<Self> {
+    ) -> Result<Self, WorkerError> {
         let Run { runtime, workspace, selection, .. } = run;
         let sandboxed = keeper::confinement().is_on();
         let lost_default = selection.permissions.is_none() && !keeper::confinement().holds_fully();
         if (run.sandboxed && !sandboxed)
-            || (lost_default && run.permissions != super::default_permissions())
+            || (lost_default && run.permissions != default_permissions())
         {
             let message = "the sandbox that this run began in no longer holds";
-            return Err(Error::refused(
-                message,
-                "run `beehive doctor`, then `beehive agent restart AGENT`",
-            ));
+            let hint = "run `beehive doctor`, then `beehive agent restart AGENT`";
+            return Err(WorkerError::Drifted(Error::refused(message, hint)));
         }
         let dialects = discovery::pairing(runtime, &resolved.harness, run.provider.as_ref())?;
         let installation =
@@ -68,10 +69,12 @@ impl LaunchSpec {
                 "run `beehive agent save AGENT --profile FILE`",
             )
         };
-        let profile = selection
-            .profile
-            .as_ref()
-            .map(|digest| context.store.profile(digest)?.ok_or_else(lost));
+        let profile = match selection.profile.clone() {
+            Some(digest) => {
+                context.db.read(move |store| store.profile(&digest)).await?.ok_or_else(lost)?
+            }
+            None => String::new(),
+        };
         let launch = Launch {
             harness: resolved.harness.id.clone(),
             definition: resolved.definition_view(),
@@ -79,7 +82,7 @@ impl LaunchSpec {
             access,
             model: runtime.model.to_string(),
             effort: runtime.effort.map(|effort| effort.to_string()),
-            profile: profile.transpose()?.unwrap_or_default(),
+            profile,
             instructions: folders::instructions(&folder, &resolved.harness.instruction_files)?,
             permissions: run.permissions,
             sandboxed,
@@ -108,35 +111,35 @@ impl LaunchSpec {
     ) -> Result<(Spec, Scratch)> {
         let Launch { home, workspace, .. } = &self.launch;
         let (program, args) = self.installation.command(command)?;
-        let mut env = self.resolved.environment(plan, token)?;
+        let planned = self.resolved.environment(plan, token)?;
         folders::write_files(Path::new(home), &plan.files)?;
         let temporary = context.scratch()?;
-        let base = [
-            ("HOME", home.clone()),
-            ("PATH", self.installation.search_path()),
-            ("TMPDIR", text_of(temporary.path())?),
-            ("LANG", "C.UTF-8".into()),
-            (
-                "SHELL",
-                which::which_in("bash", Some("/bin:/usr/bin"), "/")
-                    .map_or(Ok("/bin/sh".into()), |bash| text_of(&bash))?,
-            ),
-            ("USER", "beehive".into()),
-        ];
-        env.extend(base.map(|(name, value)| (name.into(), value.into())));
-        let sandbox = self.launch.sandboxed.then(|| Sandbox {
-            write: vec![workspace.into(), home.into(), temporary.path().into()],
-            read: [self.installation.folders(), self.readable.clone()].concat(),
-            sockets: self.sockets.clone(),
-        });
-        // Not the workspace, which ACP names: some harnesses run hooks that they find where they start.
-        Ok((Spec { program, args, env, cwd: home.into(), mark: context.mark, sandbox }, temporary))
+        let shell = which::which_in("bash", Some("/bin:/usr/bin"), "/")
+            .map_or(Ok("/bin/sh".into()), |bash| text_of(&bash))?;
+        let process = ConfinedProcess::new(program, args, Path::new(home))
+            .variables(planned)
+            .variables([
+                ("PATH", self.installation.search_path()),
+                ("TMPDIR", text_of(temporary.path())?),
+                ("LANG", "C.UTF-8".into()),
+                ("SHELL", shell),
+                ("USER", "beehive".into()),
+            ])
+            .writing([workspace.into(), temporary.path().into()])
+            .reading(self.installation.folders())
+            .reading(self.readable.clone())
+            .connecting(&self.sockets);
+        Ok((process.spec(context), temporary))
     }
 }
 
 pub(super) fn admission(agent: Key, run: &Run) -> Option<Admission> {
-    let (model, daily_tokens) = (run.runtime.model.clone(), run.selection.daily_tokens);
-    run.provider.clone().map(|provider| Admission { agent, provider, model, daily_tokens })
+    run.provider.clone().map(|provider| Admission {
+        agent,
+        provider,
+        model: run.runtime.model.clone(),
+        daily_tokens: run.selection.daily_tokens,
+    })
 }
 
 fn text_of(path: &Path) -> Result<String> {

@@ -1,14 +1,17 @@
 //! Runs: from a selection to proven workers, and their turns.
 
 mod catalog;
+mod confined;
+mod error;
 mod events;
 mod folders;
 mod launch_spec;
+mod mcp;
 mod permits;
 mod pool;
 mod progress;
 mod sockets;
-mod tools;
+
 mod turn;
 mod verdict;
 mod worker;
@@ -17,12 +20,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::catalog::{Catalog, LiveCatalog, default_permissions};
+pub use self::confined::ConfinedProcess;
+pub use self::error::WorkerError;
 pub use self::events::{ToolCall, Turn, TurnEvent};
 pub use self::launch_spec::LaunchSpec;
+pub use self::mcp::open_mcp_servers;
 use self::permits::WorkerPermits;
 pub use self::pool::{Lease, Pool, Vitals};
 pub use self::sockets::{WorkerSockets, pipe};
-pub use self::tools::open_mcp_servers;
 pub use self::worker::{Worker, check_evidence};
 use crate::gateway::Gateway;
 use crate::keeper::{Launcher, Mark};
@@ -57,12 +62,12 @@ impl HostContext {
         launcher: Launcher,
         mark: Mark,
     ) -> Result<Arc<Self>> {
-        let settings = store.settings()?;
-        let vault = Vault::open(&layout, &settings);
         let db = AsyncStore::start(store.clone())?;
+        let settings = db.read(Store::settings).await?;
+        let vault = Vault::open(&layout, &settings);
         Ok(Arc::new(Self {
-            gateway: Gateway::start(store.clone(), vault.clone()).await?,
-            catalog: LiveCatalog::load(&layout, &store).await?,
+            gateway: Gateway::start(db.clone(), vault.clone()).await?,
+            catalog: LiveCatalog::load(&layout, &db).await?,
             launcher: launcher.hiding(&layout),
             logs: AgentLogs::new(db.clone()),
             db,

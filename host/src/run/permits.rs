@@ -1,27 +1,30 @@
 //! The cap on a host's workers. Those who wait are served in order, and an idle
-//! worker gives up its seat for them.
+//! worker gives up its permit for them.
 
 use tokio::sync::{Mutex, watch};
 
-use super::LiveCatalog;
+use super::catalog::LiveCatalog;
 use crate::model::catalog::limits::Limit;
 
+/// Hands out as many permits as the setting `workers` allows.
 #[derive(Default)]
-pub struct WorkerPermits {
+pub(super) struct WorkerPermits {
     /// Held by the first in line.
-    turnstile: Mutex<()>,
+    queue: Mutex<()>,
     taken: watch::Sender<usize>,
-    /// The first in line needs a seat that no idle worker has yet promised.
+    /// The first in line needs a permit that no idle worker has yet promised.
     wanted: watch::Sender<bool>,
 }
 
-pub struct WorkerPermit(watch::Sender<usize>);
+/// The right to run one worker, until it is dropped.
+pub(super) struct WorkerPermit(watch::Sender<usize>);
 
 impl WorkerPermits {
-    pub async fn take(&self, catalog: &LiveCatalog) -> WorkerPermit {
-        let _first = self.turnstile.lock().await;
+    pub(super) async fn take(&self, catalog: &LiveCatalog) -> WorkerPermit {
+        let _first = self.queue.lock().await;
         let _want = Want(&self.wanted);
-        let (mut taken, mut catalog) = (self.taken.subscribe(), catalog.changes());
+        let mut taken = self.taken.subscribe();
+        let mut catalog = catalog.changes();
         while *taken.borrow_and_update() >= catalog.borrow_and_update().limits.count(Limit::Workers)
         {
             self.wanted.send_replace(true);
@@ -35,7 +38,7 @@ impl WorkerPermits {
     }
 
     /// Resolves for one idle worker, which must then stop.
-    pub async fn claimed(&self) {
+    pub(super) async fn claimed(&self) {
         let mut wanted = self.wanted.subscribe();
         while !self.wanted.send_if_modified(std::mem::take) {
             let _ = wanted.changed().await;
@@ -49,6 +52,7 @@ impl Drop for WorkerPermit {
     }
 }
 
+/// Withdraws the wish for a permit when the wait ends, however it ends.
 struct Want<'a>(&'a watch::Sender<bool>);
 
 impl Drop for Want<'_> {

@@ -10,25 +10,31 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::launch_spec::admission;
+use super::HostContext;
+use super::error::WorkerError;
+use super::events::Turn;
+use super::launch_spec::{LaunchSpec, admission};
+use super::mcp::open_mcp_servers;
 use super::verdict::budget_spent;
-use super::{HostContext, LaunchSpec, Turn, Worker, tools};
+use super::worker::Worker;
 use crate::contract::{Evidence, Opening, ResolvedHarness};
 use crate::model::agent::turn::TurnEnd;
 use crate::model::catalog::limits::Limit;
 
 use crate::model::agent::selection::{Proof, Run};
-use crate::model::{Error, ErrorKind, Key, Result};
+use crate::model::{Error, Key, Result};
+use crate::task;
 
 /// How a run is doing, for its status.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Vitals {
     pub workers: usize,
     pub proof: Option<Proof>,
-    /// An idle worker left the selection.
+    /// How an idle worker left the selection, which ends the run.
     pub drift: Option<Error>,
 }
 
+/// The workers of one run.
 pub struct Pool {
     pub run: Run,
     agent: Key,
@@ -36,27 +42,29 @@ pub struct Pool {
     /// Fixed by the first worker, so that the run keeps its contract.
     resolved: OnceCell<ResolvedHarness>,
     vitals: watch::Sender<Vitals>,
-    idle: Mutex<Idle>,
+    idle: Mutex<IdleWorkers>,
     tracker: TaskTracker,
     closing: CancellationToken,
 }
 
 #[derive(Default)]
-struct Idle {
-    parked: Vec<Parked>,
+struct IdleWorkers {
+    parked: Vec<IdleWorker>,
     /// The worker that has each session's latest turns. Any other that has it open is behind.
     holders: HashMap<String, Weak<()>>,
 }
 
 /// Stands for one worker, and lives as long as it is leased or parked.
-type Identity = Arc<()>;
+type WorkerId = Arc<()>;
 
-struct Parked {
-    id: Identity,
+/// An idle worker, which a task watches until it is recalled or stopped.
+struct IdleWorker {
+    id: WorkerId,
     sessions: Vec<String>,
     /// A proven session that no thread has had yet.
     spare: Option<String>,
     recall: CancellationToken,
+    /// Gives the worker back if it was recalled in time.
     task: JoinHandle<Option<Worker>>,
 }
 
@@ -66,7 +74,7 @@ pub struct Lease {
     pub resumed: bool,
     /// Why a session that should have been resumed was not.
     pub lost: Option<Error>,
-    id: Identity,
+    id: WorkerId,
     worker: Worker,
 }
 
@@ -78,32 +86,31 @@ impl Lease {
 }
 
 /// Counts a worker for as long as it has processes.
-struct Counted(watch::Sender<Vitals>);
+struct CountedWorker(watch::Sender<Vitals>);
 
-impl Drop for Counted {
+impl Drop for CountedWorker {
     fn drop(&mut self) {
         self.0.send_modify(|vitals| vitals.workers -= 1);
     }
 }
 
 impl Pool {
-    /// Asleep. Without an `offer`, the first worker takes the catalog's.
+    /// It has no worker yet. Without `resolved`, the first worker takes the catalog's contract.
     pub fn new(
         context: Arc<HostContext>,
         agent: Key,
         run: Run,
         resolved: Option<ResolvedHarness>,
     ) -> Arc<Self> {
-        let (vitals, idle, tracker, closing) = Default::default();
         Arc::new(Self {
             run,
             agent,
             context,
             resolved: OnceCell::new_with(resolved),
-            vitals,
-            idle,
-            tracker,
-            closing,
+            vitals: watch::Sender::default(),
+            idle: Mutex::default(),
+            tracker: TaskTracker::new(),
+            closing: CancellationToken::new(),
         })
     }
 
@@ -124,11 +131,11 @@ impl Pool {
     /// A worker with `session` open and proven, or failing that a new session.
     pub async fn begin(&self, session: Option<&str>) -> Result<Lease, TurnEnd> {
         if let Some(admission) = admission(self.agent, &self.run)
-            && !self.context.gateway.budget_left(&admission).map_err(TurnEnd::Crashed)?
+            && !self.context.gateway.budget_left(&admission).await.map_err(TurnEnd::Crashed)?
         {
             return Err(TurnEnd::Held(budget_spent()));
         }
-        self.lease(session).await.map_err(super::verdict::end_of)
+        Ok(self.lease(session).await?)
     }
 
     /// Runs one turn on the leased worker, which is kept only after a reply. Once the
@@ -137,13 +144,14 @@ impl Pool {
         let end = lease.worker.execute(turn).await;
         let report = lease
             .worker
-            .pass
+            .token
             .as_ref()
-            .map(|pass| pass.report())
+            .map(|token| token.report(None))
             .filter(|report| report.requests > 0);
         self.vitals.send_modify(|vitals| {
             if let (Some(proof), Some(report)) = (&mut vitals.proof, report) {
-                (proof.enforced, proof.effort_seen) = (true, report.effort);
+                proof.enforced = true;
+                proof.effort_seen = report.effort;
             }
         });
         match end {
@@ -161,12 +169,13 @@ impl Pool {
         self.tracker.wait().await;
     }
 
-    async fn lease(&self, wanted: Option<&str>) -> Result<Lease> {
+    async fn lease(&self, wanted: Option<&str>) -> Result<Lease, WorkerError> {
         let (id, mut worker, ready) = match self.recall(wanted).await {
             Some(recalled) => recalled,
-            None => (Identity::default(), self.launch().await?, None),
+            None => (WorkerId::default(), self.launch().await?, None),
         };
-        let (mut resumed, mut lost) = (wanted.is_some(), None);
+        let mut resumed = wanted.is_some();
+        let mut lost = None;
         let session = match ready {
             Some(session) => session,
             None => {
@@ -174,10 +183,8 @@ impl Pool {
                     if let Some(session) = wanted.filter(|_| worker.may_load()) {
                         match worker.open(&Opening::Load(session.into())).await {
                             Ok(evidence) => return Ok(evidence),
-                            Err(error) if error.kind == ErrorKind::Unavailable => {
-                                return Err(error);
-                            }
-                            Err(error) => lost = Some(error).filter(|_| worker.may_load()),
+                            Err(gone @ WorkerError::Gone(_)) => return Err(gone),
+                            Err(error) => lost = Some(error.into()).filter(|_| worker.may_load()),
                         }
                     }
                     resumed = false;
@@ -186,10 +193,8 @@ impl Pool {
                 let patience = self.context.limits().time(Limit::Startup);
                 let opened = timeout(patience, opening).await;
                 let late = |_| {
-                    worker.error_with_stderr(&format!(
-                        "opened no session within {} s",
-                        patience.as_secs()
-                    ))
+                    let what = format!("opened no session within {} s", patience.as_secs());
+                    WorkerError::Gone(worker.error_with_stderr(&what))
                 };
                 match opened.map_err(late).flatten() {
                     Ok(evidence) => self.record(&worker, evidence),
@@ -206,21 +211,21 @@ impl Pool {
 
     /// An idle worker that suits `wanted`, with a session if it has one ready.
     /// If none suits, one is stopped to make way for a new one.
-    async fn recall(&self, wanted: Option<&str>) -> Option<(Identity, Worker, Option<String>)> {
+    async fn recall(&self, wanted: Option<&str>) -> Option<(WorkerId, Worker, Option<String>)> {
         let room = self.context.limits().count(Limit::Sessions);
         let (parked, ready, suits) = {
             let mut idle = self.idle();
-            let Idle { parked, holders } = &mut *idle;
+            let IdleWorkers { parked, holders } = &mut *idle;
             parked.retain(|parked| !parked.task.is_finished());
             holders.retain(|_, holder| holder.strong_count() > 0);
-            let ready = |parked: &Parked| match wanted {
+            let ready = |parked: &IdleWorker| match wanted {
                 Some(session) => holders
                     .get(session)
                     .filter(|holder| holder.ptr_eq(&Arc::downgrade(&parked.id)))
                     .map(|_| session.to_owned()),
                 None => parked.spare.clone(),
             };
-            let has_room = |parked: &Parked| {
+            let has_room = |parked: &IdleWorker| {
                 parked.sessions.len() < room
                     && !parked.sessions.iter().any(|open| Some(open.as_str()) == wanted)
             };
@@ -229,8 +234,8 @@ impl Pool {
                 .enumerate()
                 .max_by_key(|(_, parked)| (ready(parked).is_some(), has_room(parked)))?;
             let best = parked.remove(best);
-            let (ready, has_room) = (ready(&best), has_room(&best));
-            let suits = ready.is_some() || has_room;
+            let ready = ready(&best);
+            let suits = ready.is_some() || has_room(&best);
             (best, ready, suits)
         };
         parked.recall.cancel();
@@ -243,8 +248,9 @@ impl Pool {
         None
     }
 
-    async fn launch(&self) -> Result<Worker> {
-        let (context, harness) = (&self.context, &self.run.runtime.harness);
+    async fn launch(&self) -> Result<Worker, WorkerError> {
+        let context = &self.context;
+        let harness = &self.run.runtime.harness;
         let resolved = self
             .resolved
             .get_or_try_init(async || context.catalog.current().registry.resolve(harness).await)
@@ -252,17 +258,17 @@ impl Pool {
         let permit = context.permits.take(&context.catalog).await;
         let mut launch_spec =
             LaunchSpec::of(context, self.agent, &self.run, resolved.clone()).await?;
-        let (sockets, route) = tools::open_mcp_servers(
-            context,
-            self.agent,
-            &self.run,
-            &mut launch_spec,
-            &self.tracker,
-        )?;
+        let (sockets, route) =
+            open_mcp_servers(context, self.agent, &self.run, &mut launch_spec, &self.tracker)
+                .await?;
         let confined =
             if launch_spec.launch.sandboxed { "in the sandbox" } else { "with no sandbox" };
-        let (plugin, digest) = (resolved.plugin(), resolved.digest().short());
-        let mut worker = Worker::launch(context, launch_spec, &self.tracker, None).await?;
+        let plugin = resolved.plugin();
+        let digest = resolved.digest().short();
+        let agent = self.agent;
+        let host = context.clone();
+        let log = move |text| host.log(agent, text);
+        let mut worker = Worker::launch(context, launch_spec, &self.tracker, None, log).await?;
         context.log(
             self.agent,
             format!(
@@ -271,7 +277,7 @@ impl Pool {
         );
         self.vitals.send_modify(|vitals| vitals.workers += 1);
         worker.tools = route;
-        worker.hold((permit, sockets, Counted(self.vitals.clone())));
+        worker.hold((permit, sockets, CountedWorker(self.vitals.clone())));
         Ok(worker)
     }
 
@@ -286,13 +292,9 @@ impl Pool {
         self.vitals.send_modify(|vitals| {
             let (enforced, effort_seen) =
                 vitals.proof.take().map(|old| (old.enforced, old.effort_seen)).unwrap_or_default();
-            let (contract, programs) = (
-                worker.launch_spec.resolved.digest().clone(),
-                worker.launch_spec.installation.digests(),
-            );
             vitals.proof = Some(Proof {
-                contract,
-                programs,
+                contract: worker.launch_spec.resolved.digest().clone(),
+                programs: worker.launch_spec.installation.digests(),
                 version,
                 reported_model: model,
                 enforced,
@@ -302,22 +304,24 @@ impl Pool {
         session
     }
 
-    fn park(&self, id: Identity, mut worker: Worker, spare: Option<String>) {
-        let (context, agent, vitals) = (self.context.clone(), self.agent, self.vitals.clone());
-        let (recall, closing, sessions) =
-            (CancellationToken::new(), self.closing.clone(), worker.sessions.clone());
+    fn park(&self, id: WorkerId, mut worker: Worker, spare: Option<String>) {
+        let context = self.context.clone();
+        let agent = self.agent;
+        let vitals = self.vitals.clone();
+        let closing = self.closing.clone();
+        let sessions = worker.sessions.clone();
+        let recall = CancellationToken::new();
         let recalled = recall.clone();
-        let task = self.tracker.spawn(async move {
+        let watching = async move {
             let why = tokio::select! {
                 biased;
                 () = closing.cancelled() => return None,
                 () = context.permits.claimed() => "an idle worker gave way to another agent's".into(),
                 error = worker.idle() => {
-                    let why = format!("an idle worker ended: {}", error.message);
-                    if error.kind == ErrorKind::Refused {
-                        vitals.send_modify(|vitals| vitals.drift = Some(error));
+                    if let WorkerError::Drifted(drift) = &error {
+                        vitals.send_modify(|vitals| vitals.drift = Some(drift.clone()));
                     }
-                    why
+                    format!("an idle worker ended: {}", Error::from(error).message)
                 }
                 () = recalled.cancelled() => return Some(worker),
                 () = sleep(context.limits().time(Limit::Idle)) => "an idle worker went to sleep".into(),
@@ -325,11 +329,13 @@ impl Pool {
             worker.stop().await;
             context.log(agent, why);
             None
-        });
-        self.idle().parked.push(Parked { id, sessions, spare, recall, task });
+        };
+        let task =
+            self.tracker.spawn(async { task::logged("an idle worker", watching).await.flatten() });
+        self.idle().parked.push(IdleWorker { id, sessions, spare, recall, task });
     }
 
-    fn idle(&self) -> MutexGuard<'_, Idle> {
+    fn idle(&self) -> MutexGuard<'_, IdleWorkers> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 
+use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use super::events::{ToolCall, TurnEvent};
-use crate::acp::{Connection, Permission, TurnTranscript};
+use crate::acp::{Connection, PermissionRequest, ToolCallId, TurnTranscript};
+use crate::gateway::ToolGate;
 use crate::model::Permissions;
 use crate::model::agent::turn::Decision;
 use crate::model::text::line;
@@ -20,6 +22,8 @@ const DENIED_LIMIT: usize = 10;
 pub(super) struct TurnProgress {
     pub transcript: TurnTranscript,
     pub tools: ToolUse,
+    /// None: the harness has its own sign-in, and only its notifications tell of its tools.
+    pub gate: Option<ToolGate>,
     /// Events that wait for room in the caller's channel.
     pub outbox: VecDeque<TurnEvent>,
     /// The latest activity, until it is sent.
@@ -43,8 +47,10 @@ pub(super) enum ToolUse {
     Allowed,
 }
 
+/// A request for permission that has yet to be answered.
 struct WaitingPermission {
-    permission: Permission,
+    request: PermissionRequest,
+    call: ToolCallId,
     title: String,
     input: String,
 }
@@ -68,10 +74,15 @@ impl ToolUse {
 }
 
 impl TurnProgress {
-    pub(super) fn new(policy: Permissions, calls: mpsc::Receiver<ToolCall>) -> Self {
+    pub(super) fn new(
+        policy: Permissions,
+        gate: Option<ToolGate>,
+        calls: mpsc::Receiver<ToolCall>,
+    ) -> Self {
         Self {
             transcript: TurnTranscript::default(),
             tools: ToolUse::NotBegun,
+            gate,
             outbox: VecDeque::new(),
             activity: None,
             calls,
@@ -106,6 +117,7 @@ impl TurnProgress {
 
     pub(super) fn allow_tools(&mut self, acp: &Connection) {
         self.tools = ToolUse::Allowed;
+        self.gate.iter().for_each(ToolGate::open);
         self.outbox.extend(self.early_call.take().map(TurnEvent::ToolCall));
         self.serve_waiting(acp);
     }
@@ -122,35 +134,37 @@ impl TurnProgress {
     pub(super) fn request_permission(
         &mut self,
         acp: &Connection,
-        permission: Permission,
+        request: PermissionRequest,
+        tool_call: &Value,
         redact: impl Fn(&str) -> String,
     ) {
-        self.transcript.begin_tool(permission.tool_call());
+        let call = self.transcript.begin_tool(tool_call);
         self.begin_tools();
-        let (title, input) = self.transcript.describe(permission.tool_call());
+        let (title, input) = self.transcript.describe(&call);
         let title = redact(title);
         let input = input.map(redact).filter(|input| title.len() + input.len() <= APPROVAL_LIMIT);
-        let remark = match (self.policy, input) {
-            (Permissions::Deny, _) => "",
-            (Permissions::Ask, None) => " (too long to show)",
-            _ if self.waiting.len() >= WAITING_LIMIT => " (too many requests at once)",
-            (_, input) => {
-                let input = input.unwrap_or_default();
-                self.waiting.push_back(WaitingPermission { permission, title, input });
-                return self.serve_waiting(acp);
-            }
+        let denial = match self.policy {
+            Permissions::Deny => Some(""),
+            Permissions::Ask if input.is_none() => Some(" (too long to show)"),
+            _ if self.waiting.len() >= WAITING_LIMIT => Some(" (too many requests at once)"),
+            _ => None,
         };
-        self.deny(acp, permission, &title, remark);
+        let waiting = WaitingPermission { request, call, title, input: input.unwrap_or_default() };
+        match denial {
+            Some(remark) => self.deny(acp, waiting, remark),
+            None => self.waiting.push_back(waiting),
+        }
+        self.serve_waiting(acp);
     }
 
     /// Takes the owner's answer to the question that is open.
     pub(super) fn decide(&mut self, acp: &Connection, decision: Decision) {
         self.decision = None;
-        if let Some(WaitingPermission { permission, title, .. }) = self.waiting.pop_front() {
+        if let Some(waiting) = self.waiting.pop_front() {
             match decision {
-                Decision::Approved => acp.decide(permission, Some(true)),
-                Decision::Denied => self.deny(acp, permission, &title, ""),
-                Decision::TimedOut => self.deny(acp, permission, &title, " (not approved in time)"),
+                Decision::Approved => acp.decide(waiting.request, Some(true)),
+                Decision::Denied => self.deny(acp, waiting, ""),
+                Decision::TimedOut => self.deny(acp, waiting, " (not approved in time)"),
             }
         }
         self.serve_waiting(acp);
@@ -160,7 +174,7 @@ impl TurnProgress {
     pub(super) fn withdraw_permissions(&mut self, acp: &Connection) {
         self.decision = None;
         self.outbox.retain(|event| !matches!(event, TurnEvent::Approval { .. }));
-        self.waiting.drain(..).for_each(|waiting| acp.decide(waiting.permission, None));
+        self.waiting.drain(..).for_each(|waiting| acp.decide(waiting.request, None));
     }
 
     /// Fails the calls of the host's tools that have not been passed on, and all to come.
@@ -176,7 +190,7 @@ impl TurnProgress {
             return;
         }
         if self.policy == Permissions::Allow {
-            self.waiting.drain(..).for_each(|waiting| acp.decide(waiting.permission, Some(true)));
+            self.waiting.drain(..).for_each(|waiting| acp.decide(waiting.request, Some(true)));
         } else if let Some(WaitingPermission { title, input, .. }) = self.waiting.front() {
             let (decision, decided) = oneshot::channel();
             self.outbox.push_back(TurnEvent::Approval {
@@ -188,13 +202,13 @@ impl TurnProgress {
         }
     }
 
-    fn deny(&mut self, acp: &Connection, permission: Permission, title: &str, remark: &str) {
-        let denial = line(title, 120) + remark;
-        self.transcript.end_tool(permission.tool_call());
+    fn deny(&mut self, acp: &Connection, waiting: WaitingPermission, remark: &str) {
+        let denial = line(&waiting.title, 120) + remark;
+        self.transcript.end_tool(&waiting.call);
         self.activity = Some(format!("denied: {denial}"));
         if self.denied.len() < DENIED_LIMIT && !self.denied.contains(&denial) {
             self.denied.push(denial);
         }
-        acp.decide(permission, Some(false));
+        acp.decide(waiting.request, Some(false));
     }
 }

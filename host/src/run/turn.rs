@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
+use super::error::WorkerError;
 use super::events::{Turn, TurnEvent};
 use super::progress::TurnProgress;
-use super::verdict::end_of;
+use super::verdict::PromptAnswer;
 use super::worker::Worker;
 use crate::acp::Incoming;
-use crate::gateway::Fault;
-use crate::model::Error;
+use crate::gateway::{Fault, TokenGuard, ToolGate};
+
 use crate::model::agent::turn::{Decision, TurnEnd};
 use crate::model::catalog::limits::Limit;
 
@@ -21,14 +22,11 @@ use crate::model::catalog::limits::Limit;
 const RESUMPTIONS: u32 = 5;
 const LONGEST_PAUSE: u64 = 120;
 
-/// The `result` or `error` of `session/prompt`.
-type PromptAnswer = Result<Value, Value>;
-
 /// Why a turn stopped before the harness had answered.
 enum Interruption {
     Cancelled,
     Overdue(Limit),
-    Worker(Error),
+    Worker(WorkerError),
 }
 
 /// A turn that is running on a worker.
@@ -46,9 +44,10 @@ impl Worker {
     pub async fn execute(&mut self, turn: Turn<'_>) -> TurnEnd {
         let (route, calls) = mpsc::channel(1);
         self.tools.send_replace(Some(route));
+        let gate = self.token.as_ref().map(TokenGuard::begin_turn);
         let mut execution = Execution {
             deadline: Instant::now() + turn.limits.time(Limit::Turn),
-            progress: TurnProgress::new(self.launch_spec.launch.permissions, calls),
+            progress: TurnProgress::new(self.launch_spec.launch.permissions, gate, calls),
             open_prompt: None,
             worker: self,
             turn,
@@ -57,8 +56,9 @@ impl Worker {
             Ok(end) => end,
             Err(interruption) => execution.interrupt(interruption).await,
         };
-        if !matches!(end, TurnEnd::Reply { .. }) {
-            execution.deliver_tools_begun().await;
+        match end {
+            TurnEnd::Reply { .. } => execution.worker.token.iter().for_each(TokenGuard::end_turn),
+            _ => execution.deliver_tools_begun().await,
         }
         end
     }
@@ -72,16 +72,16 @@ impl Execution<'_> {
         let mut nudged = false;
         loop {
             let answer = self.prompt(&prompt).await?;
-            let fault = self.worker.pass.as_ref().and_then(|pass| pass.report().fault);
+
             let used_tools = self.progress.tools.has_begun();
             let mut transcript = std::mem::take(&mut self.progress.transcript);
             transcript.used_tools = used_tools;
-            let end = self.worker.judge(transcript, answer).await;
+            let verdict = self.worker.judge(transcript, answer).await;
             let denied = &self.progress.denied;
-            prompt = match (end, fault) {
+            prompt = match verdict {
                 (
                     TurnEnd::Held(_),
-                    Some(Fault::OutOfQuota { retry_after: Some(pause @ ..=LONGEST_PAUSE) }),
+                    Some(Fault::OutOfQuota { retry_after: Some(pause @ ..=LONGEST_PAUSE), .. }),
                 ) if used_tools && resumptions < RESUMPTIONS => {
                     resumptions += 1;
                     if let Ok(Err(why)) = timeout(Duration::from_secs(pause), self.follow()).await {
@@ -109,9 +109,7 @@ impl Execution<'_> {
     async fn prompt(&mut self, text: &str) -> Result<PromptAnswer, Interruption> {
         let worker = &mut *self.worker;
         worker.watch().await.map_err(Interruption::Worker)?;
-        if let Some(pass) = &worker.pass {
-            pass.begin_turn();
-        }
+        worker.token.iter().for_each(TokenGuard::begin_prompt);
         let blocks: Vec<_> = [json!({ "type": "text", "text": text })]
             .into_iter()
             .chain(worker.attachments.drain(..))
@@ -127,11 +125,12 @@ impl Execution<'_> {
     /// only place where a running turn waits for either. Cancel-safe.
     async fn follow(&mut self) -> Result<PromptAnswer, Interruption> {
         let Turn { cancel, events, .. } = self.turn;
-        let mut traffic = self.worker.pass.as_ref().map(|pass| pass.activity());
+        let mut traffic = self.worker.token.as_ref().map(TokenGuard::activity);
         loop {
             let progress = &mut self.progress;
             let silence = Instant::now() + self.turn.limits.time(Limit::Silence);
             let must_speak = self.open_prompt.is_some() && !progress.excuses_silence();
+            let gate = progress.gate.as_ref().filter(|_| !progress.tools.has_begun());
             let takes_calls = progress.has_room_for_a_call();
             // `deliver_tools_begun` relies on nothing being sent behind that event.
             let has_activity = progress.activity.is_some() && !progress.tools.is_unacknowledged();
@@ -143,6 +142,7 @@ impl Execution<'_> {
                     true => progress.allow_tools(&self.worker.acp),
                     false => return Err(Interruption::Cancelled),
                 },
+                Some(()) = OptionFuture::from(gate.map(ToolGate::reached)) => progress.begin_tools(),
                 room = events.reserve(), if !progress.outbox.is_empty() => {
                     deliver(room, progress.outbox.pop_front());
                 }
@@ -184,11 +184,12 @@ impl Execution<'_> {
                     progress.begin_tools();
                 }
             }
-            Incoming::Permission(permission) if permission.session() == turn.session => {
-                progress.request_permission(&worker.acp, permission, |text| worker.redact(text));
+            Incoming::Permission { session, tool_call, request } if session == turn.session => {
+                progress.request_permission(&worker.acp, request, &tool_call, |text| {
+                    worker.redact(text)
+                });
             }
-            Incoming::Permission(permission) => worker.acp.decide(permission, None),
-            _ => {}
+            other => worker.acp.dismiss(other),
         }
         None
     }
@@ -197,7 +198,7 @@ impl Execution<'_> {
         self.progress.refuse_calls();
         self.progress.withdraw_permissions(&self.worker.acp);
         let overdue = match why {
-            Interruption::Worker(error) => return end_of(error),
+            Interruption::Worker(error) => return error.into(),
             Interruption::Cancelled => None,
             Interruption::Overdue(limit) => Some(limit),
         };
@@ -209,7 +210,7 @@ impl Execution<'_> {
             .worker
             .error_with_stderr(&format!("{what} {seconds} s"))
             .with_hint(format!("ask again, or run `beehive limit set {limit} SECONDS`"));
-        let so_far = self.progress.transcript.messages.pop().map(|text| self.worker.redact(&text));
+        let so_far = self.progress.transcript.last_message().map(|text| self.worker.redact(text));
         TurnEnd::Overdue { error, so_far }
     }
 
@@ -221,9 +222,8 @@ impl Execution<'_> {
         let answered = async {
             loop {
                 match worker.next().await {
-                    Ok(Incoming::Permission(permission)) => worker.acp.decide(permission, None),
                     Ok(Incoming::Answer(id, _)) if id == prompt => return,
-                    Ok(_) => {}
+                    Ok(other) => worker.acp.dismiss(other),
                     Err(_) => return,
                 }
             }

@@ -2,80 +2,93 @@
 
 use serde_json::Value;
 
-use super::Worker;
+use super::error::WorkerError;
+use super::worker::Worker;
 use crate::acp::{ANSWER_LIMIT, TurnTranscript};
 use crate::contract::{EndedTurn, Judgement};
-use crate::gateway::Fault;
+use crate::gateway::{Fault, TurnRecord};
 use crate::model::agent::turn::{Hold, HoldCause, TurnEnd};
 use crate::model::text::{line, quoted};
-use crate::model::{Error, ErrorKind, Seconds};
+use crate::model::{Error, Seconds};
+use crate::provider::blames_the_request;
 use crate::store::now;
 
 const DAY: Seconds = 24 * 3600;
+/// Characters that are shown of a provider's or a harness's own words.
+const WORDS_LIMIT: usize = 300;
 const LOGS: &str = "ask again, or run `beehive agent logs AGENT`";
 
-/// For an error of a worker outside its answer. A refusal means that it left the selection.
-pub(super) fn end_of(error: Error) -> TurnEnd {
-    match error.kind {
-        ErrorKind::Refused => TurnEnd::Drifted(error),
-        ErrorKind::NeedsSignIn | ErrorKind::Locked => {
-            TurnEnd::Held(Hold { cause: HoldCause::Credential, error, until: None })
+/// The `result` or `error` of `session/prompt`.
+pub(super) type PromptAnswer = Result<Value, Value>;
+
+impl From<WorkerError> for TurnEnd {
+    fn from(error: WorkerError) -> Self {
+        match error {
+            WorkerError::Drifted(error) => Self::Drifted(error),
+            WorkerError::NeedsSignIn(error) => needs_sign_in(error),
+            WorkerError::Gone(error) | WorkerError::Failed(error) => Self::Crashed(error),
         }
-        _ => TurnEnd::Crashed(error),
     }
 }
 
 impl Worker {
+    /// How a prompt ended, and the fault at the gateway that decided it, if one did.
     pub(super) async fn judge(
         &self,
         transcript: TurnTranscript,
-        answer: Result<Value, Value>,
-    ) -> TurnEnd {
-        let report = self.pass.as_ref().map(|pass| pass.report());
+        answer: PromptAnswer,
+    ) -> (TurnEnd, Option<Fault>) {
+        let message = transcript.last_message().filter(|_| answer.is_ok());
+        let record = self.token.as_ref().map(|token| token.report(message)).unwrap_or_default();
+        self.log_side_requests(&record);
+        let end = match record.fault.clone() {
+            Some(fault) => self.end_by_fault(fault),
+            None if transcript.overflowed => TurnEnd::Failed(Error::invalid(
+                format!("the answer is over {ANSWER_LIMIT} bytes"),
+                "ask for a shorter one, or for a file",
+            )),
+            None => self.ask_contract(transcript, answer, record.status).await,
+        };
+        (end, record.fault)
+    }
+
+    fn end_by_fault(&self, fault: Fault) -> TurnEnd {
         let model = &self.launch_spec.launch.model;
-        match report.as_ref().and_then(|report| report.fault.clone()) {
-            Some(Fault::WrongModel { requested }) => {
-                let message = format!(
-                    "the harness asked for the model {}, not the selected `{model}`, and the gateway refused",
-                    quoted(&requested)
-                );
-                return TurnEnd::Failed(Error::refused(message, "run `beehive harness list`"));
-            }
-            Some(Fault::NeedsSignIn(error)) => {
-                return TurnEnd::Held(Hold { cause: HoldCause::Credential, error, until: None });
-            }
-            Some(Fault::OutOfQuota { retry_after }) => {
+        match fault {
+            Fault::WrongModel { requested } => TurnEnd::Failed(Error::refused(
+                self.wrong_model(&requested),
+                "run `beehive harness list`",
+            )),
+            Fault::NeedsSignIn(error) => needs_sign_in(error),
+            Fault::OutOfQuota { message, retry_after } => {
                 let wait = retry_after.map(|wait| wait.min(DAY));
-                return TurnEnd::Held(out_of_quota(
-                    wait.map(|wait| format!("retry in {wait} s")),
-                    wait,
-                ));
+                out_of_quota(wait.map(|wait| format!("retry in {wait} s")), &message, wait)
             }
-            Some(Fault::BudgetSpent) => return TurnEnd::Held(budget_spent()),
-            Some(Fault::Provider { status, message }) => {
+            Fault::BudgetSpent => TurnEnd::Held(budget_spent()),
+            Fault::Provider { status, message } => {
                 let message = format!(
                     "the provider failed for the model `{model}` with status {status}: {}",
-                    line(&message, 300)
+                    line(&message, WORDS_LIMIT)
                 );
                 let passing = !(400..500).contains(&status) || matches!(status, 408 | 409);
                 let error = Error::unavailable(message, LOGS);
-                return if passing { TurnEnd::Faulted(error) } else { TurnEnd::Failed(error) };
+                if passing { TurnEnd::Faulted(error) } else { TurnEnd::Failed(error) }
             }
-            None if transcript.overflowed => {
-                let message = format!("the answer is over {ANSWER_LIMIT} bytes");
-                return TurnEnd::Failed(Error::invalid(
-                    message,
-                    "ask for a shorter one, or for a file",
-                ));
-            }
-            None => {}
         }
-        let text = |value: Value| self.redact(&value.to_string());
+    }
+
+    async fn ask_contract(
+        &self,
+        transcript: TurnTranscript,
+        answer: PromptAnswer,
+        provider_status: Option<u16>,
+    ) -> TurnEnd {
+        let text = |value: &Value| self.redact(&value.to_string());
         let turn = EndedTurn {
             messages: transcript.messages.iter().map(|message| self.redact(message)).collect(),
             used_tools: transcript.used_tools,
-            answer: answer.map(text).map_err(text),
-            provider_status: report.and_then(|report| report.status),
+            answer: answer.as_ref().map(text).map_err(text),
+            provider_status,
         };
         let of_harness =
             |why: String| Error::unavailable(format!("the harness failed: {why}"), LOGS);
@@ -89,17 +102,49 @@ impl Worker {
                     }
                     None => "run `beehive agent login AGENT` on its host".into(),
                 };
-                TurnEnd::Held(Hold {
-                    cause: HoldCause::Credential,
-                    error: Error::needs_sign_in("the harness needs sign-in", hint),
-                    until: None,
-                })
+                needs_sign_in(Error::needs_sign_in("the harness needs sign-in", hint))
             }
-            Ok(Judgement::OutOfQuota(words)) => TurnEnd::Held(out_of_quota(words, None)),
+            // On its own sign-in, only the harness has seen the provider's words.
+            Ok(Judgement::OutOfQuota(reset)) => {
+                let words = self.redact(&match &answer {
+                    Ok(_) => transcript.last_message().unwrap_or_default().into(),
+                    Err(error) => crate::acp::error_words(error),
+                });
+                match blames_the_request(&words) {
+                    true => TurnEnd::Failed(of_harness(line(&words, WORDS_LIMIT))),
+                    false => out_of_quota(reset, &words, None),
+                }
+            }
             Ok(Judgement::Retry(why)) => TurnEnd::Faulted(of_harness(why)),
             Ok(Judgement::Failed(why)) => TurnEnd::Failed(of_harness(why)),
             Err(error) => TurnEnd::Failed(error.into()),
         }
+    }
+
+    /// The turn's end does not show what went wrong with requests that did not decide it.
+    fn log_side_requests(&self, record: &TurnRecord) {
+        if let Some(requested) = &record.refused_model
+            && !matches!(record.fault, Some(Fault::WrongModel { .. }))
+        {
+            self.log(&format!("in a side request, {}", self.wrong_model(requested)));
+        }
+        let why = match &record.side_fault {
+            None | Some(Fault::WrongModel { .. }) => return,
+            Some(Fault::NeedsSignIn(error)) => error.message.clone(),
+            Some(Fault::BudgetSpent) => budget_spent().error.message,
+            Some(Fault::OutOfQuota { message, .. } | Fault::Provider { message, .. }) => {
+                message.clone()
+            }
+        };
+        self.log(&format!("a side request failed, and the answer stands: {why}"));
+    }
+
+    fn wrong_model(&self, requested: &str) -> String {
+        format!(
+            "the harness asked for the model {}, not the selected `{}`, and the gateway refused",
+            quoted(requested),
+            self.launch_spec.launch.model
+        )
     }
 }
 
@@ -113,12 +158,21 @@ pub(super) fn budget_spent() -> Hold {
     }
 }
 
-fn out_of_quota(words: Option<String>, wait: Option<Seconds>) -> Hold {
-    let words = words.map(|words| format!(" ({words})")).unwrap_or_default();
-    let message = format!("the provider's quota or rate limit is reached{words}");
-    Hold {
+fn needs_sign_in(error: Error) -> TurnEnd {
+    TurnEnd::Held(Hold { cause: HoldCause::Credential, error, until: None })
+}
+
+/// `reset` says when the limit ends, and `words` are the provider's.
+fn out_of_quota(reset: Option<String>, words: &str, wait: Option<Seconds>) -> TurnEnd {
+    let mut message = "the provider's quota or rate limit is reached".to_owned();
+    message.extend(reset.map(|reset| format!(" ({reset})")));
+    let words = line(words.trim_end().trim_end_matches('.'), WORDS_LIMIT);
+    if !words.is_empty() {
+        message += &format!(": {words}");
+    }
+    TurnEnd::Held(Hold {
         cause: HoldCause::Quota,
         error: Error::unavailable(message, "wait, or run `beehive usage`"),
         until: wait.map(|wait| now() + wait + 1),
-    }
+    })
 }

@@ -1,4 +1,4 @@
-//! One harness process, and the gate that its sessions pass before any prompt.
+//! One harness process, and the proof that each of its sessions gives before any prompt.
 
 use std::any::Any;
 use std::path::PathBuf;
@@ -6,20 +6,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use super::tools::ToolRoute;
-use super::{HostContext, LaunchSpec, folders};
-use crate::acp::{self, Connection, Incoming, Tap};
-use crate::contract::{AcpCall, Evidence, Exchange, Launch, ModelAccess, Opening, OpeningStep};
+use super::error::WorkerError;
+use super::launch_spec::LaunchSpec;
+use super::mcp::ToolRoute;
+use super::{HostContext, folders};
+use crate::acp::{self, Connection, DropLog, Incoming, Tap};
+use crate::contract::{
+    AcpCall, ContractError, Evidence, Exchange, Launch, ModelAccess, Opening, OpeningStep,
+    RefusalCause,
+};
 use crate::gateway::TokenGuard;
 use crate::keeper::{Keeper, Tail};
-use crate::model::text::{fenced, quoted};
+use crate::model::text::{fenced, line, quoted};
 use crate::model::{Context, Error, Result};
+use crate::task;
 
 /// How long a harness that has closed its output gets to exit, so that its status is known.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -28,12 +34,13 @@ const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"]
 const IMAGE_LIMIT: usize = 3 << 20;
 const LOGS: &str = "run `beehive agent logs AGENT`";
 
-/// Dropping it ends its whole tree, as a task of its tracker.
+/// A running harness. Dropping it ends all of its processes, in a task of its tracker.
 pub struct Worker {
     pub(super) launch_spec: LaunchSpec,
     pub(super) acp: Connection,
-    pub(super) pass: Option<TokenGuard>,
-    /// Those that have passed the gate.
+    /// None: the harness has its own sign-in.
+    pub(super) token: Option<TokenGuard>,
+    /// Those that are proven.
     pub(super) sessions: Vec<String>,
     /// What goes with the next prompt, as ACP content blocks.
     pub(super) attachments: Vec<Value>,
@@ -43,79 +50,101 @@ pub struct Worker {
     /// An update that the contract has yet to see, kept here to survive a cancelled wait.
     unwatched: Option<String>,
     stderr: Tail,
-    stderr_reader: JoinHandle<()>,
+    stderr_reader: JoinHandle<Option<()>>,
     keeper: Arc<Keeper>,
     /// What is given up only when the tree is gone.
     held: Vec<Box<dyn Any + Send + Sync>>,
     tracker: TaskTracker,
+    log: Arc<dyn Fn(String) + Send + Sync>,
 }
 
 impl Worker {
+    /// `log` takes lines for the agent's log.
     pub async fn launch(
         context: &HostContext,
         launch_spec: LaunchSpec,
         tracker: &TaskTracker,
         tap: Option<Tap>,
-    ) -> Result<Self> {
+        log: impl Fn(String) + Send + Sync + 'static,
+    ) -> Result<Self, WorkerError> {
         let plan = launch_spec.resolved.plan(&launch_spec.launch).await?;
-        let pass = launch_spec.admission.clone().map(|admission| context.gateway.admit(admission));
+        let token = launch_spec.admission.clone().map(|admission| context.gateway.admit(admission));
         let (spec, temporary) = launch_spec.spec(
             context,
             &plan,
             &plan.command,
-            pass.as_ref().map(TokenGuard::token),
+            token.as_ref().map(TokenGuard::token),
         )?;
-        let (launcher, own_tracker) = (context.launcher.clone(), tracker.clone());
+        let log = Arc::new(log);
+        let drops = drop_log(log.clone(), token.as_ref().map(|guard| guard.token().clone()));
+        let launcher = context.launcher.clone();
+        let own_tracker = tracker.clone();
         // As a task, so that a cancelled launch still ends in a worker that is dropped.
         let launching = tracker.spawn(async move {
             let (keeper, pipes) = launcher.spawn(spec).await?;
             let stderr = Tail::default();
             Ok(Self {
                 launch_spec,
-                acp: Connection::new(pipes.stdin, pipes.stdout, tap),
-                pass,
+                acp: Connection::new(pipes.stdin, pipes.stdout, tap, drops),
+                token,
                 sessions: vec![],
                 attachments: vec![],
                 tools: ToolRoute::default(),
                 temporary: temporary.path().into(),
                 initialized: None,
                 unwatched: None,
-                stderr_reader: tokio::spawn(stderr.clone().follow(pipes.stderr)),
+                stderr_reader: task::spawn(
+                    "reading a harness's errors",
+                    stderr.clone().follow(pipes.stderr),
+                ),
                 stderr,
                 keeper: Arc::new(keeper),
                 held: vec![Box::new(temporary)],
                 tracker: own_tracker,
+                log,
             })
         });
         launching.await.context("cannot launch the harness")?
     }
 
+    /// Keeps `thing` until the last of its processes is gone.
     pub(super) fn hold(&mut self, thing: impl Any + Send + Sync) {
         self.held.push(Box::new(thing));
     }
 
     /// Opens a session as the contract directs, and checks what it proves.
-    pub async fn open(&mut self, opening: &Opening) -> Result<Evidence> {
+    pub async fn open(&mut self, opening: &Opening) -> Result<Evidence, WorkerError> {
         let first = match self.initialized.clone() {
             Some(exchange) => exchange,
             None => self.initialize().await?,
         };
         let mut so_far = vec![first];
-        loop {
-            match self
-                .launch_spec
-                .resolved
-                .next_step(&self.launch_spec.launch, opening, &so_far)
-                .await?
-            {
-                OpeningStep::Call(call) => so_far.push(self.exchange(call).await?),
-                OpeningStep::Ready(evidence) => {
-                    check_evidence(&self.launch_spec.launch, &evidence)?;
-                    self.sessions.push(evidence.session.clone());
-                    return Ok(evidence);
+        let evidence = loop {
+            let LaunchSpec { resolved, launch, .. } = &self.launch_spec;
+            match resolved.next_step(launch, opening, &so_far).await {
+                Ok(OpeningStep::Call(call)) => so_far.push(self.exchange(call).await?),
+                Ok(OpeningStep::Ready(evidence)) => break evidence,
+                // An error, even to setting the model, says nothing of what the harness runs.
+                Err(ContractError::Refused(refusal))
+                    if matches!(
+                        refusal.cause,
+                        RefusalCause::WrongModel | RefusalCause::WrongEffort
+                    ) && so_far.last().is_some_and(|last| last.answer.is_ok()) =>
+                {
+                    return Err(WorkerError::Drifted(refusal.into()));
                 }
+                Err(error) => return Err(error.into()),
             }
-        }
+        };
+        let launch = &self.launch_spec.launch;
+        let is_silent = evidence.model.is_none() && launch.access == ModelAccess::OwnLogin;
+        check_evidence(launch, &evidence).map_err(if is_silent {
+            WorkerError::Failed
+        } else {
+            WorkerError::Drifted
+        })?;
+        self.sessions.push(evidence.session.clone());
+        Ok(evidence)
     }
 
     /// Whether it has said that it can resume sessions. Before `initialize`, perhaps.
@@ -141,12 +170,12 @@ impl Worker {
 
     /// Returns when no process of its tree is left.
     pub async fn stop(mut self) {
-        self.pass = None;
+        self.token = None;
         self.keeper.stop().await;
     }
 
-    /// Cancel-safe. Fails with a `Refused` error on drift, and an `Unavailable` one when the harness is gone.
-    pub(super) async fn next(&mut self) -> Result<Incoming> {
+    /// The next frame for a turn. Updates that are not content go to the contract instead. Cancel-safe.
+    pub(super) async fn next(&mut self) -> Result<Incoming, WorkerError> {
         loop {
             self.watch().await?;
             match self.acp.next().await {
@@ -159,33 +188,36 @@ impl Worker {
                     if !self.stderr_reader.is_finished() {
                         let _ = timeout(LAST_WORDS, &mut self.stderr_reader).await;
                     }
-                    return Err(self.error_with_stderr(
-                        &exit.map_or("closed its output".into(), |exit| exit.to_string()),
-                    ));
+                    let what =
+                        exit.map_or("closed its input or output".into(), |exit| exit.to_string());
+                    return Err(WorkerError::Gone(self.error_with_stderr(&what)));
                 }
                 Err(error) => {
-                    return Err(
-                        self.error_with_stderr(&format!("broke the protocol: {}", error.message))
-                    );
+                    let what = format!("broke the protocol: {error}");
+                    return Err(WorkerError::Gone(self.error_with_stderr(&what)));
                 }
             }
         }
     }
 
     /// Shows the contract the update that it has yet to see. Cancel-safe.
-    pub(super) async fn watch(&mut self) -> Result<()> {
+    pub(super) async fn watch(&mut self) -> Result<(), WorkerError> {
         let Some(update) = &self.unwatched else { return Ok(()) };
         let watched = self.launch_spec.resolved.watch(&self.launch_spec.launch, update).await;
         self.unwatched = None;
-        Ok(watched?)
+        watched.map_err(|error| match error {
+            ContractError::Refused(refusal) if refusal.cause != RefusalCause::NeedsSignIn => {
+                WorkerError::Drifted(refusal.into())
+            }
+            error => error.into(),
+        })
     }
 
     /// Keeps watch between turns, when nothing may use a tool. Cancel-safe.
-    pub(super) async fn idle(&mut self) -> Error {
+    pub(super) async fn idle(&mut self) -> WorkerError {
         loop {
             match self.next().await {
-                Ok(Incoming::Permission(permission)) => self.acp.decide(permission, None),
-                Ok(_) => {}
+                Ok(incoming) => self.acp.dismiss(incoming),
                 Err(error) => return error,
             }
         }
@@ -193,7 +225,8 @@ impl Worker {
 
     /// What the harness did wrong, with the last of its standard error.
     pub(super) fn error_with_stderr(&self, what: &str) -> Error {
-        let (last, mut message) = (self.stderr.lines().join("\n"), format!("the harness {what}"));
+        let last = self.stderr.lines().join("\n");
+        let mut message = format!("the harness {what}");
         if !last.is_empty() {
             message += &format!(", after writing:\n{}\n", fenced(&self.redact(&last)));
         }
@@ -202,32 +235,39 @@ impl Worker {
 
     /// A shell command can print the worker's token, and an answer or a post can repeat it.
     pub(super) fn redact(&self, text: &str) -> String {
-        match &self.pass {
-            Some(pass) => text.replace(pass.token().expose_secret(), "[token]"),
-            None => text.into(),
-        }
+        redact(text, self.token.as_ref().map(TokenGuard::token))
     }
 
     pub(super) fn redact_json(&self, value: &mut Value) {
         *value = serde_json::from_str(&self.redact(&value.to_string())).unwrap_or_default();
     }
 
-    async fn initialize(&mut self) -> Result<Exchange> {
+    pub(super) fn log(&self, text: &str) {
+        (self.log)(self.redact(text));
+    }
+
+    async fn initialize(&mut self) -> Result<Exchange, WorkerError> {
         let params = Connection::initialize_params().to_string();
         let first = self.exchange(AcpCall { method: "initialize".into(), params }).await?;
+        if let Err(error) = &first.answer {
+            let words = acp::error_words(&serde_json::from_str(error).unwrap_or_default());
+            return Err(self
+                .error_with_stderr(&format!("refused initialize: {}", line(&words, 300)))
+                .into());
+        }
         let version = &greeting(&first)["protocolVersion"];
-        if first.answer.is_ok() && *version != acp::VERSION {
+        if *version != acp::VERSION {
             let message = format!(
                 "the harness speaks protocol {}, not {}",
                 quoted(&version.to_string()),
                 acp::VERSION
             );
-            return Err(Error::refused(message, "run `beehive harness list`"));
+            return Err(Error::refused(message, "run `beehive harness list`").into());
         }
         Ok(self.initialized.insert(first).clone())
     }
 
-    async fn exchange(&mut self, call: AcpCall) -> Result<Exchange> {
+    async fn exchange(&mut self, call: AcpCall) -> Result<Exchange, WorkerError> {
         let params =
             serde_json::from_str(&call.params).context("the contract's parameters are not JSON")?;
         let id = self.acp.call(&call.method, params);
@@ -237,9 +277,9 @@ impl Worker {
                     let text = |value: Value| self.redact(&value.to_string());
                     return Ok(Exchange { call, answer: answer.map(text).map_err(text) });
                 }
-                Incoming::Permission(permission) => self.acp.decide(permission, None),
-                // A loaded session replays its history.
-                _ => {}
+                // A session that is loaded replays its history.
+                Incoming::Update { .. } if call.method == "session/load" => {}
+                other => self.acp.dismiss(other),
             }
         }
     }
@@ -247,12 +287,13 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        let (keeper, held) = (self.keeper.clone(), std::mem::take(&mut self.held));
+        let keeper = self.keeper.clone();
+        let held = std::mem::take(&mut self.held);
         self.stderr_reader.abort();
-        self.tracker.spawn(async move {
+        self.tracker.spawn(task::logged("stopping a worker", async move {
             keeper.stop().await;
             drop(held);
-        });
+        }));
     }
 }
 
@@ -278,6 +319,23 @@ pub fn check_evidence(launch: &Launch, evidence: &Evidence) -> Result<()> {
     }
 }
 
+fn drop_log(
+    log: Arc<impl Fn(String) + Send + Sync + 'static>,
+    token: Option<SecretString>,
+) -> DropLog {
+    DropLog::new(move |what| {
+        log(format!(
+            "dropped, between host and harness: {}",
+            line(&redact(what, token.as_ref()), 300)
+        ));
+    })
+}
+
+fn redact(text: &str, token: Option<&SecretString>) -> String {
+    token.map_or_else(|| text.into(), |token| text.replace(token.expose_secret(), "[token]"))
+}
+
+/// The result of `initialize`.
 fn greeting(first: &Exchange) -> Value {
     first.answer.as_ref().ok().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }

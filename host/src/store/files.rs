@@ -51,20 +51,8 @@ pub fn short_path(socket: &Path) -> Result<(PathBuf, Option<TempDir>)> {
 /// Removes a tree that an agent wrote, and may have made read-only, if it is there.
 pub fn remove_tree(path: &Path) -> Result<()> {
     let open_up = || {
-        let open = || cap_std::fs::Permissions::from_mode(0o700);
         let parent = Dir::open_ambient_dir(path.parent().unwrap_or(path), ambient_authority())?;
-        let mut closed = vec![(Rc::new(parent), path.file_name().unwrap_or_default().to_owned())];
-        while let Some((parent, name)) = closed.pop() {
-            parent.set_permissions(&name, open())?;
-            let folder = Rc::new(parent.open_dir(name)?);
-            for entry in folder.entries()? {
-                let entry = entry?;
-                if entry.file_type()?.is_dir() {
-                    closed.push((folder.clone(), entry.file_name()));
-                }
-            }
-        }
-        std::fs::remove_dir_all(path)
+        remove_tree_in(parent, path.file_name().unwrap_or_default())
     };
     match std::fs::remove_dir_all(path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
@@ -72,6 +60,23 @@ pub fn remove_tree(path: &Path) -> Result<()> {
         removed => removed,
     }
     .context(format_args!("cannot remove {}", path.display()))
+}
+
+/// Removes the folder `name` of `parent`, with read-only folders in it. No link leads it out of `parent`.
+pub fn remove_tree_in(parent: Dir, name: &std::ffi::OsStr) -> std::io::Result<()> {
+    let top = Rc::new(parent);
+    let mut closed = vec![(top.clone(), name.to_owned())];
+    while let Some((parent, name)) = closed.pop() {
+        parent.set_permissions(&name, cap_std::fs::Permissions::from_mode(0o700))?;
+        let folder = Rc::new(parent.open_dir(name)?);
+        for entry in folder.entries()? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                closed.push((folder.clone(), entry.file_name()));
+            }
+        }
+    }
+    top.remove_dir_all(name)
 }
 
 /// A private folder for an agent's processes, which is removed when this is dropped.

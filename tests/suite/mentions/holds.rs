@@ -26,7 +26,12 @@ async fn a_quota_holds_across_a_restart_with_one_notice() {
     let scene = Scene::new(&[]).await;
     scene.provider.once(Answer::Fail { status: 429, retry_after: Some(3600) });
     let mention = scene.mention("model").await;
-    assert_has!(scene.owner.notice(mention.thread(), "hold").await.text, "quota", "3600 s");
+    assert_has!(
+        scene.owner.notice(mention.thread(), "hold").await.text,
+        "quota",
+        "3600 s",
+        "loopback failure 429"
+    );
     scene.provider.once(Answer::Fail { status: 429, retry_after: Some(1) });
     scene.crash_and_return().await;
     assert_eq!(scene.outcome(&mention).await, format!("answer: {REPLY}"));

@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use super::workspace::{PERSONAL_TOKEN, PRINCIPAL, Workspace, browser, sign_in};
-use super::{Host, closed_port, serve, start_gateway};
+use super::{Host, closed_port, serve};
 use crate::assert_has;
 use crate::support::{Computer, soon};
 
@@ -94,7 +94,7 @@ async fn the_service_and_commands_share_one_refresh() {
     workspace.expire_tokens();
     assert_eq!(worker.chat().await, 200);
 
-    host.gateway = start_gateway(&host.computer).await;
+    host.restart_gateway().await;
     workspace.expire_tokens();
     assert_eq!(host.admit().chat().await, 200);
 }
@@ -116,7 +116,7 @@ async fn a_second_403_is_a_denial() {
     workspace.state.send_modify(|state| state.denying = true);
     let worker = host.admit();
     assert_eq!(worker.chat().await, 401);
-    let Some(Fault::NeedsSignIn(error)) = worker.pass.report().fault else { panic!() };
+    let Some(Fault::NeedsSignIn(error)) = worker.pass.report(None).fault else { panic!() };
     assert_has!(error, "denied", "403", "beehive provider login p");
     let state = workspace.state.borrow();
     assert_eq!((state.refreshes, state.rejections), (1, 2));

@@ -43,7 +43,7 @@ async fn every_way_of_naming_another_model_is_refused() {
         let response = worker.post("/chat/completions").body(body.clone()).send().await.unwrap();
         assert_eq!(response.status(), 400, "{body}");
         assert_has!(response.text().await.unwrap(), MODEL, requested);
-        let Some(Fault::WrongModel { requested: found }) = worker.pass.report().fault else {
+        let Some(Fault::WrongModel { requested: found }) = worker.pass.report(None).fault else {
             panic!("{body}")
         };
         assert_has!(found, requested);

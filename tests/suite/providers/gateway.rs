@@ -30,7 +30,7 @@ async fn each_dialect_reaches_the_provider_with_the_real_key_and_an_unchanged_bo
         ),
     ] {
         for streamed in [true, false] {
-            worker.pass.begin_turn();
+            worker.pass.begin_prompt();
             (body["model"], body["stream"]) = (MODEL.into(), streamed.into());
             assert_has!(worker.send(dialect, &body).await.text().await.unwrap(), REPLY);
             let seen = provider.requests().pop().unwrap();
@@ -41,8 +41,9 @@ async fn each_dialect_reaches_the_provider_with_the_real_key_and_an_unchanged_bo
                 status: Some(200),
                 fault: None,
                 effort: Some("high".into()),
+                ..TurnRecord::default()
             };
-            assert_eq!(worker.pass.report(), report);
+            assert_eq!(worker.pass.report(None), report);
         }
     }
 }
@@ -92,7 +93,7 @@ async fn side_requests_are_answered_and_other_routes_are_not() {
         assert_eq!(response.status(), 404, "{path}");
     }
     assert_eq!(worker.get("/models/other").send().await.unwrap().status(), 404);
-    assert_eq!((worker.pass.report(), provider.requests().len()), (TurnRecord::default(), 0));
+    assert_eq!((worker.pass.report(None), provider.requests().len()), (TurnRecord::default(), 0));
 }
 
 #[tokio::test]
@@ -128,7 +129,7 @@ async fn a_token_ends_with_its_worker_and_takes_its_requests_along() {
         assert_eq!(request.json(&json!({ "model": MODEL })).send().await.unwrap().status(), 401);
     }
     assert_eq!(
-        (other.pass.report().requests, other.chat().await, provider.requests().len()),
+        (other.pass.report(None).requests, other.chat().await, provider.requests().len()),
         (0, 200, 2)
     );
 }
@@ -139,10 +140,10 @@ async fn a_request_of_an_earlier_turn_does_not_write_in_this_one() {
     let worker = host.admit();
     provider.once(Answer::Hang);
     let earlier = worker.stream(OpenaiChat).await;
-    worker.pass.begin_turn();
+    worker.pass.begin_prompt();
     provider.release();
     earlier.bytes().await.unwrap();
-    assert_eq!(worker.pass.report(), TurnRecord::default());
+    assert_eq!(worker.pass.report(None), TurnRecord::default());
 }
 
 #[tokio::test]
@@ -155,7 +156,10 @@ async fn a_rate_limit_passes_through_with_its_retry_after() {
         (response.status().as_u16(), &response.headers()["retry-after"]),
         (429, &7200.into())
     );
-    assert_eq!(worker.pass.report().fault, Some(Fault::OutOfQuota { retry_after: Some(7200) }));
+    assert_eq!(
+        worker.pass.report(None).fault,
+        Some(Fault::OutOfQuota { message: "loopback failure 429".into(), retry_after: Some(7200) })
+    );
     assert_eq!(provider.requests().len(), 1);
 }
 
@@ -168,7 +172,13 @@ async fn an_empty_balance_is_a_spent_quota() {
     let host = Host::at(&serve(routes).await).await;
     let worker = host.admit();
     assert_eq!(worker.stream(AnthropicMessages).await.status(), 400);
-    assert_eq!(worker.pass.report().fault, Some(Fault::OutOfQuota { retry_after: None }));
+    assert_eq!(
+        worker.pass.report(None).fault,
+        Some(Fault::OutOfQuota {
+            message: "Your credit balance is too low to access the Anthropic API.".into(),
+            retry_after: None
+        })
+    );
 }
 
 #[tokio::test]
@@ -178,11 +188,11 @@ async fn a_server_error_is_tried_three_times_unless_the_harness_is_retrying() {
     let failure = Answer::Fail { status: 529, retry_after: None };
     provider.once(failure.clone());
     provider.once(failure.clone());
-    assert_eq!((worker.chat().await, worker.pass.report().fault), (200, None));
+    assert_eq!((worker.chat().await, worker.pass.report(None).fault), (200, None));
     provider.always(failure);
     assert_eq!((worker.chat().await, provider.requests().len()), (529, 6));
     assert_eq!(
-        worker.pass.report().fault,
+        worker.pass.report(None).fault,
         Some(Fault::Provider { status: 529, message: "loopback failure 529".into() })
     );
     assert_eq!((worker.chat().await, provider.requests().len()), (529, 7));
@@ -197,12 +207,12 @@ async fn a_stream_that_fails_or_stops_short_is_a_fault() {
             (Answer::StreamError, "loopback failure"),
             (Answer::CutShort, "before the answer was complete"),
         ] {
-            worker.pass.begin_turn();
+            worker.pass.begin_prompt();
             provider.once(answer);
             let request =
                 worker.post(dialect.path()).json(&json!({ "model": MODEL, "stream": true }));
             let _ = async { request.send().await?.bytes().await }.await;
-            let report = worker.pass.report();
+            let report = worker.pass.report(None);
             let Some(Fault::Provider { status: 502, message }) = report.fault else {
                 panic!("{dialect}: {report:?}")
             };
@@ -218,8 +228,8 @@ async fn an_unreachable_provider_fails_the_request_but_not_the_check() {
     let host = Host::at(&url).await;
     host.gateway.check(&host.admission).await.unwrap();
     let worker = host.admit();
-    assert_eq!((worker.chat().await, worker.pass.report().status), (502, None));
-    assert_has!(format!("{:?}", worker.pass.report().fault), "`p` cannot be reached");
+    assert_eq!((worker.chat().await, worker.pass.report(None).status), (502, None));
+    assert_has!(format!("{:?}", worker.pass.report(None).fault), "`p` cannot be reached");
 }
 
 #[tokio::test]
@@ -256,11 +266,11 @@ async fn no_error_echoes_the_key() {
         (200, "text/event-stream", format!("event: error\ndata: bad key {KEY}\n\n")),
         (401, "application/json", error.replace(KEY, "sk-re***0123456789")),
     ] {
-        worker.pass.begin_turn();
+        worker.pass.begin_prompt();
         script.lock().unwrap().clone_from(&case);
         let response = worker.stream(OpenaiChat).await;
         let shown = format!("{:?} {}", response.headers().clone(), response.text().await.unwrap());
-        let fault = format!("{:?}", worker.pass.report().fault.unwrap());
+        let fault = format!("{:?}", worker.pass.report(None).fault.unwrap());
         for text in [shown, fault] {
             assert!(!text.contains("0123456789"), "{case:?}: {text}");
             assert_has!(
@@ -278,7 +288,7 @@ async fn a_new_key_is_used_at_once_and_ends_a_need_to_sign_in() {
     assert_eq!(worker.chat().await, 200);
     provider.expect_key("the-next-key");
     assert_eq!(worker.chat().await, 401);
-    let Some(Fault::NeedsSignIn(error)) = worker.pass.report().fault else { panic!() };
+    let Some(Fault::NeedsSignIn(error)) = worker.pass.report(None).fault else { panic!() };
     assert_has!(error, "beehive provider set-key p");
     assert_eq!(host.gateway.check(&host.admission).await.unwrap_err().kind, ErrorKind::NeedsSignIn);
     assert_eq!(provider.requests().len(), 2, "neither a retry nor the check asks the model");

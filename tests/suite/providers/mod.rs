@@ -5,6 +5,8 @@ mod databricks;
 mod exact_model;
 mod gateway;
 mod pairing;
+mod records;
+mod tool_gate;
 mod usage;
 mod vault;
 pub mod workspace;
@@ -13,6 +15,7 @@ use beehive::gateway::{Admission, Gateway, TokenGuard};
 use beehive::model::Key;
 use beehive::model::catalog::provider::Dialect;
 use beehive::provider::loopback::Loopback;
+use beehive::store::{AsyncStore, Durability};
 use reqwest::{RequestBuilder, Response};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -27,6 +30,7 @@ const MODEL: &str = "the-model";
 struct Host {
     computer: Computer,
     gateway: Gateway,
+    db: AsyncStore,
     admission: Admission,
 }
 
@@ -62,7 +66,21 @@ impl Host {
             model: MODEL.parse().unwrap(),
             daily_tokens: None,
         };
-        Self { gateway: start_gateway(&computer).await, computer, admission }
+        let db = AsyncStore::start(computer.store()).unwrap();
+        let gateway = Gateway::start(db.clone(), computer.vault()).await.unwrap();
+        Self { gateway, db, computer, admission }
+    }
+
+    /// As after a restart of the service.
+    async fn restart_gateway(&mut self) {
+        self.flush().await;
+        self.db = AsyncStore::start(self.computer.store()).unwrap();
+        self.gateway = Gateway::start(self.db.clone(), self.computer.vault()).await.unwrap();
+    }
+
+    /// Returns once all that the gateway has counted is in the database.
+    async fn flush(&self) {
+        self.db.write(Durability::Lazy, |_| Ok(())).await.unwrap();
     }
 
     fn admit(&self) -> Worker {
@@ -72,10 +90,6 @@ impl Host {
             model: self.admission.model.to_string(),
         }
     }
-}
-
-async fn start_gateway(computer: &Computer) -> Gateway {
-    Gateway::start(computer.store(), computer.vault()).await.unwrap()
 }
 
 /// A harness's side of the gateway.

@@ -8,15 +8,16 @@ use beehive::model::Key;
 use beehive::model::catalog::provider::Dialect::{self, *};
 use beehive::model::catalog::provider::Tokens;
 use beehive::provider::loopback::{Answer, Loopback, USAGE};
-use beehive::store::{Store, now};
+use beehive::store::{Durability, Store, now};
 use serde_json::json;
 
-use super::{Host, MODEL, serve, start_gateway};
+use super::{Host, MODEL, serve};
 use crate::assert_has;
 use crate::support::{Computer, soon};
 
 /// Over all days, in case the test spans a midnight.
-fn used(host: &Host) -> Tokens {
+async fn used(host: &Host) -> Tokens {
+    host.flush().await;
     host.computer.store().usage_since(0).unwrap().iter().map(|usage| usage.used).sum()
 }
 
@@ -33,7 +34,7 @@ async fn every_dialect_is_counted_before_its_answer_ends() {
                 .await
                 .unwrap();
             expected = [expected, USAGE].into_iter().sum();
-            assert_eq!(used(&host), expected, "{dialect}, streamed: {stream}");
+            assert_eq!(used(&host).await, expected, "{dialect}, streamed: {stream}");
         }
     }
 }
@@ -71,9 +72,9 @@ async fn a_server_that_refuses_to_report_usage_still_answers_and_is_estimated() 
     let body =
         json!({ "model": MODEL, "stream": true, "messages": [{ "content": "word".repeat(1000) }] });
     assert_has!(worker.send(OpenaiChat, &body).await.text().await.unwrap(), "hi");
-    assert_eq!(worker.pass.report().fault, None);
+    assert_eq!(worker.pass.report(None).fault, None);
     assert_eq!(
-        used(&host),
+        used(&host).await,
         Tokens { input: body.to_string().len() as u64 / 4, cached: 0, output: 1 }
     );
 }
@@ -89,12 +90,12 @@ async fn leaving_a_stream_early_does_not_escape_the_count() {
     provider.hung_up(1).await;
     // The count follows the hang-up, and nothing outside is told of it.
     let counted = async {
-        while used(&host) == Tokens::default() {
+        while used(&host).await == Tokens::default() {
             tokio::task::yield_now().await;
         }
     };
     soon("the count", counted).await;
-    assert_eq!(used(&host), Tokens { output: 1, ..USAGE });
+    assert_eq!(used(&host).await, Tokens { output: 1, ..USAGE });
 }
 
 #[tokio::test]
@@ -110,15 +111,29 @@ async fn a_spent_budget_stops_a_turn_survives_a_restart_and_is_one_agents() {
     let worker = host.admit();
     assert_eq!([worker.chat().await, worker.chat().await, worker.chat().await], [200, 200, 402]);
     assert_eq!(
-        (worker.pass.report().fault, provider.requests().len()),
+        (worker.pass.report(None).fault, provider.requests().len()),
         (Some(Fault::BudgetSpent), 2)
     );
 
-    host.gateway = start_gateway(&host.computer).await;
-    assert!(!host.gateway.budget_left(&host.admission).unwrap());
+    host.restart_gateway().await;
+    assert!(!host.gateway.budget_left(&host.admission).await.unwrap());
     assert_eq!(host.admit().chat().await, 402);
     host.admission.agent = Key::of(&nostr::Keys::generate());
     assert_eq!(host.admit().chat().await, 200);
+}
+
+#[tokio::test]
+async fn no_answer_waits_for_the_disk_and_the_budget_holds_meanwhile() {
+    let (mut host, _provider) = Host::with_loopback().await;
+    host.admission.daily_tokens = Some(2 * USAGE.total());
+    let worker = host.admit();
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    host.db.write(Durability::Synced, move |_| Ok(released.recv()));
+    let chats = async { [worker.chat().await, worker.chat().await, worker.chat().await] };
+    assert_eq!(soon("the answers", chats).await, [200, 200, 402]);
+    assert!(host.computer.store().usage_since(0).unwrap().is_empty());
+    drop(release);
+    assert_eq!(used(&host).await, [USAGE; 2].into_iter().sum());
 }
 
 #[tokio::test]
@@ -126,7 +141,7 @@ async fn a_refused_request_uses_nothing() {
     let provider = Loopback::start("").await.unwrap();
     let host = Host::at(&provider.url()).await;
     provider.always(Answer::Fail { status: 400, retry_after: None });
-    assert_eq!((host.admit().chat().await, used(&host)), (400, Tokens::default()));
+    assert_eq!((host.admit().chat().await, used(&host).await), (400, Tokens::default()));
 }
 
 #[tokio::test]

@@ -2,17 +2,22 @@
 
 use std::time::Duration;
 
-use nostr::ToBech32;
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
-use super::facade::Facade;
-use crate::keeper::{Pipes, Sandbox, Spec};
+use super::keys::{identity, redact};
+use crate::keeper::Pipes;
+use crate::model::buzz::tools::BridgedCall;
 use crate::model::text::line;
 use crate::model::{Context, Error, Result};
 use crate::relay::Link;
+use crate::run::ConfinedProcess;
+use crate::run::HostContext;
+use serde_json::Value;
+use std::path::PathBuf;
+use std::sync::Arc;
+use tokio_util::task::TaskTracker;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const OUTPUT_LIMIT: u64 = 256 * 1024;
@@ -29,34 +34,40 @@ const COMMANDS: &[(&str, &[&str])] = &[
     ("mem", &["ls", "get", "set", "rm"]),
 ];
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Call {
-    argv: Vec<String>,
-    stdin: Option<String>,
+/// Buzz's CLI, and what it takes to run it as the agent.
+#[derive(Clone)]
+pub(super) struct BuzzCli {
+    pub context: Arc<HostContext>,
+    pub link: Link,
+    pub program: PathBuf,
+    pub tracker: TaskTracker,
 }
 
-impl Facade {
-    pub(super) async fn run_cli(&self, arguments: Value) -> Result<String> {
+impl BuzzCli {
+    /// Carries out a call of the tool `name`.
+    pub(super) async fn call(&self, name: &str, arguments: Value) -> Result<String> {
         let malformed = |cause: serde_json::Error| {
             Error::invalid(line(&cause.to_string(), 300), "follow the tool's schema")
         };
-        let Call { argv, stdin: input } = serde_json::from_value(arguments).map_err(malformed)?;
+        let call = serde_json::from_value(json!({ "name": name, "arguments": arguments }));
+        let BridgedCall::Buzz { argv, stdin: input } = call.map_err(malformed)?;
         check(&argv)?;
-        let (context, dropped) = (self.chat.context.clone(), CancellationToken::new());
-        let (home, mut env, _guard) =
-            (context.scratch()?, super::identity(&self.link), dropped.clone().drop_guard());
-        env.push(("BUZZ_RELAY_URL".into(), self.link.url().http().into()));
-        let sandbox = Some(Sandbox { write: vec![home.path().into()], ..Sandbox::default() });
-        let (program, args) = (self.cli.clone(), argv.into_iter().map(Into::into).collect());
-        let spec =
-            Spec { program, args, env, cwd: home.path().into(), mark: context.mark, sandbox };
+        let context = self.context.clone();
+        let home = context.scratch()?;
+        let spec = ConfinedProcess::new(self.program.clone(), argv, home.path())
+            .variables(identity(&self.link))
+            .variables([("BUZZ_RELAY_URL", self.link.url().http())])
+            .spec(&context);
+        let dropped = CancellationToken::new();
+        let _guard = dropped.clone().drop_guard();
         // As a task, so that a cancelled turn still waits for its end.
         let running = self.tracker.spawn(async move {
             let (keeper, Pipes { mut stdin, stdout, stderr }) =
                 context.launcher.spawn(spec).await?;
-            let (mut out, mut err, mut stdout, mut stderr) =
-                (Vec::new(), Vec::new(), stdout.take(OUTPUT_LIMIT), stderr.take(OUTPUT_LIMIT));
+            let mut out = Vec::new();
+            let mut err = Vec::new();
+            let mut stdout = stdout.take(OUTPUT_LIMIT);
+            let mut stderr = stderr.take(OUTPUT_LIMIT);
             let writing =
                 async move { stdin.write_all(input.unwrap_or_default().as_bytes()).await };
             let talking = async {
@@ -121,13 +132,6 @@ fn check(argv: &[String]) -> Result<()> {
         "the host does not run that command, or any with a file, a key or a relay",
         format!("use one of: {}", offered.join(", ")),
     ))
-}
-
-/// The CLI's help shows the values of its variables.
-pub fn redact(link: &Link, text: &str) -> String {
-    let secret = link.keys().secret_key();
-    let Ok(nsec) = secret.to_bech32();
-    text.replace(&secret.to_secret_hex(), "[key]").replace(&nsec, "[key]")
 }
 
 #[cfg(test)]

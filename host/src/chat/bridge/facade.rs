@@ -2,24 +2,28 @@
 //! but the text of a prompt: no folder, server, model or option.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Fuse, FusedFuture};
-use futures_util::{FutureExt, SinkExt, StreamExt};
 use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::sync::mpsc;
-use tokio_util::codec::{Framed, LinesCodec};
+
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+
 use uuid::Uuid;
 
+use super::cli::BuzzCli;
+use super::keys::redact;
+use crate::acp::{self, DropLog, Frame, FrameReader};
 use crate::chat::{Chat, Health};
 use crate::model::agent::status::State;
 use crate::model::agent::turn::{Hold, TurnEnd};
 use crate::model::slot;
-use crate::relay::Link;
+use crate::model::text::line;
 use crate::run::{Pool, Turn, TurnEvent};
 
 const FRAME_LIMIT: usize = 16 << 20;
@@ -28,73 +32,98 @@ const REMEMBERED: usize = 1024;
 const PREFACE: &str = "Wherever the text below tells you to run the `buzz` CLI, call the MCP tool `buzz` with those \
     arguments as `argv`: your shell has no `buzz`. Only what you send that way is posted.";
 
+/// Answers `buzz-acp` as its agent, by running turns on the run's workers.
 #[derive(Clone)]
-pub struct Facade {
+pub(super) struct Facade {
     pub chat: Arc<Chat>,
-    pub link: Link,
     pub pool: Arc<Pool>,
-    pub cli: PathBuf,
-    pub tracker: TaskTracker,
+    pub cli: BuzzCli,
 }
 
-/// The request's id, its session, the harness's session, and how the turn ended.
-type Ended = (Value, Value, Option<String>, TurnEnd);
+/// A prompt of `buzz-acp` whose turn has ended.
+struct EndedPrompt {
+    request: Value,
+    their_session: Value,
+    harness_session: Option<String>,
+    end: TurnEnd,
+}
 
 impl Facade {
-    pub async fn talk(self, stream: UnixStream, closing: CancellationToken) {
+    pub(super) async fn talk(self, stream: UnixStream, closing: CancellationToken) {
         closing.run_until_cancelled(self.converse(stream)).await;
     }
 
-    async fn converse(&self, stream: UnixStream) -> Option<()> {
-        let mut frames = Framed::new(stream, LinesCodec::new_with_max_length(FRAME_LIMIT));
-        let (mut sessions, mut cancel) =
-            (VecDeque::<(Value, String)>::new(), CancellationToken::new());
-        let mut turn: Fuse<BoxFuture<Ended>> = Fuse::terminated();
+    async fn converse(&self, stream: UnixStream) {
+        let (incoming, mut outgoing) = stream.into_split();
+        let drops = self.drop_log();
+        let mut frames = FrameReader::new(incoming, FRAME_LIMIT, drops.clone());
+        let mut sessions = VecDeque::<(Value, String)>::new();
+        let mut cancel = CancellationToken::new();
+        let mut turn: Fuse<BoxFuture<EndedPrompt>> = Fuse::terminated();
         loop {
-            let (id, answer) = tokio::select! {
-                (id, theirs, ours, end) = &mut turn => {
-                    sessions.extend(ours.map(|ours| (theirs, ours)));
+            let response = tokio::select! {
+                EndedPrompt { request, their_session, harness_session, end } = &mut turn => {
+                    sessions.extend(harness_session.map(|ours| (their_session, ours)));
                     sessions.drain(..sessions.len().saturating_sub(REMEMBERED));
-                    (id, self.conclude(end))
+                    Frame::Response { id: request, answer: self.conclude(end) }
                 }
-                line = frames.next() => {
-                    let Ok(frame) = serde_json::from_str::<Value>(&line?.ok()?) else { continue };
-                    let (id, params) = (frame["id"].clone(), &frame["params"]);
-                    let answer = match frame["method"].as_str() {
-                        Some("session/cancel") => {
-                            cancel.cancel();
-                            continue;
-                        }
-                        None => continue,
-                        _ if id.is_null() => continue,
-                        Some("initialize") => {
-                            self.chat.health.send_replace(Health { state: State::Running, ..Health::default() });
-                            let info = json!({ "name": "beehive", "version": env!("CARGO_PKG_VERSION") });
-                            Ok(json!({ "protocolVersion": crate::acp::VERSION, "agentInfo": info, "agentCapabilities": {} }))
-                        }
-                        Some("session/new") => Ok(json!({ "sessionId": Uuid::new_v4() })),
-                        Some("session/prompt") if turn.is_terminated() => {
-                            let theirs = params["sessionId"].clone();
-                            let ours = sessions.iter().position(|(known, _)| *known == theirs).and_then(|at| sessions.remove(at));
-                            let texts = params["prompt"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
-                            let prompt = [PREFACE].into_iter().chain(texts).collect::<Vec<_>>().join("\n\n");
-                            cancel = CancellationToken::new();
-                            let running = self.turn(ours.map(|(_, ours)| ours), prompt, cancel.clone());
-                            turn = running.map(|(ours, end)| (id, theirs, ours, end)).boxed().fuse();
-                            continue;
-                        }
-                        Some(_) => Err(json!({ "code": -32601, "message": "Beehive does not pass that call on" })),
-                    };
-                    (id, answer)
+                frame = frames.next() => match frame {
+                    Ok(Some(Frame::Request { id, method, params }))
+                        if method == "session/prompt" && turn.is_terminated() =>
+                    {
+                        let their_session = params["sessionId"].clone();
+                        let known = sessions.iter().position(|(theirs, _)| *theirs == their_session);
+                        let known = known.and_then(|at| sessions.remove(at)).map(|(_, ours)| ours);
+                        cancel = CancellationToken::new();
+                        let running = self.turn(known, prompt_text(&params), cancel.clone());
+                        let ended = |(harness_session, end)| {
+                            EndedPrompt { request: id, their_session, harness_session, end }
+                        };
+                        turn = running.map(ended).boxed().fuse();
+                        continue;
+                    }
+                    Ok(Some(Frame::Request { id, method, .. })) => self.respond(id, &method),
+                    Ok(Some(Frame::Notification { method, .. })) if method == "session/cancel" => {
+                        cancel.cancel();
+                        continue;
+                    }
+                    Ok(Some(other)) => {
+                        drops.note(&format!("{}, which the host has no use for", other.describe()));
+                        continue;
+                    }
+                    Ok(None) => return,
+                    Err(error) => return drops.note(&format!("the connection, since {error}")),
                 }
             };
-            let (field, value) =
-                answer.map_or_else(|error| ("error", error), |result| ("result", result));
-            frames
-                .send(json!({ "jsonrpc": "2.0", "id": id, field: value }).to_string())
-                .await
-                .ok()?;
+            if outgoing.write_all(response.to_line().as_bytes()).await.is_err() {
+                return drops.note(&format!("{}, since buzz-acp has left", response.describe()));
+            }
         }
+    }
+
+    /// Answers any request that begins no turn.
+    fn respond(&self, id: Value, method: &str) -> Frame {
+        let result = match method {
+            "initialize" => {
+                self.chat
+                    .health
+                    .send_replace(Health { state: State::Running, ..Health::default() });
+                let info = json!({ "name": "beehive", "version": env!("CARGO_PKG_VERSION") });
+                json!({ "protocolVersion": acp::VERSION, "agentInfo": info, "agentCapabilities": {} })
+            }
+            "session/new" => json!({ "sessionId": Uuid::new_v4() }),
+            _ => return Frame::method_not_found(id),
+        };
+        Frame::Response { id, answer: Ok(result) }
+    }
+
+    fn drop_log(&self) -> DropLog {
+        let chat = self.chat.clone();
+        let link = self.cli.link.clone();
+        DropLog::new(move |what| {
+            let what = line(&redact(&link, what), 300);
+            chat.log(format!("dropped, between host and buzz-acp: {what}"));
+        })
     }
 
     async fn turn(
@@ -119,7 +148,7 @@ impl Facade {
                     // `buzz-acp` keeps no record of turns, so there is nothing to store first.
                     TurnEvent::ToolsBegun(acknowledge) => drop(acknowledge.send(())),
                     TurnEvent::ToolCall(call) => {
-                        drop(call.result.send(self.run_cli(call.arguments).await));
+                        drop(call.result.send(self.cli.call(&call.name, call.arguments).await));
                     }
                     TurnEvent::Activity(_) | TurnEvent::Approval { .. } => {}
                 }
@@ -155,4 +184,10 @@ impl Facade {
         self.chat.log(format!("a turn failed: {}", error.clone().about(&self.chat.name)));
         Err(json!({ "code": -32603, "message": error.message }))
     }
+}
+
+fn prompt_text(params: &Value) -> String {
+    let blocks = params["prompt"].as_array().into_iter().flatten();
+    let texts = blocks.filter_map(|block| block["text"].as_str());
+    [PREFACE].into_iter().chain(texts).collect::<Vec<_>>().join("\n\n")
 }

@@ -6,16 +6,17 @@
 
 mod cli;
 mod facade;
+mod keys;
 
 use std::sync::Arc;
 
-use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::cli::BuzzCli;
 use self::facade::Facade;
 use super::{Chat, Health, card};
-use crate::keeper::{Pipes, Sandbox, Spec, Tail};
+use crate::keeper::{Pipes, Tail};
 use crate::model::agent::selection::Audience;
 use crate::model::agent::status::State;
 use crate::model::authority::assignment::Cursor;
@@ -24,7 +25,7 @@ use crate::model::catalog::tool_server::Bridge;
 use crate::model::text::line;
 use crate::model::{Error, Key, Result, slot};
 use crate::relay::{Link, LinkState, channels};
-use crate::run::{Pool, WorkerSockets};
+use crate::run::{ConfinedProcess, Pool, WorkerSockets};
 use crate::store::now;
 
 /// Until `stop`. It fails when `buzz-acp` does.
@@ -61,29 +62,26 @@ async fn drive(
     if stop.run_until_cancelled(preparing).await.transpose()?.is_none() {
         return Ok(());
     }
-    let (bridge, tracker, home) = (
-        context.store.require::<Bridge>(&Bridge::only_name())?,
-        TaskTracker::new(),
-        context.scratch()?,
-    );
+    let bridge: Bridge = context.db.read(|store| store.require(&Bridge::only_name())).await?;
+    let tracker = TaskTracker::new();
+    let home = context.scratch()?;
     let mut sockets = WorkerSockets::new(context, &tracker)?;
-    let facade = Facade {
-        chat: chat.clone(),
+    let cli = BuzzCli {
+        context: context.clone(),
         link: link.clone(),
-        pool: pool.clone(),
-        cli: bridge.cli,
+        program: bridge.cli,
         tracker: tracker.clone(),
     };
+    let facade = Facade { chat: chat.clone(), pool: pool.clone(), cli };
     let socket = sockets.open(move |stream, closing| facade.clone().talk(stream, closing))?;
     // Its arguments are separated by commas, which the socket's own path may have.
     std::fs::write(home.path().join("agent.sh"), r#"exec "$BEEHIVE" pipe "$BEEHIVE_SOCKET""#)
         .map_err(|cause| Error::system(cause.to_string()))?;
-    let (limits, audience) = (context.limits(), &pool.run.selection.audience);
+    let limits = context.limits();
+    let audience = &pool.run.selection.audience;
     // The host's own deadlines come first.
     let patience = limits.get(Limit::Turn) + limits.get(Limit::Startup) + 60;
-    let mut env = identity(&link);
-    let settings = [
-        ("HOME", home.path().display().to_string()),
+    let mut settings = vec![
         ("BEEHIVE", context.binary.display().to_string()),
         ("BEEHIVE_SOCKET", socket.display().to_string()),
         ("BUZZ_RELAY_URL", link.url().to_string()),
@@ -94,26 +92,16 @@ async fn drive(
         ("BUZZ_ACP_MAX_TURN_DURATION", (patience + 60).to_string()),
         ("BUZZ_ACP_RESPOND_TO", audience.in_buzz().into()),
     ];
-    env.extend(settings.map(|(name, value)| (name.into(), value.into())));
     if let Audience::Listed(people) = audience {
-        env.push((
-            "BUZZ_ACP_RESPOND_TO_ALLOWLIST".into(),
-            people.iter().map(Key::hex).collect::<Vec<_>>().join(",").into(),
-        ));
+        let keys: Vec<_> = people.iter().map(Key::hex).collect();
+        settings.push(("BUZZ_ACP_RESPOND_TO_ALLOWLIST", keys.join(",")));
     }
-    let sandbox = Sandbox {
-        write: vec![home.path().into()],
-        read: vec![context.binary.clone()],
-        sockets: sockets.paths.clone(),
-    };
-    let spec = Spec {
-        program: bridge.acp,
-        args: vec![],
-        env,
-        cwd: home.path().into(),
-        mark: context.mark,
-        sandbox: Some(sandbox),
-    };
+    let spec = ConfinedProcess::new(bridge.acp, [""; 0], home.path())
+        .variables(keys::identity(&link))
+        .variables(settings)
+        .reading([context.binary.clone()])
+        .connecting(&sockets.paths)
+        .spec(context);
     let (keeper, Pipes { stdout, stderr, .. }) = context.launcher.spawn(spec).await?;
     chat.log("buzz-acp drives this run, under a keeper");
     let mut states = link.state();
@@ -151,7 +139,7 @@ async fn drive(
         }
         Some(exit) => {
             let last: Vec<_> = tail.lines().into_iter().rev().collect();
-            let said = line(&cli::redact(&link, &last.join(" ← ")), 1000);
+            let said = line(&keys::redact(&link, &last.join(" ← ")), 1000);
             Err(Error::unavailable(
                 format!("buzz-acp {exit}, after writing: {said}"),
                 "run `beehive driver list`",
@@ -159,17 +147,4 @@ async fn drive(
         }
         None => Ok(()),
     }
-}
-
-/// The variables by which Buzz's programs act as the agent.
-fn identity(link: &Link) -> Vec<(String, SecretString)> {
-    let attestation = link
-        .attestation()
-        .map(|attestation| serde_json::json!(attestation.tag().as_slice()).to_string());
-    let variables = [
-        ("BUZZ_PRIVATE_KEY", Some(link.keys().secret_key().to_secret_hex())),
-        ("BUZZ_AUTH_TAG", attestation),
-        ("NO_COLOR", Some("1".into())),
-    ];
-    variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect()
 }

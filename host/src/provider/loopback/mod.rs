@@ -20,8 +20,8 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use self::request::Content;
 pub use self::request::Request;
-use self::wire::Content;
 use crate::model::catalog::provider::{Dialect, Tokens};
 use crate::model::{Context, Result};
 
@@ -30,13 +30,14 @@ pub const REPLY: &str = "The loopback provider answers.";
 /// What each answer says that it used.
 pub const USAGE: Tokens = Tokens { input: 10, cached: 4, output: 3 };
 
-/// It stops listening when it is dropped.
+/// A running loopback provider. It stops listening when it is dropped.
 pub struct Loopback {
     url: String,
-    state: watch::Sender<State>,
+    state: watch::Sender<Script>,
     _stop: DropGuard,
 }
 
+/// How the loopback provider answers a model request.
 #[derive(Clone, Debug)]
 pub enum Answer {
     Text(String),
@@ -44,6 +45,11 @@ pub enum Answer {
     Fail {
         status: u16,
         retry_after: Option<u64>,
+    },
+    /// An error with these words: with this status, or for a streamed request inside a stream that began with 200.
+    Refuse {
+        status: u16,
+        message: String,
     },
     /// Starts a stream, then stalls until the peer leaves or [`Loopback::release`] is called.
     Hang,
@@ -60,7 +66,7 @@ pub enum Answer {
     },
 }
 
-struct State {
+struct Script {
     key: String,
     models: Vec<String>,
     always: Answer,
@@ -77,7 +83,7 @@ impl Loopback {
             .await
             .context("cannot listen on loopback")?;
         let url = format!("http://{}", listener.local_addr().context("cannot listen on loopback")?);
-        let state = watch::Sender::new(State {
+        let state = watch::Sender::new(Script {
             key: key.into(),
             models: Vec::new(),
             always: Answer::Text(REPLY.into()),
@@ -92,7 +98,7 @@ impl Loopback {
             axum::serve::ListenerExt::tap_io(listener, |stream| _ = stream.set_nodelay(true));
         let server =
             axum::serve(listener, loopback.router()).with_graceful_shutdown(stop.cancelled_owned());
-        tokio::spawn(server.into_future());
+        crate::task::spawn("the loopback provider", server.into_future());
         Ok(loopback)
     }
 
@@ -150,13 +156,13 @@ impl Loopback {
     }
 }
 
-async fn until(state: &watch::Sender<State>, holds: impl Fn(&State) -> bool) {
+async fn until(state: &watch::Sender<Script>, holds: impl Fn(&Script) -> bool) {
     // The channel cannot close while its sender is borrowed.
     let _ = state.subscribe().wait_for(holds).await;
 }
 
 async fn serve(
-    state: watch::Sender<State>,
+    state: watch::Sender<Script>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
@@ -175,14 +181,16 @@ async fn serve(
         };
     };
     let request = Request::new(dialect, &uri, headers, &body, key_matched);
-    let (mut answer, mut releases, mut serial) =
-        (Answer::Fail { status: 401, retry_after: None }, 0, 0);
+    let mut answer = Answer::Fail { status: 401, retry_after: None };
+    let mut releases = 0;
+    let mut serial = 0;
     state.send_modify(|state| {
         if key_matched {
             let next = state.once.pop_front_if(|answer| request.content(answer).is_some());
             answer = next.unwrap_or_else(|| state.always.clone());
         }
-        (releases, serial) = (state.releases, state.requests.len());
+        releases = state.releases;
+        serial = state.requests.len();
         state.requests.push(request.clone());
     });
     let content = request.content(&answer).unwrap_or(Content::Text(REPLY.into()));
@@ -195,7 +203,15 @@ async fn serve(
     let hangs = matches!(answer, Answer::Hang);
     let rest = match answer {
         Answer::Fail { status, retry_after } => return fail(status, retry_after),
-        Answer::StreamError if streamed => vec![wire::error_event(dialect)],
+        Answer::Refuse { status, message } => {
+            let mut error = wire::error(status);
+            error["error"]["message"] = message.into();
+            if !streamed {
+                return (status_code(status), Json(error)).into_response();
+            }
+            vec![wire::error_event(dialect, &error)]
+        }
+        Answer::StreamError if streamed => vec![wire::error_event(dialect, &wire::error(500))],
         Answer::StreamError => return fail(500, None),
         Answer::CutShort => Vec::new(),
         _ => rest,
@@ -215,7 +231,7 @@ async fn serve(
 }
 
 /// Counts a hang-up when it is dropped unfinished.
-struct Hanging(Option<watch::Sender<State>>);
+struct Hanging(Option<watch::Sender<Script>>);
 
 impl Hanging {
     fn finish(&mut self) {
@@ -233,10 +249,9 @@ impl Drop for Hanging {
 
 fn fail(status: u16, retry_after: Option<u64>) -> Response {
     let headers = AppendHeaders(retry_after.map(|seconds| (RETRY_AFTER, seconds)));
-    (
-        StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY),
-        headers,
-        Json(wire::error(status)),
-    )
-        .into_response()
+    (status_code(status), headers, Json(wire::error(status))).into_response()
+}
+
+fn status_code(status: u16) -> StatusCode {
+    StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY)
 }

@@ -3,13 +3,19 @@
 use axum::http::{HeaderMap, Uri};
 use serde_json::{Value, json};
 
-use super::wire::Content;
 use super::{Answer, REPLY};
 use crate::model::catalog::provider::Dialect;
 
 const SHELL_TOOLS: [&str; 5] =
     ["bash", "shell", "exec_command", "shell_command", "run_shell_command"];
 
+/// What an answer holds.
+pub(super) enum Content {
+    Text(String),
+    Call { name: String, namespace: Option<String>, arguments: Value },
+}
+
+/// One model request, as the provider read it.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub dialect: Dialect,

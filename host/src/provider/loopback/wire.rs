@@ -2,19 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::{Request, USAGE};
+use super::USAGE;
+use super::request::{Content, Request};
 use crate::model::catalog::provider::Dialect::{self, *};
+use crate::model::catalog::provider::Tokens;
 use crate::store::now;
 
-pub enum Content {
-    Text(String),
-    Call { name: String, namespace: Option<String>, arguments: Value },
-}
-
 /// The answer to a request that is not streamed. `serial` makes its ids unique.
-pub fn whole(request: &Request, serial: usize, content: &Content) -> Value {
-    let (model, call_id) = (&request.model, format!("call_{serial}"));
-    let (input, cached, output) = (USAGE.input, USAGE.cached, USAGE.output);
+pub(super) fn whole(request: &Request, serial: usize, content: &Content) -> Value {
+    let model = &request.model;
+    let call_id = format!("call_{serial}");
+    let Tokens { input, cached, output } = USAGE;
     match request.dialect {
         AnthropicMessages => {
             let (block, stop) = match content {
@@ -75,7 +73,7 @@ pub fn whole(request: &Request, serial: usize, content: &Content) -> Value {
 }
 
 /// The same answer as server-sent events.
-pub fn events(request: &Request, serial: usize, content: &Content) -> Vec<String> {
+pub(super) fn events(request: &Request, serial: usize, content: &Content) -> Vec<String> {
     let whole = whole(request, serial, content);
     let events = match request.dialect {
         AnthropicMessages => message_events(&whole, content),
@@ -159,7 +157,7 @@ fn chat_events(whole: &Value, with_usage: bool) -> Vec<Value> {
     steps.into_iter().chain(with_usage.then_some(chunk)).collect()
 }
 
-pub fn error(status: u16) -> Value {
+pub(super) fn error(status: u16) -> Value {
     let kind = match status {
         401 => "authentication_error",
         404 => "not_found_error",
@@ -170,8 +168,8 @@ pub fn error(status: u16) -> Value {
     json!({ "type": "error", "error": { "type": kind, "code": kind, "message": format!("loopback failure {status}") } })
 }
 
-pub fn error_event(dialect: Dialect) -> String {
-    let error = &error(500)["error"];
+pub(super) fn error_event(dialect: Dialect, body: &Value) -> String {
+    let error = &body["error"];
     event(&match dialect {
         AnthropicMessages => json!({ "type": "error", "error": error }),
         OpenaiResponses => {
@@ -181,7 +179,7 @@ pub fn error_event(dialect: Dialect) -> String {
     })
 }
 
-pub fn models(ids: &[String]) -> Value {
+pub(super) fn models(ids: &[String]) -> Value {
     json!({ "object": "list", "data": ids.iter().map(|id| json!({ "id": id, "object": "model" })).collect::<Vec<_>>() })
 }
 

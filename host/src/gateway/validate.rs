@@ -1,16 +1,18 @@
 //! Reads a request's body as any provider might, and finds each way to another model in it.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::Fault;
+use super::fault::Fault;
 use crate::model::catalog::provider::Dialect;
-use crate::model::json::{VALUE_LIMIT, is_crowded};
-use crate::model::{ModelId, text};
+
+use crate::model::{ModelId, json, text};
 
 /// Folded names of fields that pick a model or a server without saying "model" or "fallback":
 /// OpenRouter's, then LiteLLM's, then llama.cpp's.
@@ -31,19 +33,29 @@ const ROUTING: [&str; 12] = [
 /// The fields that are read here by their exact names.
 const READ: [&str; 6] = ["model", "background", "input", "tools", "parameters", "type"];
 
-pub struct Vetted {
+/// What the gateway needs to know of a request that names only the admitted model.
+pub struct ValidRequest {
     pub effort: Option<String>,
     pub streamed: bool,
+    pub offers_tools: bool,
+    /// A hash of its tools, which each agent and subagent keeps from one request to the
+    /// next. With no tools, of all of it.
+    pub conversation: u64,
+    /// The body to send in its place, if it had broken text, which providers refuse.
+    pub repaired: Option<String>,
     /// For a chat stream that would not report its usage: the same body, but asking for it.
     pub asking_usage: Option<String>,
 }
 
-pub fn vet(body: &[u8], dialect: Dialect, model: &ModelId) -> Result<Vetted, Fault> {
-    if is_crowded(body) {
-        return Err(malformed(&format!("has over {VALUE_LIMIT} values")));
-    }
+/// Refuses a request that any server could take for one to another model.
+pub fn validate_request(
+    body: &[u8],
+    dialect: Dialect,
+    model: &ModelId,
+) -> Result<ValidRequest, Fault> {
+    let body = json::prepare(body).map_err(|error| malformed(&error.to_string()))?;
     let fields: Fields =
-        serde_json::from_slice(body).map_err(|_| malformed("is not a JSON object"))?;
+        serde_json::from_str(&body).map_err(|_| malformed("is not a JSON object"))?;
     fields.only_names(model)?;
     if fields.value("model") != model.as_str() {
         return Err(Fault::WrongModel { requested: "no model".into() });
@@ -59,7 +71,13 @@ pub fn vet(body: &[u8], dialect: Dialect, model: &ModelId) -> Result<Vetted, Fau
         item.is_unambiguous()?;
         tools.extend(item.objects("tools")?);
     }
+    let offers_tools = !tools.is_empty();
+    let mut conversation = DefaultHasher::new();
+    if !offers_tools {
+        body.hash(&mut conversation);
+    }
     for tool in tools {
+        ["name", "type", "function"].map(|field| tool.raw(field)).hash(&mut conversation);
         tool.only_names(model)?;
         tool.objects("parameters")?
             .iter()
@@ -84,11 +102,20 @@ pub fn vet(body: &[u8], dialect: Dialect, model: &ModelId) -> Result<Vetted, Fau
         && dialect == Dialect::OpenaiChat
         && fields.value("stream_options")["include_usage"] != true;
     let effort = effort.as_ref().and_then(Value::as_str).map(|effort| text::line(effort, 32));
-    Ok(Vetted { effort, streamed, asking_usage: silent.then(|| fields.asking_usage()) })
+    let asking_usage = silent.then(|| fields.asking_usage());
+    let repaired = if let Cow::Owned(repaired) = body { Some(repaired) } else { None };
+    Ok(ValidRequest {
+        effort,
+        streamed,
+        offers_tools,
+        conversation: conversation.finish(),
+        repaired,
+        asking_usage,
+    })
 }
 
-pub fn malformed(what: &str) -> Fault {
-    Fault::Provider { status: 400, message: format!("the harness's request {what}") }
+fn malformed(what: &str) -> Fault {
+    Fault::of_request(400, what)
 }
 
 /// An object's fields as they were sent, with repeated names kept and values left unparsed.

@@ -1,0 +1,52 @@
+//! The ways in which a model request fails.
+
+use crate::model::Error;
+use crate::provider::blames_the_request;
+
+/// Why a model request got no good answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The gateway refused it.
+    WrongModel {
+        requested: String,
+    },
+    /// The credential is missing or rejected, or its store is locked.
+    NeedsSignIn(Error),
+    /// With the provider's words, and the seconds to wait if it said.
+    OutOfQuota {
+        message: String,
+        retry_after: Option<u64>,
+    },
+    BudgetSpent,
+    /// The status is 502 for an unreachable provider and a broken stream. For an error
+    /// inside a stream it is the one that the error stands for.
+    Provider {
+        status: u16,
+        message: String,
+    },
+}
+
+impl Fault {
+    /// What a provider's error means. `body` is all of it, and `message` its words.
+    pub(super) fn of_error(
+        status: u16,
+        body: &str,
+        message: String,
+        retry_after: Option<u64>,
+    ) -> Self {
+        // Anthropic reports an empty balance and a spend limit as bad requests.
+        let is_spent = ["Your credit balance is too low", "You have reached your specified"]
+            .iter()
+            .any(|start| message.starts_with(start));
+        if is_spent || (matches!(status, 402 | 429) && !blames_the_request(body)) {
+            Self::OutOfQuota { message, retry_after }
+        } else {
+            Self::Provider { status, message }
+        }
+    }
+
+    /// `what` reads on from "the harness's request".
+    pub(super) fn of_request(status: u16, what: impl std::fmt::Display) -> Self {
+        Self::Provider { status, message: format!("the harness's request {what}") }
+    }
+}

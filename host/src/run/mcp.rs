@@ -1,0 +1,212 @@
+//! A worker's MCP servers: the host's own, and those of the operator's that the owner selected.
+
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use tokio::io::{self, AsyncReadExt};
+use tokio::net::UnixStream;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+use tokio_util::io::StreamReader;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::HostContext;
+use super::confined::ConfinedProcess;
+use super::events::ToolCall;
+use super::launch_spec::LaunchSpec;
+use super::sockets::WorkerSockets;
+use crate::contract::ToolServerCommand;
+use crate::keeper::Pipes;
+use crate::model::agent::selection::{Driver, Run};
+use crate::model::buzz::tools::{BridgedCall, BuzzCall, SERVER, ToolDescription};
+use crate::model::catalog::tool_server::ToolServer;
+use crate::model::text::line;
+use crate::model::{Context, Key, Result, json};
+use crate::vault::SecretId;
+
+/// Bytes in one request to the host's own server.
+const REQUEST_LIMIT: usize = 1 << 20;
+/// Bytes that are kept of what an operator's server writes to its standard error.
+const COMPLAINT_LIMIT: u64 = 2000;
+
+static BUILT_IN: LazyLock<Vec<ToolDescription>> =
+    LazyLock::new(ToolDescription::all_of::<BuzzCall>);
+static BRIDGED: LazyLock<Vec<ToolDescription>> =
+    LazyLock::new(ToolDescription::all_of::<BridgedCall>);
+
+/// Where a worker's tool calls go. The receiver lasts as long as a turn.
+pub type ToolRoute = watch::Sender<Option<mpsc::Sender<ToolCall>>>;
+
+/// Opens the run's servers, and names them in `launch_spec`.
+pub async fn open_mcp_servers(
+    context: &Arc<HostContext>,
+    agent: Key,
+    run: &Run,
+    launch_spec: &mut LaunchSpec,
+    tracker: &TaskTracker,
+) -> Result<(WorkerSockets, ToolRoute)> {
+    let mut sockets = WorkerSockets::new(context, tracker)?;
+    let route = ToolRoute::default();
+    let tools = if run.selection.driver == Driver::BuzzAcp { &BRIDGED } else { &BUILT_IN };
+    let own = HostToolServer { tools, route: route.subscribe() };
+    let socket = sockets.open(move |stream, closing| own.clone().talk(stream, closing))?;
+    let mut servers = vec![(SERVER.to_owned(), socket)];
+    for name in &run.selection.tools {
+        let selected = name.clone();
+        let operators = Arc::new(OperatorToolServer {
+            server: context.db.read(move |store| store.require(&selected)).await?,
+            context: context.clone(),
+            agent,
+            workspace: context.layout.workspace(agent, run),
+        });
+        let socket =
+            sockets.open(move |stream, closing| operators.clone().talk(stream, closing))?;
+        servers.push((name.to_string(), socket));
+    }
+    for (name, socket) in servers {
+        launch_spec.launch.tools.push(ToolServerCommand {
+            name,
+            command: context.binary.display().to_string(),
+            args: vec!["pipe".into(), socket.display().to_string()],
+            env: vec![],
+        });
+    }
+    launch_spec.readable.push(context.binary.clone());
+    launch_spec.sockets.clone_from(&sockets.paths);
+    Ok((sockets, route))
+}
+
+/// The host's own server, which hands each call to the worker's turn.
+#[derive(Clone)]
+struct HostToolServer {
+    tools: &'static [ToolDescription],
+    route: watch::Receiver<Option<mpsc::Sender<ToolCall>>>,
+}
+
+impl HostToolServer {
+    async fn talk(self, stream: UnixStream, closing: CancellationToken) {
+        let (incoming, outgoing) = stream.into_split();
+        // The library would read a line of any length, and refuse one with broken text.
+        let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], REQUEST_LIMIT);
+        let lines = FramedRead::new(incoming, codec).map(|line| {
+            let line = line.map_err(io::Error::other)?;
+            let text = json::prepare(&line).map_err(io::Error::other)?;
+            io::Result::Ok(Bytes::from(text.into_owned() + "\n"))
+        });
+        let transport = (StreamReader::new(lines), outgoing);
+        let talking = async { self.serve(transport).await.ok()?.waiting().await.ok() };
+        closing.run_until_cancelled(talking).await;
+    }
+}
+
+impl ServerHandler for HostToolServer {
+    fn get_info(&self) -> ServerConfig {
+        let identity = Implementation::new("beehive", env!("CARGO_PKG_VERSION"));
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(identity)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let listed = self.tools.iter().cloned().map(|tool| {
+            let mut listed = Tool::new(tool.name, tool.description, tool.schema);
+            listed.annotations = Some(ToolAnnotations::new().read_only(tool.only_reads));
+            listed
+        });
+        Ok(ListToolsResult::with_all_items(listed.collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let turn = self.route.borrow().clone();
+        let (result, answered) = oneshot::channel();
+        let arguments = Value::from(request.arguments.unwrap_or_default());
+        let call = ToolCall { name: request.name.into(), arguments, result };
+        let answer = async {
+            turn?.send(call).await.ok()?;
+            answered.await.ok()
+        };
+        let result = match answer.await {
+            Some(Ok(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Some(Err(error)) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
+            None => CallToolResult::error(vec![ContentBlock::text(
+                "these tools work only during a turn",
+            )]),
+        };
+        Ok(result.into())
+    }
+}
+
+/// A server of the operator's. Each connection gets a process, with a keeper and a sandbox of its own.
+struct OperatorToolServer {
+    server: ToolServer,
+    context: Arc<HostContext>,
+    agent: Key,
+    workspace: std::path::PathBuf,
+}
+
+impl OperatorToolServer {
+    async fn talk(self: Arc<Self>, stream: UnixStream, closing: CancellationToken) {
+        if let Err(error) = self.run(stream, closing).await {
+            let name = &self.server.name;
+            self.context.log(self.agent, format!("the tool server `{name}` failed: {error}"));
+        }
+    }
+
+    async fn run(&self, mut stream: UnixStream, closing: CancellationToken) -> Result<()> {
+        let Self { server, context, workspace, .. } = self;
+        let mut values: Vec<String> = Vec::new();
+        if !server.variables.is_empty() {
+            let stored = context.vault.read(SecretId::Tool(server.credential)).await?;
+            values = stored.expose_secret().split('\n').map(Into::into).collect();
+        }
+        let home = context.scratch()?;
+        let process = ConfinedProcess::new(server.program.clone(), &server.args, home.path())
+            .variables([("PATH", server.search_path.as_str())])
+            .variables(server.variables.iter().zip(values.iter().map(String::as_str)))
+            .writing([workspace.clone()])
+            .reading(server.readable.clone());
+        let (keeper, Pipes { mut stdin, mut stdout, mut stderr }) =
+            context.launcher.spawn(process.spec(context)).await?;
+        let (mut incoming, mut outgoing) = stream.split();
+        let mut complaint = Vec::new();
+        let listening = async {
+            io::copy(&mut (&mut stderr).take(COMPLAINT_LIMIT), &mut complaint).await?;
+            io::copy(&mut stderr, &mut io::sink()).await
+        };
+        let answering = async {
+            tokio::join!(io::copy(&mut stdout, &mut outgoing), listening, keeper.exited())
+        };
+        let ended = tokio::select! {
+            () = closing.cancelled() => None,
+            _ = io::copy(&mut incoming, &mut stdin) => None,
+            (_, _, exit) = answering => Some(exit),
+        };
+        keeper.stop().await;
+        let mut said = String::from_utf8_lossy(&complaint).into_owned();
+        for value in values.iter().filter(|value| !value.is_empty()) {
+            said = said.replace(value, "[value]");
+        }
+        ended
+            .filter(|exit| !exit.success())
+            .map_or(Ok(()), |exit| Err(exit.to_string()))
+            .context(format_args!("after writing `{}`", line(&said, 500)))
+    }
+}
