@@ -48,6 +48,20 @@ async fn a_probe_that_cannot_be_run_is_told_from_a_verdict() {
 }
 
 #[tokio::test]
+async fn a_launch_whose_probe_times_out_may_be_tried_again() {
+    let computer = computer().await;
+    script(&computer, "bin/goose", "echo 1000.0.0");
+    assert_eq!(inspect(&computer, "goose").await["state"], "available");
+    script(&computer, "bin/goose", &format!("{WHEN_BUSY}\necho {NEW}"));
+    let busy = computer.write("bin/goose.busy", "");
+    let timed_out = locate(&computer, "goose", BEEHIVE).await;
+    assert!(matches!(timed_out, Err(LocateError::Passing(_))), "{timed_out:?}");
+
+    std::fs::remove_file(busy).unwrap();
+    assert_eq!(locate(&computer, "goose", BEEHIVE).await.unwrap().version().unwrap(), NEW);
+}
+
+#[tokio::test]
 async fn a_survey_that_times_out_leaves_what_was_found_before() {
     let computer = computer().await;
     script(&computer, "bin/goose", &format!("{WHEN_BUSY}\necho {NEW}"));
