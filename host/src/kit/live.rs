@@ -148,9 +148,11 @@ impl LiveHost<'_> {
                 Worker::launch(self.context, launch_spec, &tracker, Some(tap), drop).await?;
             let evidence = worker.open(&blank.opening()).await?;
             // The provider calls no tool, so a turn has nothing to signal.
-            let (cancel, (events, _)) = (CancellationToken::new(), mpsc::channel(1));
-            let (session, prompt, limits) =
-                (&evidence.session, "Say hello.".into(), self.context.limits());
+            let (events, _) = mpsc::channel(1);
+            let cancel = CancellationToken::new();
+            let session = &evidence.session;
+            let prompt = "Say hello.".into();
+            let limits = self.context.limits();
             match worker
                 .execute(Turn { session, prompt, limits, cancel: &cancel, events: &events })
                 .await
