@@ -46,14 +46,15 @@ macro_rules! on_systems {
             #[tokio::test]
             #[cfg_attr(no_sandbox, ignore = "this system has no sandbox")]
             async fn $system() {
-                $crate::support::require_sandbox();
-                $crate::on_systems!(@run $test $system);
+                $crate::on_systems!(@run $test $system $crate::support::require_sandbox());
             }
         )+}
     };
-    (@run $test:ident $system:ident) => {
+    (@run $test:ident $system:ident $($check:expr)?) => {
         let name = concat!(module_path!(), "::", stringify!($system));
         if $crate::containment::system::System::named(stringify!($system)).is_here(name) {
+            // Not earlier: a process examines its system once, and only now is that the named one.
+            $($check;)?
             super::$test().await;
         }
     };
