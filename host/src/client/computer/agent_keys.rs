@@ -80,8 +80,8 @@ impl ThisComputer {
     /// Removes a key from this host. A slot that has it stays assigned, but cannot start.
     pub async fn unregister(&self, wanted: &str) -> Result<Key> {
         let is_here = |key| {
-            let is_left_over = self.unrecorded_secrets()?.contains(&SecretId::Identity(key));
-            Ok::<_, Error>(is_left_over || self.store.registered()?.contains(&key))
+            let is_unrecorded = self.unrecorded_secrets()?.contains(&SecretId::Identity(key));
+            Ok::<_, Error>(is_unrecorded || self.store.registered()?.contains(&key))
         };
         let key = match (self.local_slot(wanted)?, wanted.parse()) {
             (Some(slot), _) if slot.is_at_rest() => slot.agent,

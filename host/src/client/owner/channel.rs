@@ -33,8 +33,8 @@ impl Owner {
         let link = self.owner_link().await?;
         let mut channels = channels::of(&link, link.key()).await?;
         channels.retain(|channel| !channel.dm);
-        let deeds = self.assignments().await?.into_iter().map(|assignment| assignment.deed);
-        let names: BTreeMap<_, _> = deeds.map(|deed| (deed.agent, deed.name.clone())).collect();
+        let grants = self.assignments().await?.into_iter().map(|assignment| assignment.deed);
+        let names: BTreeMap<_, _> = grants.map(|grant| (grant.agent, grant.name.clone())).collect();
         let listed = |channel: Channel| {
             let agents = channel.members.iter().filter_map(|key| names.get(key).cloned()).collect();
             ChannelReport { channel, agents }

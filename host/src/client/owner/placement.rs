@@ -54,7 +54,7 @@ impl Owner {
         let made = Keys::generate();
         let key = registered.unwrap_or(Key::of(&made));
         let epoch = self.assignment(key).await?.map_or(1, |removed| removed.deed.epoch + 1);
-        let deed = AssignmentGrant {
+        let grant = AssignmentGrant {
             id: Uuid::new_v4(),
             epoch,
             agent: key,
@@ -71,7 +71,7 @@ impl Owner {
             })
             .await?;
         }
-        self.place(host, deed, parts).await
+        self.place(host, grant, parts).await
     }
 
     /// The workspace is the agent's own folder on the target unless `changes` names one.
@@ -94,13 +94,13 @@ impl Owner {
         if let Some(digest) = selection.profile.clone().filter(|_| profile.is_none()) {
             profile = Some(self.agent_profile(agent, &digest).await?);
         }
-        let deed = held.deed.moved(Uuid::new_v4(), to.key);
+        let grant = held.deed.moved(Uuid::new_v4(), to.key);
         let leave =
-            sign(&owner, agent, source.revision, Action::Leave(Signed::new(deed.clone(), &owner)));
+            sign(&owner, agent, source.revision, Action::Leave(Signed::new(grant.clone(), &owner)));
         self.publish_local_host(&to).await?;
         self.place(
             to,
-            deed,
+            grant,
             PlacementParts {
                 selection: (selection, profile),
                 card: source.card,
@@ -124,14 +124,14 @@ impl Owner {
                 "run `beehive agent add`",
             )
         };
-        let deed = self
+        let grant = self
             .assignment(agent.key)
             .await?
             .ok_or_else(unknown)?
             .deed
             .overruled(Uuid::new_v4(), Some(to.key));
         self.publish_local_host(&to).await?;
-        self.place(to, deed, parts).await
+        self.place(to, grant, parts).await
     }
 
     /// Stops it, and deletes its slot, home and key on that host. Its workspace stays.
@@ -145,12 +145,13 @@ impl Owner {
             .into_iter()
             .chain(detail.assignment)
             .max_by_key(|known| known.deed.rank());
-        let deed = latest.map(|Assignment { deed, .. }| match deed.host == Some(agent.host.key) {
-            true => Signed::new(deed.overruled(Uuid::new_v4(), None), &owner),
-            false => deed,
-        });
-        let is_last = deed.as_ref().is_some_and(|deed| deed.host.is_none());
-        self.send_command(agent, detail.revision, Action::Remove(deed)).await?;
+        let grant =
+            latest.map(|Assignment { deed: grant, .. }| match grant.host == Some(agent.host.key) {
+                true => Signed::new(grant.overruled(Uuid::new_v4(), None), &owner),
+                false => grant,
+            });
+        let is_last = grant.as_ref().is_some_and(|grant| grant.host.is_none());
+        self.send_command(agent, detail.revision, Action::Remove(grant)).await?;
         if is_last {
             self.update_desktop_record(agent, None).await;
         }
@@ -169,18 +170,18 @@ impl Owner {
     async fn place(
         &self,
         host: Host,
-        deed: AssignmentGrant,
+        grant: AssignmentGrant,
         parts: PlacementParts,
     ) -> Result<(Agent, Detail)> {
         let owner = self.computer.owner_keys().await?;
-        let agent = Agent { name: deed.name.clone(), key: deed.agent, host };
+        let agent = Agent { name: grant.name.clone(), key: grant.agent, host };
         let there: Option<Detail> = self.query(&agent.host, Query::Agent(agent.key)).await?;
         let kept = self.record::<KeptKey>(&agent.key.hex()).await?;
         let PlacementParts { selection: (selection, profile), card, leave } = parts;
         let placement = Placement {
             attestation: Attestation::new(&owner, agent.key),
             sealed_key: kept.map(|kept| seal(&owner, agent.host.key, &kept.secret)).transpose()?,
-            deed: Signed::new(deed, &owner),
+            deed: Signed::new(grant, &owner),
             selection,
             profile,
             card,

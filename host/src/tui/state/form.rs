@@ -65,7 +65,8 @@ pub struct Form {
 
 impl Form {
     pub fn new(job: JobId, title: String) -> Self {
-        let (question, field) = Default::default();
+        let question = FormQuestion::default();
+        let field = TextField::default();
         Self { job, title, question, is_open: false, field, at: 0, scroll: 0 }
     }
 
