@@ -10,7 +10,6 @@ use super::{Cli, Terminal};
 use crate::model::{Context, Result};
 
 /// The arguments of `beehive completions`.
-/// The arguments of `beehive completions`.
 #[derive(clap::Args)]
 #[command(after_help = "To load it, add one of these to the shell's start-up file:
   bash: eval \"$(beehive completions bash)\"

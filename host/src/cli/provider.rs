@@ -8,8 +8,8 @@ use super::keyboard::Keyboard;
 use crate::cli::values::one_of;
 use crate::client::{CredentialMethod, KeyKind, Operator, ProviderQuestions, SavedProvider};
 use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
-use crate::model::{Error, ErrorKind, Name, Result, text};
-use crate::provider::oauth::SignIn;
+use crate::model::{Error, Name, Result, text};
+use crate::provider::oauth::{PasteError, SignIn};
 use crate::store::Layout;
 
 /// The verbs of `beehive provider`.
@@ -149,11 +149,7 @@ impl ProviderAddArgs {
 
 async fn models(operator: &Operator, name: &Name, terminal: &Terminal) -> Result<()> {
     let progress = terminal.progress(format!("Asking {name}"));
-    let listing = operator.provider_models(name).await.map_err(|error| match error.kind {
-        ErrorKind::Unavailable => error
-            .with_hint("try again; `beehive runtime add` also takes a model that is not listed"),
-        _ => error,
-    })?;
+    let listing = operator.provider_models(name).await?;
     drop(progress);
     if let Some(why) = &listing.incomplete {
         terminal.note(format!("The list may be incomplete: {why}"));
@@ -234,11 +230,11 @@ impl ProviderQuestions for TerminalAnswers<'_> {
         while let Some(line) = keyboard.line().await {
             match sign_in.pasted(&line) {
                 // Without a terminal, it is most likely a token that was meant for `--token`.
-                Err(error) if error.kind == ErrorKind::Invalid && !terminal.is_interactive() => {
+                Err(PasteError::WrongAddress(error)) if !terminal.is_interactive() => {
                     return Err(error.with_hint("pipe in the address that the browser ended at, or give a token with `--token`"));
                 }
-                Err(error) if error.kind == ErrorKind::Invalid => terminal.note(error.to_string()),
-                code => return code,
+                Err(PasteError::WrongAddress(error)) => terminal.note(error.to_string()),
+                code => return Ok(code?),
             }
         }
         // With no more input, only a browser on this computer can end the sign-in.

@@ -60,7 +60,7 @@ const BUILT_IN_SERVICES: Pages = Pages {
 
 impl Account {
     /// The models that can hold a conversation, in order of id.
-    pub async fn models(&self) -> Result<Listing> {
+    pub async fn models(&self) -> Result<Listing, AccountError> {
         let id = |row: &Value| row["id"].as_str()?.parse().ok();
         let mut listing = match self.provider().kind {
             ProviderKind::Databricks => self.both_catalogs().await?,

@@ -50,6 +50,23 @@ pub struct SignIn {
     _listener: DropGuard,
 }
 
+/// Why a pasted address gave no code.
+#[derive(Debug, thiserror::Error)]
+pub enum PasteError {
+    /// It is not this sign-in's, so another may be tried.
+    #[error(transparent)]
+    WrongAddress(Error),
+    /// It is this sign-in's, and says that the workspace refused it.
+    #[error(transparent)]
+    Refused(Error),
+}
+
+impl From<PasteError> for Error {
+    fn from((PasteError::WrongAddress(error) | PasteError::Refused(error)): PasteError) -> Self {
+        error
+    }
+}
+
 impl SignIn {
     pub async fn begin(provider: &Provider) -> Result<Self> {
         let http = http::client(provider)?;
@@ -124,8 +141,8 @@ impl SignIn {
         self.code(arrived.ok().flatten().ok_or_else(late)?)
     }
 
-    /// Takes the address that a browser on another computer ended at. `Invalid` means another may be tried.
-    pub fn pasted(&self, address: &str) -> Result<AuthorizationCode> {
+    /// Takes the address that a browser on another computer ended at.
+    pub fn pasted(&self, address: &str) -> Result<AuthorizationCode, PasteError> {
         let query = address
             .trim()
             .split_once('?')
@@ -134,9 +151,10 @@ impl SignIn {
             url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         if parameters.get("state") != Some(self.state.secret()) {
             let hint = format!("paste the whole address, which starts with {}", *self.redirect);
-            return Err(Error::invalid("that address is not from this sign-in", hint));
+            let error = Error::invalid("that address is not from this sign-in", hint);
+            return Err(PasteError::WrongAddress(error));
         }
-        self.code(parameters)
+        self.code(parameters).map_err(PasteError::Refused)
     }
 
     pub async fn finish(self, code: AuthorizationCode) -> Result<Credential> {

@@ -6,7 +6,7 @@ use super::Operator;
 use crate::model::catalog::provider::{Provider, ProviderKind};
 use crate::model::catalog::runtime::Runtime;
 use crate::model::{Error, Name, Result, text};
-use crate::provider::{Account, Credential, Listing};
+use crate::provider::{Account, AccountError, Credential, Listing};
 use crate::vault::SecretId;
 
 const NO_REFRESH_TOKEN: &str = "the workspace gave no refresh token, so this sign-in ends with its first token. \
@@ -94,7 +94,12 @@ impl Operator {
     }
 
     pub async fn provider_models(&self, name: &Name) -> Result<Listing> {
-        self.account(name)?.models().await
+        self.account(name)?.models().await.map_err(|failure| match failure {
+            AccountError::Unavailable(error) => error.with_hint(
+                "try again; `beehive runtime add` also takes a model that is not listed",
+            ),
+            failure => failure.into(),
+        })
     }
 
     /// Proves the stored credential without spending tokens. The text says why the service gave no verdict.

@@ -104,7 +104,7 @@ impl ProviderQuestions for FormAsker {
             link: sign_in.url.to_string(),
             ..question("Page", help, AnswerKind::Secret)
         };
-        self.ask(page, |text| sign_in.pasted(text)).await
+        self.ask(page, |text| Ok(sign_in.pasted(text)?)).await
     }
 
     fn begin(&mut self, stage: ProviderSetupStage) {
