@@ -90,11 +90,7 @@ impl Store {
         Self::prepare(Connection::open(&name)?, name.as_ref())
     }
 
-    /// Another connection to the same database, whose reads never wait for this one's writes.
-    pub fn reader(&self) -> Result<Self> {
-        self.connect(ConnectionRole::Reader)
-    }
-
+    /// Another connection to the same database.
     fn connect(&self, role: ConnectionRole) -> Result<Self> {
         let connection = open_existing(&self.path)?;
         connection.pragma_update(None, "query_only", role == ConnectionRole::Reader)?;
