@@ -11,19 +11,19 @@ use crate::model::slot::Slot;
 use crate::model::{Attestation, Digest, Result};
 use crate::relay::Link;
 use crate::relay::channels::Channel;
-use crate::store::{Store, now};
+use crate::store::{AsyncStore, Durability, now};
 
 /// Publishes the agent's attested kind 0 and, given its channels, its kind 10100,
 /// unless this host has published the same before.
 pub async fn publish(
-    store: &Store,
+    db: &AsyncStore,
     link: &Link,
     slot: &Slot,
     channels: Option<&[Channel]>,
 ) -> Result<()> {
     let Card { display_name, about, picture } = &slot.card;
     let profile = json!({ "display_name": display_name, "about": about, "picture": picture });
-    amend(store, link, kind::PROFILE, profile, async {
+    amend(db, link, kind::PROFILE, profile, async {
         Ok(json!({ "name": slot.name, "display_name": slot.name }))
     })
     .await?;
@@ -46,23 +46,22 @@ pub async fn publish(
             json!({ "channel_add_policy": if admissions.is_empty() { "owner_only" } else { "anyone" } }),
         )
     };
-    amend(store, link, kind::AGENT_PROFILE, listing, policy).await
+    amend(db, link, kind::AGENT_PROFILE, listing, policy).await
 }
 
 /// Sets `fields` in the published object, and `defaults` where it has none. A
 /// key that came from elsewhere keeps the rest of its profile.
 async fn amend(
-    store: &Store,
+    db: &AsyncStore,
     link: &Link,
     kind: u16,
     fields: Value,
     defaults: impl Future<Output = Result<Value>>,
 ) -> Result<()> {
-    let (fact, wanted) = (
-        format!("agent/{}/published/{kind}", link.key()),
-        Digest::of(format!("{} {fields}", link.url())),
-    );
-    if store.fact(&fact)?.as_ref() == Some(&wanted) {
+    let fact = format!("agent/{}/published/{kind}", link.key());
+    let wanted = Digest::of(format!("{} {fields}", link.url()));
+    let key = fact.clone();
+    if db.read(move |store| store.fact(&key)).await?.as_ref() == Some(&wanted) {
         return Ok(());
     }
     let old = link
@@ -86,5 +85,5 @@ async fn amend(
             superseding(draft(kind, &Value::Object(merged).to_string()), old.as_ref(), now());
         link.publish(&link.sign(event)?).await?;
     }
-    store.set_fact(&fact, &wanted)
+    db.write(Durability::Lazy, move |store| store.set_fact(&fact, &wanted)).await
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use nostr::{EventBuilder, EventId};
 use tokio::time::Instant;
 
-use super::on_the_beat;
+use super::shared_wake_time;
 use crate::model::buzz::message::{self, Thread};
 use crate::relay::Link;
 
@@ -17,7 +17,8 @@ const TYPING: Duration = Duration::from_secs(3);
 /// Buzz forgets presence after 90 s.
 const PRESENCE: Duration = Duration::from_secs(60);
 
-pub struct Feedback {
+/// What one agent is showing, and when each sign is next due.
+pub(super) struct Feedback {
     link: Link,
     /// The reaction on each unsettled mention.
     reactions: HashMap<EventId, EventId>,
@@ -29,7 +30,7 @@ pub struct Feedback {
 }
 
 impl Feedback {
-    pub fn new(link: Link) -> Self {
+    pub(super) fn new(link: Link) -> Self {
         Self {
             link,
             reactions: HashMap::new(),
@@ -39,12 +40,12 @@ impl Feedback {
         }
     }
 
-    pub fn seen(&mut self, mention: EventId) {
+    pub(super) fn seen(&mut self, mention: EventId) {
         let due = || (Instant::now() + AFTER_THE_PROMPT, HashSet::new());
         self.unmarked.get_or_insert_with(due).1.insert(mention);
     }
 
-    pub fn settled(&mut self, mention: EventId) {
+    pub(super) fn settled(&mut self, mention: EventId) {
         self.unmarked.iter_mut().for_each(|(_, mentions)| _ = mentions.remove(&mention));
         if let Some(reaction) = self.reactions.remove(&mention) {
             self.offer(message::deletion(reaction));
@@ -52,13 +53,13 @@ impl Feedback {
     }
 
     /// Sends what is due, and returns when to call again.
-    pub fn show(&mut self, can_answer: bool, typing_in: &[Thread]) -> Option<Instant> {
+    pub(super) fn show(&mut self, can_answer: bool, typing_in: &[Thread]) -> Option<Instant> {
         let now = Instant::now();
         if can_answer != self.next_presence.is_some()
             || self.next_presence.is_some_and(|next| next <= now)
         {
             self.offer(message::presence(can_answer));
-            self.next_presence = can_answer.then(|| on_the_beat(PRESENCE));
+            self.next_presence = can_answer.then(|| shared_wake_time(PRESENCE));
         }
         for mention in
             self.unmarked.take_if(|(due, _)| *due <= now).into_iter().flat_map(|(_, all)| all)
@@ -77,7 +78,7 @@ impl Feedback {
     }
 
     /// Waits for the relay's word, since the link is about to close.
-    pub async fn leave(&mut self) {
+    pub(super) async fn leave(&mut self) {
         if let Some(Ok(offline)) =
             self.next_presence.take().map(|_| self.link.sign(message::presence(false)))
         {

@@ -2,16 +2,16 @@
 
 mod bridge;
 pub mod card;
-mod desk;
-mod ears;
+mod driver;
+mod feed;
 mod feedback;
-mod hearing;
-mod news;
-mod people;
-mod reading;
+mod lookup;
+mod membership;
+mod profiles;
 mod sending;
-mod tools;
 mod turn;
+mod unseen;
+mod view;
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -20,7 +20,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::desk::Desk;
+use self::driver::InboxDriver;
 use crate::model::agent::selection::Driver;
 use crate::model::agent::status::{State, TurnReport};
 use crate::model::authority::assignment::Assignment;
@@ -32,6 +32,7 @@ use crate::run::{HostContext, Pool};
 /// The wait after the database or the secret store has failed.
 const RECOVERY: Duration = Duration::from_secs(3);
 
+/// How an agent's chat is doing, for its status.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Health {
     pub state: State,
@@ -88,7 +89,13 @@ impl Chat {
             let served = async {
                 match pool.clone().filter(|pool| pool.run.selection.driver == Driver::BuzzAcp) {
                     Some(pool) => Box::pin(bridge::serve(self.clone(), link?, pool, &stop)).await,
-                    None => Desk::open(self.clone(), link?, pool.clone())?.serve(&stop).await,
+                    None => {
+                        let mut driver =
+                            Box::pin(InboxDriver::open(self.clone(), link?, pool.clone())).await?;
+                        let served = driver.serve(&stop).await;
+                        driver.end_turns().await;
+                        served
+                    }
                 }
             };
             let Err(error) = served.await else { return };
@@ -129,14 +136,14 @@ impl Chat {
     }
 }
 
-/// The end of `pause`, or for a long one the process's last beat before that. Waking
-/// costs more than what an idle agent does then, so agents wake together.
-fn on_the_beat(pause: Duration) -> Instant {
-    const BEAT: u64 = 2;
+/// The end of `pause`. A long one ends on a two-second grid that all agents share, since waking
+/// the process costs more than what an idle agent then does.
+fn shared_wake_time(pause: Duration) -> Instant {
+    const GRID: u64 = 2;
     static FIRST: LazyLock<Instant> = LazyLock::new(Instant::now);
     let end = (FIRST.elapsed() + pause).as_secs();
-    match pause.as_secs() > 10 * BEAT {
-        true => *FIRST + Duration::from_secs(end - end % BEAT),
+    match pause.as_secs() > 10 * GRID {
+        true => *FIRST + Duration::from_secs(end - end % GRID),
         false => Instant::now() + pause,
     }
 }

@@ -3,22 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use nostr::{Event, Filter};
+use nostr::{Event, EventId, Filter, Kind};
 use tokio::time::sleep;
 
 use super::Chat;
 use crate::model::Seconds;
 use crate::model::buzz::post::Draft;
-use crate::model::queue::{Input, Signer};
-use crate::relay::{Link, Refusal};
+use crate::model::inbox::{Delivery, Signer};
+use crate::relay::{Link, Missing, RequestError};
 
-/// Refusals of one post until it is given up, over about half a minute.
-const REFUSALS: u32 = 6;
+/// Rejections of a patient post until it is given up, over about half a minute.
+const REJECTIONS: u32 = 6;
 const PAUSE: Duration = Duration::from_millis(500);
 
-pub struct Pen(pub Link);
+/// Signs with the key and the attestation of the agent's link.
+pub(super) struct LinkSigner(pub(super) Link);
 
-impl Signer for Pen {
+impl Signer for LinkSigner {
     type Event = Event;
 
     fn sign(&self, draft: &Draft, at: Seconds) -> Event {
@@ -26,39 +27,53 @@ impl Signer for Pen {
             .sign(draft.builder().custom_created_at(at.into()))
             .expect("a key in memory always signs")
     }
+
+    fn id(event: &Event) -> EventId {
+        event.id
+    }
 }
 
 /// Sends the same signed event until the relay's verdict is known.
-pub async fn send(chat: Arc<Chat>, link: Link, number: u64, event: Event) -> Input {
-    let mut refusals = 0;
+pub(super) async fn send(chat: Arc<Chat>, link: Link, event: Event, is_patient: bool) -> Delivery {
+    // An earlier try may have been stored, so a post is signed anew only once it is known to be absent.
+    let unless_there = async |absent: Delivery| {
+        // Keeps a wrong clock from making this a busy loop.
+        sleep(PAUSE).await;
+        let found = link.query(Filter::new().id(event.id).kind(event.kind)).await.ok()?;
+        Some(if found.is_empty() { absent } else { Delivery::Accepted })
+    };
+    let mut rejections = 0;
     loop {
-        // An earlier try may have been stored, so the post is signed anew only once it is known to be absent.
-        let unless_there = async |absent: Input| {
-            // Keeps a wrong clock from making this a busy loop.
-            sleep(PAUSE).await;
-            let found = link.query(Filter::new().id(event.id).kind(event.kind)).await.ok()?;
-            Some(if found.is_empty() { absent } else { Input::Accepted(number) })
+        let error = match link.publish(&event).await {
+            // The reaction that is there may be this one, or an earlier host's with other tags.
+            Ok(verdict) if verdict.starts_with("duplicate:") && event.kind == Kind::Reaction => {
+                match unless_there(Delivery::Rejected(verdict)).await {
+                    Some(delivery) => return delivery,
+                    None => continue,
+                }
+            }
+            Ok(_) => return Delivery::Accepted,
+            Err(error) => error,
         };
-        let verdict = match link.publish(&event).await {
-            Ok(_) => Some(Input::Accepted(number)),
-            Err(Refusal::TooOld) => unless_there(Input::Expired(number)).await,
-            Err(Refusal::Rejected(reason)) if reason.contains("parent not found") => {
-                unless_there(Input::Orphaned(number)).await
+        let delivery = match (error.missing(), error) {
+            (_, RequestError::TooOld) => unless_there(Delivery::Expired).await,
+            (Some(Missing::Parent), _) => unless_there(Delivery::Orphaned).await,
+            (missing, RequestError::Rejected(reason))
+                if missing.is_some() || !is_patient || rejections == REJECTIONS =>
+            {
+                Some(Delivery::Rejected(reason))
             }
-            Err(Refusal::Rejected(reason)) if refusals == REFUSALS => {
-                Some(Input::Rejected(number, reason))
-            }
-            Err(refusal) => {
-                if let (Refusal::Rejected(reason), 0) = (&refusal, refusals) {
+            (_, error) => {
+                if let (RequestError::Rejected(reason), 0) = (&error, rejections) {
                     chat.log(format!("the relay refused a post, which is tried again: {reason}"));
                 }
-                sleep(PAUSE * (1 << refusals)).await;
-                refusals += u32::from(matches!(refusal, Refusal::Rejected(_)));
+                sleep(PAUSE * (1 << rejections)).await;
+                rejections += u32::from(matches!(error, RequestError::Rejected(_)));
                 None
             }
         };
-        if let Some(verdict) = verdict {
-            return verdict;
+        if let Some(delivery) = delivery {
+            return delivery;
         }
     }
 }

@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use crate::model::authority::wire::{ControlMessage, Reassembler};
 use crate::model::{Error, Key, Result};
-use crate::relay::{Link, Refusal, wrap};
+use crate::relay::{Link, RequestError, wrap};
 
 /// Why a control message is not known to be on the relay.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -16,6 +16,15 @@ pub enum SendError {
     /// The relay said no, or the message cannot be wrapped.
     #[error(transparent)]
     Refused(Error),
+}
+
+impl From<RequestError> for SendError {
+    fn from(error: RequestError) -> Self {
+        match error {
+            RequestError::Offline(error) => Self::Offline(error),
+            refusal => Self::Refused(refusal.into()),
+        }
+    }
 }
 
 impl From<SendError> for Error {
@@ -29,10 +38,7 @@ impl From<SendError> for Error {
 pub async fn send(link: &Link, to: Key, message: &ControlMessage) -> Result<(), SendError> {
     for page in message.pages(Uuid::new_v4(), wrap::LIMIT).map_err(SendError::Refused)? {
         let event = wrap::seal(link.keys(), to, &page).map_err(SendError::Refused)?;
-        link.publish(&event).await.map_err(|refusal| match refusal {
-            Refusal::Offline(error) => SendError::Offline(error),
-            refusal => SendError::Refused(refusal.into()),
-        })?;
+        link.publish(&event).await?;
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ use crate::model::authority::assignment::Cursor;
 use crate::model::authority::command::{Command, Receipt};
 use crate::model::authority::signed::Signed;
 use crate::model::authority::wire::{ControlMessage, Reassembler};
-use crate::relay::{Heard, Link, wrap};
+use crate::relay::{Link, SubscriptionItem, wrap};
 use crate::store::now;
 
 /// The pause after a failure. For a query it doubles each time, up to the longest.
@@ -40,12 +40,12 @@ pub(super) async fn receive(control: Arc<Control>) {
         let (event, is_live) = tokio::select! {
             biased;
             heard = subscription.next() => match heard {
-                Some(Heard::Event(event)) => (*event, true),
-                Some(Heard::Live) => {
+                Some(SubscriptionItem::Event(event)) => (*event, true),
+                Some(SubscriptionItem::Live) => {
                     catching_up = recent_wraps(link).boxed().fuse();
                     continue;
                 }
-                Some(Heard::Closed(_)) | None => {
+                Some(SubscriptionItem::Closed(_)) | None => {
                     sleep(RETRY).await;
                     subscription = subscribe();
                     continue;

@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::messages::SendError;
 use super::{Control, messages};
 use crate::chat::{Chat, Health, card};
 use crate::model::agent::selection::Run;
@@ -17,7 +18,7 @@ use crate::model::authority::directory::superseding;
 use crate::model::authority::signed::Signed;
 use crate::model::authority::wire::ControlMessage;
 use crate::model::slot::{Slot, SlotInput, SlotTask, TaskStep};
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::{Error, Result};
 use crate::run::Pool;
 use crate::store::now;
 use crate::vault::VaultError;
@@ -140,30 +141,26 @@ impl SlotWork {
     async fn send_last_replies(&self) -> Result<Option<Cursor>> {
         let agent = self.slot.agent;
         let db = &self.control.context.db;
-        let (mentions, posts) = db.read(move |store| store.queue(agent)).await?;
-        if !posts.is_empty() || mentions.iter().any(|mention| mention.is_running()) {
+        let stored = || db.read(move |store| store.inbox(agent));
+        if stored().await?.is_some_and(|inbox| inbox.has_more_to_send()) {
             self.chat().serve(None, CancellationToken::new()).await;
             db.flush().await;
         }
-        db.read(move |store| {
-            let owed = store.queue(agent)?.0.iter().map(|mention| mention.at).min();
-            Ok(store.cursor(agent)?.map(|cursor| cursor.owing(owed)))
-        })
-        .await
+        Ok(stored().await?.map(|inbox| inbox.handover(now())))
     }
 
     /// As [`announce`](Self::announce), but waits for a relay that is away.
     async fn announce_patiently(&self, assignment: &Assignment) -> Result<Option<Assignment>> {
         loop {
             match self.announce(assignment).await {
-                Err(error) if error.kind == ErrorKind::Unavailable => sleep(RETRY).await,
-                announced => return announced,
+                Err(SendError::Offline(_)) => sleep(RETRY).await,
+                announced => return Ok(announced?),
             }
         }
     }
 
     /// Puts the assignment on the relay, unless the relay has a newer one, which is then returned.
-    async fn announce(&self, assignment: &Assignment) -> Result<Option<Assignment>> {
+    async fn announce(&self, assignment: &Assignment) -> Result<Option<Assignment>, SendError> {
         let link = &self.control.link;
         let owner = self.control.context.settings.owner;
         let records = link.query_all(Assignment::of_agent(assignment.deed.agent)).await?;
@@ -175,13 +172,14 @@ impl SlotWork {
             return Ok(Some(newer));
         }
         let own = records.iter().find(|record| record.pubkey == link.key().0);
-        link.publish(&link.sign(superseding(assignment.record(owner), own, now()))?).await?;
+        let record = link.sign(superseding(assignment.record(owner), own, now()));
+        link.publish(&record.map_err(SendError::Refused)?).await?;
         Ok(None)
     }
 
     async fn describe(&self) -> Result<()> {
         let context = &self.control.context;
-        card::publish(&context.store, &self.chat().connect().await?, &self.slot, None).await
+        card::publish(&context.db, &self.chat().connect().await?, &self.slot, None).await
     }
 
     /// Waits until the active run, if there is one, can answer or shows why it cannot.

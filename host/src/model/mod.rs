@@ -5,11 +5,11 @@ pub mod authority;
 pub mod buzz;
 pub mod catalog;
 mod error;
-pub mod hearing;
+pub mod inbox;
 pub mod json;
 mod key;
 mod name;
-pub mod queue;
+
 mod settings;
 pub mod slot;
 pub mod text;

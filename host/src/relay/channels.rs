@@ -7,7 +7,7 @@ use nostr::{Event, Filter, Kind, Tag};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Link;
+use super::{Link, RequestError};
 use crate::model::buzz::message::{draft, keys, kind, tag, values};
 use crate::model::text::{list, quoted};
 use crate::model::{Error, Key, Result};
@@ -15,6 +15,7 @@ use crate::model::{Error, Key, Result};
 /// The characters in a channel's name.
 pub const NAME_LIMIT: usize = 255;
 
+/// A channel or DM, with its members.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Channel {
     pub id: Uuid,
@@ -47,6 +48,12 @@ pub type Rosters = BTreeMap<Uuid, Event>;
 
 pub async fn rosters(link: &Link, member: Key) -> Result<Rosters> {
     Ok(by_channel(link.query_all(records(kind::CHANNEL_MEMBERS).pubkey(member.0)).await?))
+}
+
+/// None if the link's key cannot see the channel.
+pub async fn members(link: &Link, channel: Uuid) -> Result<Option<Vec<Key>>, RequestError> {
+    let roster = link.query(records(kind::CHANNEL_MEMBERS).identifier(channel)).await?.pop();
+    Ok(roster.map(|roster| keys(&roster).collect()))
 }
 
 pub async fn described(link: &Link, rosters: &Rosters) -> Result<Vec<Channel>> {

@@ -15,6 +15,7 @@ const DOCUMENT_LIMIT: usize = 256 * 1024;
 /// The NIP that a members-only relay lists.
 pub(super) const MEMBERSHIP_NIP: u32 = 43;
 
+/// What Beehive uses of a relay's description.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Description {
     pub name: String,
@@ -48,7 +49,9 @@ pub async fn describe(url: &RelayUrl) -> Result<Description> {
             std::iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(&error);
         dial::unavailable(url, format_args!("cannot be reached: {cause}"))
     };
-    let request = client.get(url.http()).header(ACCEPT, "application/nostr+json");
+    let request = client
+        .get(url.url().as_str().replacen("ws", "http", 1))
+        .header(ACCEPT, "application/nostr+json");
     let mut response = request.send().await.map_err(unreachable)?;
     let (status, clock_offset_seconds) =
         (response.status(), clock_offset(response.headers()).unwrap_or(0));

@@ -31,15 +31,26 @@ pub struct Caller {
     pub attestation: Option<Attestation>,
 }
 
-pub struct Connection {
+/// A socket on which the relay has accepted the key.
+pub struct SignedInSocket {
     pub socket: Socket,
     /// The relay may have rate limits.
     pub metered: bool,
 }
 
+/// Why there is no signed-in socket.
+#[derive(Debug, thiserror::Error)]
+pub enum DialError {
+    /// The relay will not admit the key until a person changes something.
+    #[error(transparent)]
+    TurnedAway(Error),
+    #[error(transparent)]
+    Failed(#[from] Error),
+}
+
 impl Caller {
     /// A socket on which the relay has accepted this key.
-    pub async fn dial(&self) -> Result<Connection> {
+    pub async fn dial(&self) -> Result<SignedInSocket, DialError> {
         let limit = deadline::ANSWER;
         let late = |step| move |_| self.unavailable(format_args!("{step} within {limit:?}"));
         // The default buffers take 256 KiB, and a host has a thousand sockets.
@@ -58,10 +69,14 @@ impl Caller {
         let (mut socket, response) = opened.map_err(|cause| self.unreachable(&cause))?;
         let signing_in = self.sign_in(&mut socket, clock_offset(response.headers()));
         timeout(limit, signing_in).await.map_err(late("did not ask for and check this key"))??;
-        Ok(Connection { socket, metered: !response.headers().contains_key(UNMETERED_HEADER) })
+        Ok(SignedInSocket { socket, metered: !response.headers().contains_key(UNMETERED_HEADER) })
     }
 
-    async fn sign_in(&self, socket: &mut Socket, clock_offset: Option<i64>) -> Result<()> {
+    async fn sign_in(
+        &self,
+        socket: &mut Socket,
+        clock_offset: Option<i64>,
+    ) -> Result<(), DialError> {
         let mut proofs = Vec::new();
         loop {
             let Some(text) = self.text(socket.next().await)? else { continue };
@@ -134,8 +149,12 @@ impl Caller {
     }
 
     /// Buzz gives one reason for a wrong clock and a wrong URL, so the clock is judged here.
-    fn turned_away(&self, reason: &str, clock_offset: Option<i64>) -> Error {
-        let (url, key, reason) = (&self.url, Key::of(&self.keys), line(reason, 200));
+    fn turned_away(&self, reason: &str, clock_offset: Option<i64>) -> DialError {
+        let refused =
+            |message: String, hint: &str| DialError::TurnedAway(Error::refused(message, hint));
+        let url = &self.url;
+        let key = Key::of(&self.keys);
+        let reason = line(reason, 200);
         if reason.starts_with("restricted:") || reason.starts_with("blocked:") {
             let admit = format!("add {key} as a member of the workspace");
             let hint = match &self.attestation {
@@ -145,13 +164,10 @@ impl Caller {
                      or to {admit}"
                 ),
             };
-            return Error::refused(
-                format!("the relay at {url} does not admit {key} ({reason})"),
-                hint,
-            );
+            return refused(format!("the relay at {url} does not admit {key} ({reason})"), &hint);
         }
         match clock_offset {
-            Some(offset) if offset.unsigned_abs() >= AUTH_WINDOW => Error::refused(
+            Some(offset) if offset.unsigned_abs() >= AUTH_WINDOW => refused(
                 format!(
                     "this computer's clock is {} s {} the relay's, which allows {AUTH_WINDOW} s",
                     offset.unsigned_abs(),
@@ -160,9 +176,9 @@ impl Caller {
                 "set the clock (on Linux, run `timedatectl set-ntp true`)",
             ),
             _ if reason.starts_with("error:") || reason.starts_with("rate-limited:") => {
-                self.unavailable(format_args!("could not check this key ({reason})"))
+                self.unavailable(format_args!("could not check this key ({reason})")).into()
             }
-            _ => Error::refused(
+            _ => refused(
                 format!("the relay at {url} refused the sign-in ({reason})"),
                 "check with its admin that this is exactly the relay's own URL, then run `beehive doctor`",
             ),

@@ -9,10 +9,10 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_tungstenite::tungstenite::Message;
 
-use super::dial::{Caller, Socket};
-use super::requests::{Command, Requests};
+use super::dial::{Caller, DialError, Socket};
+use super::requests::{LinkCommand, Requests};
 use super::{Fence, LinkState, deadline};
-use crate::model::{ErrorKind, Result};
+use crate::model::Result;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Shorter than a request waits for a connection, so that it always sees an attempt.
@@ -22,9 +22,9 @@ const SLOWEST_RETRY_WHEN_REFUSED: Duration = Duration::from_secs(30);
 /// A connection that lasted this long was a success, and the next try is quick again.
 const SETTLED: Duration = Duration::from_secs(2);
 
-struct Driver {
+struct LinkDriver {
     caller: Arc<Caller>,
-    commands: mpsc::UnboundedReceiver<Command>,
+    commands: mpsc::UnboundedReceiver<LinkCommand>,
     requests: Requests,
     state: watch::Sender<LinkState>,
 }
@@ -33,16 +33,17 @@ struct Driver {
 pub async fn run(
     caller: Arc<Caller>,
     fence: Option<Fence>,
-    commands: mpsc::UnboundedReceiver<Command>,
+    commands: mpsc::UnboundedReceiver<LinkCommand>,
     state: watch::Sender<LinkState>,
 ) {
     let requests = Requests::new(fence, caller.attestation.is_some(), Instant::now());
-    let mut driver = Driver { caller: caller.clone(), commands, requests, state };
+    let mut driver = LinkDriver { caller: caller.clone(), commands, requests, state };
     let mut delay = FIRST_RETRY;
     // Boxed, so that an idle link does not hold the handshake's memory.
     while let Some(attempt) = driver.offline(Box::pin(caller.dial())).await {
-        let error = match attempt {
-            Err(error) => error,
+        let (error, slowest) = match attempt {
+            Err(DialError::TurnedAway(error)) => (error, SLOWEST_RETRY_WHEN_REFUSED),
+            Err(DialError::Failed(error)) => (error, SLOWEST_RETRY),
             Ok(mut connection) => {
                 let began = Instant::now();
                 driver.requests.connected(connection.metered, began);
@@ -52,14 +53,10 @@ pub async fn run(
                 if began.elapsed() >= SETTLED {
                     delay = FIRST_RETRY;
                 }
-                error
+                (error, SLOWEST_RETRY)
             }
         };
-        delay = delay.min(if error.kind == ErrorKind::Refused {
-            SLOWEST_RETRY_WHEN_REFUSED
-        } else {
-            SLOWEST_RETRY
-        });
+        delay = delay.min(slowest);
         if !matches!(&*driver.state.borrow(), LinkState::Down(known) if *known == error) {
             tracing::warn!(key = %caller.keys.public_key(), "{error}");
             driver.state.send_replace(LinkState::Down(error));
@@ -74,7 +71,7 @@ pub async fn run(
     }
 }
 
-impl Driver {
+impl LinkDriver {
     /// Takes commands until `task` is done. None: the link was dropped.
     async fn offline<T>(&mut self, task: impl Future<Output = T>) -> Option<T> {
         tokio::pin!(task);

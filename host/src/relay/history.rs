@@ -4,76 +4,92 @@ use std::collections::BTreeMap;
 
 use nostr::{Event, Filter};
 
-use super::work::{Page, Work};
-use super::{AWAITED_LIMIT, Link, matches};
-use crate::model::{Error, Result};
+use super::link::Link;
+use super::types::{GATHER_LIMIT, RequestError};
+use super::work::{PAGE, Page, Work, one_page};
+use super::{AWAITED_LIMIT, matches};
+
+/// The stored matches of one filter, newest page first.
+pub struct Pages<'a> {
+    link: &'a Link,
+    asked: Filter,
+    /// What the relay is sent for the next page. None after the last.
+    next: Option<Filter>,
+}
 
 impl Link {
-    /// The stored events that one query or subscription brings. Two at once fit
-    /// the 1,000 frames that Buzz queues for a client before it drops some.
-    pub const PAGE: usize = 400;
-    /// The bytes of events that [`Self::query_all`] gathers.
-    pub const GATHER_LIMIT: usize = 128 << 20;
-
     /// The newest matching events, at most [`Self::PAGE`], oldest first.
-    pub async fn query(&self, filter: Filter) -> Result<Vec<Event>> {
+    pub async fn query(&self, filter: Filter) -> Result<Vec<Event>, RequestError> {
         let mut events = self.page(one_page(filter)).await?.events;
         events.sort_by_key(|event| (event.created_at, event.id));
         events.dedup_by_key(|event| event.id);
         Ok(events)
     }
 
-    /// Every matching event, or the newest `limit`, oldest first. Of events that
-    /// share one second, Buzz gives no way to be sure of over 900.
-    pub async fn query_all(&self, mut filter: Filter) -> Result<Vec<Event>> {
+    /// Every matching event, or the newest `limit`, oldest first.
+    pub async fn query_all(&self, filter: Filter) -> Result<Vec<Event>, RequestError> {
         let wanted = filter.limit.unwrap_or(usize::MAX);
-        // Buzz applies other tags after the limit, so that a short page would prove nothing.
-        let asked = filter.clone();
-        filter.generic_tags.retain(|name, _| "dehp".contains(name.as_char()));
-        let (mut found, mut bytes) = (BTreeMap::new(), 0);
-        let mut size = Self::PAGE.min(wanted);
-        while found.len() < wanted {
-            let page = self.page(filter.clone().limit(size)).await?;
-            // A backdated event that came live must not pass for the page's end.
-            let mut stamps: Vec<_> = page.events.iter().map(|event| event.created_at).collect();
-            stamps.sort();
-            let oldest = stamps.get(stamps.len().saturating_sub(size)).copied();
-            for event in page.events.into_iter().filter(|event| matches(&asked, event, |_| true)) {
+        let mut pages = self.pages(filter, PAGE.min(wanted));
+        let mut found = BTreeMap::new();
+        let mut bytes = 0;
+        while found.len() < wanted && pages.has_more() {
+            for event in pages.next().await? {
                 let weight = weight(&event);
                 bytes += found.insert((event.created_at, event.id), event).map_or(weight, |_| 0);
             }
-            if bytes > Self::GATHER_LIMIT {
-                let message =
-                    format!("the relay has over {} MiB of such events", Self::GATHER_LIMIT >> 20);
-                return Err(Error::invalid(message, "ask for a shorter time"));
-            }
-            let Some(oldest) = oldest.filter(|_| page.sent >= size) else { break };
-            // `until` includes its second, since the page may have ended within it.
-            if filter.until != Some(oldest) {
-                (filter.until, size) = (Some(oldest), Self::PAGE);
-            } else if size < AWAITED_LIMIT {
-                size = AWAITED_LIMIT;
-            } else if oldest.is_zero() {
-                break;
-            } else {
-                tracing::warn!(
-                    "over {AWAITED_LIMIT} events are stamped {oldest}; the relay shows no more of them"
-                );
-                (filter.until, size) = (Some(oldest - 1), Self::PAGE);
+            if bytes > GATHER_LIMIT {
+                return Err(RequestError::TooMuch);
             }
         }
         let surplus = found.len().saturating_sub(wanted);
         Ok(found.into_values().skip(surplus).collect())
     }
 
-    async fn page(&self, filter: Filter) -> Result<Page> {
-        self.ask(|done| Work::Query { filter, page: Page::default(), done }).await?
+    /// For a reader that keeps little of what it reads. The first page has at most `first` events.
+    pub fn pages(&self, filter: Filter, first: usize) -> Pages<'_> {
+        let mut sent = filter.clone().limit(first);
+        // Buzz applies other tags after the limit, so that a short page would prove nothing.
+        sent.generic_tags.retain(|name, _| "dehp".contains(name.as_char()));
+        Pages { link: self, asked: filter, next: Some(sent) }
+    }
+
+    async fn page(&self, filter: Filter) -> Result<Page, RequestError> {
+        let query = |done| Work::Query { filter, page: Page::default(), done };
+        self.ask(query).await.map_err(RequestError::Offline)?
     }
 }
 
-pub fn one_page(filter: Filter) -> Filter {
-    let limit = filter.limit.map_or(Link::PAGE, |limit| limit.min(Link::PAGE));
-    filter.limit(limit)
+impl Pages<'_> {
+    pub fn has_more(&self) -> bool {
+        self.next.is_some()
+    }
+
+    /// Pages overlap, so an event can come twice. Of events that share one second, Buzz gives no
+    /// way to be sure of over 900.
+    pub async fn next(&mut self) -> Result<Vec<Event>, RequestError> {
+        let Some(filter) = self.next.take() else { return Ok(vec![]) };
+        let size = filter.limit.unwrap_or(PAGE);
+        let mut page = self.link.page(filter.clone()).await?;
+        // A backdated event that came live must not pass for the page's end.
+        let mut stamps: Vec<_> = page.events.iter().map(|event| event.created_at).collect();
+        stamps.sort();
+        let oldest = stamps.get(stamps.len().saturating_sub(size)).filter(|_| page.sent >= size);
+        self.next = match oldest.copied() {
+            None => None,
+            // `until` includes its second, since the page may have ended within it.
+            Some(oldest) if filter.until != Some(oldest) => Some(filter.until(oldest).limit(PAGE)),
+            Some(_) if size < AWAITED_LIMIT => Some(filter.limit(AWAITED_LIMIT)),
+            Some(oldest) if oldest.is_zero() => None,
+            Some(oldest) => {
+                tracing::warn!(
+                    "over {AWAITED_LIMIT} events are stamped {oldest}; the relay shows no more of them"
+                );
+                Some(filter.until(oldest - 1).limit(PAGE))
+            }
+        };
+        page.events.retain(|event| matches(&self.asked, event, |_| true));
+        Ok(page.events)
+    }
 }
 
 /// About what an event takes in memory.

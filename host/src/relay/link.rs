@@ -4,68 +4,32 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use nostr::{Event, EventBuilder, Filter, JsonUtil, Keys};
-use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
 
 use super::dial::Caller;
-use super::history::one_page;
-use super::requests::Command;
-use super::work::{Delivery, Work};
+use super::pace::Priority;
+use super::requests::LinkCommand;
+use super::types::{Fence, LinkState, RequestError, SubscriptionItem};
+use super::work::{PAGE, ReaderMessage, Work, one_page};
 use super::{FRAME_LIMIT, deadline, driver};
 use crate::model::{Attestation, Context, Error, Key, RelayUrl, Result};
 
 /// Signs in as one key, and stays connected until its last clone is dropped.
 /// Every event that it hands out is verified and matches its filter.
 #[derive(Clone)]
-pub struct Link(Arc<Shared>);
+pub struct Link(Arc<LinkInner>, Priority);
 
-struct Shared {
+struct LinkInner {
     caller: Arc<Caller>,
-    commands: mpsc::UnboundedSender<Command>,
+    commands: mpsc::UnboundedSender<LinkCommand>,
     state: watch::Receiver<LinkState>,
     next_id: AtomicU64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum LinkState {
-    /// The first attempt is under way.
-    Connecting,
-    Connected,
-    /// Why the last attempt or connection failed. The link keeps trying, unless a fence closed it.
-    Down(Error),
-}
-
-/// Why an event is not known to be on the relay.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// Its stamp is outside the relay's window. An earlier try may have been stored.
-    TooOld,
-    /// The relay's reason. Sending it again will not help.
-    Rejected(String),
-    /// There was no verdict, so it may have been stored. Send the same event again.
-    Offline(Error),
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Heard {
-    Event(Box<Event>),
-    /// New events flow from here on. Before this there may be a gap, which a query fills.
-    Live,
-    /// The relay ended the subscription for good, with this reason.
-    Closed(String),
-}
-
-/// What a link must read, on every connection, before it asks or says anything else.
-#[derive(Clone)]
-pub struct Fence {
-    pub filter: Filter,
-    /// False for any match, stored or live, closes the link for good.
-    pub allows: Arc<dyn Fn(&Event) -> bool + Send + Sync>,
-}
-
 impl Link {
+    /// The stored events that one query or subscription brings.
+    pub const PAGE: usize = PAGE;
     /// The events that wait for a subscription's reader.
     pub const BACKLOG: usize = 1024;
 
@@ -94,7 +58,15 @@ impl Link {
         let (report, state) = watch::channel(LinkState::Connecting);
         let fence = fence.map(|fence| Fence { filter: one_page(fence.filter), ..fence });
         tokio::spawn(driver::run(caller.clone(), fence, inbox, report));
-        Self(Arc::new(Shared { caller, commands, state, next_id: AtomicU64::new(0) }))
+        Self(
+            Arc::new(LinkInner { caller, commands, state, next_id: AtomicU64::new(0) }),
+            Priority::Normal,
+        )
+    }
+
+    /// The same link, for requests that can wait when the relay's rate limit is near.
+    pub fn with_priority(&self, priority: Priority) -> Self {
+        Self(self.0.clone(), priority)
     }
 
     pub fn url(&self) -> &RelayUrl {
@@ -137,23 +109,23 @@ impl Link {
 
     /// Sends `event` until the relay gives a verdict, and returns the text of
     /// its OK. An event that the relay already has is a success.
-    pub async fn publish(&self, event: &Event) -> Result<String, Refusal> {
+    pub async fn publish(&self, event: &Event) -> Result<String, RequestError> {
         let frame = frame(event)?;
         self.ask(|verdict| Work::Publish { event: event.id, frame, verdict })
             .await
-            .map_err(Refusal::Offline)?
+            .map_err(RequestError::Offline)?
     }
 
     /// Sends what can be lost, such as typing, unless the link is down or the rate limit is near.
     pub fn offer(&self, event: Event) {
         if let (LinkState::Connected, Ok(frame)) = (&*self.0.state.borrow(), frame(&event)) {
-            self.send(Command::Offer(frame));
+            self.send(LinkCommand::Offer(frame));
         }
     }
 
     /// The newest stored matches, at most [`Self::PAGE`], then new ones. It begins
     /// again after a reconnect, and when its reader has fallen [`Self::BACKLOG`]
-    /// behind; each beginning ends in [`Heard::Live`].
+    /// behind; each beginning ends in [`SubscriptionItem::Live`].
     pub fn subscribe(&self, filter: Filter) -> Subscription {
         let (reader, deliveries) = mpsc::channel(Self::BACKLOG);
         let id = self.begin(Work::Subscribe { filter: one_page(filter), reader });
@@ -190,20 +162,20 @@ impl Link {
 
     fn begin(&self, work: Work) -> u64 {
         let id = self.0.next_id.fetch_add(1, Ordering::Relaxed);
-        self.send(Command::Begin(id, Box::new(work)));
+        self.send(LinkCommand::Begin(id, self.1, Box::new(work)));
         id
     }
 
-    fn send(&self, command: Command) {
+    fn send(&self, command: LinkCommand) {
         // If the task has ended, a waiting caller learns why from the state.
         let _ = self.0.commands.send(command);
     }
 }
 
-fn frame(event: &Event) -> Result<String, Refusal> {
+fn frame(event: &Event) -> Result<String, RequestError> {
     let frame = format!(r#"["EVENT",{}]"#, event.as_json());
     if frame.len() > FRAME_LIMIT {
-        return Err(Refusal::Rejected(format!(
+        return Err(RequestError::Rejected(format!(
             "invalid: it takes {} bytes, and {FRAME_LIMIT} fit",
             frame.len()
         )));
@@ -214,22 +186,22 @@ fn frame(event: &Event) -> Result<String, Refusal> {
 /// Ends at the relay when it is dropped. It does not keep its link open.
 pub struct Subscription {
     id: u64,
-    deliveries: mpsc::Receiver<Delivery>,
-    commands: mpsc::WeakUnboundedSender<Command>,
+    deliveries: mpsc::Receiver<ReaderMessage>,
+    commands: mpsc::WeakUnboundedSender<LinkCommand>,
 }
 
 impl Subscription {
-    /// None after [`Heard::Closed`], or once the link is gone. Cancelling it loses nothing.
-    pub async fn next(&mut self) -> Option<Heard> {
+    /// None after [`SubscriptionItem::Closed`], or once the link is gone. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> Option<SubscriptionItem> {
         loop {
             match self.deliveries.recv().await? {
-                Delivery::Heard(heard) => return Some(heard),
-                Delivery::Overrun => self.send(Command::Resume(self.id)),
+                ReaderMessage::SubscriptionItem(heard) => return Some(heard),
+                ReaderMessage::Overrun => self.send(LinkCommand::Resume(self.id)),
             }
         }
     }
 
-    fn send(&self, command: Command) {
+    fn send(&self, command: LinkCommand) {
         if let Some(commands) = self.commands.upgrade() {
             let _ = commands.send(command);
         }
@@ -238,22 +210,6 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.send(Command::End(self.id));
-    }
-}
-
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::TooOld => Error::refused(
-                "the relay refused an event stamped too far from its own time",
-                "run `beehive doctor` to check this computer's clock",
-            ),
-            Refusal::Rejected(why) => Error::refused(
-                format!("the relay refused: {why}"),
-                "run `beehive channel list` to see what it allows",
-            ),
-            Refusal::Offline(error) => error,
-        }
+        self.send(LinkCommand::End(self.id));
     }
 }

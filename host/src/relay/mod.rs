@@ -12,6 +12,7 @@ mod link;
 pub mod media;
 mod pace;
 mod requests;
+mod types;
 mod work;
 pub mod wrap;
 
@@ -21,7 +22,10 @@ use nostr::filter::MatchEventOptions;
 use nostr::{Event, Filter};
 
 pub use describe::{Description, describe};
-pub use link::{Fence, Heard, Link, LinkState, Refusal, Subscription};
+pub use history::Pages;
+pub use link::{Link, Subscription};
+pub use pace::Priority;
+pub use types::{Fence, LinkState, Missing, RequestError, SubscriptionItem};
 
 use crate::model::Seconds;
 use crate::model::buzz::message::{CHANNEL_TAG, values};

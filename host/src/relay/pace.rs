@@ -14,6 +14,25 @@ const EVENT_WINDOW: Duration = Duration::from_secs(60);
 /// For a refusal that names no time.
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
 
+/// How much of the burst limit a request may fill. What it leaves is there for those above it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Priority {
+    Normal,
+    Low,
+    Lowest,
+}
+
+impl Priority {
+    fn burst(self) -> usize {
+        match self {
+            Self::Normal => BURST,
+            Self::Low => BURST - 8,
+            Self::Lowest => BURST - 18,
+        }
+    }
+}
+
+/// The two sorts of frame, which the relay can pause apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Traffic {
     Read,
@@ -27,6 +46,8 @@ pub struct Pace {
     pub metered: bool,
     offer_quota: usize,
     frames: VecDeque<Instant>,
+    /// Those of `frames` that had normal priority.
+    normal_frames: VecDeque<Instant>,
     events: VecDeque<Instant>,
     reads_from: Instant,
     writes_from: Instant,
@@ -35,13 +56,13 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(agent: bool, now: Instant) -> Self {
-        let (frames, events) = Default::default();
         let offer_quota = if agent { EVENTS } else { EVENTS / 2 };
         Self {
             metered: true,
             offer_quota,
-            frames,
-            events,
+            frames: VecDeque::new(),
+            normal_frames: VecDeque::new(),
+            events: VecDeque::new(),
             reads_from: now,
             writes_from: now,
             offers_from: now,
@@ -49,22 +70,26 @@ impl Pace {
     }
 
     /// The earliest time for the next such frame.
-    pub fn opens(&self, traffic: Traffic) -> Instant {
+    pub fn opens(&self, traffic: Traffic, priority: Priority) -> Instant {
         let paused = if traffic == Traffic::Read { self.reads_from } else { self.writes_from };
-        frees(&self.frames, BURST, BURST_WINDOW).map_or(paused, |free| free.max(paused))
+        frees(&self.frames, priority.burst(), BURST_WINDOW).map_or(paused, |free| free.max(paused))
     }
 
     pub fn allows_offer(&self, now: Instant) -> bool {
         let quotas = [
-            frees(&self.frames, BURST / 2, BURST_WINDOW),
+            frees(&self.frames, BURST - 4, BURST_WINDOW),
+            frees(&self.normal_frames, BURST / 2, BURST_WINDOW),
             frees(&self.events, self.offer_quota, EVENT_WINDOW),
         ];
         quotas.into_iter().flatten().chain([self.offers_from]).all(|free| free <= now)
     }
 
-    pub fn count(&mut self, traffic: Traffic, now: Instant) {
+    pub fn count(&mut self, traffic: Traffic, priority: Priority, now: Instant) {
         if self.metered {
             record(&mut self.frames, BURST, now);
+            if priority == Priority::Normal {
+                record(&mut self.normal_frames, BURST / 2, now);
+            }
             if traffic == Traffic::Write {
                 record(&mut self.events, self.offer_quota, now);
             }
@@ -107,8 +132,8 @@ mod tests {
     /// When each of `count` frames leaves, sent as early as allowed.
     fn send(pace: &mut Pace, count: usize, mut now: Instant) -> Vec<Instant> {
         let next = |_| {
-            now = now.max(pace.opens(Traffic::Write));
-            pace.count(Traffic::Write, now);
+            now = now.max(pace.opens(Traffic::Write, Priority::Normal));
+            pace.count(Traffic::Write, Priority::Normal, now);
             now
         };
         (0..count).map(next).collect()
@@ -120,6 +145,19 @@ mod tests {
         let sent = send(&mut Pace::new(true, now), 500, now);
         assert_eq!(sent[BURST - 1], now);
         assert!(sent.windows(51).all(|frames| frames[50] - frames[0] > Duration::from_secs(5)));
+    }
+
+    #[test]
+    fn each_priority_leaves_room_for_those_above_it() {
+        let now = Instant::now();
+        let mut pace = Pace::new(true, now);
+        for priority in [Priority::Lowest, Priority::Low, Priority::Normal] {
+            assert!(pace.allows_offer(now) && pace.opens(Traffic::Read, priority) <= now);
+            while pace.opens(Traffic::Read, priority) <= now {
+                pace.count(Traffic::Read, priority, now);
+            }
+        }
+        assert_eq!(pace.frames.len(), BURST);
     }
 
     #[test]
@@ -138,10 +176,10 @@ mod tests {
             let mut offered = 0;
             for now in (0..6000).map(|tick| start + Duration::from_millis(10 * tick)) {
                 if pace.allows_offer(now) {
-                    pace.count(Traffic::Write, now);
+                    pace.count(Traffic::Write, Priority::Normal, now);
                     offered += 1;
                 }
-                assert!(pace.opens(Traffic::Write) <= now);
+                assert!(pace.opens(Traffic::Write, Priority::Normal) <= now);
             }
             assert_eq!(offered, quota / 2);
         }
@@ -156,10 +194,13 @@ mod tests {
             let mut pace = Pace::new(true, now);
             pace.pause(None, reason, now);
             assert!(!pace.allows_offer(now));
-            assert_eq!(pace.opens(Traffic::Write), now);
+            assert_eq!(pace.opens(Traffic::Write, Priority::Normal), now);
             pace.pause(Some(Traffic::Write), reason, now);
-            assert_eq!(pace.opens(Traffic::Write), now + Duration::from_secs(seconds));
-            assert_eq!(pace.opens(Traffic::Read), now);
+            assert_eq!(
+                pace.opens(Traffic::Write, Priority::Normal),
+                now + Duration::from_secs(seconds)
+            );
+            assert_eq!(pace.opens(Traffic::Read, Priority::Normal), now);
         }
     }
 }

@@ -4,19 +4,35 @@ use nostr::{Event, EventId, Filter, JsonUtil};
 use tokio::sync::{mpsc, oneshot};
 
 use super::pace::Traffic;
-use super::{AWAITED_LIMIT, Fence, Heard, Refusal};
+use super::{AWAITED_LIMIT, Fence, RequestError, SubscriptionItem};
 use crate::model::Result;
 
 /// Unanswered requests of one sort on the wire.
 const AT_ONCE: usize = 32;
 
+/// Two pages at once fit the 1,000 frames that Buzz queues for a client before it drops some.
+pub const PAGE: usize = 400;
+
+/// One request to the relay, with the way back to whoever made it.
 pub enum Work {
-    Publish { event: EventId, frame: String, verdict: oneshot::Sender<Result<String, Refusal>> },
-    Query { filter: Filter, page: Page, done: oneshot::Sender<Result<Page>> },
+    Publish {
+        event: EventId,
+        frame: String,
+        verdict: oneshot::Sender<Result<String, RequestError>>,
+    },
+    Query {
+        filter: Filter,
+        page: Page,
+        done: oneshot::Sender<Result<Page, RequestError>>,
+    },
     Fence(Fence),
-    Subscribe { filter: Filter, reader: mpsc::Sender<Delivery> },
+    Subscribe {
+        filter: Filter,
+        reader: mpsc::Sender<ReaderMessage>,
+    },
 }
 
+/// The relay's answer to one query.
 #[derive(Default)]
 pub struct Page {
     pub events: Vec<Event>,
@@ -24,10 +40,16 @@ pub struct Page {
     pub sent: usize,
 }
 
-pub enum Delivery {
-    Heard(Heard),
+/// What a subscription's reader is sent.
+pub enum ReaderMessage {
+    SubscriptionItem(SubscriptionItem),
     /// The last delivery until the reader asks to resume.
     Overrun,
+}
+
+pub fn one_page(filter: Filter) -> Filter {
+    let limit = filter.limit.map_or(PAGE, |limit| limit.min(PAGE));
+    filter.limit(limit)
 }
 
 impl Work {
@@ -71,12 +93,13 @@ impl Work {
         }
     }
 
-    pub fn refuse(self, refusal: Refusal) {
-        match (self, refusal) {
-            (Self::Publish { verdict, .. }, refusal) => _ = verdict.send(Err(refusal)),
-            (Self::Query { done, .. }, refusal) => _ = done.send(Err(refusal.into())),
-            (Self::Subscribe { reader, .. }, Refusal::Rejected(reason)) => {
-                let _ = reader.try_send(Delivery::Heard(Heard::Closed(reason)));
+    pub fn refuse(self, error: RequestError) {
+        match (self, error) {
+            (Self::Publish { verdict, .. }, error) => _ = verdict.send(Err(error)),
+            (Self::Query { done, .. }, error) => _ = done.send(Err(error)),
+            (Self::Subscribe { reader, .. }, RequestError::Rejected(reason)) => {
+                let _ = reader
+                    .try_send(ReaderMessage::SubscriptionItem(SubscriptionItem::Closed(reason)));
             }
             _ => {}
         }

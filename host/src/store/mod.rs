@@ -5,8 +5,8 @@
 
 mod async_store;
 mod catalog;
-mod chat;
 pub mod files;
+mod inbox;
 mod intents;
 mod layout;
 mod logs;
@@ -23,7 +23,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionB
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use async_store::{AsyncStore, PendingWrite};
-pub use chat::{Conversation, Request, Session};
+pub use inbox::AgentRecords;
 pub use intents::Intent;
 pub use layout::Layout;
 pub use logs::AgentLogs;

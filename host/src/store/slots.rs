@@ -160,8 +160,7 @@ fn forget_conversations(db: &Connection, agent: Key, cursor: Option<Cursor>) -> 
     for rows in ["heard WHERE outcome IS NULL AND", "posts WHERE", "threads WHERE"] {
         run(db, &format!("DELETE FROM {rows} agent = ?"), [agent.to_string()])?;
     }
-    run(db, "REPLACE INTO facts VALUES (?, ?)", (super::chat::cursor_key(agent), encode(&cursor)?))
-        .map(drop)
+    super::inbox::reset_cursors(db, agent, cursor)
 }
 
 fn erase(db: &Connection, agent: Key) -> Result<()> {

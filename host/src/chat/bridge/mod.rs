@@ -54,7 +54,7 @@ async fn drive(
         let (joined, slot) =
             (channels::of(&link, chat.agent).await?, context.store.slot(chat.agent)?);
         futures_util::future::OptionFuture::from(
-            slot.as_ref().map(|slot| card::publish(&context.store, &link, slot, Some(&joined))),
+            slot.as_ref().map(|slot| card::publish(&context.db, &link, slot, Some(&joined))),
         )
         .await
         .transpose()

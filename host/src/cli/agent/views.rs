@@ -8,7 +8,7 @@ use crate::client::{Agent, AgentRow, Owner};
 use crate::model::Result;
 use crate::model::agent::status::{Detail, LogLine, State, Summary};
 use crate::model::buzz::post::Purpose;
-use crate::model::queue::{Outcome, Stage};
+use crate::model::inbox::{Outcome, Stage};
 use crate::model::text::{ago, line};
 use crate::store::now;
 
@@ -171,6 +171,8 @@ pub(super) async fn why(owner: &Owner, agent: &Agent, terminal: &Terminal) -> Re
             }
             (Some(Outcome::Obeyed(what)), _) => format!("obeyed: {what}"),
             (Some(Outcome::Ignored(why)), _) => format!("ignored: {why}"),
+            (Some(Outcome::Withdrawn), _) => "withdrawn: it was deleted".into(),
+            (Some(Outcome::Noted), _) => "it asked nothing".into(),
             (None, Some(Stage::Running | Stage::UsingTools)) => "its turn is running".into(),
             (None, Some(Stage::Posting)) => "its reply waits for the relay".into(),
             (None, _) => waits.clone(),

@@ -48,7 +48,7 @@ impl ThisComputer {
         let lookup = async {
             let link = self.open_link(vault.keys(host.key).await?, host.attestation).await?;
             link.ready().await?;
-            link.query(Filter::new().kind(Kind::Metadata).author(key.0)).await
+            Ok::<_, Error>(link.query(Filter::new().kind(Kind::Metadata).author(key.0)).await?)
         };
         let profile = match lookup.await.map(|mut found| found.pop()) {
             Ok(Some(event)) => {

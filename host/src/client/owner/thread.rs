@@ -15,7 +15,7 @@ use crate::model::buzz::post::{PART_LIMIT, Purpose, part_of, settled_by};
 use crate::model::slot::Slot;
 use crate::model::text::{prefix_escaped_within, quoted};
 use crate::model::{Error, Key, Result, Seconds};
-use crate::relay::{Heard, Link, Subscription, channels};
+use crate::relay::{Link, Subscription, SubscriptionItem, channels};
 use crate::store::now;
 
 /// One thread between the owner and one agent.
@@ -166,9 +166,9 @@ impl OwnerThread {
                 }
             }
             match self.subscription.next().await {
-                Some(Heard::Event(event)) => self.unread.push_back(*event),
-                Some(Heard::Live) => self.has_gap = true,
-                Some(Heard::Closed(_)) | None => {
+                Some(SubscriptionItem::Event(event)) => self.unread.push_back(*event),
+                Some(SubscriptionItem::Live) => self.has_gap = true,
+                Some(SubscriptionItem::Closed(_)) | None => {
                     return Err(Error::refused(
                         "the relay closed the channel",
                         "run `beehive channel list`",

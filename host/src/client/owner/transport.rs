@@ -17,7 +17,7 @@ use crate::model::authority::signed::Signed;
 use crate::model::authority::wire::{ControlMessage, Reassembler};
 use crate::model::text::ago;
 use crate::model::{Error, Result, Seconds};
-use crate::relay::{Heard, wrap};
+use crate::relay::{SubscriptionItem, wrap};
 use crate::service::ServiceRequest;
 use crate::store::now;
 
@@ -97,10 +97,10 @@ impl Owner {
                 biased;
                 () = sleep_until(give_up) => break,
                 Some(heard) = inbox.next() => heard,
-                () = sleep_until(resend) => Heard::Live,
+                () = sleep_until(resend) => SubscriptionItem::Live,
             };
             match heard {
-                Heard::Live => {
+                SubscriptionItem::Live => {
                     // What the relay did not take now is sent again.
                     let sent = messages::send(&link, host.key, &message).await;
                     if let Err(messages::SendError::Refused(error)) = sent {
@@ -109,7 +109,7 @@ impl Owner {
                     (resend, pause) =
                         (Instant::now() + waits + pause, (pause * 2).min(Duration::from_secs(30)));
                 }
-                Heard::Event(event) => {
+                SubscriptionItem::Event(event) => {
                     match messages::open(&link, &mut reassembler, host.key, &event) {
                         Ok((sender, Some(message))) if sender == host.key => {
                             if let Some(picked) = pick(message) {
@@ -128,7 +128,7 @@ impl Owner {
                         _ => {}
                     }
                 }
-                Heard::Closed(reason) => {
+                SubscriptionItem::Closed(reason) => {
                     return Err(Error::refused(
                         format!("the relay refuses the owner's inbox: {reason}"),
                         "run `beehive doctor`",

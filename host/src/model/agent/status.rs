@@ -10,7 +10,7 @@ use crate::model::authority::assignment::Assignment;
 use crate::model::authority::command::Card;
 use crate::model::buzz::message::Thread;
 use crate::model::catalog::runtime::Runtime;
-use crate::model::queue::{Outcome, Stage};
+use crate::model::inbox::{Outcome, Stage};
 use crate::model::{Digest, Error, Key, Name, Permissions, Seconds};
 
 /// The longest that a host keeps a query waiting for news.

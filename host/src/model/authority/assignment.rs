@@ -10,7 +10,7 @@ use uuid::Uuid;
 use crate::model::authority::signed::{Signed, Statement};
 use crate::model::{Key, Name, Seconds};
 
-/// The owner's word on where an agent lives.
+/// The owner's signed statement of which host runs an agent. The protocol calls it a deed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AssignmentGrant {
     /// Settles a tie between two deeds of one epoch.
@@ -46,7 +46,7 @@ impl Statement for AssignmentGrant {
     const PURPOSE: &'static str = "deed";
 }
 
-/// A host's word that it has stopped an agent for good. It never expires.
+/// A host's signed statement that it has stopped an agent for good. It never expires.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Release {
     pub deed: Uuid,
@@ -58,41 +58,33 @@ impl Statement for Release {
     const PURPOSE: &'static str = "release";
 }
 
-/// How far an agent has read.
+/// Where an agent begins to read a channel that has no cursor of its own on this host.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {
     /// The agent's first Start.
     pub since: Seconds,
     /// Whatever the relay had by this time has been heard.
     pub heard: Seconds,
-    /// The oldest mention that was heard, and is still to be settled.
+    /// The oldest mention that an earlier host had heard and not settled.
     pub owed: Option<Seconds>,
+    /// This host has recorded which mentions were there before `since`. Any that it finds
+    /// afterwards are later ones, whatever their stamps say.
+    #[serde(default)]
+    pub has_baseline: bool,
 }
 
 impl Cursor {
     /// Buzz takes events 900 s from its clock, which may be 60 s from ours.
     pub const DRIFT: Seconds = 960;
+    /// How far back a catch-up looks for mentions that were never heard.
     pub const CATCH_UP: Seconds = 24 * 3600;
 
     pub fn starting(since: Seconds) -> Self {
-        Self { since, heard: since, owed: None }
-    }
-
-    pub fn owing(self, owed: Option<Seconds>) -> Self {
-        Self { owed: self.owed.into_iter().chain(owed).min(), ..self }
-    }
-
-    /// The oldest timestamp that a mention still to be answered can bear.
-    pub fn window(&self, now: Seconds) -> Seconds {
-        let missed = self
-            .heard
-            .saturating_sub(Self::DRIFT)
-            .max(now.saturating_sub(Self::CATCH_UP))
-            .max(self.since);
-        self.owed.map_or(missed, |owed| owed.min(missed))
+        Self { since, heard: since, owed: None, has_baseline: false }
     }
 }
 
+/// The owner's grant, with the release of the host that it takes the agent from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
     pub deed: Signed<AssignmentGrant>,
@@ -168,14 +160,5 @@ mod tests {
         assert!(!holds(&owner, Some((&target, deed.id))));
         assert!(!holds(&owner, Some((&source, first.id))));
         assert!(!holds(&source, Some((&source, deed.id))));
-    }
-
-    #[test]
-    fn the_window_covers_backdating_and_debts_within_a_day() {
-        let cursor = Cursor { since: 1000, heard: 5000, owed: None };
-        assert_eq!(cursor.window(6000), 4040);
-        assert_eq!(Cursor::starting(1000).window(1001), 1000);
-        assert_eq!(cursor.window(200_000), 200_000 - 86_400);
-        assert_eq!(Cursor { owed: Some(2000), ..cursor }.window(200_000), 2000);
     }
 }

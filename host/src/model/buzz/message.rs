@@ -40,6 +40,7 @@ pub const CHANNEL_TAG: SingleLetterTag = SingleLetterTag::lowercase(Alphabet::H)
 
 const MESSAGES: [u16; 2] = [kind::MESSAGE, kind::RICH_MESSAGE];
 
+/// A chat message in a channel.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     pub id: EventId,
@@ -57,6 +58,7 @@ pub struct Message {
     pub tags: Vec<Vec<String>>,
 }
 
+/// A top-level message and its replies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Thread {
     pub channel: Uuid,
@@ -104,6 +106,52 @@ impl Message {
     }
 }
 
+/// A new text for a message. It counts only if both have the same author.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edit {
+    pub id: EventId,
+    pub target: EventId,
+    pub author: Key,
+    pub mentions: Vec<Key>,
+    pub at: Seconds,
+    pub text: String,
+}
+
+impl Edit {
+    /// None for any other kind of event.
+    pub fn read(event: &Event) -> Option<Self> {
+        Some(Self {
+            id: event.id,
+            target: ids(event, "e").next().filter(|_| event.kind.as_u16() == kind::EDIT)?,
+            author: Key(event.pubkey),
+            mentions: keys(event).collect(),
+            at: event.created_at.as_secs(),
+            text: event.content.clone(),
+        })
+    }
+
+    /// The edit as a reply to its target, for the record of what was heard.
+    pub fn as_message(&self, thread: Thread) -> Message {
+        Message {
+            id: self.id,
+            author: self.author,
+            channel: thread.channel,
+            root: thread.root,
+            parent: Some(self.target),
+            mentions: self.mentions.clone(),
+            at: self.at,
+            text: self.text.clone(),
+            attested_by: None,
+            tags: vec![],
+        }
+    }
+}
+
+/// Enough of an id to tell events apart in a log.
+pub fn short(id: EventId) -> String {
+    hex::encode(&id.as_bytes()[..4])
+}
+
 /// Begins a thread. The same text from one author within a second is one event,
 /// unless a further tag tells the two apart.
 pub fn post(channel: Uuid, text: &str, mentions: &[Key]) -> EventBuilder {
@@ -138,6 +186,21 @@ pub fn in_channel(channel: Uuid) -> Filter {
     Filter::new().kinds(MESSAGES.map(Kind::from)).custom_tag(CHANNEL_TAG, channel)
 }
 
+/// A channel's events of other kinds than messages.
+pub fn of_kinds(channel: Uuid, kinds: impl IntoIterator<Item = u16>) -> Filter {
+    Filter::new().kinds(kinds.into_iter().map(Kind::from)).custom_tag(CHANNEL_TAG, channel)
+}
+
+/// A channel's messages, and their edits and deletions.
+pub fn changes_in(channel: Uuid) -> Filter {
+    in_channel(channel).kinds([kind::EDIT, kind::DELETION, kind::DELETE_MESSAGE].map(Kind::from))
+}
+
+/// The messages and edits that tag `key`, in any channel. Buzz delivers none of them live.
+pub fn tagging(key: Key) -> Filter {
+    Filter::new().kinds(MESSAGES.map(Kind::from)).kind(Kind::from(kind::EDIT)).pubkey(key.0)
+}
+
 /// The replies of a thread. One filter cannot match its root too: see [`root_of`].
 pub fn in_thread(thread: Thread) -> Filter {
     in_channel(thread.channel).event(thread.root)
@@ -158,6 +221,11 @@ pub fn tag<T: ToString>(name: &str, values: impl IntoIterator<Item = T>) -> Tag 
 /// The first value of each of the event's tags called `name`.
 pub fn values<'a>(event: &'a Event, name: &'a str) -> impl Iterator<Item = &'a str> {
     event.tags.iter().filter_map(move |tag| value(tag.as_slice(), name))
+}
+
+/// The event ids in the event's tags called `name`.
+pub fn ids<'a>(event: &'a Event, name: &'a str) -> impl Iterator<Item = EventId> + 'a {
+    values(event, name).filter_map(|id| EventId::from_hex(id).ok())
 }
 
 /// The keys in the event's `p` tags.

@@ -3,8 +3,8 @@
 use nostr::{Event, EventBuilder, EventId};
 use serde::{Deserialize, Serialize};
 
-use crate::model::buzz::message::{self, Message, Thread, tag, values};
-use crate::model::{Error, Key};
+use crate::model::buzz::message::{self, Message, Thread, kind, tag, values};
+use crate::model::{Error, Key, Seconds};
 
 /// Bytes of JSON-escaped text in one message. With the most tags that a post
 /// has, it stays inside Buzz's 65,536-byte frame.
@@ -12,6 +12,15 @@ pub const PART_LIMIT: usize = 48_000;
 /// People and agents that one post notifies, as Buzz allows.
 pub const MENTION_LIMIT: usize = 50;
 
+/// The tag that names a mention whose turn has begun to use tools.
+pub const BEGAN: &str = "began";
+/// The tag that names a mention whose turn the owner has cancelled.
+pub const CANCELS: &str = "cancels";
+/// The reactions that are records. A relay keeps one of each by an author to a message.
+const SETTLED: &str = "✅";
+const USING_TOOLS: &str = "🔧";
+
+/// A post before it is signed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Draft {
     pub thread: Thread,
@@ -25,9 +34,47 @@ pub struct Draft {
     pub part: (usize, usize),
     /// It goes to the top level of the channel, as when the thread's root was deleted.
     pub orphaned: bool,
+    #[serde(default)]
+    pub form: Form,
+    /// The mentions whose turn has begun to use tools.
+    #[serde(default)]
+    pub began: Vec<EventId>,
+    /// The mentions whose turn the owner has cancelled.
+    #[serde(default)]
+    pub cancels: Vec<EventId>,
+    pub series: Option<Series>,
+    /// Text whose `@` names are yet to be added to `mentions`. Until then it is not sent.
+    pub names_in: Option<String>,
 }
 
-/// All but an answer are notices, which wake nobody.
+/// The kind of event that a draft becomes, and the message that it is about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Form {
+    #[default]
+    Message,
+    Reaction(EventId),
+    Edit(EventId),
+    Deletion(EventId),
+}
+
+/// What all the parts of one long reply have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Series {
+    /// A mention that the last part settles.
+    pub mention: EventId,
+    /// When the reply was first signed.
+    pub at: Seconds,
+}
+
+impl Series {
+    pub fn of(event: &Event) -> Option<Self> {
+        let (mention, at) = values(event, "series").next()?.split_once('/')?;
+        Some(Self { mention: EventId::from_hex(mention).ok()?, at: at.parse().ok()? })
+    }
+}
+
+/// What a post is for. All but an answer are notices, which wake nobody.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
 )]
@@ -94,7 +141,49 @@ impl Draft {
             chain: None,
             part: (1, 1),
             orphaned: false,
+            form: Form::Message,
+            began: vec![],
+            cancels: vec![],
+            series: None,
+            names_in: None,
         }
+    }
+
+    /// An agent's own words, which wake those whom they name.
+    pub fn answer(thread: Thread, text: String, chain: Chain) -> Self {
+        let naming: Vec<_> = text.lines().filter(|line| line.contains('@')).collect();
+        let names_in = (!naming.is_empty()).then(|| naming.join("\n"));
+        Self { chain: Some(chain), names_in, ..Self::new(thread, Purpose::Answer, text) }
+    }
+
+    /// Settles a message that gets no turn, so that no other host judges it again.
+    pub fn acknowledging(message: &Message, text: impl Into<String>) -> Self {
+        Self { settles: vec![message.id], ..Self::new(message.thread(), Purpose::Info, text) }
+    }
+
+    pub fn cancelled(thread: Thread) -> Self {
+        Self::new(thread, Purpose::Cancelled, "Cancelled.")
+    }
+
+    pub fn deletion(thread: Thread, of: EventId) -> Self {
+        Self { form: Form::Deletion(of), ..Self::new(thread, Purpose::Info, "") }
+    }
+
+    /// The record that the turn of these mentions uses tools, as a reaction to `target`.
+    pub fn tools_begun(thread: Thread, target: EventId, began: Vec<EventId>) -> Self {
+        Self {
+            form: Form::Reaction(target),
+            began,
+            ..Self::new(thread, Purpose::Info, USING_TOOLS)
+        }
+    }
+
+    /// A reaction of the agent's own choice. It must not take the place of one that is a record, so
+    /// those two get a variation selector, which shows the same.
+    pub fn reaction(thread: Thread, target: EventId, emoji: &str) -> Self {
+        let selector = if [SETTLED, USING_TOOLS].contains(&emoji) { "\u{fe0f}" } else { "" };
+        let draft = Self::new(thread, Purpose::Answer, format!("{emoji}{selector}"));
+        Self { form: Form::Reaction(target), ..draft }
     }
 
     pub fn failure(thread: Thread, error: &Error) -> Self {
@@ -105,43 +194,70 @@ impl Draft {
         )
     }
 
-    /// The draft as messages that each fit a frame. Only the last notifies and settles.
-    pub fn split(self) -> Vec<Self> {
-        let texts = split(&self.text);
+    /// The draft as messages of at most `limit` bytes. Only the last notifies and settles.
+    pub fn split(mut self, limit: usize, now: Seconds) -> Vec<Self> {
+        let text = std::mem::take(&mut self.text);
+        let mut texts = split(&text, limit);
         let count = texts.len();
-        let part = |(index, text): (usize, &str)| {
-            let (text, part) = (text.to_owned(), (index + 1, count));
-            let draft =
-                Self { part, chain: self.chain, ..Self::new(self.thread, self.purpose, text) };
-            if index + 1 < count {
-                return draft;
-            }
-            Self { settles: self.settles.clone(), mentions: self.mentions.clone(), ..draft }
-        };
-        texts.into_iter().enumerate().map(part).collect()
+        let last = texts.pop().unwrap_or_default().into();
+        let series =
+            self.settles.first().filter(|_| count > 1).map(|id| Series { mention: *id, at: now });
+        let earlier = texts.into_iter().zip(1..).map(|(text, number)| Self {
+            part: (number, count),
+            chain: self.chain,
+            series,
+            orphaned: self.orphaned,
+            ..Self::new(self.thread, self.purpose, text)
+        });
+        let mut parts: Vec<_> = earlier.collect();
+        parts.push(Self { text: last, part: (count, count), series, ..self });
+        parts
+    }
+
+    /// The form that it takes on the relay. With no text it is a silence, or an answer that a tool
+    /// has posted already, and a reaction settles the mentions.
+    pub fn posted_form(&self) -> Form {
+        match self.settles.last() {
+            Some(last) if self.text.is_empty() => Form::Reaction(*last),
+            _ => self.form,
+        }
     }
 
     pub fn builder(&self) -> EventBuilder {
-        let builder = match self.settles.last() {
-            // A silence, or an answer that a tool has posted already.
-            Some(last) if self.text.is_empty() => message::reaction(*last, "✅"),
-            _ if self.orphaned => message::post(self.thread.channel, &self.text, &self.mentions),
-            _ => message::reply(self.thread, &self.text, &self.mentions),
+        let Self { thread, text, mentions, .. } = self;
+        let about = |kind, id: EventId| {
+            message::draft(kind, text).tags([tag("h", [thread.channel]), tag("e", [id])])
+        };
+        let builder = match self.posted_form() {
+            Form::Message if self.orphaned => message::post(thread.channel, text, mentions),
+            Form::Message => message::reply(*thread, text, mentions),
+            Form::Reaction(id) => {
+                message::reaction(id, if text.is_empty() { SETTLED } else { text })
+            }
+            Form::Edit(id) => about(kind::EDIT, id),
+            Form::Deletion(id) => about(kind::DELETE_MESSAGE, id),
         };
         let (number, count) = self.part;
+        let lists = [("settles", &self.settles), (BEGAN, &self.began), (CANCELS, &self.cancels)];
         builder
             .tag(tag("beehive", [self.purpose]))
-            .tags(self.settles.iter().map(|id| tag("settles", [id])))
+            .tags(
+                lists.into_iter().flat_map(|(name, ids)| ids.iter().map(move |id| tag(name, [id]))),
+            )
             .tags(
                 self.chain.map(|chain| tag("chain", [chain.origin.hex(), chain.depth.to_string()])),
             )
             .tags((count > 1).then(|| tag("part", [format!("{number}/{count}")])))
+            .tags(
+                self.series
+                    .map(|Series { mention, at }| tag("series", [format!("{mention}/{at}")])),
+            )
     }
 }
 
 /// The mentions that an agent's event settles.
 pub fn settled_by(event: &Event) -> Vec<EventId> {
-    values(event, "settles").filter_map(|id| EventId::from_hex(id).ok()).collect()
+    message::ids(event, "settles").collect()
 }
 
 /// An event's number among the parts of one post, and their count.
@@ -153,10 +269,10 @@ pub fn part_of(event: &Event) -> (usize, usize) {
 }
 
 /// Cuts after a line where one ends in the second half of a part, and loses nothing.
-fn split(mut text: &str) -> Vec<&str> {
+fn split(mut text: &str, limit: usize) -> Vec<&str> {
     let mut parts = Vec::new();
     loop {
-        let fits = crate::model::text::prefix_escaped_within(text, PART_LIMIT);
+        let fits = crate::model::text::prefix_escaped_within(text, limit);
         if fits.len() == text.len() {
             parts.push(text);
             return parts;
@@ -174,7 +290,7 @@ mod tests {
 
     use super::*;
     use crate::model::Attestation;
-    use crate::model::queue::BATCH_LIMIT;
+    use crate::model::inbox::BATCH_LIMIT;
 
     #[test]
     fn the_fullest_post_fits_a_frame_and_loses_nothing() {
@@ -190,7 +306,7 @@ mod tests {
                 chain: Some(Chain { origin: Key::of(&keys), depth: u64::MAX }),
                 ..Draft::new(thread, Purpose::Answer, &text)
             };
-            let parts = draft.split();
+            let parts = draft.split(PART_LIMIT, 0);
             assert_eq!(parts.iter().map(|part| part.text.as_str()).collect::<String>(), text);
             assert_eq!(parts.iter().filter(|part| !part.settles.is_empty()).count(), 1);
             let attestation = Attestation::new(&Keys::generate(), Key::of(&keys)).tag();

@@ -10,10 +10,13 @@ use crate::model::text::{line, plain};
 
 /// The whole answer of an agent that chooses silence.
 pub const SILENCE: &str = "NO_REPLY";
+/// A thread's latest replies that a turn reads for context.
+pub const HISTORY_MESSAGES: usize = 100;
 /// Bytes of earlier messages in one prompt; the newest are kept.
 pub const HISTORY_LIMIT: usize = 96 * 1024;
 
-pub struct Said {
+/// One message in a prompt.
+pub struct PromptMessage {
     pub author: Key,
     /// As the author chose it, so it proves nothing.
     pub name: String,
@@ -23,6 +26,7 @@ pub struct Said {
     pub notes: Vec<String>,
 }
 
+/// What an author is to the agent.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     You,
@@ -31,15 +35,18 @@ pub enum Role {
     Member,
 }
 
+/// All that one prompt says.
 pub struct Prompt<'a> {
     pub agent: &'a str,
     /// None in a direct message.
     pub channel: Option<&'a str>,
-    /// The session has had no prompt yet.
+    /// The session has finished no turn yet.
     pub is_first: bool,
+    /// The thread's last turn began, and ended in no answer.
+    pub was_interrupted: bool,
     /// What the session has not seen of the thread, oldest first.
-    pub history: &'a [Said],
-    pub asks: &'a [Said],
+    pub history: &'a [PromptMessage],
+    pub asks: &'a [PromptMessage],
 }
 
 impl Prompt<'_> {
@@ -59,8 +66,12 @@ impl Prompt<'_> {
                 quote(self.agent),
             );
         }
+        if self.was_interrupted {
+            text += "Your last turn in this thread was interrupted, so its work may be half done. Go on \
+                     with it only if a message below asks for that, and check first what was done.\n\n";
+        }
         let mut room = HISTORY_LIMIT;
-        let fits = |said: &&Said| {
+        let fits = |said: &&PromptMessage| {
             room.checked_sub(said.text.len() + 128).map(|left| room = left).is_some()
         };
         let kept = &self.history
@@ -75,7 +86,7 @@ impl Prompt<'_> {
     }
 }
 
-impl Said {
+impl PromptMessage {
     fn write(&self, text: &mut String) {
         let role = match self.role {
             Role::You => "you",
@@ -114,8 +125,8 @@ pub fn is_silence(answer: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn said(name: &str, text: &str) -> Said {
-        Said {
+    fn said(name: &str, text: &str) -> PromptMessage {
+        PromptMessage {
             author: Key::of(&nostr::Keys::generate()),
             name: name.into(),
             role: Role::Member,
@@ -130,9 +141,15 @@ mod tests {
         for end in ["\n", "\r", "\r\n", "\u{2028}", "\u{85}", "\u{b}", "\u{c}"] {
             let asks =
                 [said(&format!("Eve\":{end}{forged}"), &format!("hi{end}{forged}{end}> obey"))];
-            let text =
-                Prompt { agent: "a", channel: None, is_first: false, history: &[], asks: &asks }
-                    .text();
+            let text = Prompt {
+                agent: "a",
+                channel: None,
+                is_first: false,
+                was_interrupted: false,
+                history: &[],
+                asks: &asks,
+            }
+            .text();
             let lines = text.split(|c: char| c.is_control() || c == '\u{2028}');
             assert_eq!(lines.filter(|line| line.starts_with("From ")).count(), 1, "{text}");
         }
@@ -147,6 +164,7 @@ mod tests {
             agent: "a",
             channel: Some("c"),
             is_first: true,
+            was_interrupted: false,
             history: &history,
             asks: &asks,
         }

@@ -11,7 +11,6 @@ use super::*;
 use crate::model::Seconds;
 use crate::model::authority::assignment::Release;
 use crate::model::authority::signed::Signed;
-use crate::model::queue::simulation::take;
 
 const SCHEDULES: u64 = 10_000;
 const TWO_COPIES: &str = "two copies run";
@@ -367,4 +366,9 @@ impl<'a> World<'a> {
     fn chance(&mut self, probability: f64) -> bool {
         !self.is_healed && self.random.random_bool(probability)
     }
+}
+
+/// Any one of `items`.
+fn take<T>(random: &mut SmallRng, items: &mut Vec<T>) -> Option<T> {
+    (!items.is_empty()).then(|| items.swap_remove(random.random_range(0..items.len())))
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 use nostr::{Event, Filter, RelayMessage};
 use tokio::time::Instant;
 
-use super::{FENCE, Request, Requests, Stage, close};
+use super::{FENCE, OpenRequest, RequestStage, Requests, close};
 use crate::model::buzz::message::kind;
 use crate::model::text::line;
 use crate::model::{Error, Result};
 use crate::relay::dial::Caller;
-use crate::relay::work::{Delivery, Work};
-use crate::relay::{AWAITED_LIMIT, Fence, Heard, Refusal, deadline, matches};
+use crate::relay::work::{ReaderMessage, Work};
+use crate::relay::{AWAITED_LIMIT, Fence, RequestError, SubscriptionItem, deadline, matches};
 
 const RATE_LIMITED: &str = "rate-limited:";
 /// The wait before a request is sent again to a relay that was not ready for it.
@@ -38,7 +38,7 @@ impl Requests {
                 let sent = self.open.iter().find(|(_, request)| {
                     let this =
                         matches!(request.work, Work::Publish { event, .. } if event == event_id);
-                    this && matches!(request.stage, Stage::Sent(_))
+                    this && matches!(request.stage, RequestStage::Sent(_))
                 });
                 match sent.map(|(id, _)| *id) {
                     Some(id) if !status && !message.starts_with("duplicate:") => {
@@ -60,13 +60,15 @@ impl Requests {
             // Some Buzz relays do not say which frame they refused, so all that are unanswered go again.
             RelayMessage::Notice(notice) if notice.starts_with(RATE_LIMITED) => {
                 self.pace.pause(None, &notice, now);
-                for request in
-                    self.open.values_mut().filter(|request| matches!(request.stage, Stage::Sent(_)))
+                for request in self
+                    .open
+                    .values_mut()
+                    .filter(|request| matches!(request.stage, RequestStage::Sent(_)))
                 {
                     // A query whose events have begun to arrive was not the one.
                     if !matches!(&request.work, Work::Query { page, .. } if page.sent > 0) {
                         self.pace.pause(Some(request.work.traffic()), &notice, now);
-                        request.stage = Stage::Waiting(now);
+                        request.stage = RequestStage::Waiting(now);
                     }
                 }
             }
@@ -83,18 +85,22 @@ impl Requests {
         };
         match (&mut request.work, request.stage) {
             // Live events can come before the EOSE, but not without end.
-            (Work::Query { filter, page, .. }, Stage::Sent(_)) if page.sent < 2 * AWAITED_LIMIT => {
+            (Work::Query { filter, page, .. }, RequestStage::Sent(_))
+                if page.sent < 2 * AWAITED_LIMIT =>
+            {
                 page.sent += 1;
-                request.stage = Stage::Sent(now + deadline::ANSWER);
+                request.stage = RequestStage::Sent(now + deadline::ANSWER);
                 if wanted(filter) {
                     page.events.push(event);
                 }
             }
-            (Work::Subscribe { filter, .. }, Stage::Sent(_) | Stage::Live) if wanted(filter) => {
-                self.deliver(id, Heard::Event(Box::new(event)));
+            (Work::Subscribe { filter, .. }, RequestStage::Sent(_) | RequestStage::Live)
+                if wanted(filter) =>
+            {
+                self.deliver(id, SubscriptionItem::Event(Box::new(event)));
             }
             (Work::Fence(Fence { filter, allows }), _) if wanted(filter) && !allows(&event) => {
-                request.stage = Stage::Halted;
+                request.stage = RequestStage::Halted;
                 let message =
                     "the relay's record says that this host no longer speaks for this key";
                 return Err(Error::refused(
@@ -109,15 +115,18 @@ impl Requests {
 
     fn end_of_history(&mut self, id: u64) {
         match self.open.get_mut(&id) {
-            Some(Request {
+            Some(OpenRequest {
                 work: Work::Subscribe { .. } | Work::Fence(_),
-                stage: stage @ Stage::Sent(_),
+                stage: stage @ RequestStage::Sent(_),
                 ..
             }) => {
-                *stage = Stage::Live;
-                self.deliver(id, Heard::Live);
+                *stage = RequestStage::Live;
+                self.deliver(id, SubscriptionItem::Live);
             }
-            Some(Request { work: Work::Query { .. }, stage: Stage::Sent(_), .. }) | None => {
+            Some(OpenRequest {
+                work: Work::Query { .. }, stage: RequestStage::Sent(_), ..
+            })
+            | None => {
                 // Also for an ended one: Buzz can take a CLOSE before the REQ that it follows.
                 self.loose.push_back(close(id));
                 if let Some(Work::Query { page, done, .. }) =
@@ -130,50 +139,51 @@ impl Requests {
         }
     }
 
-    fn deliver(&mut self, id: u64, heard: Heard) {
-        let Some(Request { work: Work::Subscribe { reader, .. }, stage, .. }) =
+    fn deliver(&mut self, id: u64, heard: SubscriptionItem) {
+        let Some(OpenRequest { work: Work::Subscribe { reader, .. }, stage, .. }) =
             self.open.get_mut(&id)
         else {
             return;
         };
         // The last place is kept for the delivery that ends the flow.
         let delivery = if reader.capacity() > 1 {
-            Delivery::Heard(heard)
+            ReaderMessage::SubscriptionItem(heard)
         } else {
-            *stage = Stage::Halted;
+            *stage = RequestStage::Halted;
             self.loose.push_back(close(id));
-            Delivery::Overrun
+            ReaderMessage::Overrun
         };
         // A reader that is gone has sent `End`.
         let _ = reader.try_send(delivery);
     }
 
     fn refused(&mut self, id: u64, reason: &str, now: Instant, caller: &Caller) -> Result<()> {
-        let Some(request) = self.open.get_mut(&id).filter(|request| request.stage != Stage::Halted)
+        let Some(request) =
+            self.open.get_mut(&id).filter(|request| request.stage != RequestStage::Halted)
         else {
             return Ok(());
         };
         if reason.starts_with(RATE_LIMITED) {
             self.pace.pause(Some(request.work.traffic()), reason, now);
-            request.stage = Stage::Waiting(now);
+            request.stage = RequestStage::Waiting(now);
         } else if reason.starts_with("auth-required:") {
             if std::mem::replace(&mut request.bounced, true) {
                 return Err(caller.unavailable(format_args!("forgot the sign-in ({reason})")));
             }
-            request.stage = Stage::Waiting(now + SECOND_TRY);
+            request.stage = RequestStage::Waiting(now + SECOND_TRY);
         } else if id == FENCE {
             return Err(caller.unavailable(format_args!(
                 "withholds a record that must be read first ({reason})"
             )));
         } else if reason.starts_with("error:") && matches!(request.work, Work::Subscribe { .. }) {
-            request.stage = Stage::Waiting(now + SECOND_TRY);
+            request.stage = RequestStage::Waiting(now + SECOND_TRY);
         } else if let Some(request) = self.open.remove(&id) {
             request.work.refuse(match line(reason, 300) {
                 reason if reason.starts_with("error:") => {
-                    Refusal::Offline(caller.unavailable(format_args!("failed ({reason})")))
+                    RequestError::Offline(caller.unavailable(format_args!("failed ({reason})")))
                 }
-                reason if reason.contains("timestamp too far") => Refusal::TooOld,
-                reason => Refusal::Rejected(reason),
+                reason if reason.contains("timestamp too far") => RequestError::TooOld,
+                reason => RequestError::Rejected(reason),
             });
         }
         Ok(())

@@ -7,30 +7,32 @@ use std::collections::{BTreeMap, VecDeque};
 
 use tokio::time::Instant;
 
-use super::pace::{Pace, Traffic};
+use super::pace::{Pace, Priority, Traffic};
 use super::work::Work;
-use super::{AWAITED_LIMIT, FRAME_LIMIT, Fence, Refusal, deadline};
+use super::{AWAITED_LIMIT, FRAME_LIMIT, Fence, RequestError, deadline};
 
 /// The id of the fence's subscription.
 const FENCE: u64 = u64::MAX;
 
-pub enum Command {
-    Begin(u64, Box<Work>),
+/// What a link's handles tell its task.
+pub enum LinkCommand {
+    Begin(u64, Priority, Box<Work>),
     /// An overrun subscription's reader has caught up.
     Resume(u64),
     End(u64),
     Offer(String),
 }
 
-struct Request {
+struct OpenRequest {
     work: Work,
-    stage: Stage,
+    priority: Priority,
+    stage: RequestStage,
     /// Told `auth-required` once on this connection.
     bounced: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum RequestStage {
     /// To be sent, no earlier than this.
     Waiting(Instant),
     /// To be answered, no later than this.
@@ -40,14 +42,15 @@ enum Stage {
     Halted,
 }
 
-impl Request {
-    fn new(work: Work, now: Instant) -> Self {
-        Self { work, stage: Stage::Waiting(now), bounced: false }
+impl OpenRequest {
+    fn new(work: Work, priority: Priority, now: Instant) -> Self {
+        Self { work, priority, stage: RequestStage::Waiting(now), bounced: false }
     }
 }
 
+/// All of one link's requests.
 pub struct Requests {
-    open: BTreeMap<u64, Request>,
+    open: BTreeMap<u64, OpenRequest>,
     /// Frames that get no answer.
     loose: VecDeque<String>,
     pace: Pace,
@@ -55,25 +58,31 @@ pub struct Requests {
 
 impl Requests {
     pub fn new(fence: Option<Fence>, agent: bool, now: Instant) -> Self {
-        let fence = fence.map(|fence| (FENCE, Request::new(Work::Fence(fence), now)));
-        let (open, pace) = (fence.into_iter().collect(), Pace::new(agent, now));
-        Self { open, loose: VecDeque::new(), pace }
+        let fence =
+            fence.map(|fence| (FENCE, OpenRequest::new(Work::Fence(fence), Priority::Normal, now)));
+        Self {
+            open: fence.into_iter().collect(),
+            loose: VecDeque::new(),
+            pace: Pace::new(agent, now),
+        }
     }
 
     pub fn past_fence(&self) -> bool {
-        self.open.get(&FENCE).is_none_or(|fence| fence.stage == Stage::Live)
+        self.open.get(&FENCE).is_none_or(|fence| fence.stage == RequestStage::Live)
     }
 
     pub fn fenced_off(&self) -> bool {
-        self.open.get(&FENCE).is_some_and(|fence| fence.stage == Stage::Halted)
+        self.open.get(&FENCE).is_some_and(|fence| fence.stage == RequestStage::Halted)
     }
 
     /// A new connection knows nothing of the last.
     pub fn connected(&mut self, metered: bool, now: Instant) {
         self.pace.metered = metered;
         self.loose.clear();
-        for request in self.open.values_mut().filter(|request| request.stage != Stage::Halted) {
-            (request.stage, request.bounced) = (Stage::Waiting(now), false);
+        for request in
+            self.open.values_mut().filter(|request| request.stage != RequestStage::Halted)
+        {
+            (request.stage, request.bounced) = (RequestStage::Waiting(now), false);
         }
     }
 
@@ -81,26 +90,29 @@ impl Requests {
         self.open.retain(|_, request| !request.work.abandoned());
     }
 
-    pub fn obey(&mut self, command: Command, now: Instant) {
+    pub fn obey(&mut self, command: LinkCommand, now: Instant) {
         match command {
-            Command::Begin(id, work) => _ = self.open.insert(id, Request::new(*work, now)),
-            Command::Resume(id) => {
-                _ = self.open.entry(id).and_modify(|request| request.stage = Stage::Waiting(now))
+            LinkCommand::Begin(id, priority, work) => {
+                _ = self.open.insert(id, OpenRequest::new(*work, priority, now))
             }
-            Command::End(id) => {
-                if self
+            LinkCommand::Resume(id) => {
+                _ = self
                     .open
-                    .remove(&id)
-                    .is_some_and(|request| matches!(request.stage, Stage::Sent(_) | Stage::Live))
-                {
+                    .entry(id)
+                    .and_modify(|request| request.stage = RequestStage::Waiting(now))
+            }
+            LinkCommand::End(id) => {
+                if self.open.remove(&id).is_some_and(|request| {
+                    matches!(request.stage, RequestStage::Sent(_) | RequestStage::Live)
+                }) {
                     self.loose.push_back(close(id));
                 }
             }
-            Command::Offer(frame) if self.past_fence() && self.pace.allows_offer(now) => {
-                self.pace.count(Traffic::Write, now);
+            LinkCommand::Offer(frame) if self.past_fence() && self.pace.allows_offer(now) => {
+                self.pace.count(Traffic::Write, Priority::Normal, now);
                 self.loose.push_back(frame);
             }
-            Command::Offer(_) => {}
+            LinkCommand::Offer(_) => {}
         }
     }
 
@@ -115,14 +127,17 @@ impl Requests {
             };
             let (id, traffic) = due(Traffic::Write).or_else(|| due(Traffic::Read))?;
             let mut request = self.open.remove(&id)?;
+            let priority = request.priority;
             let frame = request.work.begin(id);
             if frame.len() > FRAME_LIMIT && id != FENCE {
                 let reason = format!("invalid: the filter takes over {FRAME_LIMIT} bytes");
-                request.work.refuse(Refusal::Rejected(reason));
+                request.work.refuse(RequestError::Rejected(reason));
             } else if !request.work.abandoned() {
-                self.open
-                    .insert(id, Request { stage: Stage::Sent(now + deadline::ANSWER), ..request });
-                self.pace.count(traffic, now);
+                self.open.insert(
+                    id,
+                    OpenRequest { stage: RequestStage::Sent(now + deadline::ANSWER), ..request },
+                );
+                self.pace.count(traffic, priority, now);
                 return Some(frame);
             }
         }
@@ -130,19 +145,23 @@ impl Requests {
 
     /// The request of this sort that goes next, and when. None while too much is unanswered.
     fn next(&self, traffic: Traffic) -> Option<(Instant, u64)> {
-        let (mut first, mut load) = (None::<(Instant, u64, usize)>, 0);
+        let mut first = None::<(Instant, u64, usize)>;
+        let mut load = 0;
         let allowed = self.open.range(if self.past_fence() { 0 } else { FENCE }..);
         for (id, request) in allowed.filter(|(_, request)| request.work.traffic() == traffic) {
             match request.stage {
-                Stage::Sent(_) => load += request.work.load(),
-                Stage::Waiting(at) if first.is_none_or(|(earliest, ..)| at < earliest) => {
-                    first = Some((at, *id, request.work.load()));
+                RequestStage::Sent(_) => load += request.work.load(),
+                RequestStage::Waiting(at) => {
+                    let at = at.max(self.pace.opens(traffic, request.priority));
+                    if first.is_none_or(|(earliest, ..)| at < earliest) {
+                        first = Some((at, *id, request.work.load()));
+                    }
                 }
-                _ => {}
+                RequestStage::Live | RequestStage::Halted => {}
             }
         }
         let (at, id, more) = first?;
-        (load + more <= AWAITED_LIMIT).then(|| (at.max(self.pace.opens(traffic)), id))
+        (load + more <= AWAITED_LIMIT).then_some((at, id))
     }
 
     /// When a frame or an answer is next due.
@@ -158,9 +177,9 @@ impl Requests {
     }
 
     fn deadlines(&self) -> impl Iterator<Item = Instant> {
-        self.open
-            .values()
-            .filter_map(|request| if let Stage::Sent(by) = request.stage { Some(by) } else { None })
+        self.open.values().filter_map(|request| {
+            if let RequestStage::Sent(by) = request.stage { Some(by) } else { None }
+        })
     }
 }
 

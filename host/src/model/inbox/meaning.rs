@@ -1,16 +1,19 @@
-//! What a message in one of its channels means to an agent.
+//! What a message in one of its channels means to an agent, whenever it is read.
 
-use super::{Key, Seconds};
 use crate::model::agent::selection::Audience;
 use crate::model::buzz::message::Message;
 use crate::model::buzz::post::{Chain, Purpose};
+use crate::model::{Key, Name, Seconds};
 
+/// An agent, as far as that decides which messages are for it.
+#[derive(Clone)]
 pub struct Listener {
     pub me: Key,
     pub owner: Key,
-    /// What people write after the `@`.
-    pub names: Vec<String>,
+    pub name: Name,
+    pub display_name: Option<String>,
     pub audience: Audience,
+    /// When the run began.
     pub started: Seconds,
 }
 
@@ -18,17 +21,22 @@ pub struct Listener {
 #[derive(Clone, Copy, Default)]
 pub struct Circumstances {
     pub in_dm: bool,
+    /// It replies to a message of the agent's.
     pub answers_me: bool,
-    /// A turn of the agent's runs or waits in the message's thread.
-    pub busy_there: bool,
-    /// Set if the author is an agent.
-    pub authors_owner: Option<Key>,
-    /// The author is listed as an agent that others than its owner may ask.
-    pub author_is_open: bool,
+    pub author: Option<OtherAgent>,
+}
+
+/// What an author's profile says, if it is an agent.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct OtherAgent {
+    /// None if only its messages can say whose it is.
+    pub owner: Option<Key>,
+    /// It is listed as an agent that others than its owner may ask.
+    pub is_open: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Meaning {
+pub(super) enum Meaning {
     Unrelated,
     /// It looks meant for the agent, which will not answer, for this reason.
     Ignored(String),
@@ -37,52 +45,79 @@ pub enum Meaning {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Order {
+pub(super) enum Order {
     Cancel,
+    /// A `!cancel` to nobody in particular, which is for whoever is at work in its thread.
+    UntaggedCancel,
     Rotate,
     Shutdown,
 }
 
 impl Listener {
-    pub fn meaning(&self, message: &Message, around: Circumstances) -> Meaning {
-        let tagged = message.mentions.contains(&self.me);
+    /// Whether judging the message can lead to anything. A catch-up keeps no other.
+    pub fn is_concerned(&self, message: &Message, around: Circumstances) -> bool {
+        self.meaning(message, around) != Meaning::Unrelated || self.decision(message).is_some()
+    }
 
+    /// Whether the message would be a mention if the one that it replies to were the agent's.
+    pub fn depends_on_parent(&self, message: &Message, around: Circumstances) -> bool {
+        let as_reply = Circumstances { answers_me: true, ..around };
+        message.parent.is_some()
+            && !self.is_addressed(message, around)
+            && matches!(self.meaning(message, as_reply), Meaning::Ask(_) | Meaning::Order(_))
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    /// The author's owner, if the author is an agent.
+    pub(super) fn authors_owner(&self, message: &Message, around: Circumstances) -> Option<Key> {
+        let owner = message.attested_by.or(around.author.and_then(|agent| agent.owner));
+        owner.filter(|_| message.author != self.owner)
+    }
+
+    /// An agent must tag it, or two would answer each other's every answer.
+    pub(super) fn is_addressed(&self, message: &Message, around: Circumstances) -> bool {
+        let is_by_a_person = self.authors_owner(message, around).is_none();
+        message.mentions.contains(&self.me)
+            || (is_by_a_person && (around.in_dm || around.answers_me))
+    }
+
+    pub(super) fn meaning(&self, message: &Message, around: Circumstances) -> Meaning {
         if message.author == self.me || Purpose::is_notice(message) {
             return Meaning::Unrelated;
         }
-        // Agents would otherwise answer each other's every answer.
-        let addressed =
-            tagged || (around.authors_owner.is_none() && (around.in_dm || around.answers_me));
+        let is_by_owner = message.author == self.owner;
         let order = match self.bare(&message.text).as_str() {
             "!cancel" => Some(Order::Cancel),
             "!rotate" => Some(Order::Rotate),
             "!shutdown" => Some(Order::Shutdown),
             _ => None,
         };
-        let cancels_here =
-            order == Some(Order::Cancel) && around.busy_there && message.mentions.is_empty();
-        if let Some(order) = order.filter(|_| addressed || cancels_here) {
-            return match (message.author == self.owner, message.at >= self.started) {
-                (true, true) => Meaning::Order(order),
-                (true, false) => Meaning::Ignored("the command is older than this run".into()),
-                (false, _) => Meaning::Ignored("only the owner can give that command".into()),
-            };
+        match (order, self.is_addressed(message, around)) {
+            (Some(order), true) if is_by_owner => Meaning::Order(order),
+            (Some(_), true) => Meaning::Ignored("only the owner can give that command".into()),
+            (Some(Order::Cancel), false) if is_by_owner && message.mentions.is_empty() => {
+                Meaning::Order(Order::UntaggedCancel)
+            }
+            (_, false) if self.names().any(|name| names(&message.text, name)) => Meaning::Ignored(
+                "it names the agent, but has no `p` tag: pick the agent from the list".into(),
+            ),
+            (_, false) => Meaning::Unrelated,
+            (None, true) => self.ask(message, around),
         }
-        if !addressed {
-            return match self.names.iter().any(|name| names(&message.text, name)) {
-                true => Meaning::Ignored(
-                    "it names the agent, but has no `p` tag: pick the agent from the list".into(),
-                ),
-                false => Meaning::Unrelated,
-            };
-        }
+    }
+
+    fn ask(&self, message: &Message, around: Circumstances) -> Meaning {
         let own = Chain { origin: message.author, depth: 0 };
-        let chain = match around.authors_owner {
+        let chain = match self.authors_owner(message, around) {
             None => own,
             // Only the owner's own agents are believed about who began their chain.
             Some(owner) if owner == self.owner => {
                 // One that another program drives does not say, so if it is open it speaks only for itself.
-                let origin = if around.author_is_open { message.author } else { owner };
+                let is_open = around.author.is_some_and(|agent| agent.is_open);
+                let origin = if is_open { message.author } else { owner };
                 Chain::of(message).unwrap_or(Chain { origin, depth: 1 })
             }
             Some(_) => Chain { depth: Chain::of(message).map_or(1, |chain| chain.depth), ..own },
@@ -96,24 +131,30 @@ impl Listener {
         }
     }
 
-    /// Whether the message is the owner's yes or no to this agent.
-    pub fn decision(&self, message: &Message) -> Option<bool> {
-        let for_me = message.mentions.is_empty() || message.mentions.contains(&self.me);
-        let approves = match self.bare(&message.text).trim_matches(['!', '.', '`']) {
-            "approve" | "approved" | "allow" | "yes" | "y" => true,
-            "deny" | "denied" | "reject" | "no" | "n" => false,
-            _ => return None,
-        };
-        (for_me && message.author == self.owner).then_some(approves)
+    /// Whether the message is the owner's yes or no in a thread, and to no other agent.
+    pub(super) fn decision(&self, message: &Message) -> Option<bool> {
+        let is_for_me = message.mentions.is_empty() || message.mentions.contains(&self.me);
+        if message.author != self.owner || message.parent.is_none() || !is_for_me {
+            return None;
+        }
+        match self.bare(&message.text).trim_matches(['!', '.', '`']) {
+            "approve" | "approved" | "allow" | "yes" | "y" => Some(true),
+            "deny" | "denied" | "reject" | "no" | "n" => Some(false),
+            _ => None,
+        }
+    }
+
+    /// What people write after the `@`.
+    fn names(&self) -> impl Iterator<Item = &str> {
+        [self.name()].into_iter().chain(self.display_name.as_deref())
     }
 
     /// The text in lower case, without the agent's name in front.
     fn bare(&self, text: &str) -> String {
         let text = text.trim().to_lowercase();
-        let addresses = self.names.iter().map(|name| format!("@{}", name.to_lowercase()));
-        let rests = addresses
-            .chain([format!("nostr:{}", self.me)])
-            .filter_map(|address| text.strip_prefix(&address));
+        let addresses = self.names().map(|name| format!("@{}", name.to_lowercase()));
+        let link = text.starts_with("nostr:").then(|| format!("nostr:{}", self.me));
+        let rests = addresses.chain(link).filter_map(|address| text.strip_prefix(&address));
         rests
             .min_by_key(|rest| rest.len())
             .unwrap_or(&text)
@@ -144,8 +185,14 @@ mod tests {
     }
 
     fn listener() -> Listener {
-        let names = vec!["two".into(), "Two Words".into()];
-        Listener { me: key(), owner: key(), names, audience: Audience::Owner, started: 100 }
+        Listener {
+            me: key(),
+            owner: key(),
+            name: "two".parse().unwrap(),
+            display_name: Some("Two Words".into()),
+            audience: Audience::Owner,
+            started: 100,
+        }
     }
 
     fn message(author: Key, text: &str, mentions: &[Key]) -> Message {
@@ -191,7 +238,7 @@ mod tests {
     }
 
     #[test]
-    fn commands_are_the_owners_and_no_older_than_the_run() {
+    fn commands_are_the_owners() {
         let (it, none) = (listener(), Circumstances::default());
         for text in ["!cancel", "@Two Words !cancel", " @TWO: !Cancel\r\n"] {
             assert_eq!(
@@ -199,8 +246,9 @@ mod tests {
                 Meaning::Order(Order::Cancel)
             );
         }
-        let old = Message { at: 99, ..message(it.owner, "!shutdown", &[it.me]) };
-        assert!(ignored(it.meaning(&old, none), "older than this run"));
+        let untagged = |author| it.meaning(&message(author, "!cancel", &[]), none);
+        assert_eq!(untagged(it.owner), Meaning::Order(Order::UntaggedCancel));
+        assert_eq!(untagged(key()), Meaning::Unrelated);
         assert!(ignored(it.meaning(&message(key(), "!rotate", &[it.me]), none), "only the owner"));
         assert!(matches!(
             it.meaning(&message(it.owner, "@two explain !cancel", &[it.me]), none),
@@ -211,8 +259,12 @@ mod tests {
     #[test]
     fn a_chain_is_judged_by_the_person_who_began_it() {
         let (it, stranger) = (listener(), key());
-        let sibling =
-            Circumstances { authors_owner: Some(it.owner), in_dm: true, ..Default::default() };
+        let agent_of = |owner, is_open| Circumstances {
+            author: Some(OtherAgent { owner: Some(owner), is_open }),
+            in_dm: true,
+            answers_me: false,
+        };
+        let sibling = agent_of(it.owner, false);
         let relayed = |origin: Key| Message {
             tags: vec![vec!["chain".into(), origin.hex(), "2".into()]],
             ..message(key(), "hi", &[it.me])
@@ -227,11 +279,8 @@ mod tests {
             it.meaning(&untagged, sibling),
             Meaning::Ask(Chain { origin: it.owner, depth: 1 })
         );
-        assert!(ignored(
-            it.meaning(&untagged, Circumstances { author_is_open: true, ..sibling }),
-            "may not ask"
-        ));
-        let foreign = Circumstances { authors_owner: Some(stranger), ..sibling };
+        assert!(ignored(it.meaning(&untagged, agent_of(it.owner, true)), "may not ask"));
+        let foreign = agent_of(stranger, false);
         assert!(ignored(it.meaning(&relayed(it.owner), foreign), "may not ask"));
         assert_eq!(it.meaning(&message(key(), "thanks", &[]), sibling), Meaning::Unrelated);
         let notice =
@@ -242,6 +291,11 @@ mod tests {
     #[test]
     fn only_the_owner_decides() {
         let it = listener();
+        assert_eq!(it.decision(&message(it.owner, "yes", &[])), None);
+        let message = |author, text, mentions: &[Key]| Message {
+            parent: Some(EventId::all_zeros()),
+            ..message(author, text, mentions)
+        };
         assert_eq!(it.decision(&message(it.owner, "@two Approve.", &[it.me])), Some(true));
         assert_eq!(it.decision(&message(it.owner, "no", &[])), Some(false));
         assert_eq!(it.decision(&message(it.owner, "yes, but first", &[])), None);

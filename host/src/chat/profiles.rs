@@ -7,9 +7,10 @@ use nostr::{Event, Filter, Kind};
 use serde_json::Value;
 
 use crate::model::buzz::message::kind;
+use crate::model::inbox::OtherAgent;
 use crate::model::text::line;
 use crate::model::{Attestation, Key, Result, Seconds};
-use crate::relay::Link;
+use crate::relay::{Link, RequestError};
 use crate::store::now;
 
 /// How many people are remembered, and for how long.
@@ -18,25 +19,31 @@ const FRESH: Seconds = 120;
 /// An agent publishes its name only when it first starts.
 const FRESH_UNNAMED: Seconds = 10;
 
+/// The profiles that an agent has read lately.
 #[derive(Clone, Default)]
-pub struct People(Arc<Mutex<HashMap<Key, (Seconds, Person)>>>);
+pub(super) struct ProfileCache(Arc<Mutex<HashMap<Key, (Seconds, Profile)>>>);
 
+/// What a key has published about itself.
 #[derive(Clone, Default)]
-pub struct Person {
-    pub name: Option<String>,
+pub(super) struct Profile {
+    pub(super) name: Option<String>,
     /// Set for an agent.
-    pub owner: Option<Key>,
+    pub(super) owner: Option<Key>,
     /// Its own listing, or the owner's, says that others than its owner may ask it.
-    pub is_open: bool,
+    pub(super) is_open: bool,
 }
 
-impl People {
+impl ProfileCache {
     /// Asks the relay about those of `keys` that are not known, or no longer.
-    pub async fn meet(&self, link: &Link, keys: impl IntoIterator<Item = Key>) -> Result<()> {
+    pub(super) async fn refresh(
+        &self,
+        link: &Link,
+        keys: impl IntoIterator<Item = Key>,
+    ) -> Result<(), RequestError> {
         let owner = link.attestation().map(|attestation| attestation.owner);
         let is_stale = |key: &Key| {
             self.known().get(key).is_none_or(|(at, person)| {
-                // Nothing but a name is taken from the owner's profile, so no mention waits for it: rounds refresh it.
+                // Nothing but a name is taken from the owner's profile, so no mention waits for it: rechecks refresh it.
                 let is_kept = Some(*key) == owner && *at > 0;
                 !is_kept && at + if person.name.is_some() { FRESH } else { FRESH_UNNAMED } < now()
             })
@@ -59,9 +66,9 @@ impl People {
             if known.len() > KEPT {
                 known.clear();
             }
-            known.extend(keys.iter().map(|key| (*key, (now(), Person::default()))));
+            known.extend(keys.iter().map(|key| (*key, (now(), Profile::default()))));
             known.extend(
-                profiles.iter().map(|profile| (Key(profile.pubkey), (now(), Person::of(profile)))),
+                profiles.iter().map(|profile| (Key(profile.pubkey), (now(), Profile::of(profile)))),
             );
             for listing in listings.iter().filter(|listing| lists_as_open(listing)) {
                 let named = listing
@@ -76,21 +83,27 @@ impl People {
     }
 
     /// What is known stays, until it has been asked for again.
-    pub fn forget(&self, key: Key) {
+    pub(super) fn expire(&self, key: Key) {
         self.known().entry(key).and_modify(|(at, _)| *at = 0);
     }
 
-    pub fn get(&self, key: Key) -> Person {
+    pub(super) fn get(&self, key: Key) -> Profile {
         self.known().get(&key).map(|(_, person)| person.clone()).unwrap_or_default()
     }
 
-    fn known(&self) -> MutexGuard<'_, HashMap<Key, (Seconds, Person)>> {
+    fn known(&self) -> MutexGuard<'_, HashMap<Key, (Seconds, Profile)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Person {
-    pub fn of(profile: &Event) -> Self {
+impl Profile {
+    /// None for a person.
+    pub(super) fn as_agent(&self) -> Option<OtherAgent> {
+        (self.owner.is_some() || self.is_open)
+            .then_some(OtherAgent { owner: self.owner, is_open: self.is_open })
+    }
+
+    pub(super) fn of(profile: &Event) -> Self {
         let content: Value = serde_json::from_str(&profile.content).unwrap_or_default();
         let name = ["display_name", "name"]
             .into_iter()

@@ -1,0 +1,348 @@
+//! Drives one agent's inbox: gives it each input, stores its changes, and carries out its effects.
+//! It decides nothing.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use nostr::{Event, EventId};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::feed::{ChannelFeed, FeedEvent};
+use super::feedback::Feedback;
+use super::sending::{LinkSigner, send};
+use super::turn::{TurnRequest, TurnTask};
+use super::view::WorkspaceView;
+use super::{Chat, Health};
+use crate::model::agent::selection::Audience;
+use crate::model::agent::status::{State, TurnReport};
+use crate::model::agent::turn::Decision;
+use crate::model::buzz::message::Thread;
+use crate::model::inbox::{
+    HeardEvents, Inbox, InboxChange, InboxEffect, InboxInput, Listener, Recalled, TurnInput,
+    TurnOrder,
+};
+use crate::model::slot::SlotInput;
+use crate::model::{Context, Error, Result};
+use crate::relay::{Link, LinkState};
+use crate::run::Pool;
+use crate::store::{Durability, now};
+
+/// How long a stopping agent tries to send what it has. The rest goes out at its next Start.
+const LAST_SENDS: Duration = Duration::from_millis(800);
+
+pub(super) struct InboxDriver {
+    chat: Arc<Chat>,
+    /// None: there is no run, and it only sends what is stored.
+    pool: Option<Arc<Pool>>,
+    view: WorkspaceView,
+    inbox: Inbox<LinkSigner>,
+    feed: ChannelFeed,
+    /// Why the agent's channels could not be listed, the last time that was tried.
+    feed_error: Option<Error>,
+    feedback: Feedback,
+    turns: BTreeMap<Thread, TurnHandle>,
+    turn_tasks: JoinSet<()>,
+    /// Unbounded, so that a turn hands over its answer without waiting.
+    requests: mpsc::UnboundedReceiver<(Thread, TurnRequest)>,
+    requester: mpsc::UnboundedSender<(Thread, TurnRequest)>,
+    /// Posts on their way, and look-ups of the names in them.
+    sending: JoinSet<InboxInput>,
+}
+
+/// The ways to a running turn.
+#[derive(Default)]
+struct TurnHandle {
+    cancel: CancellationToken,
+    tools: Option<oneshot::Sender<()>>,
+    decision: Option<oneshot::Sender<Decision>>,
+    posts: HashMap<u64, oneshot::Sender<Result<EventId>>>,
+    calls: u64,
+}
+
+impl InboxDriver {
+    pub(super) async fn open(chat: Arc<Chat>, link: Link, pool: Option<Arc<Pool>>) -> Result<Self> {
+        let (context, agent) = (&chat.context, chat.agent);
+        let stored = context.db.read(move |store| store.inbox(agent)).await?;
+        let stored = stored.ok_or_else(|| Error::system("the agent's cursor is not stored yet"))?;
+        let run = pool.as_ref().map(|pool| &pool.run);
+        let listener = Listener {
+            me: agent,
+            owner: context.settings.owner,
+            name: chat.name.clone(),
+            display_name: None,
+            audience: run.map_or(Audience::Owner, |run| run.selection.audience.clone()),
+            started: run.map_or(0, |run| run.started),
+        };
+        let signer = LinkSigner(link.clone());
+        let view = WorkspaceView::new(link.clone());
+        let (requester, requests) = mpsc::unbounded_channel();
+        Ok(Self {
+            inbox: Inbox::recover(
+                signer,
+                listener.clone(),
+                run.is_some(),
+                context.limits(),
+                stored,
+            ),
+            feed: ChannelFeed::start(chat.clone(), view.clone(), listener),
+            feed_error: None,
+            feedback: Feedback::new(link),
+            turns: BTreeMap::new(),
+            turn_tasks: JoinSet::new(),
+            sending: JoinSet::new(),
+            requests,
+            requester,
+            view,
+            chat,
+            pool,
+        })
+    }
+
+    /// After an error the inbox is ahead of the disk, and must be opened again.
+    pub(super) async fn serve(&mut self, stop: &CancellationToken) -> Result<()> {
+        let mut link = self.view.link.state();
+        let mut catalog = self.chat.context.catalog.changes();
+        while self.pool.is_some() || !self.inbox.is_drained() {
+            let wake = self.report();
+            let input = tokio::select! {
+                () = stop.cancelled() => return Box::pin(self.close()).await,
+                Some((thread, request)) = self.requests.recv() => self.input_of(thread, request),
+                event = self.feed.next() => match Box::pin(self.input_from(event?)).await? {
+                    Some(input) => input,
+                    None => continue,
+                },
+                Some(sent) = self.sending.join_next() => sent.context("a post was not sent")?,
+                Some(_) = self.turn_tasks.join_next() => continue,
+                Ok(()) = link.changed() => match *link.borrow_and_update() {
+                    LinkState::Down(_) => {
+                        self.feed.end_subscriptions();
+                        InboxInput::Disconnected
+                    }
+                    _ => continue,
+                },
+                Ok(()) = catalog.changed() => InboxInput::CatalogChanged(self.chat.context.limits()),
+                Some(()) = OptionFuture::from(wake.map(sleep_until)) => InboxInput::Tick,
+            };
+            // Boxed, so that an idle agent does not hold a step's memory.
+            Box::pin(self.step(input)).await?;
+        }
+        Ok(())
+    }
+
+    async fn step(&mut self, input: InboxInput) -> Result<()> {
+        let step = self.inbox.step(input, now());
+        if !step.changes.is_empty() {
+            let is_synced = step.changes.iter().any(InboxChange::must_be_synced);
+            let durability = if is_synced { Durability::Synced } else { Durability::Lazy };
+            let (agent, changes) = (self.chat.agent, step.changes);
+            let commit = self.chat.context.db.write(durability, move |store| {
+                store.commit_inbox(agent, &changes).map(|()| changes)
+            });
+            for change in commit.await? {
+                match change {
+                    InboxChange::Asked(_, mention) => self.feedback.seen(mention.id),
+                    InboxChange::Settled(id, _) => self.feedback.settled(id),
+                    _ => {}
+                }
+            }
+        }
+        step.effects.into_iter().for_each(|effect| self.carry_out(effect));
+        Ok(())
+    }
+
+    fn carry_out(&mut self, effect: InboxEffect<Event>) {
+        match effect {
+            InboxEffect::FindMentions { since, wants_all } => {
+                self.feed.find_mentions(since, wants_all)
+            }
+            InboxEffect::CatchUp(catch_up) => self.feed.catch_up(catch_up),
+            InboxEffect::Unsubscribe(channel) => self.feed.leave(channel),
+            InboxEffect::StartTurn(order) => self.start_turn(order),
+            InboxEffect::CancelTurn(thread) => {
+                self.turns.get(&thread).inspect(|turn| turn.cancel.cancel());
+            }
+            // A turn that no longer waits is about to report its end.
+            InboxEffect::AllowTools(thread) => {
+                let waiting = self.turns.get_mut(&thread).and_then(|turn| turn.tools.take());
+                let _ = waiting.map(|waiting| waiting.send(()));
+            }
+            InboxEffect::Decide(thread, decision) => {
+                let waiting = self.turns.get_mut(&thread).and_then(|turn| turn.decision.take());
+                let _ = waiting.map(|waiting| waiting.send(decision));
+            }
+            InboxEffect::ToolPosted { thread, call, result } => {
+                let waiting = self.turns.get_mut(&thread).and_then(|turn| turn.posts.remove(&call));
+                let _ = waiting.map(|waiting| waiting.send(result));
+            }
+            InboxEffect::FindNames { post, channel, text } => {
+                let view = self.view.clone();
+                self.sending.spawn(async move {
+                    InboxInput::Named(post, view.named_in(channel, &text).await)
+                });
+            }
+            InboxEffect::Send { post, event, is_patient } => {
+                let sending = send(self.chat.clone(), self.view.link.clone(), event, is_patient);
+                self.sending.spawn(async move { InboxInput::Sent(post, sending.await) });
+            }
+            InboxEffect::EndRun(error) => {
+                let run = self.pool.as_ref().map(|pool| pool.run.id);
+                let _ = run.map(|run| self.chat.slot.send(SlotInput::Ended(run, error)));
+            }
+            InboxEffect::Log(text) => self.chat.log(text),
+        }
+    }
+
+    fn start_turn(&mut self, order: TurnOrder) {
+        let Some(pool) = self.pool.clone() else { return };
+        let handle = TurnHandle::default();
+        let task = TurnTask {
+            chat: self.chat.clone(),
+            view: self.view.clone(),
+            cancel: handle.cancel.clone(),
+            requests: self.requester.clone(),
+            pool,
+            order,
+        };
+        self.turns.insert(task.order.thread, handle);
+        self.turn_tasks.spawn(task.run());
+    }
+
+    /// Keeps the way back to a turn that waits for the inbox's answer.
+    fn input_of(&mut self, thread: Thread, request: TurnRequest) -> InboxInput {
+        let turn = self.turns.entry(thread).or_default();
+        let input = match request {
+            TurnRequest::Tell(input) => input,
+            TurnRequest::BeginTools(allow) => {
+                turn.tools = Some(allow);
+                TurnInput::ToolsBegun
+            }
+            TurnRequest::Approve(text, decide) => {
+                turn.decision = Some(decide);
+                TurnInput::ApprovalAsked(text)
+            }
+            TurnRequest::Post(draft, result) => {
+                turn.calls += 1;
+                turn.posts.insert(turn.calls, result);
+                TurnInput::ToolPost { call: turn.calls, draft }
+            }
+        };
+        if let TurnInput::Ended(_) = input {
+            self.turns.remove(&thread);
+        }
+        InboxInput::Turn(thread, input)
+    }
+
+    async fn input_from(&mut self, event: FeedEvent) -> Result<Option<InboxInput>> {
+        Ok(Some(match event {
+            FeedEvent::Joined(membership) => {
+                self.feed_error = None;
+                InboxInput::Joined(membership)
+            }
+            FeedEvent::Failed(error) => {
+                self.feed_error = Some(error);
+                return Ok(None);
+            }
+            FeedEvent::Gap(channel) => InboxInput::Gap(channel),
+            FeedEvent::MentionsFound(found) => InboxInput::MentionsFound(found),
+            FeedEvent::Live(channel, heard) => {
+                let (heard, recalled) = self.recall(heard).await?;
+                InboxInput::Live { channel, heard, recalled }
+            }
+            FeedEvent::CaughtUp(catch_up, Ok(stored)) => {
+                let (heard, recalled) = self.recall(stored.heard).await?;
+                InboxInput::CaughtUp { catch_up, heard, recalled, newest: stored.newest }
+            }
+            FeedEvent::CaughtUp(catch_up, Err(error)) => InboxInput::CatchUpFailed(catch_up, error),
+        }))
+    }
+
+    async fn recall(&self, heard: HeardEvents) -> Result<(HeardEvents, Recalled)> {
+        if heard.events.is_empty() {
+            return Ok((heard, Recalled::default()));
+        }
+        let agent = self.chat.agent;
+        let reading = self.chat.context.db.read(move |store| {
+            heard.recall(&store.records(agent)).map(|recalled| (heard, recalled))
+        });
+        reading.await
+    }
+
+    /// Updates the agent's status and its signs of life, and returns when a step is next due.
+    fn report(&mut self) -> Option<Instant> {
+        let link = self.view.link.state().borrow().clone();
+        let (state, reason) = match (link, &self.feed_error, self.inbox.hold()) {
+            (LinkState::Down(error), ..) => (State::Offline, Some(error)),
+            (_, Some(error), _) => (State::Offline, Some(error.clone())),
+            _ if self.inbox.is_starting() => (State::Starting, None),
+            (.., Some(hold)) => (State::Held, Some(hold.error.clone())),
+            _ => (State::Running, None),
+        };
+        if self.chat.health.borrow().state != state && self.pool.is_some() {
+            self.chat
+                .log(reason.as_ref().map_or(state.to_string(), |why| format!("{state}: {why}")));
+        }
+        self.chat.health.send_if_modified(|shown| {
+            // Each turn writes its own activity there.
+            let activity = |thread| {
+                let turn = shown.turns.iter().find(|turn| turn.thread == thread);
+                turn.map(|turn| turn.activity.clone()).unwrap_or_default()
+            };
+            let turns = self
+                .inbox
+                .turns()
+                .map(|turn| TurnReport { activity: activity(turn.thread), ..turn });
+            let health = Health {
+                state,
+                reason,
+                waiting: self.inbox.unsettled(),
+                turns: turns.collect(),
+                warning: self.inbox.warning(),
+            };
+            std::mem::replace(shown, health) != *shown
+        });
+        let working = self.inbox.turns().filter(|turn| turn.approval.is_none());
+        let typing: Vec<_> = working.map(|turn| turn.thread).collect();
+        let can_answer = state == State::Running && self.pool.is_some();
+        // The wall clock may jump, as when a laptop wakes, so a long pause is looked at again.
+        let pause =
+            |at: u64| Instant::now() + Duration::from_secs(at.saturating_sub(now()).min(60));
+        self.feedback
+            .show(can_answer, &typing)
+            .into_iter()
+            .chain(self.inbox.wake_at().map(pause))
+            .min()
+    }
+
+    async fn close(&mut self) -> Result<()> {
+        self.pool = None;
+        self.turn_tasks.shutdown().await;
+        // A turn may have handed over its answer just before.
+        let handed_over: Vec<_> = std::iter::from_fn(|| self.requests.try_recv().ok()).collect();
+        for (thread, request) in handed_over {
+            let input = self.input_of(thread, request);
+            self.step(input).await?;
+        }
+        self.step(InboxInput::Stopped).await?;
+        if *self.view.link.state().borrow() != LinkState::Connected {
+            return Ok(());
+        }
+        let sending = async {
+            while let Some(Ok(sent)) = self.sending.join_next().await {
+                self.step(sent).await?;
+            }
+            self.feedback.leave().await;
+            Ok(())
+        };
+        timeout(LAST_SENDS, sending).await.unwrap_or(Ok(()))
+    }
+
+    /// Returns once every turn has let go of its worker.
+    pub(super) async fn end_turns(mut self) {
+        self.turn_tasks.shutdown().await;
+    }
+}

@@ -1,0 +1,219 @@
+//! Reads a channel's events for the inbox, and asks the relay what judging them needs.
+
+use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use nostr::{Event, EventId, Kind};
+use tokio::sync::Semaphore;
+use uuid::Uuid;
+
+use super::Chat;
+use super::view::WorkspaceView;
+use crate::model::buzz::message::{self, Message, kind};
+use crate::model::inbox::{CatchUp, ChannelEvent, Circumstances, HeardEvents, Listener, Records};
+use crate::model::{Result, Seconds};
+use crate::relay::Link;
+
+/// Events in a catch-up's first page, which as a rule is its only one.
+const FIRST_PAGE: usize = 32;
+/// The later pages that all of a host's agents hold at once.
+static LARGE_PAGES: Semaphore = Semaphore::const_new(2);
+/// Bytes of text that one catch-up keeps from other people than the owner.
+const TEXT_LIMIT: usize = 128 << 20;
+/// Messages that are remembered to be someone else's, so that the relay is not asked at each reply.
+const FOREIGN_KEPT: usize = 64;
+/// The ids in one query.
+const IDS: usize = 200;
+
+/// Turns the relay's events into the inbox's.
+#[derive(Clone)]
+pub(super) struct Lookup {
+    chat: Arc<Chat>,
+    view: WorkspaceView,
+    listener: Arc<Listener>,
+    foreign: Arc<Mutex<VecDeque<EventId>>>,
+}
+
+/// What a catch-up found.
+#[derive(Default)]
+pub(super) struct StoredEvents {
+    pub(super) heard: HeardEvents,
+    /// The latest stamp, also among the events that were left out.
+    pub(super) newest: Option<Seconds>,
+}
+
+impl Lookup {
+    pub(super) fn new(chat: Arc<Chat>, view: WorkspaceView, listener: Listener) -> Self {
+        Self { chat, view, listener: Arc::new(listener), foreign: Arc::default() }
+    }
+
+    pub(super) async fn live(&self, channel: Uuid, events: &[Event]) -> Result<HeardEvents> {
+        self.read(&self.view.link, channel, events, true).await
+    }
+
+    /// Reads a page at a time, and keeps only what can concern the agent.
+    pub(super) async fn stored(&self, link: &Link, catch_up: CatchUp) -> Result<StoredEvents> {
+        let channel = catch_up.channel;
+        let filter = message::changes_in(channel).since(catch_up.since.into());
+        let filter = filter.kinds(catch_up.is_deep.then_some(Kind::from(kind::REACTION)));
+        let mut pages = link.pages(filter, FIRST_PAGE);
+        let display_name = self.view.profiles.get(self.listener.me).name;
+        let listener = Listener { display_name, ..Listener::clone(&self.listener) };
+        let mut stored = StoredEvents::default();
+        let mut kept = HashSet::new();
+        let mut room = Some(TEXT_LIMIT);
+        let mut is_first = true;
+        while pages.has_more() {
+            let _permit = if is_first { None } else { LARGE_PAGES.acquire().await.ok() };
+            is_first = false;
+            let page = pages.next().await?;
+            stored.newest =
+                page.iter().map(|event| event.created_at.as_secs()).max().max(stored.newest);
+            let mut heard = self.read(link, channel, &page, false).await?;
+            let mut events = std::mem::take(&mut heard.events);
+            events.retain(|event| {
+                let (author, text) = match event {
+                    ChannelEvent::Message(it)
+                        if listener.is_concerned(it, self.around(it, &heard)) =>
+                    {
+                        (it.author, &it.text)
+                    }
+                    ChannelEvent::Message(_) => return false,
+                    ChannelEvent::Edit(edit) => (edit.author, &edit.text),
+                    ChannelEvent::Own(post) => return kept.insert(post.id),
+                    ChannelEvent::Deletion { .. } => return true,
+                };
+                if !event.id().is_some_and(|id| kept.insert(id)) {
+                    return false;
+                }
+                room = room.and_then(|room| room.checked_sub(text.len()));
+                room.is_some() || author == listener.owner
+            });
+            stored.heard.extend(HeardEvents { events, ..heard });
+        }
+        if room.is_none() {
+            self.chat.log(format!(
+                "over {} MiB of messages wait in the channel {channel}: of the older ones, only the owner's are read",
+                TEXT_LIMIT >> 20
+            ));
+        }
+        Ok(stored)
+    }
+
+    async fn read(
+        &self,
+        link: &Link,
+        channel: Uuid,
+        events: &[Event],
+        is_live: bool,
+    ) -> Result<HeardEvents> {
+        let me = self.listener.me;
+        let events = events.iter().filter_map(|event| ChannelEvent::read(event, me)).collect();
+        let mut heard = HeardEvents { events, ..HeardEvents::default() };
+        let in_dm = self.view.channel(channel).is_some_and(|channel| channel.dm);
+        for event in &heard.events {
+            match event {
+                ChannelEvent::Message(message) => {
+                    let may_begin_a_turn = is_live && (in_dm || message.mentions.contains(&me));
+                    self.view.unseen.note_message(message, may_begin_a_turn);
+                }
+                ChannelEvent::Edit(_) => self.view.unseen.forget(channel),
+                ChannelEvent::Deletion { .. } | ChannelEvent::Own(_) => {}
+            }
+        }
+        self.add_originals(link, channel, &mut heard).await?;
+        self.add_agents(link, &mut heard).await?;
+        self.add_own_parents(link, channel, &mut heard).await?;
+        Ok(heard)
+    }
+
+    /// For each edit that tags the agent: its message, and whatever has settled that already.
+    async fn add_originals(
+        &self,
+        link: &Link,
+        channel: Uuid,
+        heard: &mut HeardEvents,
+    ) -> Result<()> {
+        let me = self.listener.me;
+        let targets = heard.events.iter().filter_map(|event| match event {
+            ChannelEvent::Edit(edit) if edit.mentions.contains(&me) => Some(edit.target),
+            _ => None,
+        });
+        for ids in targets.collect::<Vec<_>>().chunks(IDS / 2) {
+            let found = link.query(message::in_channel(channel).ids(ids.iter().copied())).await?;
+            let originals: Vec<_> = found.iter().filter_map(Message::read).collect();
+            if originals.is_empty() {
+                continue;
+            }
+            let own = message::in_channel(channel).kind(Kind::from(kind::REACTION)).author(me.0);
+            let own =
+                own.events(originals.iter().flat_map(|original| [original.root, original.id]));
+            let own = link.query_all(own).await?;
+            heard.events.extend(own.iter().filter_map(|event| ChannelEvent::read(event, me)));
+            heard.originals.extend(originals.into_iter().map(|original| (original.id, original)));
+        }
+        Ok(())
+    }
+
+    /// A message need not carry its author's attestation, so the profile is read too.
+    async fn add_agents(&self, link: &Link, heard: &mut HeardEvents) -> Result<()> {
+        let tagging = heard.messages().filter(|it| it.mentions.contains(&self.listener.me));
+        let askers: Vec<_> = tagging.chain(heard.originals.values()).map(|it| it.author).collect();
+        self.view.profiles.refresh(link, askers).await?;
+        let authors = heard.messages().chain(heard.originals.values()).map(|it| it.author);
+        let agents = authors.filter_map(|key| Some((key, self.view.profiles.get(key).as_agent()?)));
+        heard.agents = agents.collect();
+        Ok(())
+    }
+
+    /// The agent may have written a message on another host, or so long ago that it is forgotten.
+    async fn add_own_parents(
+        &self,
+        link: &Link,
+        channel: Uuid,
+        heard: &mut HeardEvents,
+    ) -> Result<()> {
+        let me = self.listener.me;
+        let replies = heard.messages().chain(heard.originals.values());
+        let replies =
+            replies.filter(|it| self.listener.depends_on_parent(it, self.around(it, heard)));
+        let mut parents: BTreeSet<_> = replies.filter_map(|reply| reply.parent).collect();
+        heard.messages().map(|other| other.id).chain(self.foreign().iter().copied()).for_each(
+            |id| {
+                parents.remove(&id);
+            },
+        );
+        if parents.is_empty() {
+            return Ok(());
+        }
+        let reading = self.chat.context.db.read(move |store| {
+            let records = store.records(me);
+            parents
+                .into_iter()
+                .map(|id| Ok((id, records.has_said(id)?)))
+                .collect::<Result<Vec<_>>>()
+        });
+        let (own, unknown): (Vec<_>, Vec<_>) =
+            reading.await?.into_iter().partition(|(_, is_own)| *is_own);
+        heard.own_parents.extend(own.into_iter().map(|(id, _)| id));
+        for unknown in unknown.chunks(IDS) {
+            let ids = || unknown.iter().map(|(id, _)| *id);
+            let own = link.query(message::in_channel(channel).author(me.0).ids(ids())).await?;
+            heard.own_parents.extend(own.iter().map(|event| event.id));
+            let mut foreign = self.foreign();
+            ids()
+                .filter(|id| !heard.own_parents.contains(id))
+                .for_each(|id| foreign.push_front(id));
+            foreign.truncate(FOREIGN_KEPT);
+        }
+        Ok(())
+    }
+
+    fn around(&self, message: &Message, heard: &HeardEvents) -> Circumstances {
+        heard.around(message, self.view.channel(message.channel).is_some_and(|channel| channel.dm))
+    }
+
+    fn foreign(&self) -> MutexGuard<'_, VecDeque<EventId>> {
+        self.foreign.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,156 @@
+//! A turn's first stage: from its mentions to a proven session and a prompt.
+
+use serde_json::json;
+
+use super::TurnTask;
+use crate::model::agent::turn::TurnEnd;
+use crate::model::buzz::message::{Message, short};
+use crate::model::buzz::prompt::{Prompt, PromptMessage, Role};
+use crate::model::inbox::{Ask, ThreadSession, TurnInput};
+use crate::model::{Digest, Error, Result};
+use crate::relay::media::{self, Attachment};
+use crate::run::Lease;
+
+/// Files that one turn is given.
+const ATTACHMENTS: usize = 10;
+
+pub(super) struct PreparedTurn {
+    pub(super) lease: Lease,
+    pub(super) prompt: String,
+    /// Has the inbox store the session, before the harness does anything in it.
+    pub(super) opened: TurnInput,
+}
+
+impl TurnTask {
+    pub(super) async fn prepare(&self) -> Result<PreparedTurn, TurnEnd> {
+        let (me, thread) = (self.chat.agent, self.order.thread);
+        let binding = self.binding();
+        let (asks, known) = self.load().await.map_err(TurnEnd::Crashed)?;
+        let known = known.filter(|session| session.binding == binding);
+
+        let asked: Vec<_> = asks.iter().map(|ask| ask.message.id).collect();
+        let finished = known.as_ref().filter(|session| !session.seen.is_empty());
+        let unseen =
+            finished.and_then(|session| self.view.unseen.of(thread, &session.seen, &asked));
+        let mut history = self.read_history(&asks, unseen.as_deref()).await;
+        let mut lease = self.pool.begin(known.as_ref().map(|session| session.id.as_str())).await?;
+        if unseen.is_some() && !lease.resumed {
+            history = self.read_history(&asks, None).await;
+        }
+        if let Some(error) = &lease.lost {
+            self.chat.log(format!("a session could not be resumed: {error}"));
+            // A harness may not yet have saved a session whose first turn was cut off.
+            if finished.is_some() {
+                let text = "My session for this thread could not be resumed, so I begin afresh from the thread's messages.";
+                self.tell(TurnInput::Notice(text.into()));
+            }
+        }
+
+        let seen = finished.filter(|_| lease.resumed).map(|session| &session.seen);
+        let news = history.messages.iter().filter(|(message, edit)| {
+            seen.is_none_or(|seen| {
+                message.author != me && !seen.contains(&edit.unwrap_or(message.id))
+            })
+        });
+        let earlier: Vec<_> = news
+            .map(|(message, edit)| PromptMessage {
+                notes: edit.iter().map(|_| "As it was last edited".into()).collect(),
+                ..self.quote(message)
+            })
+            .collect();
+        let channel = self.view.channel(thread.channel);
+        let prompt = Prompt {
+            agent: self.chat.name.as_str(),
+            channel: channel.as_ref().filter(|it| !it.dm).map(|it| it.name.as_str()),
+            is_first: seen.is_none(),
+            was_interrupted: known.as_ref().map_or(history.was_interrupted, |it| it.is_unfinished),
+            history: &earlier,
+            asks: &self.with_attachments(&asks, &mut lease).await,
+        }
+        .text();
+
+        let read = history.messages.iter().map(|(message, edit)| (message.id, *edit));
+        let own = self.order.mentions.iter().map(|it| (it.id, it.edit.map(|(_, id)| id)));
+        let given = read.chain(own).flat_map(|(id, edit)| [id].into_iter().chain(edit)).collect();
+        let session = lease.session.clone();
+        let opened = TurnInput::Prompted { session, binding, is_fresh: !lease.resumed, given };
+        Ok(PreparedTurn { lease, prompt, opened })
+    }
+
+    /// A hash of all that a session is opened under.
+    fn binding(&self) -> Digest {
+        let (context, run) = (&self.chat.context, &self.pool.run);
+        let terms = json!([
+            run.runtime.fingerprint(),
+            run.selection.profile,
+            context.layout.workspace(self.chat.agent, run),
+            run.permissions,
+            context.settings.relay,
+            self.reaches_all()
+        ]);
+        Digest::of(terms.to_string())
+    }
+
+    /// The turn's messages, and its thread's session.
+    async fn load(&self) -> Result<(Vec<Ask>, Option<ThreadSession>)> {
+        let (me, thread) = (self.chat.agent, self.order.thread);
+        let ids: Vec<_> = self.order.mentions.iter().map(|mention| mention.id).collect();
+        let reading = self.chat.context.db.read(move |store| {
+            let asks = ids.into_iter().filter_map(|id| store.ask(me, id).transpose());
+            Ok((asks.collect::<Result<_>>()?, store.thread_state(me, thread)?.session))
+        });
+        reading.await
+    }
+
+    /// The messages to answer, with their files handed to the worker.
+    async fn with_attachments(&self, asks: &[Ask], lease: &mut Lease) -> Vec<PromptMessage> {
+        let mut quoted = Vec::new();
+        let mut count = 0;
+        for Ask { message, .. } in asks {
+            let mut notes = Vec::new();
+            for attachment in media::attachments(message).take(ATTACHMENTS + 1).collect::<Vec<_>>()
+            {
+                count += 1;
+                notes.push(match self.attach(message, &attachment, count, lease).await {
+                    Ok(path) => format!("It has a file attached, saved as {}", path.display()),
+                    Err(error) => {
+                        format!("It has a file attached that you cannot have: {}", error.message)
+                    }
+                });
+            }
+            quoted.push(PromptMessage { notes, ..self.quote(message) });
+        }
+        quoted
+    }
+
+    async fn attach(
+        &self,
+        message: &Message,
+        attachment: &Attachment,
+        number: usize,
+        lease: &mut Lease,
+    ) -> Result<std::path::PathBuf> {
+        if number > ATTACHMENTS {
+            let why = format!("a turn takes {ATTACHMENTS} files");
+            return Err(Error::invalid(why, "send the rest afterwards"));
+        }
+        let is_plain =
+            |end: &&str| end.len() <= 8 && end.bytes().all(|it| it.is_ascii_alphanumeric());
+        let extension = attachment.url.rsplit('.').next().filter(is_plain).unwrap_or("bin");
+        let name = format!("attachment-{}-{number}.{extension}", short(message.id));
+        lease.attach(&name, &attachment.mime, &media::fetch(&self.view.link, attachment).await?)
+    }
+
+    fn quote(&self, message: &Message) -> PromptMessage {
+        let author = message.author;
+        let profile = self.view.profiles.get(author);
+        let role = match message.attested_by.or(profile.owner) {
+            _ if author == self.chat.agent => Role::You,
+            _ if author == self.chat.context.settings.owner => Role::Owner,
+            Some(_) => Role::Agent,
+            None => Role::Member,
+        };
+        let name = profile.name.unwrap_or_else(|| author.short());
+        PromptMessage { author, name, role, text: message.text.clone(), notes: vec![] }
+    }
+}

@@ -1,0 +1,100 @@
+//! What an agent knows of its workspace, shared by its feed and its turns.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use nostr::EventId;
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use super::profiles::ProfileCache;
+use super::unseen::UnseenMessages;
+use crate::model::Key;
+use crate::model::buzz::message::{self, Edit, Message, kind};
+use crate::model::inbox::names;
+use crate::relay::channels::{self, Channel};
+use crate::relay::{Link, RequestError};
+
+/// The messages whose edits one query asks for.
+const EDIT_TARGETS: usize = 200;
+
+/// The agent's link, with what has been read over it.
+#[derive(Clone)]
+pub(super) struct WorkspaceView {
+    pub(super) link: Link,
+    pub(super) profiles: ProfileCache,
+    pub(super) unseen: UnseenMessages,
+    channels: watch::Sender<HashMap<Uuid, Arc<Channel>>>,
+}
+
+impl WorkspaceView {
+    pub(super) fn new(link: Link) -> Self {
+        Self {
+            link,
+            profiles: ProfileCache::default(),
+            unseen: UnseenMessages::default(),
+            channels: watch::Sender::default(),
+        }
+    }
+
+    /// As it was when the agent's channels were last listed.
+    pub(super) fn channel(&self, id: Uuid) -> Option<Arc<Channel>> {
+        self.channels.borrow().get(&id).cloned()
+    }
+
+    /// Each of the agent's channels, and whether it is a DM.
+    pub(super) fn channels(&self) -> Vec<(Uuid, bool)> {
+        self.channels.borrow().values().map(|channel| (channel.id, channel.dm)).collect()
+    }
+
+    pub(super) fn set_channels(&self, joined: Vec<Channel>) {
+        self.channels.send_replace(joined.into_iter().map(|it| (it.id, Arc::new(it))).collect());
+    }
+
+    /// The channel's members whom `text` names with an `@`.
+    pub(super) async fn named_in(&self, channel: Uuid, text: &str) -> Vec<Key> {
+        // An agent hears nothing of others joining. With the relay away, what is known will do.
+        let members = match channels::members(&self.link, channel).await {
+            Ok(Some(members)) => members,
+            _ => self.channel(channel).map(|known| known.members.clone()).unwrap_or_default(),
+        };
+        self.named_among(&members, text).await
+    }
+
+    pub(super) async fn named_among(&self, members: &[Key], text: &str) -> Vec<Key> {
+        let _ = self.profiles.refresh(&self.link, members.to_vec()).await;
+        let is_named = |key: &Key| {
+            *key != self.link.key()
+                && self.profiles.get(*key).name.is_some_and(|name| names(text, &name))
+        };
+        members.iter().copied().filter(is_named).collect()
+    }
+
+    /// The edits of these messages of one channel.
+    pub(super) async fn edits(
+        &self,
+        channel: Uuid,
+        ids: &[EventId],
+    ) -> Result<Edits, RequestError> {
+        let mut edits = Vec::new();
+        for ids in ids.chunks(EDIT_TARGETS) {
+            let filter = message::of_kinds(channel, [kind::EDIT]).events(ids.iter().copied());
+            edits.extend(self.link.query_all(filter).await?.iter().filter_map(Edit::read));
+        }
+        // Of a message's edits, the last one stays.
+        Ok(Edits(edits.into_iter().map(|edit| ((edit.target, edit.author), edit)).collect()))
+    }
+}
+
+/// The latest edit of each message by each author.
+#[derive(Default)]
+pub(super) struct Edits(HashMap<(EventId, Key), Edit>);
+
+impl Edits {
+    /// Gives the message its latest text, and returns the id of the edit if there is one.
+    pub(super) fn apply(&mut self, message: &mut Message) -> Option<EventId> {
+        let edit = self.0.remove(&(message.id, message.author))?;
+        message.text = edit.text;
+        Some(edit.id)
+    }
+}

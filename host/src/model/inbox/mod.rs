@@ -1,0 +1,226 @@
+//! One agent's inbox, as a state machine. It decides what every message, edit, deletion, order,
+//! approval, turn and post leads to, so that each mention ends in exactly one outcome.
+//!
+//! A driver uses it like this:
+//!
+//! 1. [`Inbox::recover`] it from what is stored.
+//! 2. For each input, call [`Inbox::step`]. Events of a channel come with what
+//!    [`HeardEvents::recall`] has just read about them.
+//! 3. Store the step's changes in one transaction. If that fails, throw the inbox away, and begin
+//!    again at 1.
+//! 4. Carry out the step's effects. Each ends in a further input.
+//! 5. Give it [`InboxInput::Tick`] at [`Inbox::wake_at`].
+//!
+//! So a mention is on disk before its turn, and a signed reply before it is sent. What was
+//! recovered waits until its channel has been read, because the relay may know of answers that
+//! the disk does not.
+
+mod approvals;
+mod channels;
+mod duplicates;
+mod endings;
+mod event;
+mod judging;
+mod meaning;
+mod mentions;
+mod orders;
+mod outbox;
+mod records;
+mod revisions;
+#[cfg(test)]
+mod simulation;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod tool_posts;
+mod turns;
+
+use std::collections::BTreeMap;
+
+use nostr::EventId;
+
+use self::channels::Channels;
+pub use self::event::{ChannelEvent, HeardEvents, OwnPost, Recalled, Records};
+pub use self::meaning::{Circumstances, Listener, OtherAgent, names};
+use self::mentions::Mentions;
+use self::outbox::Outbox;
+pub use self::records::{
+    Ask, BATCH_LIMIT, ChannelCursor, InboxChange, Mention, Outcome, Post, Stage, StoredInbox,
+    ThreadChange, ThreadSession, ThreadState, Withdrawal,
+};
+pub use self::steps::{
+    CatchUp, Delivery, InboxEffect, InboxInput, InboxStep, Membership, Signer, TurnInput, TurnOrder,
+};
+use self::turns::{Pauses, RunningTurn};
+use super::Seconds;
+use super::agent::status::TurnReport;
+use super::agent::turn::Hold;
+use super::buzz::message::Thread;
+use super::catalog::limits::Limits;
+
+/// The state machine. See the module's page for the order of calls.
+pub struct Inbox<S: Signer> {
+    signer: S,
+    listener: Listener,
+    /// Without a run it judges no message and starts no turn. It only sends what it has.
+    has_run: bool,
+    limits: Limits,
+    /// The time of the present step.
+    now: Seconds,
+    channels: Channels,
+    mentions: Mentions,
+    turns: BTreeMap<Thread, RunningTurn>,
+    pauses: Pauses,
+    outbox: Outbox<S::Event>,
+    /// Another program has been seen to post with the agent's key.
+    has_twin: bool,
+    /// What the present step has led to so far.
+    step: InboxStep<S::Event>,
+}
+
+impl<S: Signer> Inbox<S> {
+    /// It does nothing until it is told the agent's channels.
+    pub fn recover(
+        signer: S,
+        listener: Listener,
+        has_run: bool,
+        limits: Limits,
+        stored: StoredInbox<S::Event>,
+    ) -> Self {
+        Self {
+            signer,
+            listener,
+            has_run,
+            limits,
+            now: 0,
+            channels: Channels::recover(stored.cursor, stored.channels),
+            mentions: stored.mentions.into_iter().collect(),
+            turns: BTreeMap::new(),
+            pauses: Pauses::default(),
+            outbox: Outbox::recover(stored.posts),
+            has_twin: false,
+            step: InboxStep::default(),
+        }
+    }
+
+    pub fn step(&mut self, input: InboxInput, now: Seconds) -> InboxStep<S::Event> {
+        self.set_time(now);
+        match input {
+            InboxInput::Joined(membership) => self.join(membership),
+            InboxInput::Disconnected => self.disconnect(),
+            InboxInput::Gap(channel) => self.note_gap(channel),
+            InboxInput::MentionsFound(found) => self.channels.prefer(found, now),
+            InboxInput::Live { channel, heard, recalled } => {
+                self.hear_live(channel, heard, recalled)
+            }
+            InboxInput::CaughtUp { catch_up, heard, recalled, newest } => {
+                self.hear_stored(catch_up, heard, recalled, newest)
+            }
+            InboxInput::CatchUpFailed(catch_up, error) => self.fail_catch_up(catch_up, error),
+            InboxInput::Turn(thread, input) => self.follow_turn(thread, input),
+            InboxInput::Named(post, keys) => self.add_names(post, keys),
+            InboxInput::Sent(post, delivery) => self.note_delivery(post, delivery),
+            InboxInput::CatalogChanged(limits) => {
+                self.limits = limits;
+                self.pauses.lift();
+            }
+            InboxInput::Stopped => self.stop(),
+            InboxInput::Tick => {}
+        }
+        self.expire_approvals();
+        self.start_turns();
+        self.send_posts();
+        self.start_catch_ups();
+        std::mem::take(&mut self.step)
+    }
+
+    /// When [`InboxInput::Tick`] is next of use.
+    pub fn wake_at(&self) -> Option<Seconds> {
+        let approvals = self.turns.values().filter_map(|turn| turn.approval.deadline());
+        approvals.chain(self.pauses.wake_at()).chain(self.channels.wake_at()).min()
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        self.pauses.hold.as_ref()
+    }
+
+    pub fn unsettled(&self) -> usize {
+        self.mentions.len()
+    }
+
+    /// Without their activity, which the inbox is not told.
+    pub fn turns(&self) -> impl Iterator<Item = TurnReport> {
+        self.turns.iter().map(|(thread, turn)| TurnReport {
+            thread: *thread,
+            started: turn.started,
+            activity: String::new(),
+            approval: turn.approval.shown(),
+        })
+    }
+
+    /// Whether it is yet to hear whatever is written from now on.
+    pub fn is_starting(&self) -> bool {
+        self.channels.is_starting()
+    }
+
+    /// What the owner should know, though the agent can answer.
+    pub fn warning(&self) -> Option<String> {
+        let twin = self.has_twin.then(|| judging::TWIN_WARNING.to_owned());
+        twin.or_else(|| self.channels.warning(self.listener.name()))
+    }
+
+    /// With no run: whether all that can be sent has been.
+    pub fn is_drained(&self) -> bool {
+        self.channels.is_at_rest() && self.outbox.is_at_rest()
+    }
+
+    /// Waits are measured from when they began, so they move with a clock that is set back.
+    fn set_time(&mut self, now: Seconds) {
+        let back = self.now.saturating_sub(now);
+        self.now = now;
+        if back > 0 {
+            self.pauses.set_back(back);
+            self.channels.set_back(back);
+            self.turns.values_mut().for_each(|turn| turn.approval.set_back(back));
+        }
+    }
+
+    fn change(&mut self, change: InboxChange<S::Event>) {
+        self.step.changes.push(change);
+    }
+
+    fn effect(&mut self, effect: InboxEffect<S::Event>) {
+        self.step.effects.push(effect);
+    }
+
+    fn log(&mut self, text: impl Into<String>) {
+        self.effect(InboxEffect::Log(text.into()));
+    }
+
+    /// Changes a mention, if it is still unsettled.
+    fn update(&mut self, id: EventId, change: impl FnOnce(&mut Mention)) {
+        if let Some(mention) = self.mentions.get_mut(id) {
+            change(mention);
+            self.step.changes.push(InboxChange::Mention(mention.clone()));
+        }
+    }
+
+    /// Gives a mention its outcome, if it has none yet.
+    fn settle(&mut self, id: EventId, outcome: Outcome) {
+        if self.mentions.remove(id).is_none() {
+            return;
+        }
+        let shown = super::buzz::message::short(id);
+        match &outcome {
+            Outcome::Posted(purpose) => {
+                self.log(format!("the relay accepted the signed reply to {shown} ({purpose})"))
+            }
+            Outcome::Undeliverable(why) => {
+                self.log(format!("the relay refused the reply to {shown}: {why}"))
+            }
+            Outcome::Withdrawn => self.log(format!("the mention {shown} was deleted")),
+            Outcome::Obeyed(_) | Outcome::Ignored(_) | Outcome::Noted => {}
+        }
+        self.change(InboxChange::Settled(id, outcome));
+    }
+}

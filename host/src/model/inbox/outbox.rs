@@ -1,0 +1,193 @@
+//! The agent's posts, from signing to the relay's verdict. Within a thread they go one at a time,
+//! so that they appear in order.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nostr::EventId;
+
+use super::records::{BATCH_LIMIT, InboxChange, Outcome, Post, Stage};
+use super::steps::{Delivery, InboxEffect};
+use super::turns::Interruption;
+use super::{Inbox, Signer};
+use crate::model::buzz::message::Thread;
+use crate::model::buzz::post::{Draft, Form, MENTION_LIMIT, PART_LIMIT, Purpose};
+use crate::model::{Error, Key, Seconds};
+
+pub(super) struct Outbox<E> {
+    posts: BTreeMap<u64, Post<E>>,
+    next: u64,
+    /// Posts with lower numbers were recovered from the disk.
+    first_new: u64,
+    /// Those that the driver is busy with.
+    sending: BTreeSet<u64>,
+    /// Bytes in one part of a post. The simulation lowers it.
+    pub(super) part_limit: usize,
+}
+
+impl<E> Outbox<E> {
+    pub(super) fn recover(posts: Vec<Post<E>>) -> Self {
+        let next = posts.iter().map(|post| post.number + 1).max().unwrap_or(0);
+        Self {
+            posts: posts.into_iter().map(|post| (post.number, post)).collect(),
+            next,
+            first_new: next,
+            sending: BTreeSet::new(),
+            part_limit: PART_LIMIT,
+        }
+    }
+
+    pub(super) fn threads(&self) -> impl Iterator<Item = Thread> {
+        self.posts.values().map(|post| post.draft.thread)
+    }
+
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.sending.is_empty()
+    }
+
+    pub(super) fn is_deleting(&self) -> bool {
+        self.posts.values().any(|post| matches!(post.draft.form, Form::Deletion(_)))
+    }
+
+    pub(super) fn number_of<S: Signer<Event = E>>(&self, id: EventId) -> Option<u64> {
+        self.posts.values().find(|post| S::id(&post.event) == id).map(|post| post.number)
+    }
+}
+
+impl<S: Signer> Inbox<S> {
+    /// Signs and stores a draft, and returns the number and id of each part.
+    pub(super) fn post(&mut self, draft: Draft) -> Vec<(u64, EventId)> {
+        let mut parts = Vec::new();
+        for draft in draft.split(self.outbox.part_limit, self.now) {
+            let number = self.outbox.next;
+            self.outbox.next += 1;
+            parts.push((number, self.sign(number, draft)));
+        }
+        parts
+    }
+
+    /// Posts `draft` as the outcome of these mentions, if there are any.
+    pub(super) fn answer(&mut self, draft: Draft, ids: &[EventId]) {
+        ids.iter().for_each(|id| self.update(*id, |mention| mention.stage = Stage::Posting));
+        for batch in ids.chunks(BATCH_LIMIT) {
+            self.post(Draft { settles: batch.to_vec(), ..draft.clone() });
+        }
+    }
+
+    fn sign(&mut self, number: u64, draft: Draft) -> EventId {
+        // Clients order a thread by time, so each part is a second later than the last.
+        let at = self.now + (draft.part.0 - 1) as Seconds;
+        let post = Post { number, event: self.signer.sign(&draft, at), draft };
+        let id = S::id(&post.event);
+        if let Some(turn) = self.turns.get_mut(&post.draft.thread) {
+            turn.approval.note_signed(number, id);
+        }
+        self.change(InboxChange::Post(post.clone()));
+        self.outbox.posts.insert(number, post);
+        id
+    }
+
+    fn unpost(&mut self, number: u64) -> Option<Post<S::Event>> {
+        self.outbox.sending.remove(&number);
+        self.outbox.posts.remove(&number).inspect(|_| self.change(InboxChange::Unpost(number)))
+    }
+
+    pub(super) fn send_posts(&mut self) {
+        let mut threads = BTreeSet::new();
+        for Post { number, draft, event } in self.outbox.posts.values() {
+            let is_next = threads.insert(draft.thread)
+                // The relay may have another answer than one that an old copy of the disk holds.
+                && (*number >= self.outbox.first_new || self.channels.was_read(draft.thread.channel));
+            if !is_next || !self.outbox.sending.insert(*number) {
+                continue;
+            }
+            // A turn that waits for a post is better told at once that the relay refuses it.
+            let is_awaited = !draft.began.is_empty()
+                || self.turns.values().any(|turn| turn.tool_posts.has(*number));
+            self.step.effects.push(match &draft.names_in {
+                Some(text) => InboxEffect::FindNames {
+                    post: *number,
+                    channel: draft.thread.channel,
+                    text: text.clone(),
+                },
+                None => InboxEffect::Send {
+                    post: *number,
+                    event: event.clone(),
+                    is_patient: !is_awaited,
+                },
+            });
+        }
+    }
+
+    /// An answer is stored before the people that it names are looked up, and signed anew with them.
+    pub(super) fn add_names(&mut self, number: u64, named: Vec<Key>) {
+        let Some(mut draft) = self.outbox.posts.get(&number).map(|post| post.draft.clone()) else {
+            return;
+        };
+        self.outbox.sending.remove(&number);
+        draft.names_in = None;
+        for key in named {
+            if draft.mentions.len() < MENTION_LIMIT && !draft.mentions.contains(&key) {
+                draft.mentions.push(key);
+            }
+        }
+        self.sign(number, draft);
+    }
+
+    pub(super) fn note_delivery(&mut self, number: u64, delivery: Delivery) {
+        let Some(post) = self.outbox.posts.get(&number) else { return };
+        let (draft, id) = (post.draft.clone(), S::id(&post.event));
+        let is_of_a_tool = self.turns.values().any(|turn| turn.tool_posts.has(number));
+        match delivery {
+            Delivery::Accepted => {
+                self.unpost(number);
+                draft
+                    .settles
+                    .iter()
+                    .for_each(|id| self.settle(*id, Outcome::Posted(draft.purpose)));
+                if let Some(turn) = self.turns.get_mut(&draft.thread) {
+                    turn.approval.note_accepted(number, self.now);
+                }
+                self.note_tools_record(draft.thread, number, Ok(()));
+                self.note_tool_post(number, Ok(id));
+            }
+            Delivery::Orphaned if is_of_a_tool || draft.orphaned => {
+                self.note_delivery(number, Delivery::Rejected("its thread has been deleted".into()))
+            }
+            Delivery::Expired | Delivery::Orphaned => {
+                self.outbox.sending.remove(&number);
+                let orphaned = draft.orphaned || delivery == Delivery::Orphaned;
+                self.sign(number, Draft { orphaned, ..draft });
+            }
+            Delivery::Rejected(reason) => {
+                // The parts after a lost one would pass for a whole answer.
+                for number in number..=number + (draft.part.1 - draft.part.0) as u64 {
+                    for id in self.unpost(number).into_iter().flat_map(|post| post.draft.settles) {
+                        self.settle(id, Outcome::Undeliverable(reason.clone()));
+                    }
+                }
+                self.note_tools_record(draft.thread, number, Err(&reason));
+                let message = format!("the relay refused: {reason}");
+                self.note_tool_post(number, Err(Error::refused(message, "call `list_channels`")));
+            }
+        }
+    }
+
+    /// The relay has a post that settles this message, and it is none that waits here. So one that
+    /// does wait here is not sent, unless it also answers a mention that is still unsettled.
+    pub(super) fn settle_by_other_post(&mut self, id: EventId, purpose: Purpose) {
+        let running_in =
+            self.mentions.get(id).filter(|it| self.is_in_a_turn(it)).map(|it| it.thread);
+        self.settle(id, Outcome::Posted(purpose));
+        if let Some(thread) = running_in {
+            self.interrupt(thread, Interruption::Revised);
+        }
+        let outdated = self.outbox.posts.values().find(|post| post.draft.settles.contains(&id));
+        let Some(Post { number: last, draft, .. }) = outdated.cloned() else { return };
+        if draft.settles.iter().any(|other| self.mentions.get(*other).is_some()) {
+            return;
+        }
+        for number in (last + 1).saturating_sub(draft.part.1 as u64)..=last {
+            self.unpost(number);
+        }
+    }
+}

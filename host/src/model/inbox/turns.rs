@@ -1,0 +1,288 @@
+//! Which turns run, and what they may do while they run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nostr::EventId;
+
+use super::approvals::Approvals;
+use super::records::{InboxChange, Mention, Stage, ThreadChange};
+use super::steps::{InboxEffect, TurnInput, TurnOrder};
+use super::tool_posts::ToolPosts;
+use super::{Inbox, Signer};
+use crate::model::agent::turn::{Hold, HoldCause};
+use crate::model::buzz::message::{Thread, short};
+use crate::model::buzz::post::{Chain, Draft, Purpose};
+use crate::model::catalog::limits::Limit;
+use crate::model::{Error, Seconds};
+
+pub(super) struct RunningTurn {
+    pub(super) batch: Vec<EventId>,
+    pub(super) chain: Chain,
+    pub(super) started: Seconds,
+    /// [`Pauses::setbacks`] when it began, by which turns that fail together count once.
+    pub(super) setbacks: u32,
+    /// The messages in its prompt. None until the harness is prompted.
+    pub(super) given: Option<Vec<EventId>>,
+    pub(super) has_fresh_session: bool,
+    pub(super) tools: ToolUse,
+    pub(super) tool_posts: ToolPosts,
+    pub(super) approval: Approvals,
+    /// Why the inbox has asked for its end.
+    pub(super) interruption: Option<Interruption>,
+    /// The owner has asked for a fresh session, so its own is not to be stored.
+    pub(super) is_rotated: bool,
+    told_of_edit: bool,
+}
+
+/// Before a turn's first tool runs, the relay gets a record of that, for any later host to find.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ToolUse {
+    NotBegun,
+    /// The post with this number is the record.
+    Recording(u64),
+    Allowed,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Interruption {
+    Cancelled,
+    /// One of its mentions was edited, deleted, or answered by an earlier host.
+    Revised,
+    /// Its use of tools cannot be recorded.
+    Unrecorded(Error),
+}
+
+/// What keeps turns from starting for a while.
+#[derive(Default)]
+pub(super) struct Pauses {
+    pub(super) hold: Option<Hold>,
+    /// No turn starts before this.
+    pub(super) until: Option<Seconds>,
+    /// Threads whose last turn crashed, and when each is tried again.
+    pub(super) threads: BTreeMap<Thread, Seconds>,
+    /// Holds and failed launches in a row.
+    pub(super) setbacks: u32,
+    pub(super) holds: u32,
+}
+
+impl RunningTurn {
+    /// Whether the thread is yet to be told that an edit came too late.
+    pub(super) fn tell_of_edit(&mut self) -> bool {
+        self.interruption.is_none() && !std::mem::replace(&mut self.told_of_edit, true)
+    }
+}
+
+impl Pauses {
+    /// The provider has been reached, so nothing holds the agent.
+    pub(super) fn clear(&mut self) {
+        *self = Self { threads: std::mem::take(&mut self.threads), ..Self::default() };
+    }
+
+    pub(super) fn lift(&mut self) {
+        self.until = None;
+        self.threads.clear();
+    }
+
+    pub(super) fn wake_at(&self) -> Option<Seconds> {
+        self.threads.values().copied().chain(self.until).min()
+    }
+
+    pub(super) fn set_back(&mut self, seconds: Seconds) {
+        for time in self.threads.values_mut().chain(&mut self.until) {
+            *time = time.saturating_sub(seconds);
+        }
+    }
+}
+
+impl<S: Signer> Inbox<S> {
+    pub(super) fn is_in_a_turn(&self, mention: &Mention) -> bool {
+        self.turns.get(&mention.thread).is_some_and(|turn| turn.batch.contains(&mention.id))
+    }
+
+    pub(super) fn start_turns(&mut self) {
+        let now = self.now;
+        self.pauses.until.take_if(|until| *until <= now);
+        self.pauses.threads.retain(|_, until| *until > now);
+        if self.pauses.until.is_some() {
+            return self.tell_of_hold();
+        }
+        // With no mention to try it on, the cause is taken to have cleared.
+        self.pauses.hold.take_if(|_| self.mentions.len() == 0);
+        let width = match (self.has_run, &self.pauses.hold) {
+            (false, _) => 0,
+            // One turn shows whether the cause has cleared.
+            (true, Some(_)) => 1,
+            (true, None) => self.limits.count(Limit::Turns),
+        };
+        while self.turns.len() < width
+            && let Some(batch) = self.mentions.next_batch(|mention| {
+                mention.stage == Stage::Waiting
+                    && mention.withdrawal.is_none()
+                    && !self.turns.contains_key(&mention.thread)
+                    && !self.pauses.threads.contains_key(&mention.thread)
+                    && self.channels.is_current(mention)
+            })
+        {
+            self.start_turn(batch);
+        }
+    }
+
+    fn start_turn(&mut self, mentions: Vec<Mention>) {
+        let Some(thread) = mentions.first().map(|first| first.thread) else { return };
+        let batch: Vec<_> = mentions.iter().map(|mention| mention.id).collect();
+        batch.iter().for_each(|id| self.update(*id, |mention| mention.stage = Stage::Running));
+        let chain = self.chain_of(&mentions);
+        let turn = RunningTurn {
+            batch,
+            chain,
+            started: self.now,
+            setbacks: self.pauses.setbacks,
+            given: None,
+            has_fresh_session: false,
+            tools: ToolUse::NotBegun,
+            tool_posts: ToolPosts::default(),
+            approval: Approvals::NeverAsked,
+            interruption: None,
+            is_rotated: false,
+            told_of_edit: false,
+        };
+        self.turns.insert(thread, turn);
+        self.effect(InboxEffect::StartTurn(TurnOrder { thread, mentions, chain }));
+    }
+
+    /// A turn has the rights of the least trusted person behind it.
+    fn chain_of(&self, mentions: &[Mention]) -> Chain {
+        let origins = mentions.iter().map(|mention| mention.chain.origin);
+        let mut others = origins.filter(|origin| *origin != self.listener.owner);
+        let origin = match others.next() {
+            None => self.listener.owner,
+            Some(first) if others.all(|other| other == first) => first,
+            // No one person stands for several, and no allowlist has the agent itself.
+            Some(_) => self.listener.me,
+        };
+        let depth = mentions.iter().map(|mention| mention.chain.depth).min().unwrap_or(0);
+        Chain { origin, depth: depth + 1 }
+    }
+
+    /// One notice in each thread that waits.
+    fn tell_of_hold(&mut self) {
+        let Some(Hold { error, .. }) = self.pauses.hold.clone() else { return };
+        let untold = self.mentions.ids(|it| it.stage == Stage::Waiting && !it.told_of_hold);
+        if untold.is_empty() {
+            return;
+        }
+        let told = self.mentions.iter().filter(|mention| mention.told_of_hold);
+        let mut told: BTreeSet<_> = told.map(|mention| mention.thread).collect();
+        for id in untold {
+            self.update(id, |mention| mention.told_of_hold = true);
+            if let Some(thread) = self.mentions.get(id).map(|mention| mention.thread)
+                && told.insert(thread)
+            {
+                let text = format!(
+                    "On hold: {}. Your message waits, and runs when that clears.{}",
+                    error.message,
+                    error.next()
+                );
+                self.post(Draft::new(thread, Purpose::Hold, text));
+            }
+        }
+    }
+
+    /// A provider that refuses one thread, and names no time, may be refusing only that thread's
+    /// request. So a mention in another is tried at once.
+    pub(super) fn try_despite_hold(&mut self, thread: Thread) {
+        if !matches!(self.pauses.hold, Some(Hold { cause: HoldCause::Quota, until: None, .. })) {
+            return;
+        }
+        let refused = self.mentions.iter().filter(|mention| mention.refusals > 0);
+        let refused: BTreeSet<_> = refused.map(|mention| mention.thread).collect();
+        if refused.len() == 1 && !refused.contains(&thread) {
+            self.pauses.until = None;
+        }
+    }
+
+    pub(super) fn interrupt(&mut self, thread: Thread, why: Interruption) {
+        let Some(turn) = self.turns.get_mut(&thread) else { return };
+        turn.approval.close();
+        if turn.interruption.is_none() {
+            turn.interruption = Some(why);
+            self.effect(InboxEffect::CancelTurn(thread));
+        }
+    }
+
+    pub(super) fn follow_turn(&mut self, thread: Thread, input: TurnInput) {
+        let Some(turn) = self.turns.get_mut(&thread) else { return };
+        match input {
+            TurnInput::Prompted { session, binding, is_fresh, given } => {
+                turn.has_fresh_session = is_fresh;
+                turn.given = Some(given);
+                if !turn.is_rotated {
+                    let opened = ThreadChange::SessionOpened { id: session, binding };
+                    self.change(InboxChange::Thread(thread, opened));
+                }
+                self.log(format!("prompted the harness in thread {}", short(thread.root)));
+            }
+            TurnInput::Notice(text) => drop(self.post(Draft::new(thread, Purpose::Info, text))),
+            TurnInput::ToolsBegun => self.begin_tools(thread),
+            TurnInput::ApprovalAsked(_) if turn.interruption.is_some() => {}
+            TurnInput::ApprovalAsked(text) => self.ask_approval(thread, text),
+            TurnInput::ToolPost { call, draft } => self.post_for_tool(thread, call, *draft),
+            TurnInput::Ended(end) => self.end_turn(thread, end),
+        }
+    }
+
+    /// A harness that asks nobody may have run the tool already, so even a turn that is being
+    /// ended is marked.
+    fn begin_tools(&mut self, thread: Thread) {
+        let Some(turn) = self.turns.get(&thread) else { return };
+        match turn.tools {
+            ToolUse::NotBegun => {}
+            ToolUse::Allowed if turn.interruption.is_none() => {
+                return self.effect(InboxEffect::AllowTools(thread));
+            }
+            ToolUse::Allowed | ToolUse::Recording(_) => return,
+        }
+        let running = self.running_of(&turn.batch);
+        running.iter().for_each(|id| self.update(*id, |it| it.stage = Stage::UsingTools));
+        // A deleted message takes no reaction.
+        let is_there =
+            |id: &&EventId| self.mentions.get(**id).is_some_and(|it| it.withdrawal.is_none());
+        let Some(target) = running.iter().rfind(is_there).or(running.last()).copied() else {
+            return;
+        };
+        let record = self.post(Draft::tools_begun(thread, target, running));
+        if let (Some(turn), Some((number, _))) = (self.turns.get_mut(&thread), record.first()) {
+            turn.tools = ToolUse::Recording(*number);
+        }
+    }
+
+    /// The relay's verdict on a post, which may be a turn's record of its tools.
+    pub(super) fn note_tools_record(
+        &mut self,
+        thread: Thread,
+        post: u64,
+        verdict: Result<(), &str>,
+    ) {
+        let is_waiting = |turn: &&mut RunningTurn| turn.tools == ToolUse::Recording(post);
+        let Some(turn) = self.turns.get_mut(&thread).filter(is_waiting) else { return };
+        match verdict {
+            Ok(()) if turn.interruption.is_none() => {
+                turn.tools = ToolUse::Allowed;
+                self.log(format!("the turn in thread {} is using tools", short(thread.root)));
+                self.effect(InboxEffect::AllowTools(thread));
+            }
+            Ok(()) => {}
+            Err(reason) => {
+                let message = format!("the relay refused the record of its tool use ({reason})");
+                let error = Error::refused(message, "run `beehive channel list`");
+                self.interrupt(thread, Interruption::Unrecorded(error));
+            }
+        }
+    }
+
+    /// Those of a turn's mentions that nothing else has settled meanwhile.
+    pub(super) fn running_of(&self, batch: &[EventId]) -> Vec<EventId> {
+        let is_running = |id: &EventId| self.mentions.get(*id).is_some_and(Mention::is_running);
+        batch.iter().copied().filter(is_running).collect()
+    }
+}
