@@ -33,9 +33,8 @@ pub async fn run() {
         }
         let began = Instant::now();
         site.computer.ok(&["service", "start"]).await;
-        site.computer
-            .until("bee", |bee| bee.summary.state == beehive::model::agent::status::State::Running)
-            .await;
+        // A channel's catch-up is stored in one commit.
+        site.computer.until("bee", |bee| bee.summary.waiting > 0).await;
         let heard = began.elapsed().as_secs_f64();
         site.until_idle().await;
         let answered = began.elapsed().as_secs_f64();

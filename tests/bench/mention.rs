@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use beehive::model::buzz::message::{self, Thread, kind};
 use beehive::model::{Key, RelayUrl};
-use beehive::relay::{Heard, Link};
+use beehive::relay::{Link, SubscriptionItem};
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -115,12 +115,12 @@ async fn witness(
     let (tell, seen) = mpsc::unbounded_channel();
     for case in cases {
         let mut subscription = link.subscribe(message::in_channel(case.channel).limit(0));
-        assert_eq!(subscription.next().await, Some(Heard::Live));
+        assert_eq!(subscription.next().await, Some(SubscriptionItem::Live));
         let tell = tell.clone();
         let link = link.clone();
         tokio::spawn(async move {
             let _open = link;
-            while let Some(Heard::Event(event)) = subscription.next().await
+            while let Some(SubscriptionItem::Event(event)) = subscription.next().await
                 && tell.send((event.id, clock())).is_ok()
             {}
         });

@@ -4,13 +4,11 @@
 //! relay and this program run under libfaketime, and share a file that holds the date.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use beehive::client::Agent;
 use beehive::model::buzz::message::{self, Message, Thread};
 use beehive::model::buzz::post::Purpose;
-use beehive::store::files::write_private;
 use beehive::store::now;
 use futures_util::future::join_all;
 use uuid::Uuid;
@@ -20,50 +18,28 @@ use crate::gateway::provider;
 use crate::site::{Relay, Site};
 use crate::support::network::Proxy;
 use crate::support::processes::{descendants, end};
-use crate::support::{Computer, Member};
+use crate::support::{Calendar, Computer, Member};
 
 const DAYS: u64 = 400;
 const AGENTS: usize = 5;
 /// Of each agent, each day.
 const THREADS: usize = 10;
 const TURNS: usize = 5;
-const CALENDAR: &str = "FAKETIME_TIMESTAMP_FILE";
 
 pub async fn run() {
-    match std::env::var_os(CALENDAR) {
-        Some(calendar) => soak(calendar.as_ref()).await,
-        None => run_under_faketime().await,
+    if let Some(calendar) = Calendar::inherited() {
+        return soak(&calendar).await;
     }
-}
-
-async fn run_under_faketime() {
     let folder = tempfile::tempdir().unwrap();
-    let calendar = folder.path().join("date");
-    write_private(&calendar, b"+0d").unwrap();
+    let calendar = Calendar::new(folder.path().join("date"));
     let mut command = tokio::process::Command::new(std::env::current_exe().unwrap());
-    assert!(command.arg("soak").envs(faketime(&calendar)).status().await.unwrap().success());
+    assert!(command.arg("soak").envs(calendar.environment()).status().await.unwrap().success());
 }
 
-fn faketime(calendar: &Path) -> Vec<(&'static str, OsString)> {
-    let arch = std::env::consts::ARCH;
-    let library = PathBuf::from(format!("/usr/lib/{arch}-linux-gnu/faketime/libfaketimeMT.so.1"));
-    assert!(
-        library.exists(),
-        "the soak needs Debian's libfaketime: run `apt-get install faketime`"
-    );
-    vec![
-        ("LD_PRELOAD", library.into()),
-        (CALENDAR, calendar.into()),
-        ("FAKETIME_NO_CACHE", "1".into()),
-        ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
-        ("NO_FAKE_STAT", "1".into()),
-    ]
-}
-
-async fn soak(calendar: &Path) {
+async fn soak(calendar: &Calendar) {
     let computer = || {
         let mut computer = Computer::blank();
-        computer.env.extend(faketime(calendar));
+        computer.env.extend(calendar.environment());
         computer
     };
     let cable = Proxy::plain().await;
@@ -78,7 +54,7 @@ async fn soak(calendar: &Path) {
     }
     let mut turns = 0;
     for day in 1..=DAYS {
-        write_private(calendar, format!("+{day}d").as_bytes()).unwrap();
+        calendar.set(&format!("+{day}d"));
         // The service then lives for 300 days, so that a leak would show.
         if day % 10 == 5 && day < DAYS / 4 {
             site.computer.kill_service().await;

@@ -10,10 +10,10 @@ use beehive::model::authority::assignment::Assignment;
 use beehive::model::authority::wire::Reassembler;
 use beehive::model::buzz::message::{Message, Thread};
 use beehive::model::buzz::post::{self, Draft, Purpose};
-use beehive::model::buzz::prompt::{Prompt, Role, Said};
+use beehive::model::buzz::prompt::{Prompt, PromptMessage, Role};
 use beehive::model::catalog::definition::Definition;
 use beehive::model::catalog::provider::Dialect;
-use beehive::model::hearing::{Circumstances, Listener};
+use beehive::model::inbox::{Circumstances, Listener, OtherAgent};
 use beehive::model::text::{fenced, line, plain};
 use beehive::model::{Digest, Error, Key, ModelId, Name, RelayUrl};
 use beehive::provider::Credential;
@@ -85,11 +85,16 @@ fn event(data: &[u8]) {
     post::settled_by(&event);
     let Some(message) = Message::read(&event) else { return };
     media::attachments(&message).for_each(drop);
-    let (me, names) = (*message.mentions.first().unwrap_or(&SOMEONE), vec!["Bée".into()]);
-    let listener = Listener { me, owner: SOMEONE, names, audience: Audience::Anyone, started: 0 };
-    listener.decision(&message);
-    for authors_owner in [None, Some(SOMEONE)] {
-        listener.meaning(&message, Circumstances { authors_owner, ..Default::default() });
+    let listener = Listener {
+        me: *message.mentions.first().unwrap_or(&SOMEONE),
+        owner: SOMEONE,
+        name: "bee".parse().unwrap(),
+        display_name: Some("Bée".into()),
+        audience: Audience::Anyone,
+        started: 0,
+    };
+    for author in [None, Some(OtherAgent { owner: Some(SOMEONE), is_open: false })] {
+        listener.is_concerned(&message, Circumstances { author, ..Default::default() });
     }
 }
 
@@ -160,15 +165,23 @@ fn text(data: &[u8]) {
     assert_eq!(block.matches(block.lines().next().unwrap()).count(), 2);
 
     let (name, notes) = (text.to_owned(), vec![]);
-    let asks = [Said { author: SOMEONE, name, role: Role::Member, text: text.into(), notes }];
-    let prompt = Prompt { agent: "a", channel: None, is_first: false, history: &[], asks: &asks };
+    let asks =
+        [PromptMessage { author: SOMEONE, name, role: Role::Member, text: text.into(), notes }];
+    let prompt = Prompt {
+        agent: "a",
+        channel: None,
+        is_first: false,
+        was_interrupted: false,
+        history: &[],
+        asks: &asks,
+    };
     let lines = prompt.text();
     let lines = lines.split(['\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}']);
     assert_eq!(lines.filter(|line| !line.is_empty() && !line.starts_with('>')).count(), 2);
 
     let thread = Thread { channel: Uuid::nil(), root: EventId::all_zeros() };
     let long = text.repeat(if text.starts_with('*') { 60_000 / text.len() } else { 1 });
-    let parts = Draft::new(thread, Purpose::Answer, long.clone()).split();
+    let parts = Draft::new(thread, Purpose::Answer, long.clone()).split(post::PART_LIMIT, 0);
     assert_eq!(parts.iter().map(|part| &*part.text).collect::<String>(), long);
     assert!(
         parts.iter().all(|part| Value::from(&*part.text).to_string().len() <= post::PART_LIMIT + 2)

@@ -2,7 +2,7 @@
 
 use beehive::model::buzz::message::{self, Message, Thread, tag};
 use beehive::model::{Key, RelayUrl};
-use beehive::relay::{Heard, Link, channels};
+use beehive::relay::{Link, SubscriptionItem, channels};
 use nostr::{Event, EventBuilder, Filter, Keys};
 use uuid::Uuid;
 
@@ -56,9 +56,13 @@ impl Member {
     }
 
     pub async fn send(&self, draft: EventBuilder) -> Message {
+        Message::read(&self.publish(draft).await).unwrap()
+    }
+
+    pub async fn publish(&self, draft: EventBuilder) -> Event {
         let event = self.link.sign(draft.tag(tag("nonce", [Uuid::new_v4()]))).unwrap();
         self.link.publish(&event).await.unwrap();
-        Message::read(&event).unwrap()
+        event
     }
 
     /// Waits for the message that settles `mention`.
@@ -91,8 +95,8 @@ impl Member {
         soon(&format!("an event for {filter:?}"), async {
             loop {
                 match subscription.next().await.unwrap() {
-                    Heard::Event(event) if is_it(&event) => return *event,
-                    Heard::Closed(reason) => panic!("{reason}"),
+                    SubscriptionItem::Event(event) if is_it(&event) => return *event,
+                    SubscriptionItem::Closed(reason) => panic!("{reason}"),
                     _ => {}
                 }
             }

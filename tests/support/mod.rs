@@ -1,6 +1,7 @@
 //! Runs the built binary as a user would, in a folder of its own.
 
 mod agents;
+mod calendar;
 mod computer;
 mod fleet;
 pub mod mcp;
@@ -10,6 +11,7 @@ pub mod network;
 pub mod processes;
 pub mod real;
 
+pub use calendar::Calendar;
 pub use computer::{BEEHIVE, Computer, Ran};
 pub use fleet::Fleet;
 pub use media::Media;

@@ -35,7 +35,8 @@ fn sources() -> Vec<(String, PathBuf, String)> {
     }
     let root = repository().join("host/src");
     let is_code = |path: &PathBuf| {
-        let is_test = path.ends_with("tests.rs") || path.ends_with("simulation.rs");
+        let is_test = path.ends_with("tests.rs")
+            || path.with_extension("").iter().any(|part| part == "simulation");
         path.extension().is_some_and(|extension| extension == "rs")
             && !["lib.rs", "main.rs"].iter().any(|name| *path == root.join(name))
             && !is_test
@@ -132,6 +133,7 @@ fn the_model_does_no_io_and_reads_no_clock() {
             "SystemTime",
             "Instant",
             "rusqlite",
+            "clap",
         ] {
             assert!(!code.contains(banned), "{} uses {banned}", path.display());
         }

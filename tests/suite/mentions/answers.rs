@@ -1,6 +1,6 @@
 use beehive::model::buzz::message::{self, kind, tag, values};
 use beehive::provider::loopback::{Answer, REPLY};
-use beehive::relay::{Heard, channels};
+use beehive::relay::{SubscriptionItem, channels};
 use nostr::{Filter, Kind};
 
 use super::Scene;
@@ -87,7 +87,8 @@ async fn a_refused_reply_is_sent_again_as_the_same_event() {
     channels::remove(link, channel, scene.agent).await.unwrap();
     scene.provider.release();
     scene.computer.until_logged("a", "refused a post", 1).await;
-    let stored = scene.computer.store().queue(scene.agent).unwrap().1.remove(0).event.id;
+    let stored =
+        scene.computer.store().inbox(scene.agent).unwrap().unwrap().posts.remove(0).event.id;
     assert_has!(scene.computer.ok(&["agent", "why", "a"]).await, "waits for the relay");
     assert_eq!(scene.ask("elsewhere").await, "answer: re: elsewhere");
     channels::add(link, channel, scene.agent).await.unwrap();
@@ -118,7 +119,7 @@ async fn an_agent_shows_that_it_saw_types_and_goes_offline() {
         .owner
         .link
         .subscribe(Filter::new().kind(Kind::from(kind::PRESENCE)).author(scene.agent.0));
-    while presence.next().await != Some(Heard::Live) {}
+    while presence.next().await != Some(SubscriptionItem::Live) {}
     scene.provider.once(Answer::Hang);
     let mention = scene.mention("model").await;
     let of =
@@ -127,5 +128,5 @@ async fn an_agent_shows_that_it_saw_types_and_goes_offline() {
     assert!(values(&seen, "e").eq([mention.id.to_hex()]));
     scene.owner.event(of(kind::TYPING), |event| event.pubkey == scene.agent.0).await;
     scene.computer.ok(&["agent", "stop", "a"]).await;
-    soon("offline", async { while !matches!(presence.next().await, Some(Heard::Event(event)) if event.content == "offline") {} }).await;
+    soon("offline", async { while !matches!(presence.next().await, Some(SubscriptionItem::Event(event)) if event.content == "offline") {} }).await;
 }

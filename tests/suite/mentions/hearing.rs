@@ -1,7 +1,6 @@
 use beehive::model::agent::status::State;
 use beehive::model::buzz::message::{self, kind, tag};
 use beehive::relay::channels;
-use beehive::relay::embedded::{Options, Server};
 use beehive::store::now;
 use nostr::Tag;
 
@@ -11,27 +10,14 @@ use crate::assert_has;
 
 use crate::support::{Computer, Member};
 
-/// A relay that is reached at `url`, and `init` with it.
-async fn relay_at(url: &str, computer: &Computer) -> Server {
-    let options = Options { url: Some(url.parse().unwrap()), admin: None };
-    computer.init(&["--relay", url]).await;
-    Server::start_with(([127, 0, 0, 1], 0).into(), &computer.path("relay.db"), options)
-        .await
-        .unwrap()
-}
-
 #[tokio::test]
 async fn what_live_delivery_missed_is_found() {
-    let (front, computer) =
-        (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), Computer::blank());
-    let relay = relay_at(&format!("ws://{}", front.local_addr().unwrap()), &computer).await;
-    let sieve = Sieve::new(front, relay.address());
-    let scene = Scene::on(computer, &[]).await;
+    let (scene, sieve) = Sieve::scene(Computer::blank(), &[]).await;
     let first = scene.mention("first").await;
     scene.outcome(&first).await;
     scene.limit("recheck", 1).await;
 
-    sieve.fault.send_replace(Fault::Cut(scene.owner.key()));
+    sieve.set(Fault::Cut);
     scene.computer.until("a", |detail| detail.summary.state == State::Offline).await;
     let mut last = first.clone();
     for (at, text) in (now() + 1..).zip(["one", "two", "three"]) {
@@ -40,7 +26,7 @@ async fn what_live_delivery_missed_is_found() {
             .send(message::reply(first.thread(), text, &[scene.agent]).custom_created_at(at.into()))
             .await;
     }
-    sieve.fault.send_replace(Fault::Unpushed(scene.owner.key()));
+    sieve.set(Fault::Unpushed);
     scene.outcome(&last).await;
     let answers = scene.owner.written_by(scene.agent, scene.channel).await;
     let mut answered: Vec<_> =

@@ -1,5 +1,5 @@
 use beehive::model::buzz::message::Message;
-use beehive::model::queue::Outcome;
+use beehive::model::inbox::Outcome;
 
 use super::Scene;
 use crate::assert_has;

@@ -6,9 +6,15 @@ mod chaos;
 mod hearing;
 mod holds;
 mod loops;
+mod relay_faults;
+mod revisions;
+mod scale;
 mod sessions;
 mod sieve;
 mod stuck;
+mod takeovers;
+
+use std::path::Path;
 
 use beehive::model::Key;
 use beehive::model::buzz::message::Message;
@@ -75,6 +81,15 @@ impl Scene {
     pub async fn limit(&self, name: &str, value: u32) {
         self.computer.ok(&["limit", "set", name, &value.to_string()]).await;
         self.computer.ok(&["service", "status"]).await;
+    }
+
+    /// Puts `copy` in the place of the stopped service's database.
+    pub fn replace_database(&self, copy: &Path) {
+        let database = self.computer.layout().database();
+        for extension in ["db-wal", "db-shm"] {
+            drop(std::fs::remove_file(database.with_extension(extension)));
+        }
+        std::fs::rename(copy, database).unwrap();
     }
 
     pub async fn crash_and_return(&self) {

@@ -91,11 +91,7 @@ async fn an_older_database_answers_nothing_again() {
     scene.computer.until_logged("a", "accepted the signed reply", 3).await;
 
     scene.computer.ok(&["service", "stop"]).await;
-    let database = scene.computer.layout().database();
-    ["db-wal", "db-shm"]
-        .into_iter()
-        .for_each(|extension| drop(std::fs::remove_file(database.with_extension(extension))));
-    std::fs::rename(copy, database).unwrap();
+    scene.replace_database(&copy);
     scene.computer.ok(&["service", "start"]).await;
     assert_eq!(scene.ask("new").await, "answer: re: new");
     scene.computer.until("a", |detail| detail.summary.waiting == 0).await;

@@ -1,71 +1,187 @@
-//! A relay that fails everyone but one key, which is the test's own.
+//! A relay that fails everyone but the test's own key, in a way that the test chooses.
 
 use std::collections::HashSet;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use beehive::model::Key;
+use beehive::relay::embedded::{Options, Server};
 use futures_util::{SinkExt, StreamExt};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 use tokio_util::task::AbortOnDropHandle;
 
-#[derive(Clone, Copy, PartialEq)]
+use super::Scene;
+use crate::support::{Computer, soon};
+
+/// Chooses among a client's frames.
+pub type Chosen = Arc<dyn Fn(&Value) -> bool + Send + Sync>;
+
+#[derive(Clone, Default)]
 pub enum Fault {
+    #[default]
     None,
     /// Connections end.
-    Cut(Key),
+    Cut,
     /// Events are stored and can be queried, but are never pushed.
-    Unpushed(Key),
+    Unpushed,
+    /// These frames never reach the relay.
+    Withheld(Chosen),
+    /// These requests are refused.
+    Refused(Chosen),
+    /// The next such event is stored, and its connection ends before the verdict.
+    VerdictLost(Chosen),
+}
+
+#[derive(Default)]
+struct Shared {
+    fault: watch::Sender<Fault>,
+    spared: watch::Sender<Option<Key>>,
+    /// New connections are not told that the relay has no rate limits.
+    is_metered: watch::Sender<bool>,
+    /// What the clients have sent, with the key that each signed in with.
+    frames: watch::Sender<Vec<(Option<Key>, Value)>>,
 }
 
 pub struct Sieve {
-    pub fault: watch::Sender<Fault>,
+    pub url: String,
+    shared: Arc<Shared>,
+    _relay: Server,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Sieve {
-    pub fn new(listener: TcpListener, relay: SocketAddr) -> Self {
-        let (fault, faults) = watch::channel(Fault::None);
+    /// With its relay's database in the folder of `computer`.
+    pub async fn start(computer: &Computer) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("ws://{}", listener.local_addr().unwrap());
+        let options = Options { url: Some(url.parse().unwrap()), admin: None };
+        let database = computer.path("relay.db");
+        let relay = Server::start_with(([127, 0, 0, 1], 0).into(), &database, options);
+        let relay = relay.await.unwrap();
+        let shared = Arc::<Shared>::default();
+        let (address, own) = (relay.address(), shared.clone());
         let task = tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(forward(client, relay, faults.clone()));
+                tokio::spawn(forward(client, address, own.clone()));
             }
         });
-        Self { fault, _task: AbortOnDropHandle::new(task) }
+        Self { url, shared, _relay: relay, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// A scene on `computer`, whose owner is spared.
+    pub async fn scene(computer: Computer, flags: &[&str]) -> (Scene, Self) {
+        let sieve = Self::start(&computer).await;
+        computer.init(&["--relay", &sieve.url]).await;
+        let scene = Scene::on(computer, flags).await;
+        sieve.spare(scene.owner.key());
+        (scene, sieve)
+    }
+
+    pub fn spare(&self, key: Key) {
+        self.shared.spared.send_replace(Some(key));
+    }
+
+    pub fn set(&self, fault: Fault) {
+        self.shared.fault.send_replace(fault);
+    }
+
+    /// Has new connections keep to Buzz's pace.
+    pub fn meter(&self) {
+        self.shared.is_metered.send_replace(true);
+    }
+
+    pub fn forget_frames(&self) {
+        self.shared.frames.send_replace(vec![]);
+    }
+
+    /// Waits for such a frame from `sender`. Returns its frames up to that one, which is the last.
+    pub async fn frames_until(&self, sender: Key, is_it: impl Fn(&Value) -> bool) -> Vec<Value> {
+        let mut frames = self.shared.frames.subscribe();
+        let is_last = |(key, frame): &(_, Value)| *key == Some(sender) && is_it(frame);
+        let all = soon("a frame", frames.wait_for(|all| all.iter().any(is_last))).await.unwrap();
+        let until = all[..=all.iter().position(is_last).unwrap()].iter();
+        until.filter(|(key, _)| *key == Some(sender)).map(|(_, frame)| frame.clone()).collect()
     }
 }
 
-async fn forward(
-    client: TcpStream,
-    relay: SocketAddr,
-    mut faults: watch::Receiver<Fault>,
-) -> Option<()> {
-    let mut client = tokio_tungstenite::accept_async(client).await.ok()?;
-    let (mut relay, _) = tokio_tungstenite::connect_async(format!("ws://{relay}")).await.ok()?;
-    let (mut key, mut live) = (None, HashSet::new());
-    let read = |frame: &tokio_tungstenite::tungstenite::Message| {
-        serde_json::from_str::<Value>(frame.to_text().unwrap_or_default()).unwrap_or_default()
+/// The frames that publish a message with this text.
+pub fn posting(text: &'static str) -> Chosen {
+    Arc::new(move |frame| frame[0] == "EVENT" && frame[1]["content"] == text)
+}
+
+/// Whether the frame asks for the stored messages of a channel.
+pub fn is_catch_up(frame: &Value) -> bool {
+    let filter = &frame[2];
+    frame[0] == "REQ" && filter["#h"].is_array() && filter["since"].is_u64() && filter["limit"] != 0
+}
+
+async fn forward(client: TcpStream, relay: SocketAddr, shared: Arc<Shared>) -> Option<()> {
+    client.set_nodelay(true).ok()?;
+    let relay = tokio_tungstenite::connect_async_with_config(format!("ws://{relay}"), None, true);
+    let (mut relay, greeting) = relay.await.ok()?;
+    #[expect(clippy::result_large_err, reason = "the library chooses the type")]
+    let greet = |_: &Request, mut response: Response| {
+        let own = greeting.headers().iter().filter(|(name, _)| name.as_str().starts_with("x-"));
+        for (name, value) in own.filter(|_| !*shared.is_metered.borrow()) {
+            response.headers_mut().insert(name, value.clone());
+        }
+        Ok(response)
     };
-    while !matches!(*faults.borrow(), Fault::Cut(spared) if key.is_some_and(|key| key != spared)) {
+    let mut client = tokio_tungstenite::accept_hdr_async(client, greet).await.ok()?;
+    let read = |frame: &Message| -> Value {
+        serde_json::from_str(frame.to_text().unwrap_or_default()).unwrap_or_default()
+    };
+    let mut faults = shared.fault.subscribe();
+    let mut key = None;
+    let mut live = HashSet::new();
+    let mut unanswered = None;
+    loop {
+        let fault = |key: Option<Key>| match key.is_some() && key != *shared.spared.borrow() {
+            true => shared.fault.borrow().clone(),
+            false => Fault::None,
+        };
+        if let Fault::Cut = fault(key) {
+            return None;
+        }
         tokio::select! {
             changed = faults.changed() => changed.ok()?,
             frame = client.next() => {
                 let frame = frame?.ok()?;
-                key = key.or(read(&frame)[1]["pubkey"].as_str().and_then(|key| key.parse::<Key>().ok()));
-                relay.send(frame).await.ok()?;
+                let said = read(&frame);
+                key = key.or(said[1]["pubkey"].as_str().and_then(|key| key.parse().ok()));
+                match fault(key) {
+                    Fault::Withheld(is_chosen) if is_chosen(&said) => {}
+                    Fault::Refused(is_chosen) if is_chosen(&said) => {
+                        let refusal = json!(["CLOSED", said[1], "restricted: not today"]);
+                        client.send(Message::text(refusal.to_string())).await.ok()?;
+                    }
+                    Fault::VerdictLost(is_chosen) if is_chosen(&said) => {
+                        unanswered = Some(said[1]["id"].clone());
+                        shared.fault.send_replace(Fault::None);
+                        relay.send(frame).await.ok()?;
+                    }
+                    _ => relay.send(frame).await.ok()?,
+                }
+                shared.frames.send_modify(|frames| frames.push((key, said)));
             }
             frame = relay.next() => {
                 let frame = frame?.ok()?;
-                let (said, is_deaf) = (read(&frame), matches!(*faults.borrow(), Fault::Unpushed(spared) if key != Some(spared)));
+                let said = read(&frame);
+                if said[0] == "OK" && Some(&said[1]) == unanswered.as_ref() {
+                    return None;
+                }
                 if said[0] == "EOSE" {
                     live.insert(said[1].to_string());
                 }
-                if !(is_deaf && said[0] == "EVENT" && live.contains(&said[1].to_string())) {
+                let is_push = said[0] == "EVENT" && live.contains(&said[1].to_string());
+                if !(is_push && (unanswered.is_some() || matches!(fault(key), Fault::Unpushed))) {
                     client.send(frame).await.ok()?;
                 }
             }
         }
     }
-    None
 }

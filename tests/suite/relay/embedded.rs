@@ -168,3 +168,13 @@ async fn a_certificate_from_an_unknown_authority_is_refused() {
     assert_has!(link.ready().await.unwrap_err(), "certificate", "SSL_CERT_FILE");
     assert_has!(beehive::relay::describe(server.url()).await.unwrap_err(), "certificate");
 }
+
+#[tokio::test]
+async fn a_relay_under_a_path_is_asked_for_its_description_there() {
+    let document = || async { r#"{"name":"under a path","supported_nips":[]}"# };
+    let routes = axum::Router::new().route("/team/relay", axum::routing::get(document));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("ws://{}/team/relay", listener.local_addr().unwrap()).parse().unwrap();
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    assert_eq!(beehive::relay::describe(&url).await.unwrap().name, "under a path");
+}

@@ -10,7 +10,7 @@ mod faults;
 mod wire;
 mod wraps;
 
-use beehive::relay::{Heard, Subscription};
+use beehive::relay::{Subscription, SubscriptionItem};
 use nostr::Event;
 
 async fn soon<T>(future: impl Future<Output = T>) -> T {
@@ -19,11 +19,11 @@ async fn soon<T>(future: impl Future<Output = T>) -> T {
 
 async fn next_event(subscription: &mut Subscription) -> Event {
     match soon(subscription.next()).await {
-        Some(Heard::Event(event)) => *event,
+        Some(SubscriptionItem::Event(event)) => *event,
         other => panic!("expected an event, not {other:?}"),
     }
 }
 
 async fn goes_live(subscription: &mut Subscription) {
-    assert_eq!(soon(subscription.next()).await, Some(Heard::Live));
+    assert_eq!(soon(subscription.next()).await, Some(SubscriptionItem::Live));
 }

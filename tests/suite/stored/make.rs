@@ -5,7 +5,7 @@ use std::path::Path;
 use beehive::model::buzz::message::Message;
 use beehive::model::buzz::post::{Draft, Purpose};
 use beehive::model::catalog::plugin::Plugin;
-use beehive::model::queue::{Change, Mention, Post, Stage};
+use beehive::model::inbox::{InboxChange, Mention, Post, Stage};
 use beehive::model::slot::SlotEffect;
 use beehive::model::{Key, Settings};
 use beehive::provider::loopback::{Answer, Loopback};
@@ -130,12 +130,12 @@ fn leave_unsent(host: &Computer, keys: &Keys, mention: &Message) {
     let draft = Draft::new(mention.thread(), Purpose::Answer, "Signed before the stop.");
     let draft = Draft { settles: vec![mention.id], ..draft };
     let event = draft.builder().sign_with_keys(keys).unwrap();
-    let waiting = store.queue(agent).unwrap().0.pop().unwrap();
+    let waiting = store.inbox(agent).unwrap().unwrap().mentions.pop().unwrap();
     let changes = [
-        Change::Mention(Mention { stage: Stage::Posting, ..waiting }),
-        Change::Post(Post { number: 100, draft, event }),
+        InboxChange::Mention(Mention { stage: Stage::Posting, ..waiting }),
+        InboxChange::Post(Post { number: 100, draft, event }),
     ];
-    store.commit_queue(agent, None, &changes).unwrap();
+    store.commit_inbox(agent, &changes).unwrap();
     let receipt = store.intents(1).unwrap().remove(0).receipt.unwrap();
     let owner = store.settings().unwrap().owner;
     store.commit_step(None, &[SlotEffect::Receipt(receipt, None)], |_| Some(owner)).unwrap();

@@ -1,5 +1,5 @@
 use beehive::model::buzz::message::{channel_of, in_channel, kind, post};
-use beehive::relay::Heard;
+use beehive::relay::SubscriptionItem;
 use beehive::relay::channels::Channel;
 
 use super::super::{goes_live, next_event, soon};
@@ -40,7 +40,7 @@ async fn adding_removing_and_adding_again_each_apply_at_once() {
         told(kind::REMOVED).await;
         assert_eq!(
             soon(messages.next()).await,
-            Some(Heard::Closed("restricted: channel access revoked".into()))
+            Some(SubscriptionItem::Closed("restricted: channel access revoked".into()))
         );
         assert_eq!(rooms::of(&agent, agent.key()).await.unwrap(), []);
     }

@@ -28,9 +28,12 @@ async fn a_resent_event_is_a_duplicate_and_an_altered_one_is_invalid() {
 async fn stored_events_and_wraps_are_stamped_within_fifteen_minutes() {
     let workspace = Workspace::new().await;
     let (author, channel) = workspace.founder().await;
-    for (skew, verdict) in
-        [(-840, None), (890, None), (-910, Some(Refusal::TooOld)), (960, Some(Refusal::TooOld))]
-    {
+    for (skew, verdict) in [
+        (-840, None),
+        (890, None),
+        (-910, Some(RequestError::TooOld)),
+        (960, Some(RequestError::TooOld)),
+    ] {
         for draft in [post(channel, "hi", &[]), draft(kind::WRAP, "x")] {
             let event = author.sign(draft.custom_created_at(shifted(skew))).unwrap();
             assert_eq!(author.publish(&event).await.err(), verdict, "{skew}");

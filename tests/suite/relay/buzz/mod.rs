@@ -8,7 +8,7 @@ mod reading;
 use beehive::model::buzz::message::{draft, tag};
 use beehive::model::{Attestation, Key, RelayUrl};
 use beehive::relay::embedded::{Options, Server};
-use beehive::relay::{Link, Refusal, channels as rooms};
+use beehive::relay::{Link, RequestError, channels as rooms};
 use nostr::{Event, EventBuilder, EventId, Keys, Timestamp};
 use tempfile::TempDir;
 use uuid::Uuid;
@@ -71,7 +71,7 @@ async fn accepted(author: &Link, draft: EventBuilder) -> Event {
 
 async fn rejected(author: &Link, draft: EventBuilder) -> String {
     match author.publish(&author.sign(draft).unwrap()).await {
-        Err(Refusal::Rejected(reason)) => reason,
+        Err(RequestError::Rejected(reason)) => reason,
         other => panic!("expected a rejection, not {other:?}"),
     }
 }

@@ -1,5 +1,5 @@
 use beehive::model::buzz::message::{Thread, in_channel, kind, post, presence, reaction, typing};
-use beehive::relay::{Heard, wrap};
+use beehive::relay::{SubscriptionItem, wrap};
 use futures_util::future::join_all;
 use nostr::Filter;
 use serde_json::json;
@@ -54,7 +54,7 @@ async fn wraps_and_notices_are_read_only_by_the_key_that_they_name() {
     }
     let mut foreign = member.subscribe(wrap::inbox(workspace.admin.key(), 0));
     assert!(
-        matches!(soon(foreign.next()).await, Some(Heard::Closed(why)) if why.starts_with("restricted:"))
+        matches!(soon(foreign.next()).await, Some(SubscriptionItem::Closed(why)) if why.starts_with("restricted:"))
     );
     assert_eq!(soon(foreign.next()).await, None);
 }

@@ -1,5 +1,5 @@
 use beehive::model::Key;
-use beehive::relay::{Heard, channels, deadline};
+use beehive::relay::{SubscriptionItem, channels, deadline};
 use nostr::{Filter, Timestamp};
 use tokio::time::Instant;
 
@@ -66,7 +66,7 @@ async fn a_subscription_outlasts_a_rate_limit_and_the_relays_own_error() {
     }
     let verdict = publishing(&link, &message("hi"));
     wire.judge("EVENT", Err("error: internal server error")).await;
-    assert!(matches!(verdict.await.unwrap(), Err(Refusal::Offline(_))));
+    assert!(matches!(verdict.await.unwrap(), Err(RequestError::Offline(_))));
 }
 
 #[tokio::test]
@@ -157,7 +157,7 @@ async fn a_slow_reader_holds_nothing_up_and_is_told_of_its_gap() {
         next_event(&mut slow).await;
     }
     let (heard, _) = tokio::join!(slow.next(), wire.serve(&[]));
-    assert_eq!(heard, Some(Heard::Live));
+    assert_eq!(heard, Some(SubscriptionItem::Live));
 }
 
 #[tokio::test]

@@ -108,14 +108,11 @@ async fn silence_after_a_flood_of_notices_ends_at_the_ping_deadline() {
 #[tokio::test(start_paused = true)]
 async fn without_a_connection_requests_fail_in_bounded_time() {
     let (_never_answers, link) = Stage::with_link().await;
-    let Err(Refusal::Offline(error)) = soon(link.publish(&message("hi"))).await else {
+    let Err(RequestError::Offline(error)) = soon(link.publish(&message("hi"))).await else {
         panic!("expected Offline")
     };
     assert_has!(error, link.url(), "beehive doctor");
-    assert_eq!(
-        soon(link.query(in_channel(CHANNEL))).await.unwrap_err().kind,
-        ErrorKind::Unavailable
-    );
+    assert!(matches!(soon(link.query(in_channel(CHANNEL))).await, Err(RequestError::Offline(_))));
 }
 
 #[tokio::test]

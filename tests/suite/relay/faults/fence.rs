@@ -47,7 +47,7 @@ async fn a_stored_record_that_says_no_closes_the_link_with_nothing_said() {
     wire.send(json!(["EVENT", id, message("moved")])).await;
     assert_eq!(wire.read().await, None);
     assert!(
-        matches!(verdict.await.unwrap(), Err(Refusal::Offline(error)) if error.kind == ErrorKind::Refused)
+        matches!(verdict.await.unwrap(), Err(RequestError::Offline(error)) if error.kind == ErrorKind::Refused)
     );
     assert_eq!(soon(subscription.next()).await, None);
 }
@@ -60,7 +60,7 @@ async fn a_live_record_that_says_no_closes_the_link_too() {
     link.ready().await.unwrap();
     wire.send(json!(["EVENT", id, message("moved")])).await;
     assert_has!(goes_down(&link).await, "no longer speaks");
-    assert!(matches!(link.publish(&message("reply")).await, Err(Refusal::Offline(_))));
+    assert!(matches!(link.publish(&message("reply")).await, Err(RequestError::Offline(_))));
     assert_eq!(wire.read().await, None);
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use beehive::model::buzz::message::{in_channel, post};
 use beehive::model::{Error, RelayUrl};
-use beehive::relay::{Link, LinkState, Refusal, Subscription};
+use beehive::relay::{Link, LinkState, RequestError, Subscription};
 use nostr::{Event, Keys};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -125,7 +125,7 @@ fn message(text: &str) -> Event {
     post(CHANNEL, text, &[]).sign_with_keys(&Keys::generate()).unwrap()
 }
 
-fn publishing(link: &Link, event: &Event) -> JoinHandle<Result<String, Refusal>> {
+fn publishing(link: &Link, event: &Event) -> JoinHandle<Result<String, RequestError>> {
     let link = link.clone();
     let event = event.clone();
     tokio::spawn(async move { link.publish(&event).await })
