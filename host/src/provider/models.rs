@@ -14,6 +14,7 @@ use crate::model::{Error, ModelId, Result, json};
 const PAGE_LIMIT: usize = 100;
 const MODEL_LIMIT: usize = 10_000;
 
+/// The models that a provider serves.
 #[derive(Debug, Default, Serialize)]
 pub struct Listing {
     pub models: Vec<ModelId>,

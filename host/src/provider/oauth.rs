@@ -107,8 +107,12 @@ impl SignIn {
         let stop = CancellationToken::new();
         let server =
             axum::serve(listener, axum::Router::new().route("/", axum::routing::get(page)));
-        tokio::spawn(server.with_graceful_shutdown(stop.clone().cancelled_owned()).into_future());
-        let (provider, redirected) = (provider.clone(), redirected.into());
+        crate::task::spawn(
+            "the sign-in's listener",
+            server.with_graceful_shutdown(stop.clone().cancelled_owned()).into_future(),
+        );
+        let provider = provider.clone();
+        let redirected = redirected.into();
         Ok(Self {
             url,
             provider,

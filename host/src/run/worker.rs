@@ -174,13 +174,16 @@ impl Worker {
         self.keeper.stop().await;
     }
 
-    /// The next frame for a turn. Updates that are not content go to the contract instead. Cancel-safe.
+    /// The next frame for a turn. A proven session's other updates than content go to the
+    /// contract instead. Cancel-safe.
     pub(super) async fn next(&mut self) -> Result<Incoming, WorkerError> {
         loop {
             self.watch().await?;
             match self.acp.next().await {
-                Ok(Some(Incoming::Update { session, update })) if !acp::is_content(&update) => {
-                    self.unwatched = self.sessions.contains(&session).then(|| update.to_string());
+                Ok(Some(Incoming::Update { session, update }))
+                    if !acp::is_content(&update) && self.sessions.contains(&session) =>
+                {
+                    self.unwatched = Some(update.to_string());
                 }
                 Ok(Some(incoming)) => return Ok(incoming),
                 Ok(None) => {
@@ -277,8 +280,10 @@ impl Worker {
                     let text = |value: Value| self.redact(&value.to_string());
                     return Ok(Exchange { call, answer: answer.map(text).map_err(text) });
                 }
-                // A session that is loaded replays its history.
-                Incoming::Update { .. } if call.method == "session/load" => {}
+                // A session that is being opened tells of its settings, which its evidence
+                // repeats, and one that is being loaded replays its history.
+                Incoming::Update { update, .. }
+                    if !acp::is_content(&update) || call.method == "session/load" => {}
                 other => self.acp.dismiss(other),
             }
         }

@@ -65,7 +65,7 @@ impl Computer {
         Ran { command, code: output.status.code(), stdout, stderr }
     }
 
-    async fn start_capped(&self) {
+    pub async fn start_capped(&self) {
         self.capped(&["service", "start"], "/dev/null").await.ok();
     }
 }

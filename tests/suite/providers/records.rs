@@ -7,6 +7,7 @@ use beehive::provider::loopback::{Answer, REPLY, USAGE};
 use serde_json::json;
 
 use super::{Host, KEY, MODEL, Worker, serve};
+use crate::assert_has;
 
 fn every_way() -> impl Iterator<Item = (Dialect, bool)> {
     Dialect::ALL.into_iter().flat_map(|dialect| [(dialect, true), (dialect, false)])
@@ -102,4 +103,15 @@ async fn an_error_too_crowded_to_parse_does_not_echo_the_key() {
             assert!(text.contains("bad key [key]"));
         }
     }
+}
+
+#[tokio::test]
+async fn a_crowded_error_fails_the_turn_in_little_memory() {
+    // Parsed, it would be twice the service's cap.
+    let error = format!("event: error\ndata: [\"{KEY}\",{}0]\n\n", "0,".repeat(16 << 20));
+    let Host { computer, .. } = streaming(error.into()).await;
+    computer.add_fake_variant("fake", "{{model}}", "{{model}}").await;
+    computer.start_capped().await;
+    computer.start_agent("a", "fake", &[]).await;
+    assert_has!(computer.fails(&["ask", "a", "tool; done; model"]).await, "502", "[key]");
 }
