@@ -46,7 +46,7 @@ static BRIDGED: LazyLock<Vec<ToolDescription>> =
     LazyLock::new(ToolDescription::all_of::<BridgedCall>);
 
 /// Where a worker's tool calls go. The receiver lasts as long as a turn.
-pub type ToolRoute = watch::Sender<Option<mpsc::Sender<ToolCall>>>;
+pub(super) type ToolRoute = watch::Sender<Option<mpsc::Sender<ToolCall>>>;
 
 /// Opens the run's servers, and names them in `launch_spec`.
 pub async fn open_mcp_servers(

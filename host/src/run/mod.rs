@@ -41,7 +41,7 @@ use crate::vault::Vault;
 /// What all the runs of one host share.
 pub struct HostContext {
     pub layout: Layout,
-    pub store: Store,
+
     pub db: AsyncStore,
     pub settings: Settings,
     pub vault: Vault,
@@ -62,7 +62,7 @@ impl HostContext {
         launcher: Launcher,
         mark: Mark,
     ) -> Result<Arc<Self>> {
-        let db = AsyncStore::start(store.clone())?;
+        let db = AsyncStore::start(store)?;
         let settings = db.read(Store::settings).await?;
         let vault = Vault::open(&layout, &settings);
         Ok(Arc::new(Self {
@@ -74,7 +74,6 @@ impl HostContext {
             permits: WorkerPermits::default(),
             binary: std::env::current_exe().context("cannot find this program")?,
             layout,
-            store,
             settings,
             vault,
             mark,

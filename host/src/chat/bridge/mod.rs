@@ -26,19 +26,24 @@ use crate::model::text::line;
 use crate::model::{Error, Key, Result, slot};
 use crate::relay::{Link, LinkState, channels};
 use crate::run::{ConfinedProcess, Pool, WorkerSockets};
-use crate::store::now;
+use crate::store::{Durability, now};
 
 /// Until `stop`. It fails when `buzz-acp` does.
-pub async fn serve(
+pub(super) async fn serve(
     chat: Arc<Chat>,
     link: Link,
     pool: Arc<Pool>,
     stop: &CancellationToken,
 ) -> Result<()> {
     // Its answers settle nothing, so the built-in driver must never catch up on its time.
-    let pass_over = || chat.context.store.begin_cursor(chat.agent, Cursor::starting(now()));
-    pass_over()?;
-    drive(chat.clone(), link, pool, stop).await.and(pass_over())
+    let agent = chat.agent;
+    let pass_over = || {
+        let cursor = Cursor::starting(now());
+        chat.context.db.write(Durability::Synced, move |store| store.begin_cursor(agent, cursor))
+    };
+    pass_over().await?;
+    let driven = drive(chat.clone(), link, pool, stop).await;
+    driven.and(pass_over().await)
 }
 
 async fn drive(
@@ -51,13 +56,12 @@ async fn drive(
     // The link reads the assignment first, and stays open to hear of a newer one.
     let preparing = async {
         link.ready().await?;
-        let (joined, slot) =
-            (channels::of(&link, chat.agent).await?, context.store.slot(chat.agent)?);
-        futures_util::future::OptionFuture::from(
-            slot.as_ref().map(|slot| card::publish(&context.db, &link, slot, Some(&joined))),
-        )
-        .await
-        .transpose()
+        let agent = chat.agent;
+        let joined = channels::of(&link, agent).await?;
+        match context.db.read(move |store| store.slot(agent)).await? {
+            Some(slot) => card::publish(&context.db, &link, &slot, Some(&joined)).await,
+            None => Ok(()),
+        }
     };
     if stop.run_until_cancelled(preparing).await.transpose()?.is_none() {
         return Ok(());
