@@ -68,6 +68,19 @@ impl MembershipWatch {
         })
     }
 
+    /// Returns when a recheck is due. A shorter `recheck` setting counts at once.
+    async fn until_recheck(chat: &Chat, recheck_at: &mut Option<Instant>) {
+        let Some(at) = recheck_at else { return std::future::pending().await };
+        let mut catalog = chat.context.catalog.changes();
+        loop {
+            *at = (*at).min(Instant::now() + chat.context.limits().time(Limit::Recheck));
+            tokio::select! {
+                () = sleep_until(*at) => return,
+                Ok(()) = catalog.changed() => {}
+            }
+        }
+    }
+
     /// Returns whether it is time for a recheck.
     async fn wait(&mut self) -> bool {
         tokio::select! {
@@ -82,7 +95,7 @@ impl MembershipWatch {
                 false
             }
             () = self.list_again.notified() => false,
-            Some(()) = async { sleep_until(self.recheck_at?).await; Some(()) } => {
+            () = Self::until_recheck(&self.chat, &mut self.recheck_at) => {
                 let notices = channels::changes(self.chat.agent).limit(0);
                 self.notices.get_or_insert_with(|| self.view.link.subscribe(notices));
                 true

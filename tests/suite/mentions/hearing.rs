@@ -32,7 +32,7 @@ async fn what_live_delivery_missed_is_found() {
     let mut answered: Vec<_> =
         answers.iter().map(|answer| answer.text.trim_start_matches("re: ")).collect();
     answered.sort();
-    assert_eq!(answered, ["first", "one", "two + three"]);
+    assert_eq!(answered, ["first", "one + two + three"]);
 
     let joined = scene.owner.channel(&[scene.agent]).await;
     assert_eq!(

@@ -119,8 +119,14 @@ pub fn is_catch_up(frame: &Value) -> bool {
     frame[0] == "REQ" && filter["#h"].is_array() && filter["since"].is_u64() && filter["limit"] != 0
 }
 
-async fn forward(client: TcpStream, relay: SocketAddr, shared: Arc<Shared>) -> Option<()> {
+async fn forward(mut client: TcpStream, relay: SocketAddr, shared: Arc<Shared>) -> Option<()> {
     client.set_nodelay(true).ok()?;
+    let mut head = [0; 1024];
+    client.peek(&mut head).await.ok()?;
+    if !String::from_utf8_lossy(&head).contains("websocket") {
+        let mut relay = TcpStream::connect(relay).await.ok()?;
+        return tokio::io::copy_bidirectional(&mut client, &mut relay).await.ok().map(drop);
+    }
     let relay = tokio_tungstenite::connect_async_with_config(format!("ws://{relay}"), None, true);
     let (mut relay, greeting) = relay.await.ok()?;
     #[expect(clippy::result_large_err, reason = "the library chooses the type")]

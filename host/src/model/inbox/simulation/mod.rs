@@ -5,7 +5,7 @@
 //! by a Move, a reassignment or a restore, while its posts are still on their way. Then the faults
 //! stop, and every mention must come to one outcome.
 //!
-//! `tests/mutants/run` shows that some schedule fails when any one mend is taken out.
+//! `tests/mutants/run.py` shows that some schedule fails when any one mend is taken out.
 
 mod checks;
 pub(super) mod disk;

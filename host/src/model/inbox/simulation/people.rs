@@ -75,8 +75,9 @@ impl World {
     /// With no tag, and to an answer that nothing will take back.
     fn reply_to_an_answer(&mut self, author: Key) {
         let is_final = |post: &&super::relay::Signed| {
+            let is_only = self.late.is_empty() && !post.draft.settles.is_empty();
             post.draft.purpose == Purpose::Answer
-                && post.draft.text.starts_with("tool")
+                && (is_only || post.draft.text.starts_with("tool"))
                 && !post.draft.orphaned
         };
         let mut answers =
