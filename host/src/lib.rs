@@ -3,6 +3,7 @@
 //! This library exists for the `beehive` binary and its tests, and is not a
 //! stable interface. `docs/architecture.md` maps the modules.
 
+#![warn(unreachable_pub)]
 // The futures of a command nest from the CLI down to the keyring.
 #![recursion_limit = "256"]
 

@@ -99,6 +99,7 @@ impl Chat {
                 }
             };
             let Err(error) = served.await else { return };
+            let error = error.about(&self.name);
             let reason = Some(error.clone());
             if self
                 .health

@@ -2,13 +2,12 @@
 
 use std::error::Error as _;
 
-use reqwest::header::{ACCEPT, DATE, HeaderMap};
+use reqwest::header::ACCEPT;
 use serde::{Deserialize, Serialize};
 
 use super::{deadline, dial};
 use crate::model::text::line;
 use crate::model::{Context, RelayUrl, Result};
-use crate::store::now;
 
 const DOCUMENT_LIMIT: usize = 256 * 1024;
 
@@ -54,7 +53,7 @@ pub async fn describe(url: &RelayUrl) -> Result<Description> {
         .header(ACCEPT, "application/nostr+json");
     let mut response = request.send().await.map_err(unreachable)?;
     let (status, clock_offset_seconds) =
-        (response.status(), clock_offset(response.headers()).unwrap_or(0));
+        (response.status(), dial::clock_offset(response.headers()).unwrap_or(0));
     let mut body = Vec::new();
     while body.len() <= DOCUMENT_LIMIT
         && let Some(chunk) = response.chunk().await.map_err(unreachable)?
@@ -74,11 +73,4 @@ pub async fn describe(url: &RelayUrl) -> Result<Description> {
         members_only: document.supported_nips.contains(&MEMBERSHIP_NIP.into()),
         clock_offset_seconds,
     })
-}
-
-/// The clock of whoever sent `headers` just now, minus this computer's.
-pub(super) fn clock_offset(headers: &HeaderMap) -> Option<i64> {
-    let theirs =
-        jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(headers.get(DATE)?).ok()?;
-    theirs.as_second().checked_sub_unsigned(now())
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::{SinkExt, StreamExt};
 use nostr::{ClientMessage, Event, EventBuilder, JsonUtil, Keys, Kind, RelayMessage};
+use reqwest::header::{DATE, HeaderMap};
 use rustls::ClientConfig;
 use rustls_platform_verifier::ConfigVerifierExt;
 use tokio::net::TcpStream;
@@ -13,26 +14,26 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream};
 
-use super::describe::clock_offset;
 use super::{AUTH_WINDOW, UNMETERED_HEADER, deadline};
 use crate::model::buzz::message::tag;
 use crate::model::text::line;
 use crate::model::{Attestation, Context, Error, Key, RelayUrl, Result};
+use crate::store::now;
 
 /// The bytes in one frame from the relay. Later Buzz relays take events of 512 KiB.
 const RECEIVE_LIMIT: usize = 1 << 20;
 
-pub type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+pub(super) type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
 /// Who connects, and where to.
-pub struct Caller {
+pub(super) struct Caller {
     pub url: RelayUrl,
     pub keys: Keys,
     pub attestation: Option<Attestation>,
 }
 
 /// A socket on which the relay has accepted the key.
-pub struct SignedInSocket {
+pub(super) struct SignedInSocket {
     pub socket: Socket,
     /// The relay may have rate limits.
     pub metered: bool,
@@ -40,7 +41,7 @@ pub struct SignedInSocket {
 
 /// Why there is no signed-in socket.
 #[derive(Debug, thiserror::Error)]
-pub enum DialError {
+pub(super) enum DialError {
     /// The relay will not admit the key until a person changes something.
     #[error(transparent)]
     TurnedAway(Error),
@@ -50,7 +51,7 @@ pub enum DialError {
 
 impl Caller {
     /// A socket on which the relay has accepted this key.
-    pub async fn dial(&self) -> Result<SignedInSocket, DialError> {
+    pub(super) async fn dial(&self) -> Result<SignedInSocket, DialError> {
         let limit = deadline::ANSWER;
         let late = |step| move |_| self.unavailable(format_args!("{step} within {limit:?}"));
         // The default buffers take 256 KiB, and a host has a thousand sockets.
@@ -100,23 +101,23 @@ impl Caller {
         }
     }
 
-    pub fn proof(&self, challenge: &str) -> Result<Event> {
+    pub(super) fn proof(&self, challenge: &str) -> Result<Event> {
         let tags = [tag("relay", [&self.url]), tag("challenge", [challenge])];
         self.sign(EventBuilder::new(Kind::Authentication, "").tags(tags))
     }
 
-    pub fn sign(&self, draft: EventBuilder) -> Result<Event> {
+    pub(super) fn sign(&self, draft: EventBuilder) -> Result<Event> {
         let attested = draft.tag_maybe(self.attestation.as_ref().map(Attestation::tag));
         attested.sign_with_keys(&self.keys).context("cannot sign")
     }
 
-    pub async fn send(&self, socket: &mut Socket, message: Message) -> Result<()> {
+    pub(super) async fn send(&self, socket: &mut Socket, message: Message) -> Result<()> {
         let sent = timeout(deadline::ANSWER, socket.send(message)).await;
         sent.map_err(|_| self.unavailable("stopped reading"))?.map_err(|cause| self.lost(&cause))
     }
 
     /// The text of what the socket gave, if it has any, or why the socket ended.
-    pub fn text(
+    pub(super) fn text(
         &self,
         read: Option<tungstenite::Result<Message>>,
     ) -> Result<Option<tungstenite::Utf8Bytes>> {
@@ -129,7 +130,7 @@ impl Caller {
     }
 
     /// `what` reads like "closed the connection".
-    pub fn unavailable(&self, what: impl Display) -> Error {
+    pub(super) fn unavailable(&self, what: impl Display) -> Error {
         unavailable(&self.url, what)
     }
 
@@ -186,13 +187,13 @@ impl Caller {
     }
 }
 
-pub fn unavailable(url: &RelayUrl, what: impl Display) -> Error {
+pub(super) fn unavailable(url: &RelayUrl, what: impl Display) -> Error {
     let message = format!("the relay at {url} {}", line(&what.to_string(), 300));
     Error::unavailable(message, "check that it is running, then run `beehive doctor`")
 }
 
 /// The settings of every `wss://` link: the system's authorities are read once.
-pub fn tls(url: &RelayUrl) -> Result<Option<Arc<ClientConfig>>> {
+pub(super) fn tls(url: &RelayUrl) -> Result<Option<Arc<ClientConfig>>> {
     static SHARED: OnceLock<Arc<ClientConfig>> = OnceLock::new();
     if url.url().scheme() == "ws" {
         return Ok(None);
@@ -205,4 +206,11 @@ pub fn tls(url: &RelayUrl) -> Result<Option<Arc<ClientConfig>>> {
         Error::unavailable(format!("cannot check the certificate of {url}: {cause}"), hint)
     })?;
     Ok(Some(SHARED.get_or_init(|| Arc::new(config)).clone()))
+}
+
+/// The clock of whoever sent `headers` just now, minus this computer's.
+pub(super) fn clock_offset(headers: &HeaderMap) -> Option<i64> {
+    let theirs =
+        jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(headers.get(DATE)?).ok()?;
+    theirs.as_second().checked_sub_unsigned(now())
 }

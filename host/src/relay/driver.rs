@@ -30,7 +30,7 @@ struct LinkDriver {
 }
 
 /// Ends when the last sender of `commands` is dropped, or `fence` says no.
-pub async fn run(
+pub(super) async fn run(
     caller: Arc<Caller>,
     fence: Option<Fence>,
     commands: mpsc::UnboundedReceiver<LinkCommand>,

@@ -34,7 +34,7 @@ impl Priority {
 
 /// The two sorts of frame, which the relay can pause apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Traffic {
+pub(super) enum Traffic {
     Read,
     Write,
 }
@@ -42,7 +42,7 @@ pub enum Traffic {
 /// Reads and writes wait for the burst limit, and beyond that only when the relay
 /// says so: its other quotas are its admin's choice, and often absent. Offers may
 /// take half of each quota, so that the other half is always there for replies.
-pub struct Pace {
+pub(super) struct Pace {
     pub metered: bool,
     offer_quota: usize,
     frames: VecDeque<Instant>,
@@ -55,7 +55,7 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(agent: bool, now: Instant) -> Self {
+    pub(super) fn new(agent: bool, now: Instant) -> Self {
         let offer_quota = if agent { EVENTS } else { EVENTS / 2 };
         Self {
             metered: true,
@@ -70,12 +70,12 @@ impl Pace {
     }
 
     /// The earliest time for the next such frame.
-    pub fn opens(&self, traffic: Traffic, priority: Priority) -> Instant {
+    pub(super) fn opens(&self, traffic: Traffic, priority: Priority) -> Instant {
         let paused = if traffic == Traffic::Read { self.reads_from } else { self.writes_from };
         frees(&self.frames, priority.burst(), BURST_WINDOW).map_or(paused, |free| free.max(paused))
     }
 
-    pub fn allows_offer(&self, now: Instant) -> bool {
+    pub(super) fn allows_offer(&self, now: Instant) -> bool {
         let quotas = [
             frees(&self.frames, BURST - 4, BURST_WINDOW),
             frees(&self.normal_frames, BURST / 2, BURST_WINDOW),
@@ -84,7 +84,7 @@ impl Pace {
         quotas.into_iter().flatten().chain([self.offers_from]).all(|free| free <= now)
     }
 
-    pub fn count(&mut self, traffic: Traffic, priority: Priority, now: Instant) {
+    pub(super) fn count(&mut self, traffic: Traffic, priority: Priority, now: Instant) {
         if self.metered {
             record(&mut self.frames, BURST, now);
             if priority == Priority::Normal {
@@ -98,7 +98,7 @@ impl Pace {
 
     /// Obeys a refusal such as "rate-limited: quota exceeded; retry in 7s".
     /// With no `traffic` it was an offer's, and holds up nothing else.
-    pub fn pause(&mut self, traffic: Option<Traffic>, reason: &str, now: Instant) {
+    pub(super) fn pause(&mut self, traffic: Option<Traffic>, reason: &str, now: Instant) {
         let seconds = reason
             .split_once("retry in ")
             .and_then(|(_, rest)| rest.split_once('s')?.0.parse().ok());

@@ -11,10 +11,10 @@ use crate::model::Result;
 const AT_ONCE: usize = 32;
 
 /// Two pages at once fit the 1,000 frames that Buzz queues for a client before it drops some.
-pub const PAGE: usize = 400;
+pub(super) const PAGE: usize = 400;
 
 /// One request to the relay, with the way back to whoever made it.
-pub enum Work {
+pub(super) enum Work {
     Publish {
         event: EventId,
         frame: String,
@@ -34,31 +34,31 @@ pub enum Work {
 
 /// The relay's answer to one query.
 #[derive(Default)]
-pub struct Page {
+pub(super) struct Page {
     pub events: Vec<Event>,
     /// How many the relay sent, with those that failed a check.
     pub sent: usize,
 }
 
 /// What a subscription's reader is sent.
-pub enum ReaderMessage {
+pub(super) enum ReaderMessage {
     SubscriptionItem(SubscriptionItem),
     /// The last delivery until the reader asks to resume.
     Overrun,
 }
 
-pub fn one_page(filter: Filter) -> Filter {
+pub(super) fn one_page(filter: Filter) -> Filter {
     let limit = filter.limit.map_or(PAGE, |limit| limit.min(PAGE));
     filter.limit(limit)
 }
 
 impl Work {
-    pub fn traffic(&self) -> Traffic {
+    pub(super) fn traffic(&self) -> Traffic {
         if matches!(self, Self::Publish { .. }) { Traffic::Write } else { Traffic::Read }
     }
 
     /// Its share of what may be unanswered at once, which is [`AWAITED_LIMIT`] frames.
-    pub fn load(&self) -> usize {
+    pub(super) fn load(&self) -> usize {
         match self {
             Self::Publish { .. } => AWAITED_LIMIT / AT_ONCE,
             Self::Query { filter, .. }
@@ -69,7 +69,7 @@ impl Work {
         }
     }
 
-    pub fn abandoned(&self) -> bool {
+    pub(super) fn abandoned(&self) -> bool {
         match self {
             Self::Publish { verdict, .. } => verdict.is_closed(),
             Self::Query { done, .. } => done.is_closed(),
@@ -79,7 +79,7 @@ impl Work {
     }
 
     /// The frame that asks for it from the start.
-    pub fn begin(&mut self, id: u64) -> String {
+    pub(super) fn begin(&mut self, id: u64) -> String {
         if let Self::Query { page, .. } = self {
             *page = Page::default();
         }
@@ -93,7 +93,7 @@ impl Work {
         }
     }
 
-    pub fn refuse(self, error: RequestError) {
+    pub(super) fn refuse(self, error: RequestError) {
         match (self, error) {
             (Self::Publish { verdict, .. }, error) => _ = verdict.send(Err(error)),
             (Self::Query { done, .. }, error) => _ = done.send(Err(error)),

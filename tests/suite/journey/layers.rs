@@ -1,5 +1,6 @@
 //! The invariants of `docs/architecture.md` that the source shows.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::support::repository;
@@ -152,4 +153,54 @@ fn the_host_names_no_harness() {
         });
         assert_eq!(named, None, "in {}", path.display());
     }
+}
+
+/// The module path of a file, such as `model/inbox/turns`.
+fn module_of(file: &Path) -> PathBuf {
+    let path = file.strip_prefix(repository().join("host/src")).unwrap().with_extension("");
+    if path.ends_with("mod") { path.parent().unwrap().into() } else { path }
+}
+
+/// The modules among `known` that the `use` lines of `module` take something from. Its own
+/// parents are left out, since a parent names its children and they use its types.
+fn used_by(module: &Path, code: &str, known: &[PathBuf]) -> Vec<PathBuf> {
+    let mut used = vec![];
+    for statement in code.split("use ").skip(1).filter_map(|rest| rest.split(';').next()) {
+        let (head, group) = statement.split_once('{').unwrap_or((statement, ""));
+        for item in group.split(',') {
+            let mut path = module.to_owned();
+            for part in head.split("::").chain(item.split("::")) {
+                match part.trim_matches(|c: char| c.is_whitespace() || c == '}') {
+                    "crate" => path.clear(),
+                    "super" => _ = path.pop(),
+                    "self" | "" => {}
+                    name => path.push(name),
+                }
+            }
+            let source = path.ancestors().find(|path| known.iter().any(|known| known == path));
+            used.extend(source.filter(|source| !module.starts_with(source)).map(Path::to_owned));
+        }
+    }
+    used
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let known: Vec<_> = sources().iter().map(|(_, file, _)| module_of(file)).collect();
+    assert_eq!(
+        used_by("run/pool".as_ref(), "use super::{Pool, worker::Worker}; use crate::task;", &known),
+        ["run/worker", "task"].map(PathBuf::from)
+    );
+    let uses = |(_, file, code): (_, PathBuf, String)| {
+        (module_of(&file), used_by(&module_of(&file), &code, &known))
+    };
+    let mut left: BTreeMap<_, _> = sources().into_iter().map(uses).collect();
+    // A file that imports none of the rest, or that none of them imports, is in no circle.
+    while let Some(outside) = left.keys().find(|module| {
+        !left[*module].iter().any(|used| left.contains_key(used))
+            || !left.values().any(|used| used.contains(module))
+    }) {
+        left.remove(&outside.clone());
+    }
+    assert!(left.is_empty(), "{:#?}", left.keys());
 }

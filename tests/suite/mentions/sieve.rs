@@ -129,7 +129,6 @@ async fn forward(mut client: TcpStream, relay: SocketAddr, shared: Arc<Shared>) 
     }
     let relay = tokio_tungstenite::connect_async_with_config(format!("ws://{relay}"), None, true);
     let (mut relay, greeting) = relay.await.ok()?;
-    #[expect(clippy::result_large_err, reason = "the library chooses the type")]
     let greet = |_: &Request, mut response: Response| {
         let own = greeting.headers().iter().filter(|(name, _)| name.as_str().starts_with("x-"));
         for (name, value) in own.filter(|_| !*shared.is_metered.borrow()) {

@@ -38,6 +38,7 @@ impl TurnTask {
             history = self.read_history(&asks, None).await;
         }
         if let Some(error) = &lease.lost {
+            let error = error.clone().about(&self.chat.name);
             self.chat.log(format!("a session could not be resumed: {error}"));
             // A harness may not yet have saved a session whose first turn was cut off.
             if finished.is_some() {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use nostr::EventId;
 use serde::{Deserialize, Serialize};
 
+use crate::model::agent::outcome::{Outcome, Stage};
 use crate::model::agent::selection::{Proof, Run, Selection};
 use crate::model::authority::assignment::Assignment;
 use crate::model::authority::command::Card;
 use crate::model::buzz::message::Thread;
 use crate::model::catalog::runtime::Runtime;
-use crate::model::inbox::{Outcome, Stage};
 use crate::model::{Digest, Error, Key, Name, Permissions, Seconds};
 
 /// The longest that a host keeps a query waiting for news.

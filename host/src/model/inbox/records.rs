@@ -6,9 +6,10 @@ use nostr::EventId;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub use crate::model::agent::outcome::{Outcome, Stage};
 use crate::model::authority::assignment::Cursor;
 use crate::model::buzz::message::{Message, Thread};
-use crate::model::buzz::post::{Chain, Draft, Purpose};
+use crate::model::buzz::post::{Chain, Draft};
 use crate::model::buzz::prompt::HISTORY_MESSAGES;
 use crate::model::{Digest, Key, Seconds};
 
@@ -135,41 +136,12 @@ impl Mention {
     }
 }
 
-/// Where an unsettled mention is on its way to an outcome.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Stage {
-    Waiting,
-    Running,
-    /// From here on its turn is never run again.
-    UsingTools,
-    /// Its reply is signed and stored, and the relay has yet to accept it.
-    Posting,
-}
-
 /// Why a mention is no longer to be answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Withdrawal {
     Cancelled,
     Deleted,
-}
-
-/// How a message ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Outcome {
-    /// The relay accepted an answer, a silence or a notice that settles it.
-    Posted(Purpose),
-    /// The relay kept refusing the reply, for this reason.
-    Undeliverable(String),
-    /// It was an order or a decision of the owner's.
-    Obeyed(String),
-    Ignored(String),
-    /// It was deleted before the harness saw it.
-    Withdrawn,
-    /// It asked nothing of the agent when it came. It is recorded so that it can mean nothing later.
-    Noted,
 }
 
 /// A signed event on its way to the relay.

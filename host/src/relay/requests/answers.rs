@@ -19,7 +19,12 @@ const SECOND_TRY: Duration = Duration::from_secs(1);
 
 impl Requests {
     /// Fails when only a new connection will help.
-    pub fn hear(&mut self, message: RelayMessage, now: Instant, caller: &Caller) -> Result<()> {
+    pub(crate) fn hear(
+        &mut self,
+        message: RelayMessage,
+        now: Instant,
+        caller: &Caller,
+    ) -> Result<()> {
         match message {
             RelayMessage::Event { subscription_id, event } => {
                 if let Ok(id) = subscription_id.as_str().parse() {

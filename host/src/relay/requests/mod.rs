@@ -15,7 +15,7 @@ use super::{AWAITED_LIMIT, FRAME_LIMIT, Fence, RequestError, deadline};
 const FENCE: u64 = u64::MAX;
 
 /// What a link's handles tell its task.
-pub enum LinkCommand {
+pub(super) enum LinkCommand {
     Begin(u64, Priority, Box<Work>),
     /// An overrun subscription's reader has caught up.
     Resume(u64),
@@ -49,7 +49,7 @@ impl OpenRequest {
 }
 
 /// All of one link's requests.
-pub struct Requests {
+pub(super) struct Requests {
     open: BTreeMap<u64, OpenRequest>,
     /// Frames that get no answer.
     loose: VecDeque<String>,
@@ -57,7 +57,7 @@ pub struct Requests {
 }
 
 impl Requests {
-    pub fn new(fence: Option<Fence>, agent: bool, now: Instant) -> Self {
+    pub(super) fn new(fence: Option<Fence>, agent: bool, now: Instant) -> Self {
         let fence =
             fence.map(|fence| (FENCE, OpenRequest::new(Work::Fence(fence), Priority::Normal, now)));
         Self {
@@ -67,16 +67,16 @@ impl Requests {
         }
     }
 
-    pub fn past_fence(&self) -> bool {
+    pub(super) fn past_fence(&self) -> bool {
         self.open.get(&FENCE).is_none_or(|fence| fence.stage == RequestStage::Live)
     }
 
-    pub fn fenced_off(&self) -> bool {
+    pub(super) fn fenced_off(&self) -> bool {
         self.open.get(&FENCE).is_some_and(|fence| fence.stage == RequestStage::Halted)
     }
 
     /// A new connection knows nothing of the last.
-    pub fn connected(&mut self, metered: bool, now: Instant) {
+    pub(super) fn connected(&mut self, metered: bool, now: Instant) {
         self.pace.metered = metered;
         self.loose.clear();
         for request in
@@ -86,11 +86,11 @@ impl Requests {
         }
     }
 
-    pub fn forget_abandoned(&mut self) {
+    pub(super) fn forget_abandoned(&mut self) {
         self.open.retain(|_, request| !request.work.abandoned());
     }
 
-    pub fn obey(&mut self, command: LinkCommand, now: Instant) {
+    pub(super) fn obey(&mut self, command: LinkCommand, now: Instant) {
         match command {
             LinkCommand::Begin(id, priority, work) => {
                 _ = self.open.insert(id, OpenRequest::new(*work, priority, now))
@@ -116,7 +116,7 @@ impl Requests {
         }
     }
 
-    pub fn next_frame(&mut self, now: Instant) -> Option<String> {
+    pub(super) fn next_frame(&mut self, now: Instant) -> Option<String> {
         if let Some(frame) = self.loose.pop_front() {
             return Some(frame);
         }
@@ -165,14 +165,14 @@ impl Requests {
     }
 
     /// When a frame or an answer is next due.
-    pub fn wake(&self) -> Option<Instant> {
+    pub(super) fn wake(&self) -> Option<Instant> {
         let sends = [Traffic::Read, Traffic::Write]
             .into_iter()
             .filter_map(|traffic| Some(self.next(traffic)?.0));
         sends.chain(self.deadlines()).min()
     }
 
-    pub fn overdue(&self, now: Instant) -> bool {
+    pub(super) fn overdue(&self, now: Instant) -> bool {
         self.deadlines().any(|deadline| deadline <= now)
     }
 
