@@ -13,6 +13,7 @@ mod mcp;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -21,6 +22,7 @@ struct Harness {
     prompt: String,
     profile: Value,
     servers: Value,
+    folder: PathBuf,
     calls: u32,
     /// What the prompt is answered with, in place of a result.
     error: Option<String>,
@@ -32,6 +34,7 @@ fn main() {
         prompt: String::new(),
         profile: Value::Null,
         servers: Value::Null,
+        folder: PathBuf::new(),
         calls: 0,
         error: None,
     };
@@ -66,6 +69,7 @@ fn main() {
                 harness.calls += 1;
                 harness.profile = params["systemPrompt"]["content"][0]["text"].clone();
                 harness.servers = params["mcpServers"].clone();
+                harness.folder = params["cwd"].as_str().unwrap().into();
                 harness.session = params["sessionId"].clone();
                 if harness.session.is_null() {
                     harness.session =
@@ -126,6 +130,11 @@ impl Harness {
                 let text = std::fs::read_to_string(home(rest)).unwrap().replace("$session", &self.session.to_string());
                 let pieces: Vec<_> = text.split("$bad").map(str::as_bytes).collect();
                 std::io::stdout().write_all(&pieces.join(&0xff)).unwrap();
+            }
+            // Runs a command in its place of work, and says all that it wrote. Use `&&` for `;`.
+            "sh" => {
+                let shell = Command::new("/bin/sh").args(["-c", &format!("exec 2>&1\n{rest}")]).current_dir(&self.folder).output();
+                self.say(String::from_utf8_lossy(&shell.unwrap().stdout).trim_end());
             }
             "error" => self.error = Some(rest.into()),
             "prompt" => self.say(&self.prompt.clone()),

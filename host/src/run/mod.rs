@@ -1,7 +1,9 @@
 //! Runs: from a selection to proven workers, and their turns.
 
+mod access;
 mod catalog;
 mod confined;
+mod conversation;
 mod error;
 mod events;
 mod folders;
@@ -19,8 +21,10 @@ mod worker;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use self::access::ConversationLocks;
 pub use self::catalog::{Catalog, LiveCatalog, default_permissions};
 pub use self::confined::ConfinedProcess;
+pub use self::conversation::HeldConversation;
 pub use self::error::WorkerError;
 pub use self::events::{ToolCall, Turn, TurnEvent};
 pub use self::launch_spec::LaunchSpec;
@@ -53,6 +57,7 @@ pub struct HostContext {
     pub catalog: LiveCatalog,
     pub logs: AgentLogs,
     permits: WorkerPermits,
+    conversations: ConversationLocks,
 }
 
 impl HostContext {
@@ -72,6 +77,7 @@ impl HostContext {
             logs: AgentLogs::new(db.clone()),
             db,
             permits: WorkerPermits::default(),
+            conversations: ConversationLocks::default(),
             binary: std::env::current_exe().context("cannot find this program")?,
             layout,
             settings,

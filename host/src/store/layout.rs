@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::model::agent::conversation::{Conversation, ConversationId, Place};
 use crate::model::agent::selection::Run;
 use crate::model::{Context, Error, Key, Result};
 
@@ -57,6 +58,8 @@ impl Layout {
         /// The workspaces of agents that were given none.
         workspaces => "workspaces",
         homes => "homes",
+        /// A folder for each conversation and each spare.
+        conversations => "conversations",
         /// What a detached service writes. Agents' logs are in the database.
         service_log => "logs/service.log",
         /// Sockets and locks, which mean nothing once their holder has ended.
@@ -69,6 +72,24 @@ impl Layout {
     /// The HOME of an agent's harness.
     pub fn home(&self, agent: Key) -> PathBuf {
         self.homes().join(agent.short())
+    }
+
+    /// Holds all of a conversation's files. Its agent can write only in `home/` and `work/`.
+    pub fn conversation(&self, id: ConversationId) -> PathBuf {
+        self.conversations().join(id.to_string())
+    }
+
+    /// The HOME of a conversation's harness.
+    pub fn conversation_home(&self, id: ConversationId) -> PathBuf {
+        self.conversation(id).join("home")
+    }
+
+    /// The folder that a conversation works in.
+    pub fn place(&self, conversation: &Conversation) -> PathBuf {
+        match &conversation.place {
+            Place::Own | Place::Checkout(_) => self.conversation(conversation.id).join("work"),
+            Place::Shared(folder) | Place::InPlace(folder) => folder.clone(),
+        }
     }
 
     pub fn not_set_up() -> Error {

@@ -5,6 +5,7 @@
 
 mod async_store;
 mod catalog;
+mod conversations;
 pub mod files;
 mod inbox;
 mod intents;
@@ -32,7 +33,7 @@ pub use slots::OutboxEntry;
 use crate::model::{Context, Error, Result, Seconds, Settings};
 
 /// Applied in order; `user_version` counts those that a database has had.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 /// A connection to the database. Its calls block, so the service makes them through [`AsyncStore`].
 #[derive(Clone)]

@@ -1,6 +1,7 @@
 //! An agent as its owner sees it: what it is set to run, and how it is doing.
 
 mod comparison;
+pub mod conversation;
 pub mod outcome;
 pub mod selection;
 pub mod status;
