@@ -2,15 +2,15 @@
 
 use super::Terminal;
 use crate::client::Owner;
-use crate::model::Result;
 use crate::model::text::{line, list, quoted};
+use crate::model::{Name, Result};
 use crate::relay::channels::NAME_LIMIT;
 use crate::store::Layout;
 
 /// The verbs of `beehive channel`.
 #[derive(clap::Subcommand)]
 pub(super) enum ChannelCommand {
-    /// List the owner's channels, and the owner's agents in each
+    /// List the owner's channels, and the owner's agents in each, with their workspaces there
     List,
     /// Make a channel that everyone in the workspace can read and post to
     Create {
@@ -26,8 +26,14 @@ pub(super) enum ChannelCommand {
         channel: String,
         /// The agent's name or key
         agent: String,
+        /// Where its new conversations there work: one of `beehive workspace list` on its host
+        #[arg(long, value_name = "NAME")]
+        workspace: Option<Name>,
+        /// Let them work in the agent's usual workspace again
+        #[arg(long, conflicts_with = "workspace")]
+        default_workspace: bool,
     },
-    /// Take an agent out of a channel
+    /// Take an agent out of a channel, and end the workspace that it has there
     Remove {
         /// The channel's name or id
         channel: String,
@@ -46,12 +52,19 @@ impl ChannelCommand {
                 ["CHANNEL", "ID", "ACCESS", "MEMBERS", "AGENTS"],
                 |listed| {
                     let channel = &listed.channel;
+                    let agent = |name: &Name| match listed.workspaces.get(name) {
+                        Some(workspace) => format!("{name} (in {workspace})"),
+                        None if listed.workspace_unknown.contains(name) => {
+                            format!("{name} (its host is silent)")
+                        }
+                        None => name.to_string(),
+                    };
                     [
                         line(&channel.name, NAME_LIMIT),
                         channel.id.to_string(),
                         if channel.private { "private" } else { "open" }.into(),
                         channel.members.len().to_string(),
-                        list(&listed.agents),
+                        list(listed.agents.iter().map(agent)),
                     ]
                 },
             ),
@@ -62,11 +75,22 @@ impl ChannelCommand {
                     format!("Created {name}. Next: run `beehive channel add CHANNEL AGENT`.")
                 })
             }
-            Self::Add { channel, agent } => {
-                let done = owner.add_to_channel(&channel, &agent).await?;
+            Self::Add { channel, agent, workspace, default_workspace } => {
+                let workspace = if default_workspace { Some(None) } else { workspace.map(Some) };
+                let place = match &workspace {
+                    Some(Some(name)) => format!(" Its new conversations there work in `{name}`."),
+                    Some(None) => {
+                        " Its new conversations there work in its usual workspace.".into()
+                    }
+                    None => String::new(),
+                };
+                let done = owner.add_to_channel(&channel, &agent, workspace).await?;
+                done.warning
+                    .iter()
+                    .for_each(|warning| terminal.note(format!("warning: {warning}")));
                 let state = if done.changed { "is now in" } else { "was already in" };
                 terminal.show(&done, || {
-                    format!("{} {state} {}.", quoted(&agent), quoted(&done.channel.name))
+                    format!("{} {state} {}.{place}", quoted(&agent), quoted(&done.channel.name))
                 })
             }
             Self::Remove { channel, agent } => {

@@ -2,12 +2,14 @@
 
 use nostr::Keys;
 use secrecy::{ExposeSecret, SecretString};
+use uuid::Uuid;
 
 use super::Control;
-use crate::model::agent::selection::PROFILE_LIMIT;
+use crate::model::agent::selection::{Driver, PROFILE_LIMIT};
 use crate::model::authority::command::{Action, Placement};
 use crate::model::authority::directory::unseal;
 use crate::model::slot::Slot;
+use crate::model::text::list;
 use crate::model::{Digest, Error, Key, Result};
 use crate::vault::VaultError;
 
@@ -25,6 +27,7 @@ impl Control {
         action: &'a Action,
         slot: &Slot,
     ) -> Result<AdmittedData<'a>> {
+        self.admit_channel_workspaces(action, slot).await?;
         let (profile, placement) = match action {
             Action::Place(placement) => (&placement.profile, Some(placement)),
             Action::Save { profile, .. } => (profile, None),
@@ -51,6 +54,41 @@ impl Control {
             None => None,
         };
         Ok(AdmittedData { profile: profile.as_deref(), keys })
+    }
+
+    /// Checks the channels' workspaces that `action` gave the slot or affects.
+    async fn admit_channel_workspaces(&self, action: &Action, slot: &Slot) -> Result<()> {
+        let is_affected = |id: &Uuid| match action {
+            Action::SetWorkspace { channel, .. } => id == channel,
+            other => matches!(other, Action::Place(_) | Action::Save { .. } | Action::Configure(_)),
+        };
+        let name = &slot.name;
+        for (id, chosen) in slot.channel_workspaces.iter().filter(|(id, _)| is_affected(id)) {
+            let unset = format!("`beehive channel add {id} {name} --default-workspace`");
+            if slot.selection().driver == Driver::BuzzAcp {
+                let message = format!(
+                    "under buzz-acp {name} has one workspace, and cannot have another in {}",
+                    chosen.channel()
+                );
+                let hint = format!("run `beehive agent save {name} --driver built-in`, or {unset}");
+                return Err(Error::refused(message, hint));
+            }
+            let offered = self.inventory().await.workspaces;
+            if !offered.contains(&chosen.workspace) {
+                let message = format!(
+                    "the host has no workspace `{}` for {} (it has: {})",
+                    chosen.workspace,
+                    chosen.channel(),
+                    list(offered.iter().take(20))
+                );
+                let add =
+                    format!("run `beehive workspace add {} DIR|URL` on the host", chosen.workspace);
+                let is_move = matches!(action, Action::Place(_));
+                let hint = if is_move { format!("{add}, or first {unset}") } else { add };
+                return Err(Error::not_found(message, hint));
+            }
+        }
+        Ok(())
     }
 
     /// The agent's keys, unless the vault has them already.

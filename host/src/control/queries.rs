@@ -26,6 +26,7 @@ impl Control {
             Query::Inventory => value(self.inventory().await),
             Query::Log { agent, after } => value(self.log(agent, after).await?),
             Query::Why(agent) => value(db.read(move |store| store.why(agent)).await?),
+            Query::ChannelWorkspaces => value(db.read(|store| store.channel_workspaces()).await?),
             Query::Profile(digest) => value(db.read(move |store| store.profile(&digest)).await?),
         }
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Store, all, clock, encode, one, run};
+use crate::model::agent::channel_workspace::ChannelWorkspaces;
 use crate::model::authority::assignment::Cursor;
 use crate::model::authority::command::Receipt;
 use crate::model::slot::{Slot, SlotEffect};
@@ -39,6 +40,20 @@ impl Store {
     pub fn agent_names(&self) -> Result<BTreeMap<Key, Name>> {
         let sql = "SELECT json_array(agent, name) FROM slots";
         Ok(self.read(|db| all::<(Key, Name)>(db, sql, []))?.into_iter().collect())
+    }
+
+    /// The workspace that the owner has given an agent for one channel.
+    pub fn channel_workspace(&self, agent: Key, channel: Uuid) -> Result<Option<Name>> {
+        let chosen =
+            self.slot(agent)?.and_then(|mut slot| slot.channel_workspaces.remove(&channel));
+        Ok(chosen.map(|chosen| chosen.workspace))
+    }
+
+    /// By agent, of those that are assigned to this host and have any.
+    pub fn channel_workspaces(&self) -> Result<BTreeMap<Key, ChannelWorkspaces>> {
+        let has_any = |slot: &Slot| slot.is_holder() && !slot.channel_workspaces.is_empty();
+        let slots = self.slots()?.into_iter().filter(has_any);
+        Ok(slots.map(|slot| (slot.agent, slot.channel_workspaces)).collect())
     }
 
     /// Stores a step of the slot machine, whole or not at all. Each receipt is

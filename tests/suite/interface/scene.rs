@@ -233,6 +233,7 @@ pub fn detail() -> Detail {
         default_permissions: Permissions::Allow,
         configuration: name("default"),
         other_configurations: Default::default(),
+        channel_workspaces: Default::default(),
         hears_since: None,
         tokens_today: 1_250_000,
         tokens_by_day: [0, 0, 1, 4, 9, 3, 0, 0, 12, 20, 16, 7, 2, 5].map(|it| it * 250_000).into(),

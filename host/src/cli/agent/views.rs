@@ -75,6 +75,9 @@ pub(super) fn detail(agent: &Agent, detail: &Detail) -> String {
             ),
         }
     }));
+    pairs.extend(detail.channel_workspaces.values().map(|chosen| {
+        ("channel", format!("in {} it works in `{}`", chosen.channel(), chosen.workspace))
+    }));
     pairs.extend(detail.warnings.iter().map(|warning| ("warning", warning.clone())));
     format!(
         "{}\n{}\n",

@@ -52,6 +52,16 @@ impl Operator {
                 hint,
             ));
         }
+        for slot in self.computer.store.slots()?.iter().filter(|slot| slot.is_holder()) {
+            let mut channels = slot.channel_workspaces.iter();
+            if let Some((id, chosen)) = channels.find(|(_, chosen)| chosen.workspace == *name) {
+                let agent = &slot.name;
+                return Err(Error::conflict(
+                    format!("the agent {agent} works in `{name}` in {}", chosen.channel()),
+                    format!("run `beehive channel add {id} {agent} --default-workspace` first"),
+                ));
+            }
+        }
         self.computer.store.remove::<Workspace>(name)
     }
 

@@ -58,7 +58,7 @@ impl Owner {
     }
 
     /// Acts on the slot as it is now, and returns it as it is afterwards.
-    async fn command(
+    pub(super) async fn command(
         &self,
         agent: &Agent,
         action: impl FnOnce(Detail) -> Action,

@@ -9,6 +9,7 @@ use super::operations::sign;
 use super::selection::SelectionChanges;
 use crate::client::computer::nsec;
 use crate::client::target::{Agent, Host};
+use crate::model::agent::channel_workspace::ChannelWorkspaces;
 use crate::model::agent::selection::Selection;
 use crate::model::agent::status::{Detail, Query};
 use crate::model::authority::assignment::{Assignment, AssignmentGrant};
@@ -22,6 +23,7 @@ use crate::store::now;
 struct PlacementParts {
     selection: (Selection, Option<String>),
     card: Card,
+    channel_workspaces: ChannelWorkspaces,
     leave: Option<Signed<Command>>,
 }
 
@@ -75,6 +77,7 @@ impl Owner {
     }
 
     /// The workspace is the agent's own folder on the target unless `changes` names one.
+    /// Its channels keep their workspaces by name, so the target must have each name.
     pub async fn move_agent(
         &self,
         agent: &Agent,
@@ -104,6 +107,7 @@ impl Owner {
             PlacementParts {
                 selection: (selection, profile),
                 card: source.card,
+                channel_workspaces: source.channel_workspaces,
                 leave: Some(leave),
             },
         )
@@ -177,7 +181,8 @@ impl Owner {
         let agent = Agent { name: grant.name.clone(), key: grant.agent, host };
         let there: Option<Detail> = self.query(&agent.host, Query::Agent(agent.key)).await?;
         let kept = self.record::<KeptKey>(&agent.key.hex()).await?;
-        let PlacementParts { selection: (selection, profile), card, leave } = parts;
+        let PlacementParts { selection: (selection, profile), card, channel_workspaces, leave } =
+            parts;
         let placement = Placement {
             attestation: Attestation::new(&owner, agent.key),
             sealed_key: kept.map(|kept| seal(&owner, agent.host.key, &kept.secret)).transpose()?,
@@ -185,6 +190,7 @@ impl Owner {
             selection,
             profile,
             card,
+            channel_workspaces,
             leave,
         };
         self.send_command(
@@ -209,6 +215,7 @@ impl PlacementParts {
         Ok(Self {
             selection: changes.apply(Selection::new(runtime)),
             card: Card::default(),
+            channel_workspaces: ChannelWorkspaces::new(),
             leave: None,
         })
     }

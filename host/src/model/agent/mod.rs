@@ -1,5 +1,6 @@
 //! An agent as its owner sees it: what it is set to run, and how it is doing.
 
+pub mod channel_workspace;
 mod comparison;
 pub mod conversation;
 pub mod outcome;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use nostr::EventId;
 use serde::{Deserialize, Serialize};
 
+use crate::model::agent::channel_workspace::ChannelWorkspaces;
 use crate::model::agent::outcome::{Outcome, Stage};
 use crate::model::agent::selection::{Proof, Run, Selection};
 use crate::model::authority::assignment::Assignment;
@@ -35,6 +36,8 @@ pub enum Query {
     Why(Key),
     /// Answered by the optional text.
     Profile(Digest),
+    /// Answered by a map from each agent that has any to its [`ChannelWorkspaces`].
+    ChannelWorkspaces,
 }
 
 /// A host's agents, as of one version of its status.
@@ -99,6 +102,8 @@ pub struct Detail {
     pub default_permissions: Permissions,
     pub configuration: Name,
     pub other_configurations: BTreeMap<Name, Selection>,
+    #[serde(default)]
+    pub channel_workspaces: ChannelWorkspaces,
     /// When its first Start was. It hears nothing from before that.
     pub hears_since: Option<Seconds>,
     pub tokens_today: u64,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::model::agent::channel_workspace::{ChannelWorkspace, ChannelWorkspaces};
 use crate::model::agent::selection::Selection;
 use crate::model::authority::assignment::{Assignment, AssignmentGrant};
 use crate::model::authority::signed::{Signed, Statement};
@@ -67,6 +68,11 @@ pub enum Action {
     },
     Configure(Configure),
     Describe(Card),
+    /// With no workspace, the channel has the selection's again.
+    SetWorkspace {
+        channel: Uuid,
+        workspace: Option<ChannelWorkspace>,
+    },
     Start,
     Restart,
     Stop,
@@ -83,6 +89,7 @@ impl Action {
             Self::Save { .. } => "save",
             Self::Configure(_) => "configure",
             Self::Describe(_) => "describe",
+            Self::SetWorkspace { .. } => "set-workspace",
             Self::Start => "start",
             Self::Restart => "restart",
             Self::Stop => "stop",
@@ -102,6 +109,8 @@ pub struct Placement {
     pub selection: Selection,
     pub profile: Option<String>,
     pub card: Card,
+    #[serde(default, skip_serializing_if = "ChannelWorkspaces::is_empty")]
+    pub channel_workspaces: ChannelWorkspaces,
     /// In a Move, the command that the target passes to the source once it has
     /// proven the selection. So the owner need not stay online.
     pub leave: Option<Signed<Command>>,

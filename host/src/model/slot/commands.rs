@@ -3,6 +3,7 @@
 use uuid::Uuid;
 
 use super::{Slot, SlotEffect, TaskStep};
+use crate::model::agent::channel_workspace::CHANNEL_WORKSPACE_LIMIT;
 use crate::model::authority::assignment::{Assignment, Cursor};
 use crate::model::authority::command::{Action, Command, Placement};
 use crate::model::{Error, Result, Seconds};
@@ -41,7 +42,11 @@ impl Slot {
         }
         let needs_authority = matches!(
             command.action,
-            Action::Start | Action::Restart | Action::Leave(_) | Action::Describe(_)
+            Action::Start
+                | Action::Restart
+                | Action::Leave(_)
+                | Action::Describe(_)
+                | Action::SetWorkspace { .. }
         );
         if needs_authority && !self.is_holder() {
             return Err(self.superseded());
@@ -73,6 +78,13 @@ impl Slot {
                 self.card = card.clone();
                 self.begin(operation, TaskStep::Describing, out);
             }
+            Action::SetWorkspace { channel, workspace } => {
+                match workspace {
+                    Some(workspace) => self.channel_workspaces.insert(*channel, workspace.clone()),
+                    None => self.channel_workspaces.remove(channel),
+                };
+                out.push(self.receipt(operation, Ok(None), None));
+            }
             Action::Start if self.run.is_some() => {
                 out.push(self.receipt(operation, Ok(None), None))
             }
@@ -101,6 +113,12 @@ impl Slot {
                 self.begin(operation, TaskStep::Removing, out);
             }
         }
+        if self.channel_workspaces.len() > CHANNEL_WORKSPACE_LIMIT {
+            return Err(Error::invalid(
+                format!("an agent has a workspace in at most {CHANNEL_WORKSPACE_LIMIT} channels"),
+                format!("run `beehive channel add CHANNEL {name} --default-workspace` for another"),
+            ));
+        }
         Ok(())
     }
 
@@ -119,6 +137,7 @@ impl Slot {
         placement.card.check()?;
         self.finish(Err(self.cancelled()), out);
         self.configurations.next = placement.selection.clone();
+        self.channel_workspaces = placement.channel_workspaces.clone();
         (self.name, self.card) = (deed.name.clone(), placement.card.clone());
         (self.run, self.ended, self.announced) = (None, None, false);
         out.push(SlotEffect::Converge);

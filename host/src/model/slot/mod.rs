@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 pub use self::configurations::Configurations;
 pub use self::types::{SlotEffect, SlotInput, SlotTask, TaskStep};
+use crate::model::agent::channel_workspace::ChannelWorkspaces;
 use crate::model::agent::selection::{Run, Selection};
 use crate::model::authority::assignment::{Assignment, AssignmentGrant};
 use crate::model::authority::command::{Action, Card, Command, Done, Placement, Receipt};
@@ -36,6 +37,8 @@ pub struct Slot {
     /// The assignment is on the relay, where it silences any earlier holder.
     pub announced: bool,
     pub configurations: Configurations,
+    #[serde(default)]
+    pub channel_workspaces: ChannelWorkspaces,
     pub card: Card,
     /// What the owner last asked for: this run, or none.
     pub run: Option<Run>,
@@ -56,6 +59,7 @@ impl Slot {
             assignment: None,
             announced: false,
             configurations: Configurations::new(placement.selection.clone()),
+            channel_workspaces: ChannelWorkspaces::new(),
             card: Card::default(),
             run: None,
             ended: None,

@@ -38,6 +38,7 @@ impl Cast {
             selection: Selection::new(name("r")),
             profile: None,
             card: Card::default(),
+            channel_workspaces: Default::default(),
             leave: leave.map(Signed::pretend),
         }))
     }
