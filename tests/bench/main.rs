@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod catch_up;
+mod channels;
 mod contract;
 mod figures;
 mod gateway;
@@ -25,7 +26,7 @@ use futures_util::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 9] = [
+const BENCHMARKS: [(&str, Benchmark); 10] = [
     ("mention", || mention::run().boxed_local()),
     ("ready", || ready::run().boxed_local()),
     ("gateway", || gateway::run().boxed_local()),
@@ -33,6 +34,7 @@ const BENCHMARKS: [(&str, Benchmark); 9] = [
     ("contract", || contract::run().boxed_local()),
     ("service", || service::run().boxed_local()),
     ("catch-up", || catch_up::run().boxed_local()),
+    ("channels", || channels::run().boxed_local()),
     ("idle", || idle::run().boxed_local()),
     ("soak", || soak::run().boxed_local()),
 ];

@@ -10,6 +10,7 @@ mod member;
 pub mod network;
 pub mod processes;
 pub mod real;
+pub mod sieve;
 
 pub use calendar::Calendar;
 pub use computer::{BEEHIVE, Computer, Ran};

@@ -5,14 +5,14 @@ use beehive::store::now;
 use nostr::Tag;
 
 use super::Scene;
-use super::sieve::{Fault, Sieve};
 use crate::assert_has;
+use crate::support::sieve::Fault;
 
 use crate::support::{Computer, Member};
 
 #[tokio::test]
 async fn what_live_delivery_missed_is_found() {
-    let (scene, sieve) = Sieve::scene(Computer::blank(), &[]).await;
+    let (scene, sieve) = Scene::behind_sieve(Computer::blank(), &[]).await;
     let first = scene.mention("first").await;
     scene.outcome(&first).await;
     scene.limit("recheck", 1).await;

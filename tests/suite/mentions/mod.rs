@@ -10,7 +10,6 @@ mod relay_faults;
 mod revisions;
 mod scale;
 mod sessions;
-mod sieve;
 mod stuck;
 mod takeovers;
 
@@ -21,6 +20,7 @@ use beehive::model::buzz::message::Message;
 use beehive::provider::loopback::Loopback;
 use uuid::Uuid;
 
+use crate::support::sieve::Sieve;
 use crate::support::{Computer, Member};
 
 /// The agent `a` on the fake harness, in a channel with its owner.
@@ -42,6 +42,15 @@ impl Scene {
         let agent = computer.start_agent("a", "fake", flags).await;
         let owner = computer.owner().await;
         Self { channel: owner.channel(&[agent]).await, computer, provider, owner, agent }
+    }
+
+    /// On a relay that the test can make fail for all but the owner.
+    pub async fn behind_sieve(computer: Computer, flags: &[&str]) -> (Self, Sieve) {
+        let sieve = Sieve::start(&computer).await;
+        computer.init(&["--relay", &sieve.url]).await;
+        let scene = Self::on(computer, flags).await;
+        sieve.spare(scene.owner.key());
+        (scene, sieve)
     }
 
     /// The owner mentions the agent in a new thread.

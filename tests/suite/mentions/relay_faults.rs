@@ -7,13 +7,14 @@ use beehive::model::buzz::message::{self, kind};
 use beehive::store::now;
 use serde_json::{Value, json};
 
-use super::sieve::{Fault, Sieve, is_catch_up, posting};
+use super::Scene;
 use crate::assert_has;
+use crate::support::sieve::{Fault, is_catch_up, posting};
 use crate::support::{Calendar, Computer};
 
 #[tokio::test]
 async fn an_answer_with_a_name_is_stored_before_the_name_is_looked_up() {
-    let (scene, sieve) = Sieve::scene(Computer::blank(), &[]).await;
+    let (scene, sieve) = Scene::behind_sieve(Computer::blank(), &[]).await;
     scene.ask("first").await;
     let is_lookup = |frame: &Value| {
         frame[2]["kinds"] == json!([kind::CHANNEL_MEMBERS]) && frame[2]["#d"].is_array()
@@ -30,7 +31,7 @@ async fn an_answer_with_a_name_is_stored_before_the_name_is_looked_up() {
 
 #[tokio::test]
 async fn a_channel_whose_catch_up_is_refused_is_read_later_from_its_own_cursor() {
-    let (scene, sieve) = Sieve::scene(Computer::blank(), &[]).await;
+    let (scene, sieve) = Scene::behind_sieve(Computer::blank(), &[]).await;
     let other = scene.owner.channel(&[scene.agent]).await;
     scene.outcome(&scene.owner.post(other, "first", &[scene.agent]).await).await;
     scene.computer.ok(&["agent", "stop", "a"]).await;
@@ -54,7 +55,7 @@ async fn a_channel_whose_catch_up_is_refused_is_read_later_from_its_own_cursor()
 
 #[tokio::test]
 async fn a_tools_post_whose_verdict_is_lost_is_posted_once() {
-    let (scene, sieve) = Sieve::scene(Computer::blank(), &[]).await;
+    let (scene, sieve) = Scene::behind_sieve(Computer::blank(), &[]).await;
     sieve.set(Fault::VerdictLost(posting("news")));
     let call = r#"call buzz post {"text":"news"}"#;
     assert_eq!(scene.ask(&format!("{call}; {call}; tool; done; say told")).await, "answer: told");
@@ -90,7 +91,7 @@ async fn the_hosts_clock_jumps_and_nothing_is_lost_or_answered_twice() {
     let mut computer = Computer::blank();
     let calendar = Calendar::new(computer.path("calendar"));
     computer.env.extend(calendar.environment());
-    let (scene, sieve) = Sieve::scene(computer, &[]).await;
+    let (scene, sieve) = Scene::behind_sieve(computer, &[]).await;
     scene.limit("recheck", 1).await;
     let mut asked = vec![scene.mention("before").await];
     scene.outcome(&asked[0]).await;

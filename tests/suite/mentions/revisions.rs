@@ -6,8 +6,8 @@ use beehive::provider::loopback::Answer;
 use nostr::Tag;
 
 use super::Scene;
-use super::sieve::{Sieve, is_catch_up};
 use crate::assert_has;
+use crate::support::sieve::is_catch_up;
 use crate::support::{Computer, Member};
 
 impl Member {
@@ -104,7 +104,7 @@ async fn an_edit_that_adds_the_tag_gets_one_answer() {
 
 #[tokio::test]
 async fn an_old_cancel_or_yes_means_nothing_to_a_later_turn() {
-    let (scene, sieve) = Sieve::scene(Computer::blank(), &["--permissions", "ask"]).await;
+    let (scene, sieve) = Scene::behind_sieve(Computer::blank(), &["--permissions", "ask"]).await;
     scene.limit("recheck", 1).await;
     let first = scene.mention("first").await;
     scene.outcome(&first).await;

@@ -6,15 +6,15 @@ use beehive::provider::loopback::Answer;
 use futures_util::{StreamExt, stream};
 
 use super::Scene;
-use super::sieve::{Sieve, posting};
 use crate::support::Computer;
+use crate::support::sieve::{Sieve, posting};
 
 /// The frames that Buzz lets a client send at once, before it has to wait.
 const BURST: usize = 50;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_first_answer_does_not_wait_for_the_other_channels() {
-    let (scene, sieve) = Sieve::scene(Computer::blank(), &[]).await;
+    let (scene, sieve) = Scene::behind_sieve(Computer::blank(), &[]).await;
     scene.ask("first").await;
     let mut channels = vec![];
     for count in [100, 500] {

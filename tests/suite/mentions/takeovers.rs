@@ -9,8 +9,8 @@ use nostr::{Event, Keys};
 use uuid::Uuid;
 
 use super::Scene;
-use super::sieve::{Fault, Sieve, is_catch_up, posting};
 use crate::assert_has;
+use crate::support::sieve::{Fault, Sieve, is_catch_up, posting};
 use crate::support::{Computer, Fleet, Member};
 
 /// The agent `a` on the host `north`, with `south` ready to take it over.

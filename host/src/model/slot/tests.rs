@@ -14,12 +14,12 @@ pub(super) struct Cast {
 }
 
 impl Cast {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         let [one, two, agent] = [(); 3].map(|()| Key::of(&Keys::generate()));
         Self { hosts: [one, two], agent, attestation: Attestation::new(&Keys::generate(), agent) }
     }
 
-    pub fn command(&self, at: usize, revision: u64, action: Action) -> Command {
+    pub(super) fn command(&self, at: usize, revision: u64, action: Action) -> Command {
         Command {
             id: Uuid::new_v4(),
             host: self.hosts[at],
@@ -30,7 +30,7 @@ impl Cast {
         }
     }
 
-    pub fn place(&self, deed: AssignmentGrant, leave: Option<Command>) -> Action {
+    pub(super) fn place(&self, deed: AssignmentGrant, leave: Option<Command>) -> Action {
         Action::Place(Box::new(Placement {
             deed: Signed::pretend(deed),
             attestation: self.attestation.clone(),
@@ -44,7 +44,7 @@ impl Cast {
     }
 
     /// Added on the first host, and started.
-    pub fn running(&self) -> Slot {
+    pub(super) fn running(&self) -> Slot {
         let deed = AssignmentGrant {
             id: Uuid::nil(),
             epoch: 1,

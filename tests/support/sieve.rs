@@ -14,8 +14,7 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Scene;
-use crate::support::{Computer, soon};
+use super::{Computer, soon};
 
 /// Chooses among a client's frames.
 pub type Chosen = Arc<dyn Fn(&Value) -> bool + Send + Sync>;
@@ -70,15 +69,6 @@ impl Sieve {
             }
         });
         Self { url, shared, _relay: relay, _task: AbortOnDropHandle::new(task) }
-    }
-
-    /// A scene on `computer`, whose owner is spared.
-    pub async fn scene(computer: Computer, flags: &[&str]) -> (Scene, Self) {
-        let sieve = Self::start(&computer).await;
-        computer.init(&["--relay", &sieve.url]).await;
-        let scene = Scene::on(computer, flags).await;
-        sieve.spare(scene.owner.key());
-        (scene, sieve)
     }
 
     pub fn spare(&self, key: Key) {
