@@ -78,6 +78,8 @@ async fn measure(shim: &Path, delay: Duration) {
         streams.iter().for_each(|(times, _)| samples.add(figure(times)));
         samples
     };
+    let has_stalled = streams.iter().any(|(times, _)| times.longest_gap >= delay);
+    assert!(delay.is_zero() || !has_stalled, "a stream waited as long as a sync takes");
     let fewest_syncs = streams.iter().map(|(_, syncs)| syncs).min().unwrap();
     row(
         format!("A stream of {TOKENS} tokens, each sync {} ms slower", delay.as_millis()),

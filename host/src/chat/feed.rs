@@ -16,7 +16,7 @@ use super::lookup::{Lookup, StoredEvents};
 use super::membership::MembershipWatch;
 use super::view::WorkspaceView;
 use crate::model::buzz::message;
-use crate::model::inbox::{CatchUp, HeardEvents, Listener, Membership};
+use crate::model::inbox::{CatchUp, HeardEvents, JoinedChannels, Listener};
 use crate::model::{Error, Result, Seconds};
 use crate::relay::{Link, Priority, RequestError, SubscriptionItem};
 use crate::task::Panicked;
@@ -31,7 +31,7 @@ const NEWEST_MENTIONS: usize = 32;
 
 /// What the feed has for the inbox.
 pub(super) enum FeedEvent {
-    Joined(Membership),
+    Joined(JoinedChannels),
     /// The agent's channels cannot be listed.
     Failed(Error),
     Live(Uuid, HeardEvents),

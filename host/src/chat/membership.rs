@@ -13,7 +13,7 @@ use super::{Chat, card, shared_wake_time};
 use crate::model::Result;
 use crate::model::authority::command::Card;
 use crate::model::catalog::limits::Limit;
-use crate::model::inbox::Membership;
+use crate::model::inbox::JoinedChannels;
 use crate::relay::{Subscription, SubscriptionItem, channels};
 
 const RETRY: Duration = Duration::from_secs(5);
@@ -50,7 +50,7 @@ impl MembershipWatch {
     }
 
     /// Waits until there is cause to list the channels, and lists them.
-    pub(super) async fn next(&mut self) -> Result<Membership> {
+    pub(super) async fn next(&mut self) -> Result<JoinedChannels> {
         let is_recheck = self.wait().await;
         // Boxed, so that an idle agent does not hold a listing's memory.
         let listed = Box::pin(self.list(is_recheck)).await;
@@ -61,7 +61,7 @@ impl MembershipWatch {
         };
         // Notices must not put the recheck off for ever.
         self.recheck_at = self.recheck_at.filter(|at| !is_recheck && *at < next).or(Some(next));
-        listed.map(|()| Membership {
+        listed.map(|()| JoinedChannels {
             channels: self.view.channels(),
             display_name: self.view.profiles.get(self.chat.agent).name,
             is_recheck,

@@ -23,11 +23,12 @@ use tokio_util::sync::CancellationToken;
 use self::driver::InboxDriver;
 use crate::model::agent::selection::Driver;
 use crate::model::agent::status::{State, TurnReport};
-use crate::model::authority::assignment::Assignment;
+use crate::model::authority::assignment::{Assignment, Cursor};
 use crate::model::slot::{Slot, SlotInput};
-use crate::model::{Attestation, Error, Key, Name, Result};
+use crate::model::{Attestation, Error, Key, Name, Result, Seconds};
 use crate::relay::{Fence, Link};
 use crate::run::{HostContext, Pool};
+use crate::store::Durability;
 
 /// The wait after the database or the secret store has failed.
 const RECOVERY: Duration = Duration::from_secs(3);
@@ -85,7 +86,13 @@ impl Chat {
     /// is stored has been sent. A failure is treated as a crash: it starts again from the disk.
     pub async fn serve(self: Arc<Self>, pool: Option<Arc<Pool>>, stop: CancellationToken) {
         loop {
-            let Some(link) = stop.run_until_cancelled(self.connect()).await else { return };
+            let connecting = async {
+                if let Some(pool) = &pool {
+                    self.ensure_cursor(pool.run.started).await?;
+                }
+                self.connect().await
+            };
+            let Some(link) = stop.run_until_cancelled(connecting).await else { return };
             let served = async {
                 match pool.clone().filter(|pool| pool.run.selection.driver == Driver::BuzzAcp) {
                     Some(pool) => Box::pin(bridge::serve(self.clone(), link?, pool, &stop)).await,
@@ -130,6 +137,17 @@ impl Chat {
             Some(self.attestation.clone()),
             fence,
         ))
+    }
+
+    /// An agent's first Start fixes the time from which it hears.
+    async fn ensure_cursor(&self, started: Seconds) -> Result<()> {
+        let agent = self.agent;
+        let db = &self.context.db;
+        if db.read(move |store| store.cursor(agent)).await?.is_none() {
+            let cursor = Cursor::starting(started);
+            db.write(Durability::Synced, move |store| store.begin_cursor(agent, cursor)).await?;
+        }
+        Ok(())
     }
 
     fn log(&self, text: impl AsRef<str>) {

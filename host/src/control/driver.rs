@@ -14,10 +14,9 @@ use super::work::SlotWork;
 use super::{CommandSource, Control};
 use crate::chat::{Chat, Health};
 use crate::model::agent::status::Detail;
-use crate::model::authority::assignment::Cursor;
 use crate::model::authority::command::{Action, Command, Receipt};
 use crate::model::slot::{Slot, SlotEffect, SlotInput, TaskStep, refusal};
-use crate::model::{Error, Key, Result, Seconds};
+use crate::model::{Error, Key, Result};
 use crate::run::{Pool, Vitals};
 use crate::store::{Durability, PendingWrite, files, now};
 use crate::task;
@@ -319,24 +318,10 @@ impl SlotDriver {
             context.log(agent, "stopped, with no process left");
         }
         let Some((slot, run)) = wanted.filter(|_| self.active.is_none()) else { return };
-        if let Err(error) = self.ensure_cursor(run.started).await {
-            tracing::error!("cannot store the cursor of {}: {error}", slot.name);
-        }
         let proven = self.candidate.take_if(|pool| pool.run.id == run.id);
         let pool = proven.unwrap_or_else(|| Pool::new(context.clone(), agent, run.clone(), None));
         let chat = Chat::new(context, slot, self.input_sender.clone());
         self.active = Some(ActiveRun::start(&self.control, agent, chat, pool));
-    }
-
-    /// An agent's first Start fixes the time from which it hears.
-    async fn ensure_cursor(&self, started: Seconds) -> Result<()> {
-        let agent = self.agent;
-        let db = &self.control.context.db;
-        if db.read(move |store| store.cursor(agent)).await?.is_none() {
-            let cursor = Cursor::starting(started);
-            db.write(Durability::Synced, move |store| store.begin_cursor(agent, cursor)).await?;
-        }
-        Ok(())
     }
 
     /// Replaces the slow work by that of the slot's present step, if it has one.

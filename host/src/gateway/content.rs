@@ -59,6 +59,10 @@ impl AnswerContent {
 }
 
 impl TextEnd {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn of(text: &str) -> Self {
         let mut end = Self::default();
         end.push(text);

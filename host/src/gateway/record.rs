@@ -75,10 +75,9 @@ impl RequestRecord {
         is_retry || (self.offers_tools && !failed.offers_tools)
     }
 
-    /// Whether the model ended its work on this request with `message`.
-    fn ends_in(&self, message: &TextEnd) -> bool {
-        let RequestOutcome::Answered(AnswerContent { calls_a_tool: false, text }) = &self.outcome
-        else {
+    /// Whether the model said `message` last in its answer to this request.
+    fn says(&self, message: &TextEnd) -> bool {
+        let RequestOutcome::Answered(AnswerContent { text, .. }) = &self.outcome else {
             return false;
         };
         // A harness may cut the model's thoughts off the start, or put a notice there. A title
@@ -125,7 +124,7 @@ impl RequestLog {
     /// harness never got past decides, whatever else succeeded afterwards.
     pub(super) fn report(&self, message: Option<&str>) -> TurnRecord {
         let message = TextEnd::of(message.unwrap_or_default());
-        let own = self.records.iter().rfind(|record| record.ends_in(&message));
+        let own = self.records.iter().rfind(|record| self.ends_in(record, &message));
         let failure = self.last_failure();
         let last = self.records.iter().max_by_key(|record| record.offers_tools);
         let Some(deciding) = own.or(failure).or(last) else {
@@ -139,6 +138,19 @@ impl RequestLog {
             refused_model: self.refused_model.clone(),
             side_fault: own.and(failure).and_then(RequestRecord::fault).cloned(),
         }
+    }
+
+    /// Whether the model ended its work on this request, and `message` was its last word: there,
+    /// or before a last tool call after which it had nothing to add.
+    fn ends_in(&self, record: &RequestRecord, message: &TextEnd) -> bool {
+        let RequestOutcome::Answered(AnswerContent { calls_a_tool: false, text }) = &record.outcome
+        else {
+            return false;
+        };
+        let mut same = self.records.iter().filter(|it| it.conversation == record.conversation);
+        let is_last = same.clone().all(|other| other.number <= record.number);
+        record.says(message)
+            || (text.is_empty() && is_last && same.any(|earlier| earlier.says(message)))
     }
 
     /// One that offered tools comes first, since it is less likely to be a side request.
@@ -194,6 +206,8 @@ mod tests {
             (&["main says <think>Hm.</think> Done.", "title 500"], "Done."),
             (&["main says Done.", "title 500"], "Warning: an old version.\nDone."),
             (&["subagent 500", "main says Done."], "Done."),
+            (&["subagent 429", "main calls Done.", "main says"], "Done."),
+            (&["main calls Done.", "main says", "title 500"], "Done."),
             (&["main 500", "main says Done."], "Done. (3 tokens)"),
             (&["title 500", "main says Done."], "Done. (3 tokens)"),
         ] {
@@ -213,6 +227,7 @@ mod tests {
             (&["main calls Let me look.", "title 400"], Some("Compaction failed")),
             (&["main says Half", "main 400"], Some("Half API Error")),
             (&["main says Half", "main 400"], None),
+            (&["main calls Let me look.", "main says", "main 400"], Some("Let me look.")),
         ] {
             assert_eq!(failure(steps, message), Some(400), "{steps:?}");
         }

@@ -12,7 +12,7 @@ pub mod oauth;
 pub use account::{Account, PAUSES, ProviderResponse};
 pub use credential::Credential;
 pub use error::{AccountError, blames_the_request, unavailable};
-pub use models::Listing;
+pub use models::ModelListing;
 
 use crate::model::ModelId;
 use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};

@@ -16,7 +16,7 @@ const MODEL_LIMIT: usize = 10_000;
 
 /// The models that a provider serves.
 #[derive(Debug, Default, Serialize)]
-pub struct Listing {
+pub struct ModelListing {
     pub models: Vec<ModelId>,
     /// Why the list may lack some.
     pub incomplete: Option<String>,
@@ -61,7 +61,7 @@ const BUILT_IN_SERVICES: Pages = Pages {
 
 impl Account {
     /// The models that can hold a conversation, in order of id.
-    pub async fn models(&self) -> Result<Listing, AccountError> {
+    pub async fn models(&self) -> Result<ModelListing, AccountError> {
         let id = |row: &Value| row["id"].as_str()?.parse().ok();
         let mut listing = match self.provider().kind {
             ProviderKind::Databricks => self.both_catalogs().await?,
@@ -86,7 +86,7 @@ impl Account {
     }
 
     /// A workspace may have only one of the two.
-    async fn both_catalogs(&self) -> Result<Listing, AccountError> {
+    async fn both_catalogs(&self) -> Result<ModelListing, AccountError> {
         let endpoint = |row: &Value| {
             row["name"]
                 .as_str()?
@@ -107,12 +107,12 @@ impl Account {
             }
         };
         match tokio::join!(self.list(ENDPOINTS, endpoint), services) {
-            (Ok(one), Ok(other)) => Ok(Listing {
+            (Ok(one), Ok(other)) => Ok(ModelListing {
                 models: [one.models, other.models].concat(),
                 incomplete: one.incomplete.or(other.incomplete),
             }),
             (Ok(listing), Err(error)) | (Err(error), Ok(listing)) => {
-                Ok(Listing { incomplete: Some(Error::from(error).message), ..listing })
+                Ok(ModelListing { incomplete: Some(Error::from(error).message), ..listing })
             }
             (Err(error), Err(_)) => Err(error),
         }
@@ -122,7 +122,7 @@ impl Account {
         &self,
         pages: Pages,
         pick: impl Fn(&Value) -> Option<ModelId>,
-    ) -> Result<Listing, AccountError> {
+    ) -> Result<ModelListing, AccountError> {
         let url = self.provider().route(pages.path);
         let mut models = Vec::new();
         let mut cursor = None;
@@ -140,13 +140,13 @@ impl Account {
             let rows = page.as_array().or(page[pages.rows].as_array());
             models.extend(rows.into_iter().flatten().filter_map(&pick));
             let Some((parameter, next)) = (pages.next)(&page) else {
-                return Ok(Listing { models, incomplete: None });
+                return Ok(ModelListing { models, incomplete: None });
             };
             if !seen.insert(next.to_owned())
                 || seen.len() >= PAGE_LIMIT
                 || models.len() > MODEL_LIMIT
             {
-                return Ok(Listing {
+                return Ok(ModelListing {
                     models,
                     incomplete: Some(format!("{url} did not end after {} pages", seen.len())),
                 });

@@ -13,6 +13,7 @@ use super::dial::{Caller, DialError, Socket};
 use super::requests::{LinkCommand, Requests};
 use super::{Fence, LinkState, deadline};
 use crate::model::Result;
+use crate::task;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Shorter than a request waits for a connection, so that it always sees an attempt.
@@ -37,41 +38,52 @@ pub(super) async fn run(
     state: watch::Sender<LinkState>,
 ) {
     let requests = Requests::new(fence, caller.attestation.is_some(), Instant::now());
-    let mut driver = LinkDriver { caller: caller.clone(), commands, requests, state };
-    let mut delay = FIRST_RETRY;
-    // Boxed, so that an idle link does not hold the handshake's memory.
-    while let Some(attempt) = driver.offline(Box::pin(caller.dial())).await {
-        let (error, slowest) = match attempt {
-            Err(DialError::TurnedAway(error)) => (error, SLOWEST_RETRY_WHEN_REFUSED),
-            Err(DialError::Failed(error)) => (error, SLOWEST_RETRY),
-            Ok(mut connection) => {
-                let began = Instant::now();
-                driver.requests.connected(connection.metered, began);
-                let Err(error) = driver.converse(&mut connection.socket).await else {
-                    return hang_up(&mut connection.socket).await;
-                };
-                if began.elapsed() >= SETTLED {
-                    delay = FIRST_RETRY;
-                }
-                (error, SLOWEST_RETRY)
-            }
-        };
-        delay = delay.min(slowest);
-        if !matches!(&*driver.state.borrow(), LinkState::Down(known) if *known == error) {
-            tracing::warn!(key = %caller.keys.public_key(), "{error}");
-            driver.state.send_replace(LinkState::Down(error));
-        }
-        if driver.requests.fenced_off() {
-            return;
-        }
-        if driver.offline(sleep(delay.mul_f64(rand::random_range(0.5..1.0)))).await.is_none() {
-            return;
-        }
-        delay *= 2;
+    let mut driver = LinkDriver { caller, commands, requests, state };
+    // A panic ends the connection like any other failure, and the requests are sent again.
+    while let Err(panic) = task::catch(driver.stay_connected()).await {
+        let error = panic.in_task("the link to the relay");
+        tracing::error!("{error}");
+        driver.state.send_replace(LinkState::Down(error));
+        sleep(SETTLED).await;
     }
 }
 
 impl LinkDriver {
+    async fn stay_connected(&mut self) {
+        let caller = self.caller.clone();
+        let mut delay = FIRST_RETRY;
+        // Boxed, so that an idle link does not hold the handshake's memory.
+        while let Some(attempt) = self.offline(Box::pin(caller.dial())).await {
+            let (error, slowest) = match attempt {
+                Err(DialError::TurnedAway(error)) => (error, SLOWEST_RETRY_WHEN_REFUSED),
+                Err(DialError::Failed(error)) => (error, SLOWEST_RETRY),
+                Ok(mut connection) => {
+                    let began = Instant::now();
+                    self.requests.connected(connection.metered, began);
+                    let Err(error) = self.converse(&mut connection.socket).await else {
+                        return hang_up(&mut connection.socket).await;
+                    };
+                    if began.elapsed() >= SETTLED {
+                        delay = FIRST_RETRY;
+                    }
+                    (error, SLOWEST_RETRY)
+                }
+            };
+            delay = delay.min(slowest);
+            if !matches!(&*self.state.borrow(), LinkState::Down(known) if *known == error) {
+                tracing::warn!(key = %caller.keys.public_key(), "{error}");
+                self.state.send_replace(LinkState::Down(error));
+            }
+            if self.requests.fenced_off() {
+                return;
+            }
+            if self.offline(sleep(delay.mul_f64(rand::random_range(0.5..1.0)))).await.is_none() {
+                return;
+            }
+            delay *= 2;
+        }
+    }
+
     /// Takes commands until `task` is done. None: the link was dropped.
     async fn offline<T>(&mut self, task: impl Future<Output = T>) -> Option<T> {
         tokio::pin!(task);

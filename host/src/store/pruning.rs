@@ -64,8 +64,12 @@ impl Store {
 /// Records a pass at `now`, and says whether the clock has run long enough without a jump.
 pub(super) fn ages_are_reliable(db: &Connection, now: i64) -> Result<bool> {
     let mark: Option<ClockMark> = one(db, "SELECT body FROM facts WHERE key = 'pruned'", [])?;
-    let steady = mark.filter(|mark| (now - mark.last_pass).abs() <= JUMP);
-    let steady_since = steady.map_or(now, |mark| mark.steady_since.min(now));
+    let steady_since = mark.map_or(now, |mark| match mark.last_pass - mark.steady_since {
+        _ if (now - mark.last_pass).abs() <= JUMP => mark.steady_since.min(now),
+        // A computer that is on only at weekends jumps every week, so its days add up.
+        steady if steady < JUMP => now - steady,
+        _ => now,
+    });
     let mark = encode(&ClockMark { last_pass: now, steady_since })?;
     run(db, "REPLACE INTO facts VALUES ('pruned', ?)", [mark])?;
     Ok(now - steady_since >= JUMP)
@@ -109,6 +113,12 @@ mod tests {
             let times = [TODAY - HOUR].into_iter().chain(ahead).chain([TODAY + 2 * DAY]);
             assert_eq!(left_after(&host(), times), 2);
         }
+    }
+
+    #[test]
+    fn a_computer_that_is_on_only_at_weekends_prunes_too() {
+        let days = [7, 8, 14, 15, 21, 22].map(|day| TODAY + day * DAY);
+        assert_eq!(left_after(&host(), days), 0);
     }
 
     #[test]

@@ -57,7 +57,7 @@ pub struct Turn {
     pub used_tools: bool,
     /// The `result` or `error` of `session/prompt`.
     pub answer: Result<Json, Json>,
-    /// The HTTP status of the turn's last request, as the gateway saw it.
+    /// The HTTP status of the request that decides the turn, as the gateway saw it.
     pub provider_status: Option<u16>,
 }
 

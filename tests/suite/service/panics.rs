@@ -1,9 +1,13 @@
 //! A real panic in the service: a debug build's check of a counter that overflows.
 
+use beehive::model::buzz::post::{Draft, Purpose};
+use beehive::model::inbox::{InboxChange, Post};
 use beehive::model::slot::Slot;
+use nostr::Keys;
 
 use super::Hive;
 use crate::assert_has;
+use crate::mentions::Scene;
 
 #[tokio::test]
 #[cfg_attr(not(debug_assertions), ignore = "only a debug build panics on an overflow")]
@@ -28,4 +32,26 @@ async fn a_driver_that_panics_is_logged_and_started_again_and_its_run_goes_on() 
     assert_eq!(hive.launches("bee"), launches);
     hive.answers("bee").await;
     assert_eq!(hive.json(&["agent", "stop", "bee"]).await["state"], "stopped");
+}
+
+#[tokio::test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build panics on an overflow")]
+async fn a_chat_that_panics_is_started_again_and_answers_once() {
+    let scene = Scene::new(&[]).await;
+    let first = scene.mention("first").await;
+    scene.outcome(&first).await;
+    scene.computer.ok(&["service", "stop"]).await;
+    let store = scene.computer.store();
+    let draft = Draft::new(first.thread(), Purpose::Info, "never sent");
+    let event = draft.builder().sign_with_keys(&Keys::generate()).unwrap();
+    let post = Post { number: u64::MAX, draft, event };
+    store.commit_inbox(scene.agent, &[InboxChange::Post(post)]).unwrap();
+    let waiting = scene.follow(&first, "second").await;
+    scene.computer.ok(&["service", "start"]).await;
+    scene.computer.until_logged("a", "met a bug", 1).await;
+    assert_ne!(scene.computer.json(&["agent", "show", "a"]).await["state"], "running");
+
+    store.commit_inbox(scene.agent, &[InboxChange::Unpost(u64::MAX)]).unwrap();
+    assert_eq!(scene.outcome(&waiting).await, "answer: re: second");
+    assert_eq!(scene.purposes(&first).await, ["answer", "answer"]);
 }

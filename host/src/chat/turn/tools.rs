@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 
 use super::{TurnRequest, TurnTask};
 use crate::model::buzz::message::{self, Message, Thread};
-use crate::model::buzz::post::{Draft, Form, MENTION_LIMIT, PART_LIMIT, Purpose};
+use crate::model::buzz::post::{Draft, MENTION_LIMIT, PART_LIMIT, PostForm, Purpose};
 use crate::model::buzz::tools::BuzzCall;
 use crate::model::text::{line, prefix_escaped_within, quoted};
 use crate::model::{Error, Key, Result};
@@ -83,7 +83,7 @@ impl TurnTask {
             BuzzCall::Edit { message, text, .. } => {
                 let own = self.own(channel, message).await?;
                 let draft = Draft::new(own.thread(), Purpose::Answer, fitting(&text)?);
-                self.write(Draft { form: Form::Edit(own.id), ..draft }).await
+                self.write(Draft { form: PostForm::Edit(own.id), ..draft }).await
             }
             BuzzCall::Delete { message, .. } => {
                 let own = self.own(channel, message).await?;

@@ -6,7 +6,7 @@ use super::Operator;
 use crate::model::catalog::provider::{Provider, ProviderKind};
 use crate::model::catalog::runtime::Runtime;
 use crate::model::{Error, Name, Result, text};
-use crate::provider::{Account, AccountError, Credential, Listing};
+use crate::provider::{Account, AccountError, Credential, ModelListing};
 use crate::vault::SecretId;
 
 const NO_REFRESH_TOKEN: &str = "the workspace gave no refresh token, so this sign-in ends with its first token. \
@@ -93,7 +93,7 @@ impl Operator {
         self.computer.store.remove::<Provider>(name).map(|()| provider)
     }
 
-    pub async fn provider_models(&self, name: &Name) -> Result<Listing> {
+    pub async fn provider_models(&self, name: &Name) -> Result<ModelListing> {
         self.account(name)?.models().await.map_err(|failure| match failure {
             AccountError::Unavailable(error) => error.with_hint(
                 "try again; `beehive runtime add` also takes a model that is not listed",

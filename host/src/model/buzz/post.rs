@@ -35,7 +35,7 @@ pub struct Draft {
     /// It goes to the top level of the channel, as when the thread's root was deleted.
     pub orphaned: bool,
     #[serde(default)]
-    pub form: Form,
+    pub form: PostForm,
     /// The mentions whose turn has begun to use tools.
     #[serde(default)]
     pub began: Vec<EventId>,
@@ -50,7 +50,7 @@ pub struct Draft {
 /// The kind of event that a draft becomes, and the message that it is about.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Form {
+pub enum PostForm {
     #[default]
     Message,
     Reaction(EventId),
@@ -141,7 +141,7 @@ impl Draft {
             chain: None,
             part: (1, 1),
             orphaned: false,
-            form: Form::Message,
+            form: PostForm::Message,
             began: vec![],
             cancels: vec![],
             series: None,
@@ -166,13 +166,13 @@ impl Draft {
     }
 
     pub fn deletion(thread: Thread, of: EventId) -> Self {
-        Self { form: Form::Deletion(of), ..Self::new(thread, Purpose::Info, "") }
+        Self { form: PostForm::Deletion(of), ..Self::new(thread, Purpose::Info, "") }
     }
 
     /// The record that the turn of these mentions uses tools, as a reaction to `target`.
     pub fn tools_begun(thread: Thread, target: EventId, began: Vec<EventId>) -> Self {
         Self {
-            form: Form::Reaction(target),
+            form: PostForm::Reaction(target),
             began,
             ..Self::new(thread, Purpose::Info, USING_TOOLS)
         }
@@ -183,7 +183,7 @@ impl Draft {
     pub fn reaction(thread: Thread, target: EventId, emoji: &str) -> Self {
         let selector = if [SETTLED, USING_TOOLS].contains(&emoji) { "\u{fe0f}" } else { "" };
         let draft = Self::new(thread, Purpose::Answer, format!("{emoji}{selector}"));
-        Self { form: Form::Reaction(target), ..draft }
+        Self { form: PostForm::Reaction(target), ..draft }
     }
 
     pub fn failure(thread: Thread, error: &Error) -> Self {
@@ -216,9 +216,9 @@ impl Draft {
 
     /// The form that it takes on the relay. With no text it is a silence, or an answer that a tool
     /// has posted already, and a reaction settles the mentions.
-    pub fn posted_form(&self) -> Form {
+    pub fn posted_form(&self) -> PostForm {
         match self.settles.last() {
-            Some(last) if self.text.is_empty() => Form::Reaction(*last),
+            Some(last) if self.text.is_empty() => PostForm::Reaction(*last),
             _ => self.form,
         }
     }
@@ -229,13 +229,13 @@ impl Draft {
             message::draft(kind, text).tags([tag("h", [thread.channel]), tag("e", [id])])
         };
         let builder = match self.posted_form() {
-            Form::Message if self.orphaned => message::post(thread.channel, text, mentions),
-            Form::Message => message::reply(*thread, text, mentions),
-            Form::Reaction(id) => {
+            PostForm::Message if self.orphaned => message::post(thread.channel, text, mentions),
+            PostForm::Message => message::reply(*thread, text, mentions),
+            PostForm::Reaction(id) => {
                 message::reaction(id, if text.is_empty() { SETTLED } else { text })
             }
-            Form::Edit(id) => about(kind::EDIT, id),
-            Form::Deletion(id) => about(kind::DELETE_MESSAGE, id),
+            PostForm::Edit(id) => about(kind::EDIT, id),
+            PostForm::Deletion(id) => about(kind::DELETE_MESSAGE, id),
         };
         let (number, count) = self.part;
         let lists = [("settles", &self.settles), (BEGAN, &self.began), (CANCELS, &self.cancels)];

@@ -22,12 +22,12 @@ const LATE_ANSWER: Seconds = 15;
 pub(super) enum Approvals {
     #[default]
     NeverAsked,
-    Open(Request),
+    Open(ApprovalRequest),
     Decided,
     TimedOut,
 }
 
-pub(super) struct Request {
+pub(super) struct ApprovalRequest {
     /// The number and id of each part of its post.
     parts: Vec<(u64, EventId)>,
     text: String,
@@ -49,7 +49,7 @@ impl Approvals {
     }
 
     pub(super) fn set_back(&mut self, seconds: Seconds) {
-        if let Self::Open(Request { asked, deadline, readable, .. }) = self {
+        if let Self::Open(ApprovalRequest { asked, deadline, readable, .. }) = self {
             for time in [asked, deadline].into_iter().chain(readable) {
                 *time = time.saturating_sub(seconds);
             }
@@ -94,7 +94,7 @@ impl<S: Signer> Inbox<S> {
         let draft = Draft::new(thread, Purpose::Approval, question);
         let parts = self.post(Draft { mentions: vec![self.listener.owner], ..draft });
         let Some(turn) = self.turns.get_mut(&thread) else { return };
-        turn.approval = Approvals::Open(Request {
+        turn.approval = Approvals::Open(ApprovalRequest {
             parts,
             text,
             asked: self.now,

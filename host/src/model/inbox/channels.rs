@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::event::{ChannelEvent, HeardEvents, Recalled};
 use super::judging::Source;
 use super::records::{CLOCK_TOLERANCE, ChannelCursor, InboxChange, Mention, Outcome, Stage};
-use super::steps::{CatchUp, InboxEffect, Membership};
+use super::steps::{CatchUp, InboxEffect, JoinedChannels};
 use super::{Inbox, Signer};
 use crate::model::authority::assignment::Cursor;
 use crate::model::catalog::limits::Limit;
@@ -66,7 +66,7 @@ struct ChannelState {
     /// The stamp of its newest mention, or [`HIGHEST`].
     urgency: Option<Seconds>,
     reading: Option<CatchUp>,
-    failure: Option<Failure>,
+    failure: Option<CatchUpFailure>,
     /// Live events that are judged after the stored ones, which are older.
     deferred: (HeardEvents, Recalled),
     /// Mentions that came live since the gap. Nothing can have settled or changed them unseen.
@@ -74,7 +74,7 @@ struct ChannelState {
 }
 
 /// Why a channel's last catch-ups failed.
-struct Failure {
+struct CatchUpFailure {
     error: Error,
     count: u32,
     retry_at: Option<Seconds>,
@@ -234,7 +234,7 @@ impl Channels {
 }
 
 impl<S: Signer> Inbox<S> {
-    pub(super) fn join(&mut self, membership: Membership) {
+    pub(super) fn join(&mut self, membership: JoinedChannels) {
         self.listener.display_name = membership.display_name;
         let listed: BTreeMap<_, _> = membership.channels.into_iter().collect();
         let recovered = self.channels.recovered.take();
@@ -406,7 +406,7 @@ impl<S: Signer> Inbox<S> {
         let pause = (FIRST_RETRY << count.min(16)).min(self.limits.get(Limit::Recheck));
         let text = format!("cannot catch up on the channel {}: {error}", catch_up.channel);
         channel.failure =
-            Some(Failure { error, count: count + 1, retry_at: Some(self.now + pause) });
+            Some(CatchUpFailure { error, count: count + 1, retry_at: Some(self.now + pause) });
         let (deferred, mut recalled) = std::mem::take(&mut channel.deferred);
         // Without a gap, they were judged when they came.
         if channel.has_gap && count == 0 {

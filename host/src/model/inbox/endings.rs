@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::records::{InboxChange, Mention, Outcome, Stage, ThreadChange, Withdrawal};
 use super::steps::InboxEffect;
-use super::turns::{Interruption, RunningTurn, ToolUse};
+use super::turns::{CutShort, RunningTurn, ToolsRecord};
 use super::{Inbox, Signer};
 use crate::model::agent::turn::{Hold, HoldCause, TurnEnd};
 use crate::model::buzz::message::Thread;
@@ -32,7 +32,7 @@ impl<S: Signer> Inbox<S> {
     pub(super) fn end_turn(&mut self, thread: Thread, end: TurnEnd) {
         let Some(turn) = self.turns.remove(&thread) else { return };
         let running = self.running_of(&turn.batch);
-        let used_tools = turn.tools != ToolUse::NotBegun;
+        let used_tools = turn.tools != ToolsRecord::NotBegun;
         let end = match (end, &turn.interruption) {
             (end @ TurnEnd::Drifted(_), _) | (end, None) => end,
             // An answer that crossed the interruption is kept if it tells of work that was done.
@@ -79,11 +79,9 @@ impl<S: Signer> Inbox<S> {
             }
             TurnEnd::Cancelled => {
                 let cause = match turn.interruption {
-                    Some(Interruption::Revised) => {
-                        "a message that it was answering was changed".into()
-                    }
-                    Some(Interruption::Unrecorded(error)) => error.message,
-                    Some(Interruption::Cancelled) | None => "it was cancelled".into(),
+                    Some(CutShort::Revised) => "a message that it was answering was changed".into(),
+                    Some(CutShort::Unrecorded(error)) => error.message,
+                    Some(CutShort::Cancelled) | None => "it was cancelled".into(),
                 };
                 return self.requeue(thread, &running, &cause, turn.given.is_some());
             }
@@ -126,8 +124,8 @@ impl<S: Signer> Inbox<S> {
         }
         // After a cancel the asker may say "go on". After anything else the mention is asked again.
         let is_kept = matches!(end, TurnEnd::Reply { .. })
-            || turn.tools != ToolUse::NotBegun
-            || turn.interruption == Some(Interruption::Cancelled);
+            || turn.tools != ToolsRecord::NotBegun
+            || turn.interruption == Some(CutShort::Cancelled);
         if !is_kept && turn.given.is_some() && turn.has_fresh_session {
             changes.push(ThreadChange::SessionDropped);
         }

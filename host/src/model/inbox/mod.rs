@@ -49,7 +49,8 @@ pub use self::records::{
     ThreadChange, ThreadSession, ThreadState, Withdrawal,
 };
 pub use self::steps::{
-    CatchUp, Delivery, InboxEffect, InboxInput, InboxStep, Membership, Signer, TurnInput, TurnOrder,
+    CatchUp, Delivery, InboxEffect, InboxInput, InboxStep, JoinedChannels, Signer, TurnInput,
+    TurnOrder,
 };
 use self::turns::{Pauses, RunningTurn};
 use super::Seconds;

@@ -8,7 +8,7 @@ use super::judging::{Judging, Source};
 use super::meaning::Order;
 use super::records::{InboxChange, Mention, Outcome, Stage, Withdrawal};
 use super::steps::InboxEffect;
-use super::turns::Interruption;
+use super::turns::CutShort;
 use super::{Inbox, Signer};
 use crate::model::buzz::message::Message;
 use crate::model::buzz::post::Draft;
@@ -70,7 +70,7 @@ impl<S: Signer> Inbox<S> {
                 .partition(|(.., is_in_a_turn)| *is_in_a_turn);
         for (id, thread, _) in &running {
             self.update(*id, |mention| mention.withdrawal = Some(Withdrawal::Cancelled));
-            self.interrupt(*thread, Interruption::Cancelled);
+            self.interrupt(*thread, CutShort::Cancelled);
         }
         for thread in idle.iter().map(|(_, thread, _)| *thread).collect::<BTreeSet<_>>() {
             let there = idle.iter().filter(|(_, of, _)| *of == thread).map(|(id, ..)| *id);

@@ -7,10 +7,10 @@ use nostr::EventId;
 
 use super::records::{BATCH_LIMIT, InboxChange, Outcome, Post, Stage};
 use super::steps::{Delivery, InboxEffect};
-use super::turns::Interruption;
+use super::turns::CutShort;
 use super::{Inbox, Signer};
 use crate::model::buzz::message::Thread;
-use crate::model::buzz::post::{Draft, Form, MENTION_LIMIT, PART_LIMIT, Purpose};
+use crate::model::buzz::post::{Draft, MENTION_LIMIT, PART_LIMIT, PostForm, Purpose};
 use crate::model::{Error, Key, Seconds};
 
 pub(super) struct Outbox<E> {
@@ -45,7 +45,7 @@ impl<E> Outbox<E> {
     }
 
     pub(super) fn is_deleting(&self) -> bool {
-        self.posts.values().any(|post| matches!(post.draft.form, Form::Deletion(_)))
+        self.posts.values().any(|post| matches!(post.draft.form, PostForm::Deletion(_)))
     }
 
     pub(super) fn number_of<S: Signer<Event = E>>(&self, id: EventId) -> Option<u64> {
@@ -179,7 +179,7 @@ impl<S: Signer> Inbox<S> {
             self.mentions.get(id).filter(|it| self.is_in_a_turn(it)).map(|it| it.thread);
         self.settle(id, Outcome::Posted(purpose));
         if let Some(thread) = running_in {
-            self.interrupt(thread, Interruption::Revised);
+            self.interrupt(thread, CutShort::Revised);
         }
         let outdated = self.outbox.posts.values().find(|post| post.draft.settles.contains(&id));
         let Some(Post { number: last, draft, .. }) = outdated.cloned() else { return };

@@ -8,7 +8,7 @@ use super::event::Recalled;
 use super::judging::Judging;
 use super::meaning::Meaning;
 use super::records::{InboxChange, Outcome, Stage, Withdrawal};
-use super::turns::Interruption;
+use super::turns::CutShort;
 use super::{Inbox, Signer};
 use crate::model::Key;
 use crate::model::buzz::message::{Edit, Message, short};
@@ -82,7 +82,7 @@ impl<S: Signer> Inbox<S> {
         };
         let thread = mention.thread;
         if mention.stage == Stage::Running {
-            self.interrupt(thread, Interruption::Revised);
+            self.interrupt(thread, CutShort::Revised);
         } else if self.turns.get_mut(&thread).is_some_and(|turn| turn.tell_of_edit()) {
             let text = "I had begun using tools before that edit, so I go on with the earlier text. \
                         My owner can stop me with `!cancel`.";
@@ -100,7 +100,7 @@ impl<S: Signer> Inbox<S> {
             Stage::Waiting => self.settle(target, Outcome::Withdrawn),
             Stage::Running | Stage::UsingTools if mention.withdrawal.is_none() => {
                 if self.is_in_a_turn(mention) {
-                    self.interrupt(thread, Interruption::Revised);
+                    self.interrupt(thread, CutShort::Revised);
                 }
                 self.update(target, |mention| mention.withdrawal = Some(Withdrawal::Deleted));
             }

@@ -23,7 +23,7 @@ pub trait Signer {
 #[derive(Clone, Debug)]
 pub enum InboxInput {
     /// The agent's channels, as the relay has just listed them.
-    Joined(Membership),
+    Joined(JoinedChannels),
     /// The link is down. Every subscription and catch-up has ended, and `Joined` follows its return.
     Disconnected,
     /// Live delivery may have missed events of this channel.
@@ -61,7 +61,7 @@ pub enum InboxInput {
 
 /// Where an agent is a member, and under which name.
 #[derive(Clone, Debug)]
-pub struct Membership {
+pub struct JoinedChannels {
     /// Each channel, and whether it is a DM.
     pub channels: Vec<(Uuid, bool)>,
     pub display_name: Option<String>,

@@ -64,7 +64,7 @@ impl Bench {
 
     fn join(&mut self, channels: impl IntoIterator<Item = Uuid>) {
         let channels = channels.into_iter().map(|channel| (channel, false)).collect();
-        self.feed(InboxInput::Joined(Membership {
+        self.feed(InboxInput::Joined(JoinedChannels {
             channels,
             display_name: None,
             is_recheck: true,

@@ -7,7 +7,7 @@ use super::steps::InboxEffect;
 use super::{Inbox, Signer};
 use crate::model::agent::turn::TurnEnd;
 use crate::model::buzz::message::Thread;
-use crate::model::buzz::post::{Draft, Form};
+use crate::model::buzz::post::{Draft, PostForm};
 use crate::model::buzz::prompt::is_silence;
 use crate::model::{Error, Result};
 
@@ -37,7 +37,7 @@ impl ToolPosts {
     pub(super) fn has_answered(&self, thread: Thread, end: &TurnEnd) -> bool {
         let drafts = self.posts.iter().map(|post| &post.draft);
         let mut replies =
-            drafts.filter(|it| it.thread == thread && !it.orphaned && it.form == Form::Message);
+            drafts.filter(|it| it.thread == thread && !it.orphaned && it.form == PostForm::Message);
         match end {
             TurnEnd::Reply { text, .. } => {
                 replies.any(|reply| reply.text.trim() == text.trim() || is_silence(text))
@@ -61,7 +61,7 @@ impl<S: Signer> Inbox<S> {
         }
         // An edit may well go back to an earlier text, and doing it twice does no harm.
         let is_repeated = |post: &&mut ToolPost| {
-            !matches!(draft.form, Form::Edit(_))
+            !matches!(draft.form, PostForm::Edit(_))
                 && Draft { mentions: draft.mentions.clone(), ..post.draft.clone() } == draft
         };
         match posts.posts.iter_mut().find(is_repeated).map(|post| &mut post.state) {

@@ -24,11 +24,11 @@ pub(super) struct RunningTurn {
     /// The messages in its prompt. None until the harness is prompted.
     pub(super) given: Option<Vec<EventId>>,
     pub(super) has_fresh_session: bool,
-    pub(super) tools: ToolUse,
+    pub(super) tools: ToolsRecord,
     pub(super) tool_posts: ToolPosts,
     pub(super) approval: Approvals,
     /// Why the inbox has asked for its end.
-    pub(super) interruption: Option<Interruption>,
+    pub(super) interruption: Option<CutShort>,
     /// The owner has asked for a fresh session, so its own is not to be stored.
     pub(super) is_rotated: bool,
     told_of_edit: bool,
@@ -36,7 +36,7 @@ pub(super) struct RunningTurn {
 
 /// Before a turn's first tool runs, the relay gets a record of that, for any later host to find.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum ToolUse {
+pub(super) enum ToolsRecord {
     NotBegun,
     /// The post with this number is the record.
     Recording(u64),
@@ -44,7 +44,7 @@ pub(super) enum ToolUse {
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Interruption {
+pub(super) enum CutShort {
     Cancelled,
     /// One of its mentions was edited, deleted, or answered by an earlier host.
     Revised,
@@ -139,7 +139,7 @@ impl<S: Signer> Inbox<S> {
             setbacks: self.pauses.setbacks,
             given: None,
             has_fresh_session: false,
-            tools: ToolUse::NotBegun,
+            tools: ToolsRecord::NotBegun,
             tool_posts: ToolPosts::default(),
             approval: Approvals::NeverAsked,
             interruption: None,
@@ -201,7 +201,7 @@ impl<S: Signer> Inbox<S> {
         }
     }
 
-    pub(super) fn interrupt(&mut self, thread: Thread, why: Interruption) {
+    pub(super) fn interrupt(&mut self, thread: Thread, why: CutShort) {
         let Some(turn) = self.turns.get_mut(&thread) else { return };
         turn.approval.close();
         if turn.interruption.is_none() {
@@ -236,11 +236,11 @@ impl<S: Signer> Inbox<S> {
     fn begin_tools(&mut self, thread: Thread) {
         let Some(turn) = self.turns.get(&thread) else { return };
         match turn.tools {
-            ToolUse::NotBegun => {}
-            ToolUse::Allowed if turn.interruption.is_none() => {
+            ToolsRecord::NotBegun => {}
+            ToolsRecord::Allowed if turn.interruption.is_none() => {
                 return self.effect(InboxEffect::AllowTools(thread));
             }
-            ToolUse::Allowed | ToolUse::Recording(_) => return,
+            ToolsRecord::Allowed | ToolsRecord::Recording(_) => return,
         }
         let running = self.running_of(&turn.batch);
         running.iter().for_each(|id| self.update(*id, |it| it.stage = Stage::UsingTools));
@@ -252,7 +252,7 @@ impl<S: Signer> Inbox<S> {
         };
         let record = self.post(Draft::tools_begun(thread, target, running));
         if let (Some(turn), Some((number, _))) = (self.turns.get_mut(&thread), record.first()) {
-            turn.tools = ToolUse::Recording(*number);
+            turn.tools = ToolsRecord::Recording(*number);
         }
     }
 
@@ -263,11 +263,11 @@ impl<S: Signer> Inbox<S> {
         post: u64,
         verdict: Result<(), &str>,
     ) {
-        let is_waiting = |turn: &&mut RunningTurn| turn.tools == ToolUse::Recording(post);
+        let is_waiting = |turn: &&mut RunningTurn| turn.tools == ToolsRecord::Recording(post);
         let Some(turn) = self.turns.get_mut(&thread).filter(is_waiting) else { return };
         match verdict {
             Ok(()) if turn.interruption.is_none() => {
-                turn.tools = ToolUse::Allowed;
+                turn.tools = ToolsRecord::Allowed;
                 self.log(format!("the turn in thread {} is using tools", short(thread.root)));
                 self.effect(InboxEffect::AllowTools(thread));
             }
@@ -275,7 +275,7 @@ impl<S: Signer> Inbox<S> {
             Err(reason) => {
                 let message = format!("the relay refused the record of its tool use ({reason})");
                 let error = Error::refused(message, "run `beehive channel list`");
-                self.interrupt(thread, Interruption::Unrecorded(error));
+                self.interrupt(thread, CutShort::Unrecorded(error));
             }
         }
     }

@@ -42,7 +42,7 @@ enum Packet {
 }
 
 #[derive(Default)]
-struct Host {
+struct SimulatedHost {
     stored: Option<Slot>,
     receipts: BTreeMap<Uuid, Receipt>,
     /// None while it is down, and before it has a slot.
@@ -60,7 +60,7 @@ struct World<'a> {
     may_reassign: bool,
     is_healed: bool,
     now: Seconds,
-    hosts: [Host; 2],
+    hosts: [SimulatedHost; 2],
     /// Each host's record.
     relay: [Option<Assignment>; 2],
     network: Vec<Packet>,
@@ -74,7 +74,7 @@ struct World<'a> {
 
 impl<'a> World<'a> {
     fn new(cast: &'a Cast, seed: u64, source_is_durable: bool) -> Self {
-        let (mut hosts, network, views, commands, acknowledged): ([Host; 2], _, _, _, _) =
+        let (mut hosts, network, views, commands, acknowledged): ([SimulatedHost; 2], _, _, _, _) =
             Default::default();
         let first = cast.running();
         let relay = [first.assignment.clone(), None];

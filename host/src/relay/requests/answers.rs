@@ -5,7 +5,7 @@ use std::time::Duration;
 use nostr::{Event, Filter, RelayMessage};
 use tokio::time::Instant;
 
-use super::{FENCE, OpenRequest, RequestStage, Requests, close};
+use super::{FENCE, PendingRequest, RequestStage, Requests, close};
 use crate::model::buzz::message::kind;
 use crate::model::text::line;
 use crate::model::{Error, Result};
@@ -120,7 +120,7 @@ impl Requests {
 
     fn end_of_history(&mut self, id: u64) {
         match self.open.get_mut(&id) {
-            Some(OpenRequest {
+            Some(PendingRequest {
                 work: Work::Subscribe { .. } | Work::Fence(_),
                 stage: stage @ RequestStage::Sent(_),
                 ..
@@ -128,7 +128,7 @@ impl Requests {
                 *stage = RequestStage::Live;
                 self.deliver(id, SubscriptionItem::Live);
             }
-            Some(OpenRequest {
+            Some(PendingRequest {
                 work: Work::Query { .. }, stage: RequestStage::Sent(_), ..
             })
             | None => {
@@ -145,7 +145,7 @@ impl Requests {
     }
 
     fn deliver(&mut self, id: u64, heard: SubscriptionItem) {
-        let Some(OpenRequest { work: Work::Subscribe { reader, .. }, stage, .. }) =
+        let Some(PendingRequest { work: Work::Subscribe { reader, .. }, stage, .. }) =
             self.open.get_mut(&id)
         else {
             return;

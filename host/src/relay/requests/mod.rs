@@ -23,7 +23,7 @@ pub(super) enum LinkCommand {
     Offer(String),
 }
 
-struct OpenRequest {
+struct PendingRequest {
     work: Work,
     priority: Priority,
     stage: RequestStage,
@@ -42,7 +42,7 @@ enum RequestStage {
     Halted,
 }
 
-impl OpenRequest {
+impl PendingRequest {
     fn new(work: Work, priority: Priority, now: Instant) -> Self {
         Self { work, priority, stage: RequestStage::Waiting(now), bounced: false }
     }
@@ -50,7 +50,7 @@ impl OpenRequest {
 
 /// All of one link's requests.
 pub(super) struct Requests {
-    open: BTreeMap<u64, OpenRequest>,
+    open: BTreeMap<u64, PendingRequest>,
     /// Frames that get no answer.
     loose: VecDeque<String>,
     pace: Pace,
@@ -58,8 +58,8 @@ pub(super) struct Requests {
 
 impl Requests {
     pub(super) fn new(fence: Option<Fence>, agent: bool, now: Instant) -> Self {
-        let fence =
-            fence.map(|fence| (FENCE, OpenRequest::new(Work::Fence(fence), Priority::Normal, now)));
+        let fence = fence
+            .map(|fence| (FENCE, PendingRequest::new(Work::Fence(fence), Priority::Normal, now)));
         Self {
             open: fence.into_iter().collect(),
             loose: VecDeque::new(),
@@ -93,7 +93,7 @@ impl Requests {
     pub(super) fn obey(&mut self, command: LinkCommand, now: Instant) {
         match command {
             LinkCommand::Begin(id, priority, work) => {
-                _ = self.open.insert(id, OpenRequest::new(*work, priority, now))
+                _ = self.open.insert(id, PendingRequest::new(*work, priority, now))
             }
             LinkCommand::Resume(id) => {
                 _ = self
@@ -135,7 +135,7 @@ impl Requests {
             } else if !request.work.abandoned() {
                 self.open.insert(
                     id,
-                    OpenRequest { stage: RequestStage::Sent(now + deadline::ANSWER), ..request },
+                    PendingRequest { stage: RequestStage::Sent(now + deadline::ANSWER), ..request },
                 );
                 self.pace.count(traffic, priority, now);
                 return Some(frame);

@@ -8,7 +8,7 @@ use nostr::EventId;
 use super::World;
 use super::relay::Signed;
 use crate::model::buzz::message::{Message, Thread};
-use crate::model::buzz::post::{Draft, Form, Purpose};
+use crate::model::buzz::post::{Draft, PostForm, Purpose};
 use crate::model::inbox::{ChannelEvent, InboxChange, Outcome};
 
 impl World {
@@ -108,7 +108,7 @@ impl World {
             // settle all that it does.
             let is_surplus = |one: &&Signed, other: &&Signed| {
                 let are_messages =
-                    [one, other].iter().all(|it| it.draft.posted_form() == Form::Message);
+                    [one, other].iter().all(|it| it.draft.posted_form() == PostForm::Message);
                 let is_late = [one, other].iter().any(|post| self.late.contains(&post.id));
                 !is_late
                     || (are_messages

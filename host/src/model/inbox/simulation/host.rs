@@ -13,7 +13,7 @@ use crate::model::buzz::message::Thread;
 use crate::model::buzz::post::{Draft, Purpose};
 use crate::model::inbox::{
     CatchUp, ChannelEvent, Delivery, HeardEvents, Inbox, InboxEffect, InboxInput, InboxStep,
-    Membership, TurnInput, TurnOrder,
+    JoinedChannels, TurnInput, TurnOrder,
 };
 use crate::model::{Digest, Error, Seconds};
 
@@ -26,7 +26,7 @@ pub(super) struct Process {
     /// Each subscription, with the positions of the events that are on their way over it.
     pub(super) subscriptions: BTreeMap<Uuid, VecDeque<usize>>,
     catch_ups: Vec<(CatchUp, Option<Found>)>,
-    pub(super) turns: BTreeMap<Thread, Turn>,
+    pub(super) turns: BTreeMap<Thread, SimulatedTurn>,
     names: Vec<u64>,
     sending: Vec<(u64, Rc<Signed>)>,
     /// The positions of the events that it has been given.
@@ -39,7 +39,7 @@ struct Found {
     heard: HeardEvents,
 }
 
-pub(super) struct Turn {
+pub(super) struct SimulatedTurn {
     /// Each mention, with the text that the turn was given.
     pub(super) asks: Vec<(EventId, String)>,
     is_prompted: bool,
@@ -86,7 +86,7 @@ impl World {
             });
         }
         let channels = CHANNELS.map(|channel| (channel, false)).into();
-        self.feed(InboxInput::Joined(Membership {
+        self.feed(InboxInput::Joined(JoinedChannels {
             channels,
             display_name: None,
             is_recheck: true,
@@ -354,7 +354,7 @@ impl World {
             InboxEffect::StartTurn(TurnOrder { thread, mentions, .. }) => {
                 let text = |id| self.disk.text(id).expect("a turn's mention is stored").into();
                 let asks: Vec<_> = mentions.iter().map(|it| (it.id, text(it.id))).collect();
-                let turn = Turn {
+                let turn = SimulatedTurn {
                     asks: asks.clone(),
                     is_prompted: false,
                     is_cancelled: false,

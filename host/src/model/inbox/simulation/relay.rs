@@ -7,7 +7,7 @@ use nostr::EventId;
 use uuid::Uuid;
 
 use crate::model::Seconds;
-use crate::model::buzz::post::{Draft, Form};
+use crate::model::buzz::post::{Draft, PostForm};
 use crate::model::inbox::{
     CatchUp, ChannelEvent, Delivery, HeardEvents, Listener, OwnPost, Signer,
 };
@@ -70,7 +70,9 @@ impl StoredEvent {
     }
 
     pub(super) fn is_reaction(&self) -> bool {
-        self.post.as_ref().is_some_and(|post| matches!(post.draft.posted_form(), Form::Reaction(_)))
+        self.post
+            .as_ref()
+            .is_some_and(|post| matches!(post.draft.posted_form(), PostForm::Reaction(_)))
     }
 }
 
@@ -104,15 +106,19 @@ impl Relay {
         let Draft { thread, orphaned, text, .. } = &post.draft;
         let has_reacted = |target| {
             let mut posts = self.posts().map(|other| &other.draft);
-            posts.any(|other| other.posted_form() == Form::Reaction(target) && other.text == *text)
+            posts.any(|other| {
+                other.posted_form() == PostForm::Reaction(target) && other.text == *text
+            })
         };
         match post.draft.posted_form() {
             _ if post.at.abs_diff(now) > WINDOW => Some(Delivery::Expired),
-            Form::Message => (!orphaned && !self.has(thread.root)).then_some(Delivery::Orphaned),
-            Form::Reaction(target) if has_reacted(target) => {
+            PostForm::Message => {
+                (!orphaned && !self.has(thread.root)).then_some(Delivery::Orphaned)
+            }
+            PostForm::Reaction(target) if has_reacted(target) => {
                 Some(Delivery::Rejected("duplicate".into()))
             }
-            Form::Reaction(target) | Form::Edit(target) | Form::Deletion(target) => {
+            PostForm::Reaction(target) | PostForm::Edit(target) | PostForm::Deletion(target) => {
                 (!self.has(target)).then(|| Delivery::Rejected("target event not found".into()))
             }
         }
@@ -138,10 +144,10 @@ impl Relay {
             })))
         };
         let event = match draft.posted_form() {
-            Form::Message => own(Some(draft.thread)),
-            Form::Reaction(_) => own(None),
-            Form::Edit(_) => None,
-            Form::Deletion(target) => {
+            PostForm::Message => own(Some(draft.thread)),
+            PostForm::Reaction(_) => own(None),
+            PostForm::Edit(_) => None,
+            PostForm::Deletion(target) => {
                 self.delete(target);
                 None
             }
