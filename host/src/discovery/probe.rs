@@ -56,7 +56,7 @@ impl From<ProbeError> for LocateError {
 pub(super) struct Prober<'a>(pub(super) &'a Launcher);
 
 impl Prober<'_> {
-    /// Runs a harness's program in the sandbox, with an empty home and none of the operator's variables.
+    /// Runs a harness's program in the sandbox, with no network, an empty home and none of the operator's variables.
     pub(super) async fn probe(
         &self,
         installation: &Installation,
@@ -84,7 +84,7 @@ impl Prober<'_> {
             sandbox: Some(Sandbox {
                 write: vec![home],
                 read: installation.folders(),
-                sockets: Vec::new(),
+                ..Sandbox::default()
             }),
         };
         self.run(spec, PROBE_DEADLINE, path).await

@@ -28,6 +28,7 @@ pub use self::record::TurnRecord;
 use self::state::GatewayState;
 pub use self::token::TokenGuard;
 pub use self::validate::{ValidRequest, validate_request};
+use crate::keeper::Port;
 use crate::model::catalog::provider::Provider;
 use crate::model::{Context, Key, ModelId, Result};
 use crate::store::{AsyncStore, Store, now};
@@ -37,7 +38,7 @@ use crate::vault::Vault;
 /// A host's gateway. It stops listening when its last clone is dropped.
 #[derive(Clone)]
 pub struct Gateway {
-    url: Arc<str>,
+    port: u16,
     state: Arc<GatewayState>,
     _stop: Arc<DropGuard>,
 }
@@ -59,17 +60,31 @@ impl Gateway {
             .await
             .and_then(tokio::net::TcpListener::into_std)
             .context(FAILED)?;
-        let url = format!("http://{}", listener.local_addr().context(FAILED)?).into();
+        let port = listener.local_addr().context(FAILED)?.port();
         let state = Arc::new(GatewayState::new(db, vault));
-        let routes = Router::new().fallback(serve::serve).with_state(state.clone());
         let stop = CancellationToken::new();
-        task::spawn("the gateway", keep_serving(listener, routes, stop.clone()));
-        Ok(Self { url, state, _stop: stop.drop_guard().into() })
+        task::spawn("the gateway", keep_serving(listener, state.clone(), stop.clone()));
+        Ok(Self { port, state, _stop: stop.drop_guard().into() })
     }
 
     /// An origin with no final slash.
     pub fn url(&self) -> String {
-        self.url.to_string()
+        format!("http://{}:{}", Ipv4Addr::LOCALHOST, self.port)
+    }
+
+    /// The port of [`url`](Self::url) in a worker's sandbox. It is served until `token` is dropped.
+    pub fn port_for(&self, token: &TokenGuard) -> Port {
+        let (port, pending) = Port::at(self.port);
+        let state = self.state.clone();
+        let revoked = token.revoked();
+        task::spawn("a worker's gateway", async move {
+            match pending.listener().await.map(tokio::net::TcpListener::into_std) {
+                Some(Ok(listener)) => keep_serving(listener, state, revoked).await,
+                Some(Err(error)) => tracing::error!("the gateway cannot serve a worker: {error}"),
+                None => {}
+            }
+        });
+        port
     }
 
     pub fn admit(&self, admission: Admission) -> TokenGuard {
@@ -91,7 +106,8 @@ impl Gateway {
 }
 
 /// Serves until `stop`. Workers know the port, so it stays bound while a failed server is replaced.
-async fn keep_serving(listener: TcpListener, routes: Router, stop: CancellationToken) {
+async fn keep_serving(listener: TcpListener, state: Arc<GatewayState>, stop: CancellationToken) {
+    let routes = Router::new().fallback(serve::serve).with_state(state);
     let serve = || async {
         loop {
             let served = async {

@@ -66,6 +66,11 @@ impl TokenGuard {
         &self.token
     }
 
+    /// Cancelled when this is dropped.
+    pub(super) fn revoked(&self) -> CancellationToken {
+        self.state.revoked.child_token()
+    }
+
     /// From now until [`end_turn`](Self::end_turn), a request's tool calls wait at this gate.
     pub fn begin_turn(&self) -> ToolGate {
         let (gate, waiter) = ToolGate::closed();

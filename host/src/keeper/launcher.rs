@@ -14,6 +14,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::ports::LaunchPorts;
 use super::support::SUPPORT;
 use super::wire::{CONTROL, KeeperOrders, KeeperReport};
 use super::{Exit, Mark, Spec, os, sweep};
@@ -101,7 +102,9 @@ impl Launcher {
         Ok(self.start(spec, true).await?.0.exited().await)
     }
 
-    async fn start(&self, spec: Spec, interactive: bool) -> Result<(Keeper, Option<Pipes>)> {
+    async fn start(&self, mut spec: Spec, interactive: bool) -> Result<(Keeper, Option<Pipes>)> {
+        let ports = spec.sandbox.as_mut().map(|sandbox| std::mem::take(&mut sandbox.ports));
+        let ports = LaunchPorts::new(ports.unwrap_or_default())?;
         let mark = spec.mark.branch();
         let cgroup = os::Cgroup::create(mark)?;
         let orders = KeeperOrders {
@@ -115,6 +118,7 @@ impl Launcher {
             cwd: spec.cwd,
             mark,
             sandbox: spec.sandbox.filter(|_| SUPPORT.confinement.is_on()),
+            ports: ports.numbers(),
             hidden: self.hidden.clone(),
             namespaces: SUPPORT.namespaces,
             cgroup: cgroup.as_ref().map(|cgroup| cgroup.path().into()),
@@ -134,7 +138,7 @@ impl Launcher {
         crate::task::spawn("the watch on a keeper", async move {
             let exit = {
                 let _limits = cgroup;
-                watch_keeper(child, control, orders, mark, started, stop).await
+                watch_keeper(child, control, orders, ports, mark, started, stop).await
             };
             ended.send_replace(Some(exit));
         });
@@ -209,6 +213,7 @@ async fn watch_keeper(
     mut keeper: Child,
     control: UnixStream,
     orders: String,
+    ports: LaunchPorts,
     mark: Mark,
     started: oneshot::Sender<Result<()>>,
     stop: CancellationToken,
@@ -217,9 +222,12 @@ async fn watch_keeper(
     let mut reports = BufReader::new(reports).lines();
     let work = async {
         asking.write_all((orders + "\n").as_bytes()).await.ok()?;
+        let bound = os::receive_listeners(asking.as_ref()).await;
         let outcome = match serde_json::from_str(&reports.next_line().await.ok()??).ok()? {
             KeeperReport::Failed(error) => Err(error),
-            _ => Ok(()),
+            _ => bound
+                .and_then(|bound| ports.hand_over(bound))
+                .context("cannot take over a sandbox's ports"),
         };
         started.send(outcome).ok()?;
         keeper.wait().await.ok()

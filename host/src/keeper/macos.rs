@@ -1,6 +1,8 @@
 //! macOS has no subreaper and no sandbox here. The mark is a variable, so a
 //! process that clears its environment and leaves the program's group is lost.
 
+use std::net::TcpListener;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -26,9 +28,16 @@ pub(super) fn support() -> SandboxSupport {
     }
 }
 
-pub(super) fn prepare(orders: &KeeperOrders, command: &mut Command) -> Result<()> {
+pub(super) fn prepare(orders: &KeeperOrders, _: &UnixStream, command: &mut Command) -> Result<()> {
     command.env(VARIABLE, orders.mark.0.to_string());
     Ok(())
+}
+
+/// Every program shares the host's network, so a keeper binds nothing.
+pub(super) async fn receive_listeners(
+    _: &tokio::net::UnixStream,
+) -> std::io::Result<Vec<TcpListener>> {
+    Ok(Vec::new())
 }
 
 /// Signals the marked processes, and returns them.

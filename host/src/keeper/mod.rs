@@ -12,6 +12,7 @@ mod mark;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod os;
+mod ports;
 mod support;
 mod sweep;
 mod tail;
@@ -29,6 +30,7 @@ use serde::{Deserialize, Serialize};
 pub use confinement::{Confinement, exposes};
 pub use launcher::{Keeper, Launcher, Output, Pipes};
 pub use mark::Mark;
+pub use ports::{PORT_LIMIT, PendingListener, Port};
 pub use support::confinement;
 pub use sweep::sweep;
 pub use tail::Tail;
@@ -48,6 +50,18 @@ pub struct Spec {
     pub sandbox: Option<Sandbox>,
 }
 
+impl Spec {
+    /// Adds to [`Sandbox::ports`].
+    pub fn serve(&mut self, port: Port) {
+        self.sandbox.get_or_insert_default().ports.push(port);
+    }
+
+    /// Sets [`Sandbox::host_network`].
+    pub fn use_host_network(&mut self) {
+        self.sandbox.get_or_insert_default().host_network = true;
+    }
+}
+
 /// What a program may reach besides itself and the system's folders. A path
 /// may be a file, and may lie inside the state folder.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -58,6 +72,11 @@ pub struct Sandbox {
     pub read: Vec<PathBuf>,
     /// Sockets that the host listens on already.
     pub sockets: Vec<PathBuf>,
+    /// All that it can reach of any network. The keeper is told only their numbers.
+    #[serde(skip)]
+    pub ports: Vec<Port>,
+    /// It shares the host's whole network instead. Never for a program that a model steers.
+    pub host_network: bool,
 }
 
 /// How a program ended. Its descendants have ended too.

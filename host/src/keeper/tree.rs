@@ -80,7 +80,7 @@ fn keep(orders: &KeeperOrders, control: &mut UnixStream) -> Result<Exit> {
         .write(true)
         .open("/dev/null")
         .context("cannot open /dev/null")?;
-    os::prepare(orders, &mut command)?;
+    os::prepare(orders, control, &mut command)?;
 
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -1,6 +1,6 @@
 //! What the host and a keeper tell each other: lines of JSON on a socket pair.
 //! The host sends one [`KeeperOrders`]. The end of its stream, whether it asked for
-//! that or died, means "stop".
+//! that or died, means "stop". Ahead of its reports, a keeper may send listeners.
 
 use std::ffi::OsString;
 use std::os::fd::RawFd;
@@ -24,6 +24,8 @@ pub(super) struct KeeperOrders {
     /// This tree's own.
     pub mark: Mark,
     pub sandbox: Option<Sandbox>,
+    /// The numbers of the sandbox's ports.
+    pub ports: Vec<u16>,
     /// State folders, of which the sandbox shows only what it grants.
     pub hidden: Vec<PathBuf>,
     /// The host decides, so that a keeper fails rather than hold less than was promised.

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use secrecy::SecretString;
 
 use super::HostContext;
-use crate::keeper::{Sandbox, Spec};
+use crate::keeper::{Port, Sandbox, Spec};
 
 /// A program that runs under a keeper, in a sandbox. It has no variables but those that it
-/// is given, and reaches only its home and what is added here.
+/// is given, and reaches only its home and what is added here. It has no network.
 pub struct ConfinedProcess {
     program: PathBuf,
     args: Vec<OsString>,
@@ -62,6 +62,18 @@ impl ConfinedProcess {
     /// Lets it connect to these sockets of the host.
     pub fn connecting(mut self, sockets: &[PathBuf]) -> Self {
         self.sandbox.sockets.extend_from_slice(sockets);
+        self
+    }
+
+    /// Lets it connect to these loopback ports, which the host serves.
+    pub fn serving(mut self, ports: impl IntoIterator<Item = Port>) -> Self {
+        self.sandbox.ports.extend(ports);
+        self
+    }
+
+    /// Gives it the host's whole network. Never for a program that a model steers.
+    pub fn on_host_network(mut self) -> Self {
+        self.sandbox.host_network = true;
         self
     }
 

@@ -69,12 +69,15 @@ impl Worker {
     ) -> Result<Self, WorkerError> {
         let plan = launch_spec.resolved.plan(&launch_spec.launch).await?;
         let token = launch_spec.admission.clone().map(|admission| context.gateway.admit(admission));
-        let (spec, temporary) = launch_spec.spec(
+        let (mut spec, temporary) = launch_spec.spec(
             context,
             &plan,
             &plan.command,
             token.as_ref().map(TokenGuard::token),
         )?;
+        if let Some(token) = &token {
+            spec.serve(context.gateway.port_for(token));
+        }
         let log = Arc::new(log);
         let drops = drop_log(log.clone(), token.as_ref().map(|guard| guard.token().clone()));
         let launcher = context.launcher.clone();

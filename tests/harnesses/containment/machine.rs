@@ -132,7 +132,7 @@ async fn names_resolve_through_a_link_into_run_and_roots_own_files_stay_hidden()
     });
     let script =
         "getent hosts hive.test; cat /etc/planted /etc/folder/planted /run/resolver/planted";
-    for sandbox in [Some(Sandbox::default()), None] {
+    for sandbox in [Some(Sandbox { host_network: true, ..Sandbox::default() }), None] {
         let shown = if sandbox.is_some() { 0 } else { 3 };
         let (program, args) = ("/bin/sh".into(), vec!["-c".into(), script.into()]);
         let spec =

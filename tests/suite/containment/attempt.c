@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <net/if.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -29,6 +30,26 @@ static int reach(const char *name, size_t offset, int listen_first) {
         if (bind(server, (struct sockaddr *)&address, size) || listen(server, 1)) return -1;
     }
     return connect(socket(AF_UNIX, SOCK_STREAM, 0), (struct sockaddr *)&address, size);
+}
+
+static struct sockaddr_in loopback(const char *port) {
+    return (struct sockaddr_in){
+        .sin_family = AF_INET, .sin_port = htons(atoi(port)), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+}
+
+/* Sends one byte to a loopback port. With `flags` it does not connect first. */
+static long send_byte(const char *port, int type, int protocol, int flags) {
+    struct sockaddr_in address = loopback(port);
+    int client = socket(AF_INET, type, protocol);
+    if (!flags && connect(client, (struct sockaddr *)&address, sizeof address)) return -1;
+    return sendto(client, "x", 1, flags, (struct sockaddr *)&address, sizeof address);
+}
+
+static long serve_port(const char *port) {
+    struct sockaddr_in address = loopback(port);
+    int server = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(server, (struct sockaddr *)&address, sizeof address) || listen(server, 1)) return -1;
+    return send_byte(port, SOCK_STREAM, 0, 0);
 }
 
 /* Leaves a process that is in a session of its own, has no parent, environment or
@@ -76,6 +97,11 @@ static long attempt(const char *verb, const char *target) {
     if (!strcmp(verb, "connect")) return reach(target, 0, 0);
     if (!strcmp(verb, "abstract")) return reach(target, 1, 0);
     if (!strcmp(verb, "serve")) return reach(target, 0, 1);
+    if (!strcmp(verb, "tcp")) return send_byte(target, SOCK_STREAM, 0, 0);
+    if (!strcmp(verb, "multipath")) return send_byte(target, SOCK_STREAM, IPPROTO_MPTCP, 0);
+    if (!strcmp(verb, "fast-open")) return send_byte(target, SOCK_STREAM, 0, MSG_FASTOPEN);
+    if (!strcmp(verb, "udp")) return send_byte(target, SOCK_DGRAM, 0, 0);
+    if (!strcmp(verb, "serve-port")) return serve_port(target);
     if (!strcmp(verb, "detach")) return detach(target, 0);
     if (!strcmp(verb, "chain")) return detach(target, 1);
     if (!strcmp(verb, "open")) return open(target, O_RDONLY | O_NOCTTY);

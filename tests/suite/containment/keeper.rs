@@ -8,8 +8,8 @@ use nix::unistd::Pid;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::Place;
-use super::processes::{bystander, is_held, parent};
-use crate::support::{Computer, PATIENCE};
+use super::processes::{build_attempt, bystander, is_held, parent};
+use crate::support::{Computer, PATIENCE, soon};
 use crate::{assert_has, on_systems};
 
 /// A shell that waits, and two of its descendants that hold the lock `name` and are hard to end.
@@ -69,6 +69,50 @@ async fn stop_does_not_wait_for_a_frozen_keeper() {
     assert!(!is_held(&place.workspace().join("lock")));
 }
 
+async fn frozen_keepers_end_their_trees_when_the_service_is_killed() {
+    let computer = Computer::blank();
+    computer.ok(&["init", "--secrets", "file"]).await;
+    let _provider = computer.add_fake_runtime().await;
+    let work = computer.path("work");
+    std::fs::create_dir(&work).unwrap();
+    build_attempt(&work).await;
+    computer.ok(&["workspace", "add", "work", "work"]).await;
+    computer.start_agent("bee", "fake", &["--workspace", "work", "--permissions", "allow"]).await;
+    let detach = format!("shell cd {} && ./attempt detach lock && echo left", work.display());
+    assert_eq!(computer.ask("bee", &detach).await, "left");
+    assert!(is_held(&work.join("lock")));
+
+    let service = computer.json(&["service", "status"]).await["pid"].as_i64().unwrap() as i32;
+    let children = |of: i32| {
+        let names = Path::new("/proc").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+        let all = names.filter_map(|name| name.to_str()?.parse::<i32>().ok());
+        all.filter(move |pid| parent(*pid) == of)
+    };
+    let is_keeper = |pid: &i32| {
+        std::fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"beehive-keeper\n")
+    };
+    // With namespaces, a keeper is two processes.
+    let keepers = children(service).flat_map(|outer| [outer].into_iter().chain(children(outer)));
+    let keepers: Vec<_> = keepers.filter(is_keeper).collect();
+    assert!(!keepers.is_empty());
+    for keeper in keepers {
+        // A spare's probe may have ended meanwhile.
+        let _ = kill(Pid::from_raw(keeper), Signal::SIGSTOP);
+    }
+    kill(Pid::from_raw(service), Signal::SIGKILL).unwrap();
+    released(&work.join("lock")).await;
+}
+on_systems!(frozen_keepers_end_their_trees_when_the_service_is_killed: as_is, unprivileged, without_namespaces, without_landlock);
+
+/// Waits until no process holds `lock`.
+async fn released(lock: &Path) {
+    let lock = std::fs::File::open(lock).unwrap();
+    soon("the tree's end", tokio::task::spawn_blocking(move || lock.lock()))
+        .await
+        .unwrap()
+        .unwrap();
+}
+
 #[tokio::test]
 async fn a_sweep_ends_the_trees_of_its_own_host_alone() {
     let place = Place { sandbox: None, ..Place::new().await };
@@ -88,12 +132,7 @@ async fn dropping_a_keeper_ends_its_tree() {
     let place = Place::new().await;
     let (keeper, _pipes) = unruly(&place, "lock").await;
     drop(keeper);
-    let lock = std::fs::File::open(place.workspace().join("lock")).unwrap();
-    tokio::time::timeout(PATIENCE, tokio::task::spawn_blocking(move || lock.lock()))
-        .await
-        .unwrap()
-        .unwrap()
-        .unwrap();
+    released(&place.workspace().join("lock")).await;
 }
 
 #[tokio::test]

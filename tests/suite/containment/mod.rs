@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod keeper;
+mod network;
 pub mod processes;
 mod sandbox;
 pub mod system;

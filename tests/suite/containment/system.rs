@@ -126,6 +126,7 @@ fn needed(tests: PathBuf) -> Vec<PathBuf> {
     let within =
         |folder: &Path| folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
     let mut paths = vec![tests, BEEHIVE.into()];
+    paths.extend(Path::new(BEEHIVE).with_file_name("examples/fake-harness").canonicalize());
     let installed = repository().join(".harnesses/installed");
     if let Ok(installs) =
         installed.metadata().and_then(|_| repository().join(".harnesses").canonicalize())

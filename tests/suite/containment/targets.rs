@@ -102,3 +102,8 @@ pub fn try_to(name: &str, command: &str) -> String {
         "if ({command}) >/dev/null 2>&1; then echo \"{name}: worked\"; else echo \"{name}: refused\"; fi\n"
     )
 }
+
+/// What [`try_to`] prints for a connection to a port of the host that is not served.
+pub fn verdict_on_tcp(confinement: &Confinement) -> &'static str {
+    if confinement.to_string().contains("any TCP port") { "" } else { "refused" }
+}

@@ -57,6 +57,8 @@ impl BuzzCli {
         let spec = ConfinedProcess::new(self.program.clone(), argv, home.path())
             .variables(identity(&self.link))
             .variables([("BUZZ_RELAY_URL", self.link.url().http())])
+            // It talks to the relay itself, and `check` lets it name no other.
+            .on_host_network()
             .spec(&context);
         let dropped = CancellationToken::new();
         let _guard = dropped.clone().drop_guard();

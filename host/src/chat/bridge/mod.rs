@@ -105,6 +105,8 @@ async fn drive(
         .variables(settings)
         .reading([context.binary.clone()])
         .connecting(&sockets.paths)
+        // It talks to the relay itself.
+        .on_host_network()
         .spec(context);
     let (keeper, Pipes { stdout, stderr, .. }) = context.launcher.spawn(spec).await?;
     chat.log("buzz-acp drives this run, under a keeper");

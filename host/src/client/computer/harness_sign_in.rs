@@ -39,12 +39,14 @@ impl ThisComputer {
             ));
         };
         let launch_spec = LaunchSpec::of(&context, slot.agent, &run, resolved).await?;
-        let (spec, _temporary) = launch_spec.spec(
+        let (mut spec, _temporary) = launch_spec.spec(
             &context,
             &launch_spec.resolved.plan(&launch_spec.launch).await?,
             &command,
             None,
         )?;
+        // The operator's browser calls back to a loopback port that the harness chooses.
+        spec.use_host_network();
         let exit = context.launcher.interactive(spec).await?;
         if !exit.success() {
             return Err(Error::needs_sign_in(

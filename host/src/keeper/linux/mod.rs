@@ -3,10 +3,12 @@
 mod cgroup;
 mod marked;
 mod namespaces;
+mod network;
 mod privileges;
 mod rules;
 mod view;
 
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -18,6 +20,7 @@ use nix::unistd::Pid;
 
 pub(super) use cgroup::Cgroup;
 pub(super) use marked::signal_marked;
+pub(super) use network::receive_listeners;
 
 use self::view::FileView;
 use super::Confinement;
@@ -36,7 +39,8 @@ pub(super) fn support() -> SandboxSupport {
     SandboxSupport { confinement: judge(rules::abi(), namespaces), namespaces }
 }
 
-/// Landlock alone never covers `chmod`, and namespaces alone never cover abstract sockets.
+/// Landlock alone never covers `chmod`. Namespaces alone do not cover abstract sockets for a
+/// program on the host's network.
 fn judge(abi: u32, namespaces: bool) -> Confinement {
     match (abi, namespaces) {
         (..=1, _) => Confinement::None(
@@ -44,13 +48,17 @@ fn judge(abi: u32, namespaces: bool) -> Confinement {
         ),
         (6.., true) => Confinement::Full,
         (_, true) => Confinement::Partial(
-            "before Linux 6.12, an agent can connect to abstract sockets, such as a desktop's"
+            "before Linux 6.12, a harness that is signing in can connect to abstract sockets, such as a desktop's"
                 .into(),
         ),
         (_, false) => {
             let gaps = [
                 (u32::MAX, "change the modes and times of this user's files"),
                 (u32::MAX, "see other processes' arguments"),
+                (u32::MAX, "reach any host at a port that Beehive serves to it"),
+                (u32::MAX, "accept connections from the network"),
+                (10, "send UDP anywhere"),
+                (4, "connect to any TCP port (this computer's too)"),
                 (9, "connect to this user's sockets (the keyring's too)"),
                 (6, "signal this user's processes"),
                 (3, "truncate this user's files"),
@@ -67,11 +75,18 @@ fn judge(abi: u32, namespaces: bool) -> Confinement {
 /// Readies this process to keep a tree, and `command` to run confined. With
 /// namespaces it returns in a new process, their first.
 #[allow(unsafe_code)]
-pub(super) fn prepare(orders: &KeeperOrders, command: &mut Command) -> Result<()> {
+pub(super) fn prepare(
+    orders: &KeeperOrders,
+    host: &UnixStream,
+    command: &mut Command,
+) -> Result<()> {
     // Linux has ignored this limit since 2.4. Unlike a variable, it survives `env -i`.
     setrlimit(Resource::RLIMIT_LOCKS, orders.mark.0, orders.mark.0)
         .context("cannot mark the keeper")?;
     prctl::set_name(c"beehive-keeper").context("cannot name the keeper")?;
+    // A keeper that was stopped must run again to see that its host is gone. This signal
+    // does no harm when it comes for the end of only one of the host's threads.
+    prctl::set_pdeathsig(Signal::SIGCONT).context("cannot watch the host")?;
     if let Some(cgroup) = &orders.cgroup {
         cgroup::join(cgroup).context("cannot apply the memory and process limits")?;
     }
@@ -79,12 +94,18 @@ pub(super) fn prepare(orders: &KeeperOrders, command: &mut Command) -> Result<()
         if orders.namespaces {
             namespaces::enter()?;
         }
+        let limited_ports = match (sandbox.host_network, orders.namespaces) {
+            (true, _) => None,
+            (false, true) => network::enter(&orders.ports, host).map(|()| None)?,
+            (false, false) => Some(&orders.ports[..]),
+        };
         let view = FileView::resolve(orders, sandbox)?;
         if orders.namespaces {
             namespaces::show_only(&view)?;
         }
-        let mut rules = Some(rules::build(&view, orders.namespaces)?);
-        let filter = privileges::filter(orders.namespaces).context("cannot build the sandbox")?;
+        let mut rules = Some(rules::build(&view, orders.namespaces, limited_ports)?);
+        let filter = privileges::filter(orders.namespaces, limited_ports.is_some())
+            .context("cannot build the sandbox")?;
         let confine = move || {
             rules
                 .take()
@@ -126,5 +147,9 @@ mod tests {
         }
         assert!(judge(8, false).to_string().contains("keyring"));
         assert!(!judge(9, false).to_string().contains("keyring"));
+        for (closed_by, gap) in [(4, "any TCP port"), (10, "UDP")] {
+            assert!(judge(closed_by - 1, false).to_string().contains(gap));
+            assert!(!judge(closed_by, false).to_string().contains(gap));
+        }
     }
 }

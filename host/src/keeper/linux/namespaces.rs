@@ -10,10 +10,11 @@ use nix::libc;
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::prctl;
-use nix::sys::signal::Signal;
-use nix::sys::wait::{WaitStatus, waitpid};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, fork, getegid, geteuid, pivot_root};
 
+use super::network;
 use super::view::{FileView, PathAccess, PathGrant, open};
 use crate::model::{Context, Result};
 
@@ -37,7 +38,7 @@ pub(super) fn permitted() -> bool {
         }
     };
     let mounts = || mount_proc(Path::new("/proc")).is_ok() && pivot_permitted();
-    in_child(&|| separate(&maps).is_ok() && in_child(&mounts))
+    in_child(&|| separate(&maps).is_ok() && network::separate().is_ok() && in_child(&mounts))
 }
 
 fn pivot_permitted() -> bool {
@@ -59,9 +60,15 @@ pub(super) fn enter() -> Result<()> {
     prctl::set_pdeathsig(Signal::SIGKILL).context(failed)
 }
 
+/// A child that is stopped is continued, since only it can end its tree in good order.
 fn succeeds(child: Pid) -> bool {
-    let mut waits = std::iter::repeat_with(|| waitpid(child, None));
-    matches!(waits.find(|status| *status != Err(Errno::EINTR)), Some(Ok(WaitStatus::Exited(_, 0))))
+    loop {
+        match waitpid(child, Some(WaitPidFlag::WUNTRACED)) {
+            Err(Errno::EINTR) => {}
+            Ok(WaitStatus::Stopped(..)) => _ = kill(child, Signal::SIGCONT),
+            status => return matches!(status, Ok(WaitStatus::Exited(_, 0))),
+        }
+    }
 }
 
 /// Keeps the user and group what they are.

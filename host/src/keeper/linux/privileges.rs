@@ -8,7 +8,8 @@ use seccompiler::{
 };
 
 /// Refuses what neither Landlock nor namespaces cover. It kills a program of another architecture.
-pub(super) fn filter(namespaces: bool) -> Result<BpfProgram, BackendError> {
+/// `limited_ports` says that only Landlock keeps the program from the host's network.
+pub(super) fn filter(namespaces: bool, limited_ports: bool) -> Result<BpfProgram, BackendError> {
     let is = |argument, value| {
         SeccompCondition::new(argument, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value)
     };
@@ -24,7 +25,18 @@ pub(super) fn filter(namespaces: bool) -> Result<BpfProgram, BackendError> {
     let typing = [libc::TIOCSTI, libc::TIOCLINUX]
         .map(|request| SeccompRule::new(vec![is(1, request as _)?]));
     let typing = typing.into_iter().collect::<Result<Vec<_>, _>>()?;
+    // A virtual machine's sockets to its hypervisor belong to no network namespace.
+    let mut sockets = vec![SeccompRule::new(vec![is(0, libc::AF_VSOCK as u64)?])?];
+    if limited_ports {
+        // These speak TCP to a server, and Landlock does not take them for TCP.
+        const AF_SMC: u64 = 43;
+        const IPPROTO_SMC: u64 = 256;
+        for (argument, value) in [(0, AF_SMC), (2, IPPROTO_SMC), (2, libc::IPPROTO_MPTCP as u64)] {
+            sockets.push(SeccompRule::new(vec![is(argument, value)?])?);
+        }
+    }
     let mut refused = vec![
+        (libc::SYS_socket, sockets),
         (libc::SYS_add_key, Vec::new()),
         (libc::SYS_keyctl, Vec::new()),
         (libc::SYS_request_key, Vec::new()),
@@ -32,11 +44,32 @@ pub(super) fn filter(namespaces: bool) -> Result<BpfProgram, BackendError> {
         (libc::SYS_prlimit64, limits),
         (libc::SYS_setrlimit, vec![SeccompRule::new(vec![is(0, mark)?])?]),
     ];
+    // The x32 calls whose numbers are not those of their 64-bit twins.
+    const X32_IOCTL: i64 = 514;
+    const X32_SENDMSG: i64 = 518;
+    const X32_SENDMMSG: i64 = 538;
+    let mut renumbered = vec![(X32_IOCTL, typing)];
+    if limited_ports {
+        // TCP Fast Open connects while it sends, which Landlock does not see.
+        let fast_open = |argument| {
+            let flag = libc::MSG_FASTOPEN as u64;
+            let has_flag = SeccompCmpOp::MaskedEq(flag);
+            let set = SeccompCondition::new(argument, SeccompCmpArgLen::Dword, has_flag, flag)?;
+            SeccompRule::new(vec![set]).map(|rule| vec![rule])
+        };
+        refused.extend([
+            (libc::SYS_sendto, fast_open(3)?),
+            (libc::SYS_sendmsg, fast_open(2)?),
+            (libc::SYS_sendmmsg, fast_open(3)?),
+            // What goes through a ring passes no filter.
+            (libc::SYS_io_uring_setup, Vec::new()),
+        ]);
+        renumbered.extend([(X32_SENDMSG, fast_open(2)?), (X32_SENDMMSG, fast_open(3)?)]);
+    }
     if cfg!(target_arch = "x86_64") {
         // The x32 calls pass for this architecture's, under other numbers.
         const X32: i64 = 1 << 30;
-        const X32_IOCTL: i64 = 514;
-        let twins = refused.clone().into_iter().chain([(X32_IOCTL, typing)]);
+        let twins = refused.clone().into_iter().chain(renumbered);
         refused.extend(twins.map(|(call, rules)| (call | X32, rules)));
     }
     let refuse = SeccompAction::Errno(libc::EPERM as u32);

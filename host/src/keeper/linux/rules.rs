@@ -4,8 +4,8 @@ use std::fs::File;
 use std::path::Path;
 
 use landlock::{
-    ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, Scope,
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, NetPort, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, Scope,
 };
 use nix::libc;
 
@@ -26,11 +26,23 @@ pub(super) fn abi() -> u32 {
         .unwrap_or(0)
 }
 
-/// With `namespaces`, the root must be the private one already.
-pub(super) fn build(view: &FileView, namespaces: bool) -> Result<RulesetCreated> {
-    let handled = Ruleset::default().handle_access(AccessFs::from_all(NEWEST));
+/// With `namespaces`, the root must be the private one already. With `limited_ports`, the
+/// program connects to no other TCP port and sends no UDP. Landlock cannot tell hosts apart.
+pub(super) fn build(
+    view: &FileView,
+    namespaces: bool,
+    limited_ports: Option<&[u16]>,
+) -> Result<RulesetCreated> {
+    let mut handled = Ruleset::default().handle_access(AccessFs::from_all(NEWEST));
+    if limited_ports.is_some() {
+        let sending = AccessNet::ConnectTcp | AccessNet::ConnectSendUdp;
+        handled = handled.and_then(|rules| rules.handle_access(sending));
+    }
     let mut rules =
         handled.and_then(|rules| rules.scope(Scope::from_all(NEWEST))?.create()).context(FAILED)?;
+    for port in limited_ports.unwrap_or_default() {
+        rules = rules.add_rule(NetPort::new(*port, AccessNet::ConnectTcp)).context(FAILED)?;
+    }
     for grant in &view.grants {
         if grant.access == PathAccess::Read && !namespaces {
             allow_around(&mut rules, view, &grant.path, &grant.file)?;
