@@ -197,6 +197,8 @@ impl Harness {
                 std::process::exit(3);
             }
             "wait" => return std::iter::from_fn(receive).find(|frame| frame["method"] == "session/cancel").map(|_| "cancelled"),
+            // It goes on with its next step, as if the cancel had come too late.
+            "outlast" => drop(std::iter::from_fn(receive).find(|frame| frame["method"] == "session/cancel")),
             "hang" => loop {
                 std::thread::park();
             },

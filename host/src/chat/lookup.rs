@@ -11,15 +11,19 @@ use super::Chat;
 use super::view::WorkspaceView;
 use crate::model::buzz::message::{self, Message, kind};
 use crate::model::inbox::{CatchUp, ChannelEvent, Circumstances, HeardEvents, Listener, Records};
-use crate::model::{Result, Seconds};
+use crate::model::{Key, Result, Seconds};
 use crate::relay::Link;
 
 /// Events in a catch-up's first page, which as a rule is its only one.
 const FIRST_PAGE: usize = 32;
-/// The later pages that all of a host's agents hold at once.
-static LARGE_PAGES: Semaphore = Semaphore::const_new(2);
-/// Bytes of text that one catch-up keeps from other people than the owner.
-const TEXT_LIMIT: usize = 128 << 20;
+/// The later pages that all of a host's agents hold at once. A recheck may wait long for the
+/// relay's rate limit, so it never has a permit that an urgent catch-up needs.
+static URGENT_PAGES: Semaphore = Semaphore::const_new(2);
+static ROUTINE_PAGES: Semaphore = Semaphore::const_new(1);
+/// Bytes that one catch-up keeps from those who may ask, the owner apart.
+const ASKED_LIMIT: usize = 128 << 20;
+/// Bytes that it keeps of what gets no answer anyway, and only explains that in `agent why`.
+const IGNORED_LIMIT: usize = 1 << 20;
 /// Messages that are remembered to be someone else's, so that the relay is not asked at each reply.
 const FOREIGN_KEPT: usize = 64;
 /// The ids in one query.
@@ -61,40 +65,55 @@ impl Lookup {
         let listener = Listener { display_name, ..Listener::clone(&self.listener) };
         let mut stored = StoredEvents::default();
         let mut kept = HashSet::new();
-        let mut room = Some(TEXT_LIMIT);
+        let mut asked_room = Some(ASKED_LIMIT);
+        let mut ignored_room = Some(IGNORED_LIMIT);
+        let permits = if catch_up.is_urgent { &URGENT_PAGES } else { &ROUTINE_PAGES };
         let mut is_first = true;
         while pages.has_more() {
-            let _permit = if is_first { None } else { LARGE_PAGES.acquire().await.ok() };
+            let _permit = if is_first { None } else { permits.acquire().await.ok() };
             is_first = false;
             let page = pages.next().await?;
             stored.newest =
                 page.iter().map(|event| event.created_at.as_secs()).max().max(stored.newest);
             let mut heard = self.read(link, channel, &page, false).await?;
             let mut events = std::mem::take(&mut heard.events);
+            let mut edited = HashSet::new();
             events.retain(|event| {
-                let (author, text) = match event {
-                    ChannelEvent::Message(it)
-                        if listener.is_concerned(it, self.around(it, &heard)) =>
-                    {
-                        (it.author, &it.text)
+                let (author, has_a_say, bytes) = match event {
+                    ChannelEvent::Message(it) => {
+                        let around = self.around(it, &heard);
+                        if !listener.is_concerned(it, around) {
+                            return false;
+                        }
+                        (it.author, listener.has_a_say(it, around), weight(it))
                     }
-                    ChannelEvent::Message(_) => return false,
-                    ChannelEvent::Edit(edit) => (edit.author, &edit.text),
+                    ChannelEvent::Edit(edit) => {
+                        let original = heard.originals.get(&edit.target).map_or(0, weight);
+                        let bytes = size_of::<ChannelEvent>() + edit.text.len() + original;
+                        (edit.author, self.may_ask(edit.author), bytes)
+                    }
                     ChannelEvent::Own(post) => return kept.insert(post.id),
                     ChannelEvent::Deletion { .. } => return true,
                 };
-                if !event.id().is_some_and(|id| kept.insert(id)) {
+                let room = if has_a_say { &mut asked_room } else { &mut ignored_room };
+                if event.id().is_none_or(|id| kept.contains(&id)) {
                     return false;
                 }
-                room = room.and_then(|room| room.checked_sub(text.len()));
-                room.is_some() || author == listener.owner
+                *room = room.and_then(|room| room.checked_sub(bytes));
+                let is_kept = room.is_some() || author == listener.owner;
+                kept.extend(event.id().filter(|_| is_kept));
+                if let (ChannelEvent::Edit(edit), true) = (event, is_kept) {
+                    edited.insert(edit.target);
+                }
+                is_kept
             });
+            heard.originals.retain(|id, _| edited.contains(id));
             stored.heard.extend(HeardEvents { events, ..heard });
         }
-        if room.is_none() {
+        if asked_room.is_none() {
             self.chat.log(format!(
-                "over {} MiB of messages wait in the channel {channel}: of the older ones, only the owner's are read",
-                TEXT_LIMIT >> 20
+                "over {} MiB of mentions wait in the channel {channel}: of the older ones, only the owner's are read",
+                ASKED_LIMIT >> 20
             ));
         }
         Ok(stored)
@@ -142,14 +161,15 @@ impl Lookup {
         for ids in targets.collect::<Vec<_>>().chunks(IDS / 2) {
             let found = link.query(message::in_channel(channel).ids(ids.iter().copied())).await?;
             let originals: Vec<_> = found.iter().filter_map(Message::read).collect();
-            if originals.is_empty() {
-                continue;
+            let asking = originals.iter().filter(|original| {
+                self.may_ask(original.author) || original.attested_by == Some(self.listener.owner)
+            });
+            let about: Vec<_> = asking.flat_map(|original| [original.root, original.id]).collect();
+            if !about.is_empty() {
+                let own = message::in_channel(channel).kind(Kind::from(kind::REACTION));
+                let own = link.query_all(own.author(me.0).events(about)).await?;
+                heard.events.extend(own.iter().filter_map(|event| ChannelEvent::read(event, me)));
             }
-            let own = message::in_channel(channel).kind(Kind::from(kind::REACTION)).author(me.0);
-            let own =
-                own.events(originals.iter().flat_map(|original| [original.root, original.id]));
-            let own = link.query_all(own).await?;
-            heard.events.extend(own.iter().filter_map(|event| ChannelEvent::read(event, me)));
             heard.originals.extend(originals.into_iter().map(|original| (original.id, original)));
         }
         Ok(())
@@ -209,6 +229,13 @@ impl Lookup {
         Ok(())
     }
 
+    /// As far as the key alone tells: it is in the audience, or is one of the owner's agents.
+    fn may_ask(&self, author: Key) -> bool {
+        let Listener { audience, owner, .. } = &*self.listener;
+        let agent = self.view.profiles.get(author).as_agent();
+        audience.includes(author, *owner) || agent.is_some_and(|it| it.owner == Some(*owner))
+    }
+
     fn around(&self, message: &Message, heard: &HeardEvents) -> Circumstances {
         heard.around(message, self.view.channel(message.channel).is_some_and(|channel| channel.dm))
     }
@@ -216,4 +243,10 @@ impl Lookup {
     fn foreign(&self) -> MutexGuard<'_, VecDeque<EventId>> {
         self.foreign.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// About the memory that a message takes.
+fn weight(message: &Message) -> usize {
+    let tags = message.tags.iter().flatten().map(|value| size_of::<String>() + value.len());
+    size_of::<Message>() + message.text.len() + tags.sum::<usize>()
 }

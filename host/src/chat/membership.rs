@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use nostr::EventId;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::view::WorkspaceView;
@@ -14,7 +14,7 @@ use crate::model::Result;
 use crate::model::authority::command::Card;
 use crate::model::catalog::limits::Limit;
 use crate::model::inbox::JoinedChannels;
-use crate::relay::{Subscription, SubscriptionItem, channels};
+use crate::relay::{LinkState, Subscription, SubscriptionItem, channels};
 
 const RETRY: Duration = Duration::from_secs(5);
 /// Rechecks in a row that may leave channels' names and people's profiles unread.
@@ -26,6 +26,7 @@ pub(super) struct MembershipWatch {
     view: WorkspaceView,
     /// The relay's notices of changes. None once it has closed the subscription.
     notices: Option<Subscription>,
+    link_state: watch::Receiver<LinkState>,
     list_again: Arc<Notify>,
     /// None before the first connection.
     recheck_at: Option<Instant>,
@@ -39,6 +40,7 @@ impl MembershipWatch {
     pub(super) fn new(chat: Arc<Chat>, view: WorkspaceView, list_again: Arc<Notify>) -> Self {
         Self {
             notices: Some(view.link.subscribe(channels::changes(chat.agent).limit(0))),
+            link_state: view.link.state(),
             chat,
             view,
             list_again,
@@ -83,6 +85,7 @@ impl MembershipWatch {
 
     /// Returns whether it is time for a recheck.
     async fn wait(&mut self) -> bool {
+        let has_notices = self.notices.is_some();
         tokio::select! {
             Some(mut heard) = async { Some(self.notices.as_mut()?.next().await) } => {
                 // One listing covers a burst of notices.
@@ -94,6 +97,8 @@ impl MembershipWatch {
                 self.notices = None;
                 false
             }
+            // Otherwise the subscription tells of each new connection.
+            Ok(()) = self.link_state.changed(), if !has_notices => false,
             () = self.list_again.notified() => false,
             () = Self::until_recheck(&self.chat, &mut self.recheck_at) => {
                 let notices = channels::changes(self.chat.agent).limit(0);

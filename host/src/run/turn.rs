@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::OptionFuture;
 use serde_json::json;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::error::WorkerError;
 use super::events::{Turn, TurnEvent};
@@ -217,18 +217,20 @@ impl Execution<'_> {
     /// Lets the harness wind the prompt up, so that it can resume the session later.
     async fn cancel_prompt(&mut self) {
         let Some(prompt) = self.open_prompt.take() else { return };
-        let worker = &mut *self.worker;
-        worker.acp.cancel(self.turn.session);
+        self.worker.acp.cancel(self.turn.session);
+        let patience = self.turn.limits.time(Limit::Cancel);
         let answered = async {
             loop {
-                match worker.next().await {
+                match self.worker.next().await {
                     Ok(Incoming::Answer(id, _)) if id == prompt => return,
-                    Ok(other) => worker.acp.dismiss(other),
+                    // A harness that asks nobody may begin a tool before it reads the cancel.
+                    Ok(update @ Incoming::Update { .. }) => drop(self.receive(update)),
+                    Ok(other) => self.worker.acp.dismiss(other),
                     Err(_) => return,
                 }
             }
         };
-        let _ = timeout(self.turn.limits.time(Limit::Cancel), answered).await;
+        let _ = timeout(patience, answered).await;
     }
 
     /// Waits until the caller has read `ToolsBegun`, though not for its acknowledgement.
@@ -237,14 +239,14 @@ impl Execution<'_> {
         if !self.progress.tools.is_unacknowledged() {
             return;
         }
-        let Turn { cancel, events, .. } = self.turn;
+        let events = self.turn.events;
         let read = async {
             for event in self.progress.outbox.drain(..) {
                 let _ = events.send(event).await;
             }
             let _empty = events.reserve_many(events.max_capacity()).await;
         };
-        cancel.run_until_cancelled(timeout_at(self.deadline, read)).await;
+        let _ = timeout(self.turn.limits.time(Limit::Cancel), read).await;
     }
 }
 

@@ -118,3 +118,19 @@ async fn the_hosts_clock_jumps_and_nothing_is_lost_or_answered_twice() {
         assert_eq!(scene.purposes(mention).await, ["answer"]);
     }
 }
+
+#[tokio::test]
+async fn an_agent_whose_notices_were_refused_lists_its_channels_after_a_reconnection() {
+    let (scene, sieve) = Scene::behind_sieve(Computer::blank(), &[]).await;
+    scene.limit("recheck", 3600).await;
+    let is_for_notices = |frame: &Value| {
+        frame[2]["kinds"].as_array().is_some_and(|kinds| kinds.contains(&kind::ADDED.into()))
+    };
+    sieve.set(Fault::Refused(Arc::new(is_for_notices)));
+    scene.crash_and_return().await;
+    scene.ask("first").await;
+    sieve.set(Fault::Cut);
+    scene.computer.until("a", |detail| detail.summary.state == State::Offline).await;
+    sieve.set(Fault::Refused(Arc::new(is_for_notices)));
+    assert_eq!(scene.ask("second").await, "answer: re: second");
+}

@@ -141,3 +141,12 @@ async fn go_on_finds_the_session_of_a_first_turn_that_was_cut_off() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_tool_that_begins_as_its_turn_is_ended_for_an_edit_is_not_run_again() {
+    let scene = Scene::new(&[]).await;
+    let mention = scene.mention("outlast; tool").await;
+    scene.computer.until_logged("a", "prompted the harness", 1).await;
+    scene.owner.edit(&mention, "say again", &[]).await;
+    assert_has!(scene.outcome(&mention).await, "interrupted: ");
+}

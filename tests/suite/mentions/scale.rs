@@ -1,7 +1,7 @@
 //! Many channels, many mentions and much talk. These count frames, turns and bytes, never time.
 
 use beehive::model::agent::status::Detail;
-use beehive::model::buzz::message;
+use beehive::model::buzz::message::{self, tag};
 use beehive::provider::loopback::Answer;
 use futures_util::{StreamExt, stream};
 
@@ -66,11 +66,17 @@ async fn other_peoples_talk_is_not_kept_in_memory_while_catching_up() {
     }
     let owner = computer.owner().await;
     let channel = owner.channel(&agents).await;
+    let stranger = computer.stranger();
     let mut peaks_kib = vec![];
     for messages in [0, 200] {
         computer.ok(&["service", "stop"]).await;
-        for _ in 0..messages {
-            owner.post(channel, &"talk ".repeat(10_000), &[]).await;
+        for number in 0..messages {
+            let talk = "talk ".repeat(10_000);
+            // A stranger's mention is kept for `agent why`, but not all of them.
+            match number % 2 {
+                0 => owner.post(channel, &talk, &[]).await,
+                _ => stranger.send(message::post(channel, "", &agents).tag(tag("x", [talk]))).await,
+            };
         }
         let mention = owner.post(channel, "all of you", &agents).await;
         computer.ok(&["service", "start"]).await;

@@ -142,27 +142,24 @@ async fn twenty_replacements_leave_one_tree() {
 }
 
 #[tokio::test]
-async fn a_crashing_harness_is_tried_again_then_held_with_its_last_words() {
+async fn a_crashing_harness_is_tried_again_then_fails_the_mention_with_its_last_words() {
     let hive = Hive::new().await;
     hive.start("bee").await;
-    hive.ok(&["limit", "set", "hold", "3"]).await;
     hive.prelude("bee", "date +%s >> times; echo 'the disk of the moon is full' >&2; exit 7");
     host::kill_all(&host::keepers(&hive).await).await;
     host::until("the worker is gone", async || hive.show("bee").await["workers"] == 0).await;
     assert_has!(hive.fails(&["ask", "bee", "hello"]).await, "status 7", "the disk of the moon");
     let shown = hive.show("bee").await;
-    assert_eq!(shown["state"], "held");
-    assert_has!(shown["reason"], "status 7", "the disk of the moon");
+    assert_eq!(shown["state"], "running");
+    assert_has!(shown["warning"], "status 7", "the disk of the moon");
     let times = std::fs::read_to_string(hive.home("bee").join("times")).unwrap();
     let times: Vec<u64> = times.lines().map(|time| time.parse().unwrap()).collect();
     // Load only lengthens the pauses.
     assert!(times.len() >= 5 && times[4] - times[3] >= 4, "{times:?}");
 
     hive.prelude("bee", "");
-    host::until("the held mention is answered", async || {
-        hive.ok(&["agent", "why", "bee"]).await.contains("answered")
-    })
-    .await;
+    hive.answers("bee").await;
+    assert!(hive.show("bee").await["warning"].is_null());
 }
 
 #[tokio::test]

@@ -32,7 +32,7 @@ pub struct Draft {
     pub chain: Option<Chain>,
     /// This part's number, from 1, and the number of parts.
     pub part: (usize, usize),
-    /// It goes to the top level of the channel, as when the thread's root was deleted.
+    /// It goes to the top level of the channel: a tool's new post, or a reply whose root was deleted.
     pub orphaned: bool,
     #[serde(default)]
     pub form: PostForm,

@@ -98,6 +98,15 @@ impl ChannelState {
         }
     }
 
+    /// A catch-up that is under way may have begun before the gap, and deferred events are older
+    /// than what falls into it. So all are left to the next catch-up, which has them in order.
+    fn open_gap(&mut self) {
+        self.has_gap = true;
+        self.reading = None;
+        self.deferred = Default::default();
+        self.live_mentions.clear();
+    }
+
     /// It has a gap, which a catch-up is expected to close.
     fn is_unread(&self) -> bool {
         self.has_gap && self.failure.is_none()
@@ -141,6 +150,10 @@ impl Channels {
     /// Whether the channel's record has been read, or is none of the agent's to read.
     pub(super) fn was_read(&self, channel: Uuid) -> bool {
         self.recovered.is_none() && self.joined.get(&channel).is_none_or(|it| it.was_read)
+    }
+
+    pub(super) fn has_failed(&self, channel: Uuid) -> bool {
+        self.joined.get(&channel).is_some_and(|channel| channel.failure.is_some())
     }
 
     pub(super) fn is_dm(&self, channel: Uuid) -> bool {
@@ -278,20 +291,15 @@ impl<S: Signer> Inbox<S> {
         self.channels.is_connected = false;
         self.channels.search = Search::First;
         for channel in self.channels.joined.values_mut() {
-            channel.has_gap = true;
-            channel.reading = None;
+            channel.open_gap();
             channel.failure = None;
-            channel.live_mentions.clear();
         }
     }
 
     pub(super) fn note_gap(&mut self, id: Uuid) {
         let Some(channel) = self.channels.joined.get_mut(&id) else { return };
-        channel.has_gap = true;
-        // A catch-up that is under way may have begun before the gap.
-        channel.reading = None;
+        channel.open_gap();
         channel.is_due = true;
-        channel.live_mentions.clear();
         self.hurry_to_work();
     }
 
@@ -319,6 +327,10 @@ impl<S: Signer> Inbox<S> {
     }
 
     pub(super) fn hear_live(&mut self, id: Uuid, mut heard: HeardEvents, mut recalled: Recalled) {
+        if !self.channels.is_connected {
+            // They were on their way when the link went down. The next catch-up has them.
+            return;
+        }
         let must_wait = self.channels.defers(id);
         let Some(channel) = self.channels.joined.get_mut(&id) else { return };
         let has_room = channel.deferred.0.events.len() + heard.events.len() <= DEFERRED_LIMIT;
@@ -450,7 +462,9 @@ impl<S: Signer> Inbox<S> {
             let mut next: Vec<_> =
                 joined.iter().filter(|(_, it)| suits(it) && is_free(it)).collect();
             next.sort_by_key(|(_, it)| {
-                Reverse((it.has_gap, it.urgency, it.is_dm, it.cursor.newest))
+                // Of rechecks the oldest goes first, since a round may outlast their interval.
+                let age = (!it.has_gap).then_some(Reverse(it.cursor.heard));
+                Reverse((it.has_gap, it.urgency, age, it.is_dm, it.cursor.newest))
             });
             for id in next.into_iter().take(room).map(|(id, _)| *id).collect::<Vec<_>>() {
                 self.start_catch_up(id, is_urgent);

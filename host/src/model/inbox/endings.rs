@@ -169,6 +169,7 @@ impl<S: Signer> Inbox<S> {
         if turn.given.is_none() && turn.setbacks == self.pauses.setbacks {
             self.pauses.until = self.pauses.until.max(Some(self.now + pause(self.pauses.setbacks)));
             self.pauses.setbacks += 1;
+            self.pauses.failed_launch = Some(error.clone());
         }
     }
 

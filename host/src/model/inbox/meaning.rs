@@ -59,6 +59,12 @@ impl Listener {
         self.meaning(message, around) != Meaning::Unrelated || self.decision(message).is_some()
     }
 
+    /// Whether the message can ask, order or decide something, and so must never be left out.
+    pub fn has_a_say(&self, message: &Message, around: Circumstances) -> bool {
+        matches!(self.meaning(message, around), Meaning::Ask(_) | Meaning::Order(_))
+            || self.decision(message).is_some()
+    }
+
     /// Whether the message would be a mention if the one that it replies to were the agent's.
     pub fn depends_on_parent(&self, message: &Message, around: Circumstances) -> bool {
         let as_reply = Circumstances { answers_me: true, ..around };

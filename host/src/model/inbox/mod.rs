@@ -167,7 +167,9 @@ impl<S: Signer> Inbox<S> {
     /// What the owner should know, though the agent can answer.
     pub fn warning(&self) -> Option<String> {
         let twin = self.has_twin.then(|| judging::TWIN_WARNING.to_owned());
-        twin.or_else(|| self.channels.warning(self.listener.name()))
+        let launch = self.pauses.failed_launch.as_ref();
+        let launch = launch.map(|error| format!("its harness did not start: {error}"));
+        twin.or(launch).or_else(|| self.channels.warning(self.listener.name()))
     }
 
     /// With no run: whether all that can be sent has been.

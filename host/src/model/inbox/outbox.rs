@@ -94,9 +94,13 @@ impl<S: Signer> Inbox<S> {
     pub(super) fn send_posts(&mut self) {
         let mut threads = BTreeSet::new();
         for Post { number, draft, event } in self.outbox.posts.values() {
-            let is_next = threads.insert(draft.thread)
-                // The relay may have another answer than one that an old copy of the disk holds.
-                && (*number >= self.outbox.first_new || self.channels.was_read(draft.thread.channel));
+            // The relay may have another answer than one that an old copy of the disk holds. With no
+            // run there is no later try, and a second answer can be deleted but a lost one not found.
+            let channel = draft.thread.channel;
+            let is_checked = *number >= self.outbox.first_new
+                || self.channels.was_read(channel)
+                || (!self.has_run && self.channels.has_failed(channel));
+            let is_next = threads.insert(draft.thread) && is_checked;
             if !is_next || !self.outbox.sending.insert(*number) {
                 continue;
             }

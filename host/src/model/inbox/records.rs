@@ -83,7 +83,7 @@ pub struct Ask {
 pub struct Mention {
     pub id: EventId,
     pub thread: Thread,
-    /// Its stamp, or the time when it was heard if that is earlier.
+    /// Its stamp. For one stamped ahead, when it was heard, but at most [`Cursor::DRIFT`] earlier.
     pub at: Seconds,
     /// This and `chain` are stored once, in the [`Ask`].
     #[serde(skip_serializing)]

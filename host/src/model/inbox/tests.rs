@@ -365,3 +365,59 @@ fn a_mention_waits_a_day_for_the_agent_to_be_back_in_its_channel() {
     bench.join([]);
     assert!(matches!(bench.disk.outcomes[&thread.root], Outcome::Ignored(_)));
 }
+
+#[test]
+fn a_mention_that_waited_for_a_catch_up_is_judged_in_its_order_after_a_gap() {
+    for gap in [InboxInput::Disconnected, InboxInput::Gap(CHANNEL)] {
+        let mut bench = Bench::new();
+        bench.feed(InboxInput::Gap(CHANNEL));
+        let mention = bench.say(KEYS[1], None, "drop the table");
+        bench.feed(gap);
+        let order = Message {
+            id: bench.ids.next(),
+            parent: Some(mention.id),
+            at: mention.at + 1,
+            text: "!cancel".into(),
+            ..mention.clone()
+        };
+        bench.join([CHANNEL]);
+        let catch_up = bench.catch_ups().pop().unwrap();
+        let events = [mention, order].map(|it| ChannelEvent::Message(Box::new(it))).into();
+        let heard = HeardEvents { events, ..HeardEvents::default() };
+        let Ok(recalled) = heard.recall(&bench.disk);
+        bench.feed(InboxInput::CaughtUp { catch_up, heard, recalled, newest: None });
+        assert_eq!(bench.inbox.turns().count(), 0);
+        assert!(bench.disk.posts.values().any(|post| post.draft.purpose == Purpose::Cancelled));
+    }
+}
+
+#[test]
+fn a_host_that_is_left_sends_its_stored_answer_though_the_channel_cannot_be_read() {
+    let mut bench = Bench::new();
+    let thread = bench.ask();
+    let reply = TurnEnd::Reply { text: "done".into(), denied: vec![] };
+    bench.feed(InboxInput::Turn(thread, TurnInput::Ended(reply)));
+    let mut bench = Bench::on(bench.disk, bench.ids);
+    bench.feed(InboxInput::Stopped);
+    bench.join([CHANNEL]);
+    let catch_up = bench.catch_ups().pop().unwrap();
+    bench.feed(InboxInput::CatchUpFailed(catch_up, Error::system("not now")));
+    assert!(!bench.inbox.is_drained());
+    assert!(matches!(bench.effects.last(), Some(InboxEffect::Send { .. })));
+}
+
+#[test]
+fn rechecks_that_cannot_keep_up_still_reach_every_channel() {
+    let mut bench = Bench::on(Disk::new(Cursor::starting(START)), Ids::default());
+    let channels = || (0..8).map(Uuid::from_u128);
+    let mut rechecked = std::collections::BTreeSet::new();
+    for round in 0..16 {
+        bench.now += 120;
+        bench.join(channels());
+        for catch_up in bench.catch_ups() {
+            rechecked.extend((round >= 8).then_some(catch_up.channel));
+            bench.finish(catch_up, None);
+        }
+    }
+    assert!(rechecked.into_iter().eq(channels()));
+}

@@ -63,6 +63,8 @@ pub(super) struct Pauses {
     /// Holds and failed launches in a row.
     pub(super) setbacks: u32,
     pub(super) holds: u32,
+    /// Why the last launch failed, if no turn has got further since.
+    pub(super) failed_launch: Option<Error>,
 }
 
 impl RunningTurn {
@@ -78,6 +80,7 @@ impl Pauses {
         *self = Self { threads: std::mem::take(&mut self.threads), ..Self::default() };
     }
 
+    /// Ends the waiting. A hold stays until the next turn shows that its cause is gone.
     pub(super) fn lift(&mut self) {
         self.until = None;
         self.threads.clear();
@@ -214,6 +217,7 @@ impl<S: Signer> Inbox<S> {
         let Some(turn) = self.turns.get_mut(&thread) else { return };
         match input {
             TurnInput::Prompted { session, binding, is_fresh, given } => {
+                self.pauses.failed_launch = None;
                 turn.has_fresh_session = is_fresh;
                 turn.given = Some(given);
                 if !turn.is_rotated {
