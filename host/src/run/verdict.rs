@@ -68,11 +68,16 @@ impl Worker {
             Fault::Provider { status, message } => {
                 let message = format!(
                     "the provider failed for the model `{model}` with status {status}: {}",
-                    line(&message, WORDS_LIMIT)
+                    line(message.trim_end().trim_end_matches('.'), WORDS_LIMIT)
                 );
                 let passing = !(400..500).contains(&status) || matches!(status, 408 | 409);
                 let error = Error::unavailable(message, LOGS);
-                if passing { TurnEnd::Faulted(error) } else { TurnEnd::Failed(error) }
+                match status {
+                    _ if passing => TurnEnd::Faulted(error),
+                    // Every later request of this thread would be as large.
+                    413 | 429 => TurnEnd::Failed(error.with_hint("ask for less, in a new thread")),
+                    _ => TurnEnd::Failed(error),
+                }
             }
         }
     }

@@ -74,6 +74,10 @@ async fn a_running_turn_follows_an_edit_and_ends_with_a_deletion() {
     scene.computer.until_logged("a", "prompted the harness", 3).await;
     scene.owner.delete(&deleted, kind::DELETION).await;
     assert_has!(scene.outcome(&deleted).await, "cancelled: ", "deleted");
+    // The session that was told the deleted text is not resumed.
+    let prompt = scene.outcome(&scene.follow(&edited, "prompt").await).await;
+    assert_has!(prompt, "Earlier in the thread", "> say the new text");
+    assert!(!prompt.contains("was interrupted") && !prompt.contains("> wait"), "{prompt}");
 
     // What a tool has done cannot be taken back, so the turn is not run again.
     let tooled = scene.mention("tool; wait").await;

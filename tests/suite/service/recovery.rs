@@ -151,7 +151,7 @@ async fn a_crashing_harness_is_tried_again_then_fails_the_mention_with_its_last_
     assert_has!(hive.fails(&["ask", "bee", "hello"]).await, "status 7", "the disk of the moon");
     let shown = hive.show("bee").await;
     assert_eq!(shown["state"], "running");
-    assert_has!(shown["warning"], "status 7", "the disk of the moon");
+    assert_has!(shown["warnings"], "status 7", "the disk of the moon");
     let times = std::fs::read_to_string(hive.home("bee").join("times")).unwrap();
     let times: Vec<u64> = times.lines().map(|time| time.parse().unwrap()).collect();
     // Load only lengthens the pauses.
@@ -159,7 +159,7 @@ async fn a_crashing_harness_is_tried_again_then_fails_the_mention_with_its_last_
 
     hive.prelude("bee", "");
     hive.answers("bee").await;
-    assert!(hive.show("bee").await["warning"].is_null());
+    assert!(!hive.show("bee").await["warnings"].to_string().contains("status 7"));
 }
 
 #[tokio::test]

@@ -126,7 +126,9 @@ impl<S: Signer> Inbox<S> {
         let is_kept = matches!(end, TurnEnd::Reply { .. })
             || turn.tools != ToolsRecord::NotBegun
             || turn.interruption == Some(CutShort::Cancelled);
-        if !is_kept && turn.given.is_some() && turn.has_fresh_session {
+        // A session that was told to do what has since been taken back might go on with it.
+        let is_outdated = turn.interruption == Some(CutShort::Revised);
+        if turn.given.is_some() && (is_outdated || !is_kept && turn.has_fresh_session) {
             changes.push(ThreadChange::SessionDropped);
         }
         for change in changes.into_iter().filter(|_| !turn.is_rotated) {

@@ -190,7 +190,7 @@ pub enum ThreadChange {
         given: Vec<EventId>,
     },
     SessionFailed,
-    /// The session's only turn did nothing worth remembering.
+    /// The session's only turn did nothing worth remembering, or its last was taken back.
     SessionDropped,
 }
 

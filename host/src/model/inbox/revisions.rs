@@ -7,7 +7,7 @@ use nostr::EventId;
 use super::event::Recalled;
 use super::judging::Judging;
 use super::meaning::Meaning;
-use super::records::{InboxChange, Outcome, Stage, Withdrawal};
+use super::records::{InboxChange, Outcome, Stage, ThreadChange, Withdrawal};
 use super::turns::CutShort;
 use super::{Inbox, Signer};
 use crate::model::Key;
@@ -101,6 +101,9 @@ impl<S: Signer> Inbox<S> {
             Stage::Running | Stage::UsingTools if mention.withdrawal.is_none() => {
                 if self.is_in_a_turn(mention) {
                     self.interrupt(thread, CutShort::Revised);
+                } else {
+                    // Its turn was cut off, so its session would go on with it.
+                    self.change(InboxChange::Thread(thread, ThreadChange::SessionDropped));
                 }
                 self.update(target, |mention| mention.withdrawal = Some(Withdrawal::Deleted));
             }
