@@ -9,6 +9,7 @@
 
 pub mod acp;
 pub mod chat;
+pub mod checkout;
 pub mod cli;
 pub mod client;
 pub mod contract;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod catalog;
+mod checkouts;
 mod containment;
 mod contracts;
 mod fuzz;

@@ -4,6 +4,7 @@ mod agents;
 mod calendar;
 mod computer;
 mod fleet;
+pub mod git;
 pub mod mcp;
 mod media;
 mod member;

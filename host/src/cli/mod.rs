@@ -175,7 +175,7 @@ impl TopCommand {
             Self::Harness(args) => args.run(layout, terminal).await,
             Self::Provider(args) => args.run(layout, terminal).await,
             Self::Runtime(args) => args.run(layout, terminal).await,
-            Self::Workspace(args) => args.run(layout, terminal),
+            Self::Workspace(args) => args.run(layout, terminal).await,
             Self::Agent(args) => args.run(layout, terminal).await,
             Self::Ask(args) => args.run(layout, terminal).await,
             Self::Channel(args) => args.run(layout, terminal).await,

@@ -8,10 +8,12 @@ use serde::Serialize;
 
 use super::computer::ThisComputer;
 use super::operator::Operator;
+use crate::checkout::{self, Checkouts, Place};
 use crate::contract::HarnessState;
 use crate::keeper::{Confinement, Launcher, Mark, Sandbox, Spec, confinement};
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
+use crate::model::catalog::workspace::WorkspaceKind;
 use crate::model::text::{line, list};
 use crate::model::{Attestation, Context, Error, Key, Result, Settings, Workspace};
 use crate::relay::{self, AUTH_WINDOW, Link};
@@ -102,7 +104,7 @@ pub async fn examine(layout: Layout) -> Vec<Finding> {
             tokio::join!(doctor.examine_harnesses(), doctor.examine_providers());
         add("harnesses", harnesses);
         add("providers", providers);
-        add("workspaces", doctor.examine_workspaces());
+        add("workspaces", doctor.examine_workspaces().await);
         findings.push(sandbox(&layout).await);
     }
     findings
@@ -232,21 +234,41 @@ impl Doctor {
         Ok(join_all(self.computer.store.list()?.into_iter().map(examine)).await)
     }
 
-    fn examine_workspaces(&self) -> Result<Vec<Finding>> {
-        let examine = |Workspace { name, path, .. }| {
-            let outcome = if path.is_dir() && path.canonicalize().is_ok_and(|real| real == path) {
-                Ok(path.display().to_string())
-            } else {
-                let message = format!("{} is gone, or has become a link", path.display());
-                Err(Error::not_found(
-                    message,
-                    format!("put it back, or run `beehive workspace remove {name}`"),
-                ))
-            };
-            Finding::of(format!("workspace {name}"), outcome)
-        };
-        Ok(self.computer.store.list()?.into_iter().map(examine).collect())
+    async fn examine_workspaces(&self) -> Result<Vec<Finding>> {
+        let checkouts = Checkouts::for_command(&self.computer.layout);
+        let workspaces = self.operator.workspaces()?;
+        let mut findings = Vec::new();
+        if workspaces.iter().any(|workspace| workspace.kind == Some(WorkspaceKind::Checkout)) {
+            let version = checkouts.git_version().await;
+            findings.push(Finding::of("git", version.map(|version| format!("version {version}"))));
+        }
+        let examined = workspaces.into_iter().map(|it| examine_workspace(&checkouts, it));
+        findings.extend(join_all(examined).await.into_iter().flatten());
+        Ok(findings)
     }
+}
+
+/// A repository is fetched, which is the only way to know that it can be.
+async fn examine_workspace(checkouts: &Checkouts, workspace: Workspace) -> Vec<Finding> {
+    let subject = format!("workspace {}", workspace.name);
+    let location = workspace.location();
+    if let Some(path) = &workspace.path
+        && !(path.is_dir() && path.canonicalize().is_ok_and(|real| real == *path))
+    {
+        let hint = format!("put it back, or run `beehive workspace remove {}`", workspace.name);
+        let gone = Error::not_found(format!("{location} is gone, or has become a link"), hint);
+        return vec![Finding::of(subject, Err(gone))];
+    }
+    let (detail, gaps) = match checkout::place(&workspace.into()) {
+        Place::Checkout(source) => match checkouts.refresh(&source).await {
+            Ok(base) => ("a checkout for each conversation", base.gaps),
+            Err(error) => return vec![Finding::of(subject, Err(error))],
+        },
+        Place::InPlace { .. } => ("in place, so what agents write there can run as you", vec![]),
+        Place::Shared(_) | Place::Own => ("shared by all conversations", vec![]),
+    };
+    let gaps = gaps.into_iter().map(|gap| Finding::warning(&subject, gap.message, gap.hint));
+    [Finding::of(&subject, Ok(format!("{location}: {detail}")))].into_iter().chain(gaps).collect()
 }
 
 fn state(layout: &Layout) -> Finding {

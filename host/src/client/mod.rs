@@ -21,7 +21,8 @@ pub use self::doctor::{Finding, Severity, examine};
 pub use self::operator::{
     BuiltPlugin, CredentialMethod, HarnessReport, KeyKind, LimitReport, LiveTest, Operator,
     PluginCandidate, PluginInfo, ProgramReport, ProviderQuestions, ProviderSetupStage,
-    RemovedPlugin, SavedProvider, is_plugin_address, read_definition,
+    RemovedPlugin, SavedProvider, SavedWorkspace, WorkspaceChanges, is_plugin_address,
+    read_definition,
 };
 pub use self::owner::{
     AgentReply, AgentRow, ChannelReport, HostReport, Membership, Operation, OperationState, Owner,

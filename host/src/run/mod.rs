@@ -67,6 +67,7 @@ impl HostContext {
         launcher: Launcher,
         mark: Mark,
     ) -> Result<Arc<Self>> {
+        crate::checkout::record_kinds(&store)?;
         let db = AsyncStore::start(store)?;
         let settings = db.read(Store::settings).await?;
         let vault = Vault::open(&layout, &settings);

@@ -51,6 +51,8 @@ impl Layout {
         secrets => "secrets",
         /// Compiled contracts. It is trusted as native code, and can be deleted.
         cache => "cache",
+        /// The bare copies of repositories that checkouts borrow from.
+        mirrors => "mirrors",
         /// Installed components, by digest.
         plugins => "plugins",
         /// What `harness install` installed.

@@ -209,7 +209,7 @@ pub fn detail() -> Detail {
         selection: Selection::new(name("quick")),
         runtime: runtime("quick", "small-2026-05"),
         provider: None,
-        workspace: Workspace { name: name("scout"), path: "/work".into(), readable: vec![] }.into(),
+        workspace: Workspace::shared(name("scout"), "/work".into()).into(),
         permissions: Permissions::Allow,
         sandboxed: true,
     };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::repository;
 
 /// Top first. A module imports only those after it.
-const MODULES: [&str; 19] = [
+const MODULES: [&str; 20] = [
     "cli",
     "tui",
     "client",
@@ -15,6 +15,7 @@ const MODULES: [&str; 19] = [
     "chat",
     "kit",
     "run",
+    "checkout",
     "discovery",
     "gateway",
     "provider",

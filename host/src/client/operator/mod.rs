@@ -16,6 +16,7 @@ pub use self::plugin::install::{PluginCandidate, is_plugin_address};
 pub use self::plugin::{PluginInfo, RemovedPlugin};
 pub use self::provider::SavedProvider;
 pub use self::provider_setup::{CredentialMethod, KeyKind, ProviderQuestions, ProviderSetupStage};
+pub use self::workspace::{SavedWorkspace, WorkspaceChanges};
 use super::computer::ThisComputer;
 use crate::model::{CatalogEntry, Name, Result};
 use crate::store::Layout;

@@ -2,43 +2,203 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+
 use super::Operator;
+use crate::checkout::{self, Base, Checkouts, FolderSurvey, Place, Source};
 use crate::keeper;
+use crate::model::catalog::git_url::GitUrl;
+use crate::model::catalog::workspace::WorkspaceKind;
 use crate::model::{Error, Name, Result, Workspace};
 
 /// Further readable paths of one workspace.
 const READABLE_LIMIT: usize = 64;
 
+/// What to set in a workspace. What is None stays as it is.
+#[derive(Clone, Debug, Default)]
+pub struct WorkspaceChanges {
+    /// A folder or a Git URL, as it was typed.
+    pub location: Option<PathBuf>,
+    pub in_place: Option<bool>,
+    pub readable: Option<Vec<PathBuf>>,
+}
+
+/// A workspace that was just added or changed.
+#[derive(Debug, Serialize)]
+pub struct SavedWorkspace {
+    #[serde(flatten)]
+    pub workspace: Workspace,
+    /// The branch that checkouts start from now, if it gives checkouts and has a commit.
+    pub branch: Option<String>,
+    /// What checkouts lack.
+    pub gaps: Vec<Error>,
+}
+
 impl Operator {
-    pub fn add_workspace(
-        &self,
-        name: Name,
-        folder: &Path,
-        readable: &[PathBuf],
-    ) -> Result<Workspace> {
-        let path = self.shareable(folder)?;
-        if !path.is_dir() {
-            return Err(Error::invalid(
-                format!("{} is not a folder", path.display()),
-                "run the command with a folder",
-            ));
-        }
-        if readable.len() > READABLE_LIMIT {
-            return Err(Error::invalid(
-                format!("a workspace has at most {READABLE_LIMIT} readable paths"),
-                "name the folder that holds them",
-            ));
-        }
-        let workspace = Workspace {
-            name,
-            path,
-            readable: readable.iter().map(|path| self.shareable(path)).collect::<Result<_>>()?,
-        };
-        self.computer.store.insert(&workspace).map(|()| workspace)
+    /// In order of name, and each with its kind.
+    pub fn workspaces(&self) -> Result<Vec<Workspace>> {
+        let with_kind = |stored| Workspace { kind: Some(checkout::kind(&stored)), ..stored };
+        Ok(self.list()?.into_iter().map(with_kind).collect())
     }
 
-    /// The folder itself stays.
-    pub fn remove_workspace(&self, name: &Name) -> Result<()> {
+    /// A repository is fetched first, so one that cannot be read is not added.
+    pub async fn add_workspace(
+        &self,
+        name: Name,
+        changes: WorkspaceChanges,
+    ) -> Result<SavedWorkspace> {
+        if let Some(taken) = self.computer.store.get::<Workspace>(&name)? {
+            return Err(Error::conflict(
+                format!("the workspace `{}` exists already", taken.name),
+                format!("choose another name, or run `beehive workspace set {name}`"),
+            ));
+        }
+        let workspace = self.changed(Workspace::shared(name, PathBuf::new()), changes).await?;
+        let base = self.first_fetch(&workspace).await?;
+        self.computer.store.insert(&workspace)?;
+        Ok(SavedWorkspace { workspace, branch: base.branch, gaps: base.gaps })
+    }
+
+    /// Checkouts that were made already stay as they are.
+    pub async fn set_workspace(
+        &self,
+        name: &Name,
+        changes: WorkspaceChanges,
+    ) -> Result<SavedWorkspace> {
+        let before: Workspace = self.entry(name)?;
+        let workspace = self.changed(before.clone(), changes).await?;
+        let is_moved = source(&workspace) != source(&before);
+        let base = match self.first_fetch(&workspace).await {
+            Err(error) if !is_moved => {
+                let mut base = Base::default();
+                base.gaps.push(error);
+                base
+            }
+            fetched => fetched?,
+        };
+        self.computer.store.update(name, |stored: &mut Workspace| {
+            *stored = workspace.clone();
+            Ok(())
+        })?;
+        self.release_mirror(&before).await?;
+        Ok(SavedWorkspace { workspace, branch: base.branch, gaps: base.gaps })
+    }
+
+    async fn changed(
+        &self,
+        mut workspace: Workspace,
+        changes: WorkspaceChanges,
+    ) -> Result<Workspace> {
+        let WorkspaceChanges { location, in_place, readable } = changes;
+        if let Some(readable) = readable {
+            if readable.len() > READABLE_LIMIT {
+                return Err(Error::invalid(
+                    format!("a workspace has at most {READABLE_LIMIT} readable paths"),
+                    "name the folder that holds them",
+                ));
+            }
+            workspace.readable =
+                readable.iter().map(|path| self.shareable(path)).collect::<Result<_>>()?;
+        }
+        let was_in_place = workspace.kind == Some(WorkspaceKind::InPlace);
+        let source = match (location, &workspace.url, &workspace.path) {
+            (Some(location), ..) => self.locate(&location)?,
+            (None, ..) if in_place.is_none() || (was_in_place && in_place == Some(true)) => {
+                return Ok(Workspace { kind: Some(checkout::kind(&workspace)), ..workspace });
+            }
+            (None, Some(url), _) => Source::Url(url.clone()),
+            (None, None, path) => self.locate(&path.clone().unwrap_or_default())?,
+        };
+        workspace.git_folders.clear();
+        match source {
+            Source::Url(_) if in_place == Some(true) => Err(Error::invalid(
+                "a URL has no folder to work in",
+                "run the command without `--in-place`, or with the folder of a clone",
+            )),
+            Source::Url(url) => {
+                let kind = Some(WorkspaceKind::Checkout);
+                Ok(Workspace { path: None, url: Some(url), kind, ..workspace })
+            }
+            Source::Folder(folder) => {
+                let kind = if in_place.unwrap_or(was_in_place) {
+                    let outside = self.checkouts().git_folder_outside(&folder).await?;
+                    workspace
+                        .git_folders
+                        .extend(outside.map(|it| self.shareable(&it)).transpose()?);
+                    WorkspaceKind::InPlace
+                } else {
+                    self.kind_of(&folder).await?
+                };
+                Ok(Workspace { path: Some(folder), url: None, kind: Some(kind), ..workspace })
+            }
+        }
+    }
+
+    /// A folder that exists comes before a URL of the same spelling.
+    fn locate(&self, typed: &Path) -> Result<Source> {
+        let text = typed.to_string_lossy();
+        let file_url = url::Url::parse(&text).ok().filter(|url| url.scheme() == "file");
+        let folder = match file_url.and_then(|url| url.to_file_path().ok()) {
+            Some(folder) => folder,
+            None if !typed.exists() && GitUrl::is_meant(&text) => {
+                return text.parse().map(Source::Url);
+            }
+            None => typed.into(),
+        };
+        let folder = self.shareable(&folder)?;
+        if !folder.is_dir() {
+            return Err(Error::invalid(
+                format!("{} is not a folder", folder.display()),
+                "run the command with a folder or a Git URL",
+            ));
+        }
+        Ok(Source::Folder(folder))
+    }
+
+    /// The kind of a folder that is not to be worked on in place.
+    async fn kind_of(&self, folder: &Path) -> Result<WorkspaceKind> {
+        let shown = folder.display();
+        let or_in_place = "or with `--in-place` to let agents change this folder itself";
+        match self.checkouts().survey(folder).await? {
+            FolderSurvey::Repository => Ok(WorkspaceKind::Checkout),
+            FolderSurvey::Plain => Ok(WorkspaceKind::Shared),
+            FolderSurvey::PartOf(top) => Err(Error::refused(
+                format!("{shown} is a part of the repository {}", top.display()),
+                format!("run the command with that repository, {or_in_place}"),
+            )),
+            FolderSurvey::Holds(inner) => Err(Error::refused(
+                format!("{shown} holds the repository {}", inner.display()),
+                format!("run the command with one repository, {or_in_place}"),
+            )),
+        }
+    }
+
+    /// What checkouts of `workspace` start from. A failure leaves no mirror behind.
+    async fn first_fetch(&self, workspace: &Workspace) -> Result<Base> {
+        let Some(source) = source(workspace) else { return Ok(Base::default()) };
+        self.checkouts().git_version().await?;
+        let fetched = self.checkouts().refresh(&source).await;
+        if fetched.is_err() {
+            self.release_mirror(workspace).await?;
+        }
+        fetched
+    }
+
+    /// Deletes the mirror that `workspace` had, unless a workspace or a checkout still needs it.
+    async fn release_mirror(&self, workspace: &Workspace) -> Result<()> {
+        let needed: Vec<_> = self.list::<Workspace>()?.iter().filter_map(source).collect();
+        match source(workspace).filter(|source| !needed.contains(source)) {
+            Some(source) => self.checkouts().release(&source).await,
+            None => Ok(()),
+        }
+    }
+
+    fn checkouts(&self) -> Checkouts {
+        Checkouts::for_command(&self.computer.layout)
+    }
+
+    /// Its folder and the checkouts that were made of it stay.
+    pub async fn remove_workspace(&self, name: &Name) -> Result<()> {
         if let Some(slot) = self
             .computer
             .store
@@ -62,7 +222,9 @@ impl Operator {
                 ));
             }
         }
-        self.computer.store.remove::<Workspace>(name)
+        let workspace = self.entry(name)?;
+        self.computer.store.remove::<Workspace>(name)?;
+        self.release_mirror(&workspace).await
     }
 
     /// `path` with no link in it, if an agent may be given it.
@@ -91,5 +253,13 @@ impl Operator {
             ));
         }
         Ok(real)
+    }
+}
+
+/// The repository that `workspace` gives checkouts of, if it does.
+fn source(workspace: &Workspace) -> Option<Source> {
+    match checkout::place(&workspace.clone().into()) {
+        Place::Checkout(source) => Some(source),
+        _ => None,
     }
 }

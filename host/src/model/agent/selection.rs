@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::model::catalog::git_url::GitUrl;
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
+use crate::model::catalog::workspace::WorkspaceKind;
 use crate::model::{Digest, Key, Name, Permissions, Seconds, Workspace};
 
 /// Bytes of text in a profile.
@@ -157,6 +159,13 @@ pub struct RunWorkspace {
     /// that an earlier version stored is ignored. An agent's detail always has it.
     #[serde(rename = "path")]
     pub folder: Option<PathBuf>,
+    /// These three are the catalog's: see [`Workspace`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<GitUrl>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<WorkspaceKind>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub git_folders: Vec<PathBuf>,
     /// Further paths that the sandbox lets the agent read and run.
     pub readable: Vec<PathBuf>,
 }
@@ -164,13 +173,20 @@ pub struct RunWorkspace {
 impl RunWorkspace {
     /// The workspace of an agent that was given none.
     pub fn own(agent: Name) -> Self {
-        Self { name: agent, folder: None, readable: vec![] }
+        Self {
+            name: agent,
+            folder: None,
+            url: None,
+            kind: None,
+            git_folders: vec![],
+            readable: vec![],
+        }
     }
 }
 
 impl From<Workspace> for RunWorkspace {
-    fn from(Workspace { name, path, readable }: Workspace) -> Self {
-        Self { name, folder: Some(path), readable }
+    fn from(Workspace { name, path, url, kind, git_folders, readable }: Workspace) -> Self {
+        Self { name, folder: path, url, kind, git_folders, readable }
     }
 }
 

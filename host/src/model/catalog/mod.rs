@@ -2,9 +2,10 @@
 
 pub mod definition;
 pub mod effort;
+pub mod git_url;
 pub mod limits;
 pub mod plugin;
 pub mod provider;
 pub mod runtime;
 pub mod tool_server;
-pub(super) mod workspace;
+pub mod workspace;

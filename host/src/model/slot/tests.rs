@@ -92,7 +92,7 @@ pub(super) fn run_of(id: u128) -> Run {
             retired: false,
         },
         provider: None,
-        workspace: Workspace { name: name("w"), path: "/w".into(), readable: vec![] }.into(),
+        workspace: Workspace::shared(name("w"), "/w".into()).into(),
         permissions: Permissions::Deny,
         sandboxed: true,
     }

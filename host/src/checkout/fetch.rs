@@ -1,0 +1,120 @@
+//! Takes a conversation's commits out of its checkout, as objects that have been checked.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::folder::{Checkout, OpenCheckout};
+use super::mirror::is_object_id;
+use super::repository::{GitSettings, borrow_objects, initialize};
+use crate::model::{Context, Error, Result};
+
+/// Where a conversation's commits are put.
+#[derive(Clone, Debug)]
+pub enum Destination {
+    /// One of the operator's, which gets the conversation's branch and no other change.
+    Repository(PathBuf),
+    /// A new file for `git fetch`, in a repository that has the checkout's base.
+    Bundle(PathBuf),
+}
+
+/// The branch that was taken from a checkout.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Fetched {
+    pub branch: String,
+    pub commit: String,
+    /// Past the checkout's base.
+    pub commits: u64,
+}
+
+impl Checkout {
+    /// Takes what the agent has checked out, or its own branch if that has nothing new. Only
+    /// with `force` does it replace a file, or a branch that has other commits.
+    pub async fn fetch(&self, destination: Destination, force: bool) -> Result<Fetched> {
+        let open = self.open_files().await?;
+        let checked = self.temporary("checked");
+        let fetched = async {
+            let fetched = take(&open, &checked).await?;
+            deliver(&open, &checked, destination, force).await.map(|()| fetched)
+        };
+        self.tidy(&open.lock, fetched.await).await
+    }
+}
+
+/// Puts the commits on the conversation's branch in a new bare repository, `checked`.
+async fn take(open: &OpenCheckout, checked: &Path) -> Result<Fetched> {
+    let bundle = open.inspection().bundle().await?.ok_or_else(|| {
+        Error::not_found(
+            "the conversation has made no commit",
+            "ask the agent to commit, or run `beehive conversation diff` with its id",
+        )
+    })?;
+    let branch = open.record.branch.clone();
+    let base = open.record.base.commit.as_deref();
+    let name = format!("refs/heads/{branch}");
+    let head = format!("ref: {name}");
+    let settings = GitSettings::new(base, true);
+    let lender = open.mirror.repository(Path::new(""));
+    let folder = checked.to_owned();
+    open.lock
+        .blocking(move || {
+            let made = initialize(&folder, &head, &settings);
+            made.and_then(|()| borrow_objects(&folder, &lender)).context("cannot make a repository")
+        })
+        .await?;
+
+    let git = || open.mirror.git.in_bare(checked);
+    let refuse = |error: Error| {
+        let message = format!("the conversation's commits fail Git's checks: {}", error.message);
+        Error::refused(message, "run `beehive conversation diff` with its id")
+    };
+    let tips = git().args(["bundle", "unbundle"]).arg(&bundle).run().await.map_err(refuse)?;
+    let commit = tips.split(' ').next().filter(|id| is_object_id(id));
+    let commit = commit.ok_or_else(|| refuse(Error::system("the bundle names no commit")))?;
+    // Before version 2.46, Git checks nothing that comes from a bundle.
+    let packs = checked.join("objects/pack").read_dir().context("cannot read a repository")?;
+    for pack in packs.flatten().map(|entry| entry.path()) {
+        if pack.extension().is_some_and(|ending| ending == "pack") {
+            let check = git().args(["index-pack", "--strict", "-o"]).arg(checked.join("index.idx"));
+            check.arg(pack).run().await.map_err(refuse)?;
+        }
+    }
+    git().args(["update-ref", &name, commit]).run().await.map_err(refuse)?;
+    let count = git().args(["rev-list", "--count", commit, "--not"]).args(base).run().await?;
+    Ok(Fetched { branch, commit: commit.into(), commits: count.trim().parse().unwrap_or(0) })
+}
+
+async fn deliver(
+    open: &OpenCheckout,
+    checked: &Path,
+    destination: Destination,
+    force: bool,
+) -> Result<()> {
+    let git = &open.mirror.git;
+    let name = format!("refs/heads/{}", open.record.branch);
+    let absolute = |path| std::path::absolute(path).context("cannot find the current folder");
+    match destination {
+        Destination::Bundle(file) => {
+            let file = absolute(file)?;
+            if !force && file.symlink_metadata().is_ok() {
+                let hint = "run the command with another file, or with `--force`";
+                return Err(Error::conflict(format!("{} exists already", file.display()), hint));
+            }
+            let create = git.in_bare(checked).args(["bundle", "create", "--quiet"]).arg(&file);
+            let created = create.args([&name, "--not"]).args(&open.record.base.commit).run().await;
+            created.map(drop).map_err(|error| error.with_hint("run the command with another file"))
+        }
+        Destination::Repository(folder) => {
+            let folder = absolute(folder)?;
+            let fetch = (git.as_operator(Path::new("/")).arg("-C").arg(&folder))
+                .args(["fetch", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"])
+                .args(force.then_some("--force"))
+                .args([checked.as_os_str(), format!("{name}:{name}").as_ref()]);
+            fetch.run().await.map(drop).map_err(|error| {
+                error.within(format_args!("cannot put the branch in {}", folder.display())).with_hint(
+                    "run the command with a repository that is on another branch, and with `--force` to replace the branch",
+                )
+            })
+        }
+    }
+}

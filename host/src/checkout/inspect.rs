@@ -1,0 +1,131 @@
+//! Asks Git about a checkout that an agent has had, by way of `inspect.sh`.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::clone::CheckoutRecord;
+use super::git::{GitCommand, stdout};
+use super::mirror::Mirror;
+use super::repository::GitSettings;
+use crate::model::Result;
+use crate::model::catalog::workspace::{WorkDiff, WorkSummary};
+use crate::model::text::{line, plain};
+
+/// Git waits for ever on a named pipe that an agent has left where it expects a file.
+const DEADLINE: Duration = Duration::from_secs(120);
+/// Bytes in a diff, whatever is asked for.
+const DIFF_LIMIT: usize = 16 << 20;
+
+/// Folders that a package manager or a tool fills. What is ignored in them is not work.
+const CACHES: [&str; 9] = [
+    ".gradle",
+    ".mypy_cache",
+    ".next",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".tox",
+    ".venv",
+    "__pycache__",
+    "node_modules",
+];
+/// The same, but only if the whole folder is ignored, since sources have these names too.
+const OUTPUTS: [&str; 2] = ["target", "venv"];
+
+/// A checkout's folder, which Git may read but not write.
+pub(super) struct Inspection<'a> {
+    pub mirror: &'a Mirror,
+    pub record: &'a CheckoutRecord,
+    pub folder: &'a Path,
+    /// An empty folder that Git may write.
+    pub home: &'a Path,
+}
+
+/// What a checkout holds.
+#[derive(Default)]
+pub(super) struct Status {
+    pub summary: WorkSummary,
+    /// Ignored paths that a build makes again, from the top of the checkout.
+    pub rebuildable: HashSet<PathBuf>,
+}
+
+impl Inspection<'_> {
+    /// A checkout that Git cannot read has a `problem`, and nothing in it counts as rebuildable.
+    pub(super) async fn status(&self) -> Status {
+        match self.command("status").run().await {
+            Ok(entries) => parse_status(&entries),
+            Err(error) => Status {
+                summary: WorkSummary { problem: Some(error.message), ..WorkSummary::default() },
+                ..Status::default()
+            },
+        }
+    }
+
+    pub(super) async fn diff(&self, limit: usize) -> Result<WorkDiff> {
+        let limit = limit.min(DIFF_LIMIT);
+        let output = self.command("diff").variable("LIMIT", (limit + 1).to_string());
+        let output = output.output().await?;
+        let was_cut = output.stdout.len() > limit;
+        let mut text = plain(&if was_cut { output.stdout } else { stdout(output)? });
+        let truncated = was_cut || text.len() > limit;
+        text.truncate(text.floor_char_boundary(limit));
+        Ok(WorkDiff { text, truncated })
+    }
+
+    /// A bundle of the commits past the base, which is as yet unchecked. None if there are none.
+    pub(super) async fn bundle(&self) -> Result<Option<PathBuf>> {
+        self.command("bundle").variable("BRANCH", &self.record.branch).run().await?;
+        let bundle = self.home.join("work.bundle");
+        Ok(bundle.symlink_metadata().is_ok_and(|found| found.is_file()).then_some(bundle))
+    }
+
+    fn command(&self, action: &str) -> GitCommand {
+        let base = &self.record.base;
+        let mut settings = GitSettings::new(base.commit.as_deref(), false);
+        settings.set("core", "quotePath", "false");
+        if base.lfs || base.submodules.iter().any(|submodule| submodule.lfs) {
+            settings.use_lfs();
+        }
+        let read = vec![self.folder.into(), self.mirror.shared_folder()];
+        let mut command = (self.mirror.git.confined(self.folder, self.home, Vec::new(), read))
+            .script(include_str!("inspect.sh"))
+            .within(DEADLINE)
+            .variable("SETTINGS", settings.text())
+            .args([action, ".", base.commit.as_deref().unwrap_or_default()]);
+        for submodule in &base.submodules {
+            command = command.arg(Path::new(".").join(&submodule.path)).arg(&submodule.commit);
+        }
+        command
+    }
+}
+
+fn parse_status(entries: &str) -> Status {
+    let mut status = Status::default();
+    let summary = &mut status.summary;
+    let mut repository = Path::new("");
+    for (code, value) in entries.split('\0').filter_map(|entry| entry.split_at_checked(3)) {
+        match code {
+            "@p " => repository = Path::new(value).strip_prefix(".").unwrap_or(Path::new(value)),
+            "@b " if repository == Path::new("") && !value.is_empty() => {
+                summary.branch = Some(line(value, 200));
+            }
+            "@b " => {}
+            "@c " => summary.commits += value.parse().unwrap_or(1),
+            "@s " => summary.stashes += value.parse().unwrap_or(1),
+            "!! " if is_rebuildable(value) => {
+                status.rebuildable.insert(repository.join(value));
+            }
+            "!! " => summary.ignored += 1,
+            _ => summary.changed += 1,
+        }
+    }
+    status
+}
+
+/// `ignored` is a path as Git prints it, with a `/` at the end of a folder.
+fn is_rebuildable(ignored: &str) -> bool {
+    let Some((folders, file)) = ignored.rsplit_once('/') else { return false };
+    let is_output = |name: &str| file.is_empty() && OUTPUTS.contains(&name);
+    folders.split('/').any(|name| CACHES.contains(&name))
+        || folders.rsplit('/').next().is_some_and(is_output)
+}

@@ -1,0 +1,90 @@
+#!/bin/sh
+# Reads a checkout that an agent has had, and changes nothing in it.
+#
+# Arguments: status, diff or bundle; then a path and a base commit (or nothing) for the checkout
+# and for each submodule. Git is shown each one's objects, refs and index through a Git folder
+# in TMPDIR that has the host's SETTINGS, so it runs no program that the agent named.
+set -eu
+top=$PWD
+
+enter() {
+  cd "$top/$1"
+  real=$PWD/.git
+  if [ -f "$real" ]; then
+    real=$(cd "$(sed -n 's/^gitdir: //p' .git)" && pwd)
+  fi
+  if [ ! -f "$real/HEAD" ]; then
+    echo "$1/.git is missing or damaged" >&2
+    exit 1
+  fi
+  GIT_DIR=$(mktemp -d "$TMPDIR/git.XXXXXX")
+  export GIT_DIR GIT_WORK_TREE="$PWD" GIT_ALTERNATE_OBJECT_DIRECTORIES="$GIT_DIR/borrowed"
+  mkdir "$GIT_DIR/objects"
+  printf %s "$SETTINGS" >"$GIT_DIR/config"
+  head -c 4096 "$real/HEAD" >"$GIT_DIR/HEAD"
+  # With its time, by which Git tells the files that changed just as it was written.
+  if [ -f "$real/index" ]; then cp -p "$real/index" "$GIT_DIR/index"; fi
+  ln -s "$real/objects" "$GIT_DIR/borrowed"
+  for entry in "$real/refs" "$real/packed-refs" "$real/logs" "$real/info" "$real/shallow" "$real"/sharedindex.*; do
+    if [ -d "$entry" ] || [ -f "$entry" ]; then ln -s "$entry" "$GIT_DIR/"; fi
+  done
+}
+
+# Entries end in NUL. Git's own never start with @.
+status() {
+  branch=$(git symbolic-ref --quiet --short HEAD || true)
+  tip=$(git rev-parse --quiet --verify HEAD || true)
+  commits=$(git rev-list --count --branches ${tip:+"$tip"} --not --remotes ${2:+"$2"} --)
+  stashes=0
+  if git rev-parse --quiet --verify refs/stash >/dev/null; then
+    stashes=$(git rev-list --count --walk-reflogs refs/stash --)
+  fi
+  printf '@p %s\0@b %s\0@c %s\0@s %s\0' "$1" "$branch" "$commits" "$stashes"
+  git status --porcelain -z --no-renames --untracked-files=all --ignored=matching --ignore-submodules=dirty
+}
+
+patch() {
+  # `git add` would run Git in each submodule, with the agent's settings.
+  git ls-files -z --others --exclude-standard | git update-index --add -z --stdin 2>/dev/null
+  prefix=${1#.}/
+  git diff --ignore-submodules=dirty --src-prefix="a$prefix" --dst-prefix="b$prefix" \
+    "${2:-$(git hash-object -t tree /dev/null)}" --
+}
+
+# Takes HEAD, or BRANCH if HEAD has nothing new. If neither has, it writes no file.
+bundle() {
+  for tip in HEAD "refs/heads/$BRANCH"; do
+    git rev-parse --quiet --verify "$tip" >/dev/null || continue
+    if [ "$(git rev-list --count "$tip" ${2:+"^$2"} --)" -gt 0 ]; then
+      git bundle create --quiet "$TMPDIR/work.bundle" "$tip" ${2:+"^$2"}
+      return
+    fi
+  done
+}
+
+each() {
+  step=$1
+  shift
+  while [ $# -gt 0 ]; do
+    # The agent may have removed a submodule.
+    if [ "$1" = . ] || [ -e "$top/$1/.git" ]; then
+      enter "$1"
+      "$step" "$1" "$2"
+    fi
+    shift 2
+  done
+}
+
+action=$1
+shift
+case $action in
+status) each status "$@" ;;
+bundle) each bundle "$1" "$2" ;;
+diff)
+  {
+    each patch "$@"
+    : >"$TMPDIR/whole"
+  } | head -c "$LIMIT"
+  [ -e "$TMPDIR/whole" ]
+  ;;
+esac

@@ -1,0 +1,89 @@
+//! Each conversation's private clone of a repository, and the mirror that it borrows from.
+//!
+//! Only the host writes a mirror, and only an agent's own conversation a checkout. Git runs
+//! the programs that a repository's settings name, so the host runs Git on a checkout only in
+//! a sandbox, and with settings of its own. `docs/workspaces.md` says what users see.
+
+mod archive;
+mod clone;
+mod fetch;
+mod folder;
+mod git;
+mod inspect;
+mod lock;
+mod mirror;
+mod place;
+mod repository;
+mod submodules;
+mod survey;
+
+use std::path::Path;
+
+pub use self::fetch::{Destination, Fetched};
+pub use self::folder::{Checkout, CheckoutState};
+use self::git::Git;
+pub use self::mirror::Base;
+use self::mirror::Mirror;
+pub use self::place::{Place, Source, kind, place, record_kinds};
+pub use self::survey::FolderSurvey;
+use crate::keeper::{Launcher, Mark};
+use crate::model::{Name, Result};
+use crate::store::Layout;
+
+/// The start of every conversation's branch. No mirror takes such a branch.
+const BRANCH_PREFIX: &str = "beehive/";
+
+/// The mirrors and checkouts of one state folder.
+#[derive(Clone, Debug)]
+pub struct Checkouts {
+    layout: Layout,
+    git: Git,
+}
+
+impl Checkouts {
+    pub fn new(layout: &Layout, launcher: Launcher, mark: Mark) -> Self {
+        Self { layout: layout.clone(), git: Git::new(launcher.hiding(layout), mark) }
+    }
+
+    /// For a command, which runs outside the service.
+    pub fn for_command(layout: &Layout) -> Self {
+        Self::new(layout, Launcher::current(), Mark::random())
+    }
+
+    /// Brings the mirror of `source` up to date. A server is asked at most once a minute.
+    /// After an error, checkouts are still made from the mirror's last state.
+    pub async fn refresh(&self, source: &Source) -> Result<Base> {
+        self.mirror(source).refresh().await
+    }
+
+    /// The checkout in `folder`, which need not exist yet. Its record and its pack are kept
+    /// beside the folder, so no sandbox may be given the folder's parent.
+    pub fn at(&self, folder: &Path) -> Checkout {
+        Checkout::new(self.clone(), folder.into())
+    }
+
+    /// Deletes the mirror of `source`, unless a conversation's checkout borrows from it.
+    pub async fn release(&self, source: &Source) -> Result<()> {
+        let mirror = self.mirror(source);
+        let conversations = self.layout.root().join("conversations");
+        let source = source.clone();
+        mirror.remove_unless(move || folder::any_borrows(&conversations, &source)).await
+    }
+
+    /// The version of Git, if it is installed and new enough.
+    pub async fn git_version(&self) -> Result<String> {
+        self.git.version().await
+    }
+
+    fn mirror(&self, source: &Source) -> Mirror {
+        Mirror::new(&self.layout, self.git.clone(), source.clone())
+    }
+}
+
+/// The branch of an agent's conversation. Git refuses some dots that a name may have.
+pub fn branch_name(agent: &Name, conversation: &str) -> String {
+    let agent = agent.as_str();
+    let is_refused = agent.contains("..") || agent.ends_with(".lock");
+    let agent = if is_refused { agent.replace('.', "-") } else { agent.into() };
+    format!("{BRANCH_PREFIX}{agent}/{conversation}")
+}

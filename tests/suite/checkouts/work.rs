@@ -1,0 +1,84 @@
+//! The host reads a checkout, and takes its commits, without running what the agent wrote.
+
+use beehive::checkout::Destination;
+use beehive::model::catalog::workspace::WorkSummary;
+
+use super::Host;
+use crate::assert_has;
+use crate::support::git::{assert_unchanged, sh, snapshot};
+
+#[tokio::test]
+async fn the_summary_and_the_diff_show_the_work_whatever_the_agent_has_set() {
+    let host = Host::new();
+    let checkout = host.create("one", &host.site_with_submodules()).await;
+    let branch = Some("beehive/bee/one".to_owned());
+    let clean = WorkSummary { branch, ..WorkSummary::default() };
+    assert_eq!(checkout.summary().await.unwrap(), clean);
+    assert_eq!(checkout.diff(1000).await.unwrap().text, "");
+
+    // Any of these programs would hide or spoil the output, if it ran.
+    let script = r#"echo committed > a; git add a; git commit -qm a; printf 'new\033[2J\n' > 'b c'
+        echo edited > lib/README
+        for folder in . lib; do (cd $folder
+          echo '* filter=x diff=x' > "$(git rev-parse --git-dir)/info/attributes"
+          for key in core.fsmonitor diff.external diff.x.textconv filter.x.clean; do
+            git config $key 'echo planted; exit 1;'
+          done
+          git config filter.x.required true; git config status.showUntrackedFiles no)
+        done"#;
+    host.agent("one", script).await;
+    let before = snapshot(&host.work("one"));
+    assert_eq!(checkout.summary().await.unwrap(), WorkSummary { commits: 1, changed: 2, ..clean });
+    let diff = checkout.diff(10_000).await.unwrap();
+    assert_has!(diff.text, "+committed", "+new\u{fffd}[2J", "+++ b/lib/README", "+edited");
+    assert!(!diff.truncated && !diff.text.contains("planted"));
+    assert_unchanged(&host.work("one"), &before);
+
+    host.agent("one", "seq 500000 > long").await;
+    let cut = checkout.diff(50).await.unwrap();
+    assert_eq!((cut.text.len(), cut.truncated), (50, true));
+}
+
+#[tokio::test]
+async fn the_branch_reaches_the_operators_repository_or_a_bundle() {
+    let host = Host::new();
+    let checkout = host.create("one", &host.site()).await;
+    let site = host.path("site");
+    let repository = || Destination::Repository(site.clone());
+    assert_has!(checkout.fetch(repository(), false).await.unwrap_err(), "no commit");
+
+    host.agent("one", "git switch -qc own; echo a > a; git add a; git commit -qm a; git tag v9")
+        .await;
+    sh(&site, "echo mine > README; git clone -q . ../clone");
+    let state = "git status --short --branch; git tag; cat README";
+    let before = sh(&site, state);
+    let fetched = checkout.fetch(repository(), false).await.unwrap();
+    assert_eq!((&*fetched.branch, fetched.commits), ("beehive/bee/one", 1));
+    assert_eq!(sh(&site, "git fsck; git rev-parse beehive/bee/one"), fetched.commit);
+    assert_eq!(sh(&site, state), before);
+
+    host.agent("one", "git commit -q --amend -m again").await;
+    assert_has!(checkout.fetch(repository(), false).await.unwrap_err(), "--force");
+    checkout.fetch(repository(), true).await.unwrap();
+    assert_eq!(sh(&site, "git log -1 --format=%s beehive/bee/one"), "again");
+
+    let bundle = || Destination::Bundle(host.path("work.bundle"));
+    checkout.fetch(bundle(), false).await.unwrap();
+    assert_has!(checkout.fetch(bundle(), false).await.unwrap_err(), "exists already");
+    let take = "git fetch -q ../work.bundle beehive/bee/one; git show FETCH_HEAD:a";
+    assert_eq!(sh(&host.path("clone"), take), "a");
+}
+
+#[tokio::test]
+async fn a_commit_that_would_write_into_a_git_folder_is_refused() {
+    let host = Host::new();
+    let checkout = host.create("one", &host.site()).await;
+    let script = r#"tree=$(printf '040000 tree %s\t.git\n' $(git rev-parse HEAD^{tree}) | git mktree)
+        git update-ref HEAD $(git commit-tree -p HEAD -m bad $tree)"#;
+    host.agent("one", script).await;
+    let before = snapshot(&host.path("site"));
+    let error =
+        checkout.fetch(Destination::Repository(host.path("site")), false).await.unwrap_err();
+    assert_has!(error, "fail Git's checks", "hasDotgit");
+    assert_unchanged(&host.path("site"), &before);
+}
