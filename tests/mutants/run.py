@@ -12,9 +12,8 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
-
 import tomllib
+from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
@@ -31,8 +30,12 @@ def add_switches(mends: Mends) -> None:
         path = COPY / "model/inbox" / mend["file"]
         text, code = path.read_text(), mend["code"]
         if text.count(code) != 1:
-            sys.exit(f"{mend['file']} has the code of {name} {text.count(code)} times. Correct mends.toml.")
-        switch = f'(if crate::is_out("{name}") {{ {mend["without"]} }} else {{ {code} }})'
+            sys.exit(
+                f"{mend['file']} has the code of {name} {text.count(code)} times. Correct mends.toml."
+            )
+        switch = (
+            f'(if crate::is_out("{name}") {{ {mend["without"]} }} else {{ {code} }})'
+        )
         path.write_text(text.replace(code, switch))
 
 
@@ -47,7 +50,11 @@ def build() -> str:
         check=True,
     )
     messages = [json.loads(line) for line in built.stdout.splitlines()]
-    return next(str(it["executable"]) for it in messages if it.get("target", {}).get("name") == "mutants")
+    return next(
+        str(it["executable"])
+        for it in messages
+        if it.get("target", {}).get("name") == "mutants"
+    )
 
 
 def faults_without(program: str, name: str) -> list[str]:
@@ -58,7 +65,9 @@ def faults_without(program: str, name: str) -> list[str]:
         text=True,
         check=False,
     )
-    return re.findall(r"^(.*), in the schedule with seed \d+$", ran.stdout, re.MULTILINE)
+    return re.findall(
+        r"^(.*), in the schedule with seed \d+$", ran.stdout, re.MULTILINE
+    )
 
 
 def main() -> None:
@@ -72,7 +81,9 @@ def main() -> None:
         if mends[name]["fault"] not in faults:
             missed.append(name)
     if missed:
-        sys.exit(f"The simulation misses the loss of {', '.join(missed)}. Add the case or the check.")
+        sys.exit(
+            f"The simulation misses the loss of {', '.join(missed)}. Add the case or the check."
+        )
 
 
 if __name__ == "__main__":
