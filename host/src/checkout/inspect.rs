@@ -13,7 +13,7 @@ use crate::model::catalog::workspace::{WorkDiff, WorkSummary};
 use crate::model::text::{line, plain};
 
 /// Git waits for ever on a named pipe that an agent has left where it expects a file.
-const DEADLINE: Duration = Duration::from_secs(120);
+const DEADLINE: Duration = Duration::from_secs(60);
 /// Bytes in a diff, whatever is asked for.
 const DIFF_LIMIT: usize = 16 << 20;
 

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::git::{Git, GitCommand, has_lfs};
 use super::lock::Lock;
-use super::repository::{GitSettings, initialize};
+use super::repository::{GitSettings, initialize, relative};
 use super::{BRANCH_PREFIX, Source};
 use crate::model::catalog::git_url::GitUrl;
 use crate::model::{Context, Error, ErrorKind, Result};
@@ -234,8 +234,12 @@ impl Mirror {
         let mut settings = GitSettings::new(commit, true);
         // Where no sandbox keeps the mirror read-only, it still takes no push.
         settings.set("receive", "hideRefs", "refs").set("gc", "pruneExpire", "never");
+        // A reflog would name the operator and the source.
+        settings.set("core", "logAllRefUpdates", "false");
+        let logs = self.folder.join("logs");
         lock.blocking(move || {
             let prepared = initialize(&repository, &head, &settings)
+                .and_then(|()| divert_lfs_logs(&repository, &logs))
                 .and_then(|()| remove_stale_locks(&repository));
             prepared.context(format_args!("cannot write {}", repository.display()))?;
             Ok(repository)
@@ -330,6 +334,17 @@ impl Mirror {
         })
         .await
     }
+}
+
+/// When Git LFS fails it logs the operator's `GIT_` variables, which no checkout may read.
+fn divert_lfs_logs(repository: &Path, logs: &Path) -> std::io::Result<()> {
+    let lfs = repository.join("lfs");
+    std::fs::create_dir_all(&lfs)?;
+    std::fs::create_dir_all(logs)?;
+    if lfs.join("logs").is_symlink() {
+        return Ok(());
+    }
+    std::os::unix::fs::symlink(relative(&lfs, logs), lfs.join("logs"))
 }
 
 /// A Git that was killed leaves locks that would stop every later fetch.

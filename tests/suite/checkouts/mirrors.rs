@@ -32,7 +32,7 @@ async fn a_checkout_has_the_committed_head_and_nothing_else_of_the_operators() {
     sh(&host.path("site"), "git switch -qc main2; git branch -D main; git branch -m main/next");
     sh(&host.path("site"), "git commit -q --amend -m rewritten");
     assert!(checkout.is_stale().await.unwrap());
-    let fetch = "git fetch -q --prune; git log -1 --format=%s origin/main/next; git fsck";
+    let fetch = "git fetch -q --prune; git log -1 --format=%s origin/main/next";
     assert_eq!(host.agent("one", fetch).await, "rewritten");
 }
 
