@@ -142,11 +142,6 @@ impl Harness {
             "session" => self.say(&self.session.to_string()),
             "token" => self.say(&variable("FAKE_TOKEN")),
             "nothing" => {}
-            // Says all that a command of `/bin/sh` prints.
-            "shell" => {
-                let output = std::process::Command::new("/bin/sh").args(["-c", rest]).output().unwrap();
-                self.say(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
-            }
             "socket" => self.say(&self.servers[0]["args"][1].to_string().replace('"', "")),
             "call" => self.say(&self.call(&rest.replace("$token", &variable("FAKE_TOKEN")))),
             "attached" => {

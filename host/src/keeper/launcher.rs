@@ -14,6 +14,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::disk::DiskLimit;
 use super::ports::LaunchPorts;
 use super::support::SUPPORT;
 use super::wire::{CONTROL, KeeperOrders, KeeperReport};
@@ -117,6 +118,9 @@ impl Launcher {
                 .collect(),
             cwd: spec.cwd,
             mark,
+            disk: spec.sandbox.as_ref().and_then(|sandbox| {
+                Some(DiskLimit { bytes: sandbox.disk_limit?, folders: sandbox.write.clone() })
+            }),
             sandbox: spec.sandbox.filter(|_| SUPPORT.confinement.is_on()),
             ports: ports.numbers(),
             hidden: self.hidden.clone(),

@@ -1,5 +1,6 @@
 //! macOS has no subreaper and no sandbox here. The mark is a variable, so a
-//! process that clears its environment and leaves the program's group is lost.
+//! process that leaves the program's group is lost if it clears its environment,
+//! or if it is one of Apple's own programs, whose environment `ps` is not shown.
 
 use std::net::TcpListener;
 use std::os::unix::net::UnixStream;
@@ -54,6 +55,11 @@ pub(super) fn signal_marked(mark: Mark, signal: Signal) -> std::io::Result<Vec<P
         .then_some(pid)
     };
     Ok(String::from_utf8_lossy(&listing).lines().filter_map(marked).collect())
+}
+
+/// macOS has no `/proc` in which to find them.
+pub(super) fn unnamed_files(_: Mark) -> Vec<std::fs::Metadata> {
+    Vec::new()
 }
 
 /// `program` has not been reaped, so its number is still its own.

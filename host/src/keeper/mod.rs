@@ -7,6 +7,7 @@
 //! what a [`Sandbox`] holds back.
 
 mod confinement;
+mod disk;
 mod launcher;
 mod mark;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
@@ -31,7 +32,7 @@ pub use confinement::{Confinement, exposes};
 pub use launcher::{Keeper, Launcher, Output, Pipes};
 pub use mark::Mark;
 pub use ports::{PORT_LIMIT, PendingListener, Port};
-pub use support::confinement;
+pub use support::{confinement, lacks_namespaces};
 pub use sweep::sweep;
 pub use tail::Tail;
 pub use tree::main;
@@ -77,6 +78,9 @@ pub struct Sandbox {
     pub ports: Vec<Port>,
     /// It shares the host's whole network instead. Never for a program that a model steers.
     pub host_network: bool,
+    /// The bytes that it may write to a disk. It is ended past that, or if it is filling the
+    /// disk. This holds also on a system that has no sandbox.
+    pub disk_limit: Option<u64>,
 }
 
 /// How a program ended. Its descendants have ended too.
@@ -87,6 +91,10 @@ pub enum Exit {
     Signal(i32),
     /// The keeper was killed, and the host ended the tree.
     Lost,
+    /// It wrote more than [`Sandbox::disk_limit`].
+    OverDiskLimit,
+    /// It went on writing to a disk that was nearly full.
+    FilledDisk,
 }
 
 impl Exit {
@@ -106,6 +114,10 @@ impl Display for Exit {
                 Signal::try_from(number).map_or("a signal", Signal::as_str)
             ),
             Self::Lost => f.write_str("was ended because its keeper died"),
+            Self::OverDiskLimit => {
+                f.write_str("was ended for writing past the limit `worker-disk`")
+            }
+            Self::FilledDisk => f.write_str("was ended because it was filling the disk"),
         }
     }
 }

@@ -11,3 +11,8 @@ pub(super) static SUPPORT: LazyLock<SandboxSupport> = LazyLock::new(os::support)
 pub fn confinement() -> Confinement {
     SUPPORT.confinement.clone()
 }
+
+/// Whether the sandbox is on, but has to do without private namespaces.
+pub fn lacks_namespaces() -> bool {
+    SUPPORT.confinement.is_on() && !SUPPORT.namespaces
+}

@@ -13,6 +13,7 @@ use nix::unistd::Pid;
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::disk::DiskWatch;
 use super::wire::{CONTROL, KeeperOrders, KeeperReport};
 use super::{Exit, os};
 use crate::model::{Context, Error, Result};
@@ -97,6 +98,7 @@ fn keep(orders: &KeeperOrders, control: &mut UnixStream) -> Result<Exit> {
         .and_then(|()| tokio::net::UnixStream::from_std(control.try_clone()?));
     let mut host = host.context("a keeper cannot hear its host")?;
 
+    let disk = orders.disk.clone().map(|limit| DiskWatch::begin(limit, orders.mark));
     let program = command.spawn().map_err(|cause| match cause.kind() {
         ErrorKind::NotFound => {
             cannot_run("its interpreter is missing, or outside the sandbox".into())
@@ -105,8 +107,17 @@ fn keep(orders: &KeeperOrders, control: &mut UnixStream) -> Result<Exit> {
     })?;
     let mut tree = ProcessTree { program: Pid::from_raw(program.id() as i32), exit: None };
     release_streams(&nowhere);
+    // Only now, since the program had to be forked from a process with one thread.
+    let (found, mut exceeded) = tokio::sync::mpsc::channel(1);
+    if let Some(disk) = disk {
+        let watch = move || found.try_send(disk.until_exceeded());
+        if let Err(cause) = std::thread::Builder::new().spawn(watch) {
+            tree.end(orders, Duration::ZERO)?;
+            return Err(cause).context("a keeper cannot watch the disk");
+        }
+    }
     report(control, &KeeperReport::Started);
-    runtime.block_on(async {
+    let excess = runtime.block_on(async {
         while tree.reap() && tree.exit.is_none() {
             tokio::select! {
                 _ = child.recv() => continue,
@@ -114,10 +125,15 @@ fn keep(orders: &KeeperOrders, control: &mut UnixStream) -> Result<Exit> {
                 _ = term.recv() => break,
                 _ = interrupt.recv() => break,
                 _ = hangup.recv() => break,
+                Some(excess) = exceeded.recv() => return Some(excess),
             }
         }
+        None
     });
-    tree.end(orders)
+    match excess {
+        Some(excess) => tree.end(orders, Duration::ZERO).map(|_| excess),
+        None => tree.end(orders, GRACE),
+    }
 }
 
 /// Leaves the pipes to the program, so that the host sees when it closes one.
@@ -157,12 +173,12 @@ impl ProcessTree {
 
     /// A scan for descendants can miss one that forks and exits. Orphans come
     /// to the keeper, so only "no child is left" proves that the tree is gone.
-    fn end(mut self, orders: &KeeperOrders) -> Result<Exit> {
+    fn end(mut self, orders: &KeeperOrders, grace: Duration) -> Result<Exit> {
         let start = Instant::now();
         let signal_all = |signal| os::signal_marked(orders.mark, signal).unwrap_or_default();
         if self.reap() || !os::ADOPTS_ORPHANS {
             signal_all(Signal::SIGTERM);
-            while self.reap() && start.elapsed() < GRACE {
+            while self.reap() && start.elapsed() < grace {
                 std::thread::sleep(Duration::from_millis(2));
             }
             signal_all(Signal::SIGKILL);

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::disk::DiskLimit;
 use super::{Exit, Mark, Sandbox};
 use crate::model::Error;
 
@@ -26,6 +27,7 @@ pub(super) struct KeeperOrders {
     pub sandbox: Option<Sandbox>,
     /// The numbers of the sandbox's ports.
     pub ports: Vec<u16>,
+    pub disk: Option<DiskLimit>,
     /// State folders, of which the sandbox shows only what it grants.
     pub hidden: Vec<PathBuf>,
     /// The host decides, so that a keeper fails rather than hold less than was promised.

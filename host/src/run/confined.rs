@@ -7,6 +7,7 @@ use secrecy::SecretString;
 
 use super::HostContext;
 use crate::keeper::{Port, Sandbox, Spec};
+use crate::model::catalog::limits::Limit;
 
 /// A program that runs under a keeper, in a sandbox. It has no variables but those that it
 /// is given, and reaches only its home and what is added here. It has no network.
@@ -78,7 +79,8 @@ impl ConfinedProcess {
     }
 
     pub fn spec(self, context: &HostContext) -> Spec {
-        let Self { program, args, env, home, sandbox } = self;
+        let Self { program, args, env, home, mut sandbox } = self;
+        sandbox.disk_limit = Some(context.limits().get(Limit::WorkerDisk) << 20);
         Spec { program, args, env, cwd: home, mark: context.mark, sandbox: Some(sandbox) }
     }
 }

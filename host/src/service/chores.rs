@@ -13,7 +13,7 @@ use crate::control::Control;
 use crate::model::{Context, Result, Seconds};
 use crate::relay::{self, Link, LinkState};
 use crate::run::HostContext;
-use crate::store::{Durability, now};
+use crate::store::{Durability, files, now};
 use crate::task::{TaskGroup, blocking};
 
 /// How often the catalog's revision is read, and the watchdog fed.
@@ -53,6 +53,7 @@ async fn upkeep(context: Arc<HostContext>) {
         let mut failure = refreshed.err().map(|error| error.within("the last good catalog stays"));
         if now().abs_diff(pruned) >= PRUNING {
             pruned = now();
+            reserve_journals(&context).await;
             failure = prune(&context).await.err().or(failure);
         }
         if let Some(error) = failure.as_ref().filter(|_| failure != reported) {
@@ -67,6 +68,15 @@ async fn prune(context: &HostContext) -> Result<()> {
     let log = context.layout.service_log();
     let trimmed = blocking("trimming the log", move || trim(&log)).await;
     context.db.write(Durability::Lazy, |store| store.prune(now())).await.and(trimmed)
+}
+
+/// Lets the service record a Stop, and the relay an answer, on a disk that something has filled.
+pub(super) async fn reserve_journals(context: &HostContext) {
+    let databases = [context.layout.database(), context.layout.relay_database()];
+    let reserve = move || databases.iter().try_for_each(|path| files::reserve_journal(path));
+    if let Err(error) = blocking("reserving disk space", reserve).await {
+        tracing::warn!("{error}");
+    }
 }
 
 fn trim(log: &Path) -> Result<()> {

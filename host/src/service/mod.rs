@@ -58,6 +58,7 @@ impl Service {
             relay = Some(embedded::Server::start(address, &layout.relay_database()).await?);
         }
         let context = HostContext::new(layout, store, launcher, mark).await?;
+        chores::reserve_journals(&context).await;
         Ok(Self { control: Control::start(context, host).await?, lock, relay })
     }
 

@@ -100,6 +100,33 @@ impl Drop for Scratch {
     }
 }
 
+/// Sets disk space aside for the journal of an open SQLite database, so that commits go on
+/// for a while when the disk is full. SQLite reuses that file, and holds no lock on it.
+#[cfg(target_os = "linux")]
+pub fn reserve_journal(database: &Path) -> Result<()> {
+    use nix::errno::Errno;
+    use nix::fcntl::{FallocateFlags, fallocate};
+    /// SQLite begins the journal again after 4 MiB, if it can move that into the database.
+    const BYTES: nix::libc::off_t = 12 << 20;
+
+    let journal = database.with_extension("db-wal");
+    let failed = format!("cannot reserve space for {}", journal.display());
+    let file = match File::options().write(true).open(&journal) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
+        opened => opened.context(&failed)?,
+    };
+    match fallocate(file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, BYTES) {
+        Err(Errno::EOPNOTSUPP) => Ok(()),
+        reserved => reserved.context(&failed),
+    }
+}
+
+/// Only Linux has the call that this needs.
+#[cfg(not(target_os = "linux"))]
+pub fn reserve_journal(_: &Path) -> Result<()> {
+    Ok(())
+}
+
 /// Makes a folder's entries durable.
 pub fn sync(folder: &Path) -> Result<()> {
     File::open(folder)

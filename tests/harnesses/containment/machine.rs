@@ -54,7 +54,7 @@ async fn systemd_accepts_the_units_also_for_awkward_paths() {
     }
 }
 
-async fn raise_loopback(computer: &Computer) {
+pub(super) async fn raise_loopback(computer: &Computer) {
     build_attempt(&computer.path("user")).await;
     assert!(
         Command::new(computer.path("user/attempt"))
@@ -90,14 +90,16 @@ async fn a_full_disk_is_reported_and_loses_nothing() {
     let service = computer.json(&["service", "start"]).await["pid"].clone();
 
     fill();
-    is_full(computer.fails(&["workspace", "add", "lost", "user"]).await);
+    // A running service has set space aside for its database.
+    computer.ok(&["workspace", "add", "reserved", "user"]).await;
     assert_has!(computer.run(&["doctor"], "").await.stdout, "0 MiB free");
     std::fs::remove_file(&filler).unwrap();
     computer.ok(&["workspace", "add", "later", "user"]).await;
     assert_eq!(computer.json(&["service", "status"]).await["pid"], service);
     let names = computer.ok(&["workspace", "list"]).await;
     assert!(
-        names.contains("kept") && names.contains("later") && !names.contains("lost"),
+        ["kept", "reserved", "later"].iter().all(|name| names.contains(name))
+            && !names.contains("lost"),
         "{names}"
     );
     computer.ok(&["service", "stop"]).await;

@@ -78,8 +78,7 @@ async fn frozen_keepers_end_their_trees_when_the_service_is_killed() {
     build_attempt(&work).await;
     computer.ok(&["workspace", "add", "work", "work"]).await;
     computer.start_agent("bee", "fake", &["--workspace", "work", "--permissions", "allow"]).await;
-    let detach = format!("shell cd {} && ./attempt detach lock && echo left", work.display());
-    assert_eq!(computer.ask("bee", &detach).await, "left");
+    assert_eq!(computer.ask("bee", "sh ./attempt detach lock && echo left").await, "left");
     assert!(is_held(&work.join("lock")));
 
     let service = computer.json(&["service", "status"]).await["pid"].as_i64().unwrap() as i32;

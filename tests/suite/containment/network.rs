@@ -1,6 +1,6 @@
 //! What a sandboxed program reaches of the host's loopback, where the test has started servers.
 
-use beehive::keeper::{PORT_LIMIT, Port, confinement};
+use beehive::keeper::{PORT_LIMIT, Port, confinement, lacks_namespaces};
 use beehive::provider::loopback::{Loopback, REPLY};
 use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, UdpSocket};
@@ -75,8 +75,7 @@ async fn a_program_serves_itself_on_a_port_that_the_host_uses_too() {
     let place = Place::new().await;
     let taken = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let serve = format!("./attempt serve-port {}", taken.local_addr().unwrap().port());
-    let shares_loopback = confinement().to_string().contains("no private namespaces");
-    let verdict = if shares_loopback { "serve: refused" } else { "serve: worked" };
+    let verdict = if lacks_namespaces() { "serve: refused" } else { "serve: worked" };
     assert_has!(place.run(&try_to("serve", &serve)).await.unwrap(), verdict);
 }
 on_systems!(in_sandbox a_program_serves_itself_on_a_port_that_the_host_uses_too: as_is, unprivileged);
@@ -102,7 +101,7 @@ async fn a_worker_reaches_the_gateway_but_no_model_server_and_not_the_relay() {
         script += &try_to(name, &format!("./attempt tcp {port}"));
     }
     computer.write("work/try.sh", script);
-    let tried = computer.ask("bee", &format!("shell cd {} && sh try.sh", work.display())).await;
+    let tried = computer.ask("bee", "sh sh try.sh").await;
     for (name, _) in servers {
         assert_has!(tried, format!("{name}: {}", verdict_on_tcp(&confinement())));
     }

@@ -66,7 +66,7 @@ impl System {
             "as_is" | "apart" => (false, &[][..]),
             "without_namespaces" | "apart_without_namespaces" => (false, NO_NAMESPACES),
             "without_landlock" => (false, &[libc::SYS_landlock_create_ruleset][..]),
-            "unprivileged" => (true, &[][..]),
+            "unprivileged" | "apart_unprivileged" => (true, &[][..]),
             "unprivileged_without_namespaces" => (true, NO_NAMESPACES),
             _ => panic!("there is no system {name}"),
         };

@@ -19,7 +19,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 pub(super) use cgroup::Cgroup;
-pub(super) use marked::signal_marked;
+pub(super) use marked::{signal_marked, unnamed_files};
 pub(super) use network::receive_listeners;
 
 use self::view::FileView;
@@ -101,7 +101,7 @@ pub(super) fn prepare(
         };
         let view = FileView::resolve(orders, sandbox)?;
         if orders.namespaces {
-            namespaces::show_only(&view)?;
+            namespaces::show_only(&view, sandbox.disk_limit)?;
         }
         let mut rules = Some(rules::build(&view, orders.namespaces, limited_ports)?);
         let filter = privileges::filter(orders.namespaces, limited_ports.is_some())

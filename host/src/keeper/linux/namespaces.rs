@@ -20,8 +20,6 @@ use crate::model::{Context, Result};
 
 /// The new root is built over a folder that every system has. Its devices are open by then.
 const STAGE: &str = "/dev";
-/// `/tmp` and `/dev/shm` are kept in memory.
-const SCRATCH: &str = "mode=1777,size=25%";
 const NONE: Option<&str> = None;
 
 /// Tries it, since systems forbid namespaces in many ways and at different steps.
@@ -100,15 +98,18 @@ enum Place<'a> {
     /// A file that reads as nothing.
     Blank(&'a PathGrant),
     Symlink(&'a Path),
-    Scratch,
+    /// A folder in memory, of this many bytes.
+    Scratch(u64),
     Processes,
     Terminals,
 }
 
 /// Replaces the root. All but the folders to write in is read-only, which also forbids `chmod`.
-pub(super) fn show_only(view: &FileView) -> Result<()> {
+pub(super) fn show_only(view: &FileView, disk_limit: Option<u64>) -> Result<()> {
+    let memory = nix::sys::sysinfo::sysinfo().context("cannot measure the memory")?.ram_total();
+    let scratch_size = disk_limit.unwrap_or(u64::MAX).min(memory / 4);
     let mut to_seal = Vec::new();
-    for (path, place) in plan(view) {
+    for (path, place) in plan(view, scratch_size) {
         let at = Path::new(STAGE).join(path.strip_prefix("/").unwrap_or(&path));
         let placed = put(&at, &place, &mut to_seal);
         placed.context(format_args!("cannot put {} in the sandbox", path.display()))?;
@@ -124,13 +125,13 @@ pub(super) fn show_only(view: &FileView) -> Result<()> {
 }
 
 /// What goes where, parents first.
-fn plan(view: &FileView) -> Vec<(PathBuf, Place<'_>)> {
+fn plan(view: &FileView, scratch_size: u64) -> Vec<(PathBuf, Place<'_>)> {
     let mut places = vec![
         ("/".into(), Place::Empty),
         ("/proc".into(), Place::Processes),
-        ("/tmp".into(), Place::Scratch),
+        ("/tmp".into(), Place::Scratch(scratch_size)),
         ("/dev".into(), Place::Empty),
-        ("/dev/shm".into(), Place::Scratch),
+        ("/dev/shm".into(), Place::Scratch(scratch_size)),
         ("/dev/pts".into(), Place::Terminals),
     ];
     let standard = [
@@ -196,7 +197,7 @@ fn put(at: &Path, place: &Place, to_seal: &mut Vec<File>) -> io::Result<()> {
             mount(NONE, at, NONE, MsFlags::MS_UNBINDABLE, NONE)?;
             to_seal.push(open(at)?);
         }
-        Place::Scratch => mount_memory(at, SCRATCH)?,
+        Place::Scratch(size) => mount_memory(at, &format!("mode=1777,size={size}"))?,
         Place::Processes => mount_proc(at)?,
         Place::Terminals => {
             let flags = MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC;

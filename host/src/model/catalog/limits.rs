@@ -50,6 +50,8 @@ pub enum Limit {
     Recheck,
     /// Seconds until a held agent first tries again; it doubles up to an hour
     Hold,
+    /// MiB that one worker may write to disk, before it is ended
+    WorkerDisk,
 }
 
 impl Limit {
@@ -64,6 +66,7 @@ impl Limit {
             Self::Startup | Self::Recheck => 120,
             Self::Idle | Self::Silence | Self::Approval => 600,
             Self::Turn => 7200,
+            Self::WorkerDisk => 20_480,
         }
     }
 }
