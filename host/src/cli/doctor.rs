@@ -1,11 +1,37 @@
 //! `beehive doctor`.
 
 use super::Terminal;
-use crate::client::{Finding, Severity, examine};
+use crate::client::{AppArmor, Finding, InstalledProfile, Severity, examine};
 use crate::model::Result;
 use crate::store::Layout;
 
-pub(super) async fn run(layout: Layout, terminal: &Terminal) -> Result<()> {
+#[derive(clap::Args)]
+pub(super) struct DoctorArgs {
+    /// In place of checking, install the AppArmor profile that the sandbox needs on Ubuntu; needs sudo
+    #[arg(long)]
+    fix: bool,
+}
+
+impl DoctorArgs {
+    pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        if self.fix { fix(terminal).await } else { check(layout, terminal).await }
+    }
+}
+
+/// Under `sudo` the state folder would be root's, so nothing is checked.
+async fn fix(terminal: &Terminal) -> Result<()> {
+    let installed = AppArmor::of_this_computer()?.install_profile().await?;
+    terminal.show(&serde_json::json!({ "profile": installed }), || match &installed {
+        Some(InstalledProfile { path, binary }) => format!(
+            "{} now lets {} use namespaces.\nWithout sudo, run `beehive service stop`, `beehive service start` and `beehive doctor`.\n",
+            path.display(),
+            binary.display()
+        ),
+        None => "This computer needs no AppArmor profile. Run `beehive doctor` for its checks.\n".into(),
+    })
+}
+
+async fn check(layout: Layout, terminal: &Terminal) -> Result<()> {
     let progress = terminal.progress("Checking");
     let findings = examine(layout).await;
     progress.finish_and_clear();

@@ -100,7 +100,7 @@ enum TopCommand {
     #[command(subcommand)]
     Service(service::ServiceCommand),
     /// Check this host, and give the fix for each fault
-    Doctor,
+    Doctor(doctor::DoctorArgs),
     /// Show the tokens spent on this host, by agent, model and day
     Usage(usage::UsageArgs),
     /// Show and change this host's limits and deadlines
@@ -167,8 +167,23 @@ fn run_to_exit(terminal: &Terminal, work: impl AsyncFnOnce(Layout) -> Result<()>
     outcome.map_or_else(|error| terminal.fail(&error), |()| ExitCode::SUCCESS)
 }
 
+/// Does what a migration cannot, since it needs the secret store. No command depends on it,
+/// and `doctor` reports a failure.
+async fn finish_upgrade(layout: &Layout) {
+    if let Ok(computer) = crate::client::ThisComputer::open(layout.clone()) {
+        let _ = computer.move_definition_values().await;
+    }
+}
+
 impl TopCommand {
     async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+        // The doctor does this itself, and the others leave the state folder alone.
+        if !matches!(
+            self,
+            Self::Doctor(_) | Self::Demo(_) | Self::Relay(_) | Self::Completions(_) | Self::Man(_)
+        ) {
+            finish_upgrade(&layout).await;
+        }
         match self {
             Self::Demo(args) => args.run(layout, terminal).await,
             Self::Init(args) => args.run(layout, terminal).await,
@@ -183,7 +198,7 @@ impl TopCommand {
             Self::Config(args) => args.run(layout, terminal).await,
             Self::Tool(args) => args.run(layout, terminal).await,
             Self::Service(args) => args.run(layout, terminal).await,
-            Self::Doctor => doctor::run(layout, terminal).await,
+            Self::Doctor(args) => args.run(layout, terminal).await,
             Self::Usage(args) => args.run(layout, terminal).await,
             Self::Limit(args) => args.run(layout, terminal),
             Self::Backup(args) => args.run(layout, terminal).await,

@@ -68,6 +68,7 @@ impl Demo {
             executable: std::env::current_exe().context("cannot find this program")?,
             args: vec!["practice-agent".into()],
             env: BTreeMap::new(),
+            credential: None,
             install_hint: String::new(),
             install_url: String::new(),
             contract: "acp".into(),

@@ -1,4 +1,4 @@
-//! Checks a state folder and all that it depends on. It repairs nothing.
+//! Checks a state folder and all that it depends on. It repairs no fault.
 
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
@@ -6,11 +6,13 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde::Serialize;
 
+use super::apparmor::AppArmor;
 use super::computer::ThisComputer;
 use super::operator::Operator;
 use crate::checkout::{self, Checkouts, Place};
 use crate::contract::HarnessState;
-use crate::keeper::{Confinement, Launcher, Mark, Sandbox, Spec, confinement};
+use crate::keeper::{Confinement, Launcher, Mark, Sandbox, Spec, confinement, lacks_namespaces};
+use crate::model::catalog::definition::Definition;
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
 use crate::model::catalog::workspace::WorkspaceKind;
@@ -138,6 +140,18 @@ impl Doctor {
                 let error = if is_lost { error.with_hint(RESTORE) } else { error };
                 findings.push(Finding::of(format!("key of {name}"), Err(error)));
             }
+        }
+        for Definition { id, credential, .. } in self.computer.store.list()? {
+            if let Some(credential) = credential
+                && let Err(error) = vault.read(SecretId::Harness(credential)).await
+            {
+                let error =
+                    Error::from(error).with_hint("run `beehive harness add FILE --replace`");
+                findings.push(Finding::of(format!("`env` of harness {id}"), Err(error)));
+            }
+        }
+        if let Err(error) = self.computer.move_definition_values().await {
+            findings.push(Finding::warning("`env` of harnesses", error.message, error.hint));
         }
         if findings.is_empty() {
             let detail = format!("{} in the {} store", vault.list()?.len(), settings.secrets);
@@ -308,6 +322,7 @@ fn unrecorded_secret(id: SecretId) -> Finding {
             "run `beehive provider add` or `set-key` again, which deletes it".into()
         }
         SecretId::Tool(_) => "run `beehive tool add` again, which deletes it".into(),
+        SecretId::Harness(_) => "run `beehive harness add` again, which deletes it".into(),
     };
     let detail = "the command that stored it was interrupted, so nothing uses it";
     Finding::warning(format!("secret of {id}"), detail, fix)
@@ -374,7 +389,9 @@ async fn sandbox(layout: &Layout) -> Finding {
         (_, held) => Finding::warning(
             "sandbox",
             format!("{held}; the owner is asked about tools by default"),
-            elsewhere,
+            (AppArmor::of_this_computer().ok())
+                .filter(|apparmor| apparmor.restricts_namespaces() && lacks_namespaces())
+                .map_or(elsewhere.into(), |apparmor| apparmor.hint()),
         ),
     }
 }

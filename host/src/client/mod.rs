@@ -4,6 +4,7 @@
 //! [`Operator`] keeps the catalog and [`Owner`] commands agents; each is built on the first, and
 //! neither knows the other. Only the demo and the doctor use more than one.
 
+mod apparmor;
 mod computer;
 mod demo;
 mod doctor;
@@ -12,6 +13,7 @@ mod owner;
 mod secret_input;
 mod target;
 
+pub use self::apparmor::{AppArmor, InstalledProfile};
 pub use self::computer::{
     BackupSummary, DailyUsage, InitOptions, InstalledUnit, KeyringState, ModelUsage,
     PublishedProfile, Registration, ThisComputer, UnitFile, UnitScope,

@@ -25,7 +25,7 @@ pub use component::{Contract, SIZE_LIMIT, read_component};
 pub use declaration::check_variable;
 pub use error::{ContractError, Refusal, RefusalCause};
 pub use facts::{HostFacts, platform};
-pub use placeholders::pieces;
+pub use placeholders::{only_placeholders, pieces};
 pub use registry::{BUNDLED, Registry, Skipped, plugin_file};
 pub use resolved::ResolvedHarness;
 pub use types::{

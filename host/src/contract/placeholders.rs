@@ -1,5 +1,13 @@
 //! The `{{NAME}}` placeholders in the values of a custom harness's variables.
 
+use std::collections::BTreeMap;
+
+/// What a contract may know of these variables: each value with all but its placeholders left out.
+pub fn only_placeholders(env: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let reduce = |value| pieces(value).filter_map(|(piece, name)| name.and(Some(piece))).collect();
+    env.iter().map(|(name, value)| (name.clone(), reduce(value))).collect()
+}
+
 /// Splits a defined value into text and `{{NAME}}` pieces; the latter come with their name.
 pub fn pieces(mut rest: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
     fn leading(text: &str) -> Option<&str> {

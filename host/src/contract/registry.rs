@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use secrecy::ExposeSecret;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
@@ -19,6 +20,7 @@ use crate::model::text::quoted;
 use crate::model::{Digest, Error, Name, Result};
 use crate::store::{Layout, Store};
 use crate::task::blocking;
+use crate::vault::{SecretId, Vault, VaultError};
 
 /// The name and bytes of each contract that comes with Beehive.
 pub const BUNDLED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
@@ -30,6 +32,7 @@ pub struct Registry {
     definitions: Arc<[Definition]>,
     /// The installed ones first.
     plugins: Arc<[PluginEntry]>,
+    vault: Option<Vault>,
 }
 
 struct PluginEntry {
@@ -58,12 +61,17 @@ impl Registry {
             .chain(BUNDLED.iter().map(|&(name, bytes)| PluginSource::Bundled(name, bytes)));
         let plugins =
             sources.map(|source| PluginEntry { source, contract: OnceCell::new() }).collect();
-        Ok(Self { layout: layout.clone(), definitions: store.list()?.into(), plugins })
+        Ok(Self { layout: layout.clone(), definitions: store.list()?.into(), plugins, vault: None })
+    }
+
+    /// From now on [`resolve`](Self::resolve) reads a custom harness's values, without which it cannot be launched.
+    pub fn with_vault(self, vault: Vault) -> Self {
+        Self { vault: Some(vault), ..self }
     }
 
     pub async fn resolve(&self, id: &Name) -> Result<ResolvedHarness> {
         if let Some(definition) = self.definitions.iter().find(|definition| definition.id == *id) {
-            return self.define(definition).await;
+            return self.define(&self.with_values(definition.clone()).await?).await;
         }
         let resolved = self.find(id).await?.filter(|resolved| !resolved.harness.template);
         resolved.ok_or_else(|| {
@@ -112,6 +120,24 @@ impl Registry {
             (entry.name(), entry.installed(), entry.contract(&self.layout).await)
         });
         join_all(load).await
+    }
+
+    async fn with_values(&self, record: Definition) -> Result<Definition> {
+        let (Some(vault), Some(credential)) = (&self.vault, record.credential) else {
+            return Ok(record);
+        };
+        let id = SecretId::Harness(credential);
+        let env = vault.read(id).await.and_then(|values| {
+            serde_json::from_str(values.expose_secret()).map_err(|_| VaultError::Damaged(id))
+        });
+        match env {
+            Ok(env) => Ok(Definition { env, credential: None, ..record }),
+            Err(VaultError::Missing(_) | VaultError::Damaged(_)) => Err(Error::not_found(
+                format!("the secret store has lost the `env` of the harness `{}`", record.id),
+                "run `beehive harness add FILE --replace`",
+            )),
+            Err(error) => Err(error.into()),
+        }
     }
 
     async fn find(&self, id: &Name) -> Result<Option<ResolvedHarness>> {

@@ -179,6 +179,7 @@ impl ResolvedHarness {
                 .map(ExposeSecret::expose_secret)
                 .ok_or_else(|| fault("asks for a token with no gateway".into())),
             PlanValue::Defined(name) => (self.definition.as_ref())
+                .filter(|definition| definition.credential.is_none())
                 .and_then(|definition| definition.env.get(name).map(String::as_str))
                 .ok_or_else(|| fault(format!("asks for {}, which is not defined", quoted(name)))),
         };

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::contract::{
-    DefinedVariable, DefinitionView, EndedTurn, FoundProgram, GatewayAccess, HostFacts, Judgement,
-    Launch, ModelAccess, Opening, ResolvedHarness,
+    EndedTurn, FoundProgram, GatewayAccess, HostFacts, Judgement, Launch, ModelAccess, Opening,
+    ResolvedHarness, only_placeholders,
 };
 use crate::model::catalog::definition::Definition;
 use crate::model::catalog::effort::Effort;
@@ -178,6 +178,7 @@ impl Transcript {
             executable: Path::new(PROGRAMS).join("main"),
             args,
             env,
+            credential: None,
             install_hint: String::new(),
             install_url: String::new(),
             contract: self.harness.clone(),
@@ -226,14 +227,7 @@ impl Transcript {
 impl RecordedDefinition {
     /// Of each value, which may be a secret, only the placeholders are kept.
     pub(super) fn withholding(definition: &Definition) -> Self {
-        let placeholders = |variable: DefinedVariable| {
-            (
-                variable.name,
-                variable.placeholders.iter().map(|name| format!("{{{{{name}}}}}")).collect(),
-            )
-        };
-        let env =
-            DefinitionView::from(definition).variables.into_iter().map(placeholders).collect();
+        let env = only_placeholders(&definition.env);
         Self { args: definition.args.clone(), env, options: definition.options.clone() }
     }
 }

@@ -14,6 +14,7 @@ use crate::model::catalog::tool_server::{Bridge, ToolServer};
 use crate::model::text::list;
 use crate::model::{CatalogEntry, Error, Name, Permissions, Result, Workspace};
 use crate::store::{AsyncStore, Layout, Store, now};
+use crate::vault::Vault;
 use crate::{discovery, keeper};
 
 /// What a host offers its agents, as it was at one revision.
@@ -82,7 +83,8 @@ impl Catalog {
         Ok(Self {
             revision: store.catalog_revision()?,
             limits: Limits::new(store.list()?),
-            registry: Registry::load(layout, store)?,
+            registry: Registry::load(layout, store)?
+                .with_vault(Vault::open(layout, &store.settings()?)),
             runtimes: store.list()?,
             workspaces: store.list()?,
             providers: store.list()?,

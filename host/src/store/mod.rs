@@ -221,6 +221,22 @@ impl Store {
         self.read(|db| run(db, "VACUUM INTO ?", [to.to_string_lossy()]).map(drop))
     }
 
+    /// Rebuilds the database and empties its journal, so that nothing deleted is left in either.
+    pub fn erase_unused_space(&self) -> Result<()> {
+        let is_busy: bool = self.read(|db| {
+            db.execute_batch("VACUUM")?;
+            Ok(db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?)
+        })?;
+        if is_busy {
+            let hint = "run `beehive service stop`, then `beehive doctor`";
+            return Err(Error::unavailable(
+                "another program is using the database's journal",
+                hint,
+            ));
+        }
+        Ok(())
+    }
+
     /// Reads every page, and fails if one is damaged.
     pub fn check(&self) -> Result<()> {
         let verdict: String =

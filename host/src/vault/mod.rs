@@ -53,6 +53,8 @@ pub enum SecretId {
     Provider(Uuid),
     /// The variables of the MCP server whose record has this `credential`.
     Tool(Uuid),
+    /// The variables of the custom harness whose record has this `credential`.
+    Harness(Uuid),
 }
 
 impl Vault {
@@ -233,6 +235,7 @@ impl Display for SecretId {
             Self::Identity(key) => key.fmt(f),
             Self::Provider(credential) => write!(f, "provider-{credential}"),
             Self::Tool(credential) => write!(f, "tool-{credential}"),
+            Self::Harness(credential) => write!(f, "harness-{credential}"),
         }
     }
 }
@@ -244,6 +247,7 @@ impl FromStr for SecretId {
         let id = match text.split_once('-') {
             Some(("provider", credential)) => credential.parse().ok().map(Self::Provider),
             Some(("tool", credential)) => credential.parse().ok().map(Self::Tool),
+            Some(("harness", credential)) => credential.parse().ok().map(Self::Harness),
             _ => text.parse().ok().map(Self::Identity),
         };
         id.ok_or_else(|| {

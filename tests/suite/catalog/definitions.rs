@@ -37,7 +37,10 @@ async fn add(computer: &Computer, file: impl AsRef<[u8]>, flags: &[&str]) -> Ran
 }
 
 fn stored(computer: &Computer) -> Value {
-    json!(computer.store().list::<Definition>().unwrap())
+    let mut records = computer.store().list::<Definition>().unwrap();
+    // It is new each time.
+    records.iter_mut().for_each(|record| record.credential = None);
+    json!(records)
 }
 
 #[tokio::test]

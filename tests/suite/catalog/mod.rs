@@ -1,5 +1,6 @@
 //! Discovery, installs that fail, definitions and runtimes, with stand-ins for the programs.
 
+mod definition_values;
 mod definitions;
 mod discovery;
 mod install;

@@ -1,6 +1,7 @@
 //! Keepers and the sandbox, with a shell for a harness.
 #![cfg(target_os = "linux")]
 
+mod apparmor;
 mod disk;
 mod keeper;
 mod network;

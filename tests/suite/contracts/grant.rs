@@ -14,6 +14,7 @@ pub fn definition(contract: &str, env: &[(&str, &str)]) -> Definition {
         executable: "/bin/true".into(),
         args: Vec::new(),
         env: env.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+        credential: None,
         install_hint: String::new(),
         install_url: String::new(),
         contract: contract.into(),

@@ -3,6 +3,7 @@
 mod agent_keys;
 mod agents;
 mod backup;
+mod definition_values;
 mod harness_sign_in;
 mod owner_key;
 mod service;

@@ -2,6 +2,7 @@
 
 use super::ThisComputer;
 use crate::model::Result;
+use crate::model::catalog::definition::Definition;
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::tool_server::ToolServer;
 use crate::vault::SecretId;
@@ -32,7 +33,10 @@ impl ThisComputer {
         let keys = own.chain(store.agent_names()?.into_keys()).chain(store.registered()?);
         let providers = store.list::<Provider>()?.into_iter().map(|it| it.credential);
         let tools = store.list::<ToolServer>()?.into_iter().map(|it| it.credential);
-        let credentials = providers.map(SecretId::Provider).chain(tools.map(SecretId::Tool));
+        let harnesses = store.list::<Definition>()?.into_iter().filter_map(|it| it.credential);
+        let credentials = (providers.map(SecretId::Provider))
+            .chain(tools.map(SecretId::Tool))
+            .chain(harnesses.map(SecretId::Harness));
         Ok(keys.map(SecretId::Identity).chain(credentials).collect())
     }
 }

@@ -95,10 +95,8 @@ impl Operator {
     /// Adds a custom harness whose id is free.
     pub async fn add_definition(&self, definition: Definition) -> Result<HarnessReport> {
         let resolved = self.define(&definition).await?;
-        self.insert(
-            &definition,
-            "choose another `id`, or run `beehive harness add FILE --replace`",
-        )?;
+        let taken = "choose another `id`, or run `beehive harness add FILE --replace`";
+        self.computer.store_definition(&definition, |record| self.insert(record, taken)).await?;
         self.survey(&resolved).await
     }
 
@@ -113,7 +111,12 @@ impl Operator {
                     .with_hint(retire(&runtime))
             })?;
         }
-        self.computer.store.put(&definition)?;
+        let computer = &self.computer;
+        let replaced = computer.store.get::<Definition>(&definition.id)?;
+        computer.store_definition(&definition, |record| computer.store.put(record)).await?;
+        if let Some(replaced) = replaced {
+            computer.remove_values(&replaced).await?;
+        }
         self.survey(&resolved).await
     }
 
@@ -121,7 +124,7 @@ impl Operator {
     pub async fn remove_harness(&self, id: &Name) -> Result<()> {
         let launcher = self.prober();
         let discovery = Discovery::new(&self.computer.layout, &self.computer.store, &launcher);
-        if self.computer.store.get::<Definition>(id)?.is_some() {
+        if let Some(record) = self.computer.store.get::<Definition>(id)? {
             if let users @ [first, ..] = self.runtimes_of(id)?.as_slice() {
                 let names = list(users.iter().map(|runtime| &runtime.name));
                 return Err(Error::conflict(
@@ -129,6 +132,8 @@ impl Operator {
                     retire(first),
                 ));
             }
+            // The secret goes first: a record without one can be seen, and removed again.
+            self.computer.remove_values(&record).await?;
             self.computer.store.remove::<Definition>(id)?;
             return discovery.forget(id.as_str());
         }

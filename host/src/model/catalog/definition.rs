@@ -8,6 +8,7 @@ use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use url::Url;
+use uuid::Uuid;
 
 use crate::model::text::{plain, quoted};
 use crate::model::{CatalogEntry, Error, Name, Result};
@@ -32,7 +33,11 @@ pub struct Definition {
     pub label: String,
     pub executable: PathBuf,
     pub args: Vec<String>,
+    /// With a `credential`, each value is only its `{{NAME}}` placeholders.
     pub env: BTreeMap<String, String>,
+    /// The vault has the whole `env` under this id.
+    #[serde(default)]
+    pub credential: Option<Uuid>,
     pub install_hint: String,
     pub install_url: String,
     /// The id of the template harness that runs it.
@@ -65,6 +70,7 @@ impl Definition {
                 .map(variables)
                 .transpose()?
                 .unwrap_or_default(),
+            credential: None,
             install_hint: file.text("installHint")?,
             install_url: file.text("installInstructionsUrl")?,
             options: file

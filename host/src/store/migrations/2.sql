@@ -8,3 +8,7 @@ CREATE TABLE conversations (
     body TEXT NOT NULL
 );
 CREATE INDEX conversations_by_thread ON conversations (agent, thread);
+
+-- Format 1 kept custom harnesses' `env` values here, and a deleted record leaves its bytes behind.
+-- A new database has no settings yet.
+INSERT INTO facts SELECT 'unerased-values', 'true' FROM facts WHERE key = 'settings';

@@ -44,6 +44,9 @@ impl ThisComputer {
         let restored = restore(layout, file, passphrase, secrets, &mut new_paths).await;
         if restored.is_err() {
             new_paths.remove();
+        } else if let Ok(computer) = Self::open(layout.clone()) {
+            // For a backup of format 1. If this fails, the next command tries again.
+            let _ = computer.move_definition_values().await;
         }
         restored
     }
