@@ -15,6 +15,7 @@ pub mod client;
 pub mod contract;
 pub mod control;
 pub mod discovery;
+pub mod egress;
 pub mod gateway;
 pub mod keeper;
 pub mod kit;

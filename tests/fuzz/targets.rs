@@ -12,6 +12,7 @@ use beehive::model::buzz::message::{Message, Thread};
 use beehive::model::buzz::post::{self, Draft, Purpose};
 use beehive::model::buzz::prompt::{Prompt, PromptMessage, Role};
 use beehive::model::catalog::definition::Definition;
+use beehive::model::catalog::network::{Destination, HostRule};
 use beehive::model::catalog::provider::Dialect;
 use beehive::model::inbox::{Circumstances, Listener, OtherAgent};
 use beehive::model::text::{fenced, line, plain};
@@ -24,11 +25,12 @@ use uuid::Uuid;
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 7] = [
+pub const ALL: [(&str, Target); 8] = [
     ("acp", acp),
     ("definition", definition),
     ("event", event),
     ("letter", letter),
+    ("proxy", proxy),
     ("request", request),
     ("stream", stream),
     ("text", text),
@@ -59,6 +61,30 @@ fn acp(data: &[u8]) {
         }
         assert!(fold.messages.make_contiguous().concat().len() <= ANSWER_LIMIT);
     });
+}
+
+/// What an agent's program sends to its proxy, and what people type for a host.
+fn proxy(data: &[u8]) {
+    let reads_back = |rule: HostRule| {
+        let text = rule.to_string();
+        assert!(text.chars().all(|c| c.is_ascii_alphanumeric() || "._-:[]".contains(c)), "{text}");
+        assert_eq!(text.parse(), Ok(rule));
+    };
+    String::from_utf8_lossy(data).parse().into_iter().for_each(reads_back);
+    let answer = |destination: Destination, request: hyper::Request<_>| {
+        // What is passed on names the host that is judged, and no other.
+        let mut hosts = request.headers().get_all("host").iter().map(|it| it.to_str().unwrap());
+        let named = [hosts.next().unwrap(), request.uri().authority().unwrap().as_str()];
+        for HostRule { host, port } in named.map(|text| text.parse::<HostRule>().unwrap()) {
+            assert_eq!(Destination { host, port: port.unwrap_or(80) }, destination);
+        }
+        assert!(hosts.next().is_none() && !request.headers().contains_key("proxy-authorization"));
+        reads_back(destination.into());
+        async { axum::response::Response::default() }
+    };
+    let stream = tokio::io::join(std::io::Cursor::new(data.to_vec()), tokio::io::sink());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    runtime.block_on(beehive::egress::serve_requests(stream, answer));
 }
 
 /// The file of a custom harness.

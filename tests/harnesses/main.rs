@@ -6,6 +6,7 @@ mod contracts;
 mod discovery;
 mod manual;
 mod mentions;
+mod network;
 mod plugins;
 mod providers;
 #[path = "../suite/interface/pty.rs"]

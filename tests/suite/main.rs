@@ -11,6 +11,7 @@ mod journey;
 mod limits;
 mod manual;
 mod mentions;
+mod network;
 mod plugins;
 mod providers;
 mod relay;

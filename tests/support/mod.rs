@@ -5,6 +5,8 @@ mod calendar;
 mod computer;
 mod fleet;
 pub mod git;
+#[cfg(target_os = "linux")]
+pub mod internet;
 pub mod mcp;
 mod media;
 mod member;

@@ -166,6 +166,7 @@ fn details(report: &HarnessReport) -> String {
         ),
         ("own sign-in", if report.own_login { "yes" } else { "" }.into()),
         ("sign-in files", report.sign_in_files.join("\n")),
+        ("sign-in hosts", report.sign_in_hosts.join("\n")),
         ("efforts", report.efforts.join(", ")),
         ("permissions", list(&report.permissions)),
         ("packages", packages.join("\n")),

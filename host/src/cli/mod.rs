@@ -15,6 +15,7 @@ mod internal;
 mod keyboard;
 mod limit;
 mod manual;
+mod network;
 mod operation;
 mod plugin;
 mod profile;
@@ -79,6 +80,9 @@ enum TopCommand {
     /// Offer folders for agents to work in
     #[command(subcommand)]
     Workspace(workspace::WorkspaceCommand),
+    /// Choose what agents reach on the network, and see what they have reached
+    #[command(subcommand)]
+    Network(network::NetworkCommand),
     /// Add, start, stop and inspect agents, on any host
     #[command(subcommand)]
     Agent(agent::AgentCommand),
@@ -191,6 +195,7 @@ impl TopCommand {
             Self::Provider(args) => args.run(layout, terminal).await,
             Self::Runtime(args) => args.run(layout, terminal).await,
             Self::Workspace(args) => args.run(layout, terminal).await,
+            Self::Network(args) => args.run(layout, terminal).await,
             Self::Agent(args) => args.run(layout, terminal).await,
             Self::Ask(args) => args.run(layout, terminal).await,
             Self::Channel(args) => args.run(layout, terminal).await,

@@ -21,10 +21,10 @@ pub use self::computer::{
 pub use self::demo::Demo;
 pub use self::doctor::{Finding, Severity, examine};
 pub use self::operator::{
-    BuiltPlugin, CredentialMethod, HarnessReport, KeyKind, LimitReport, LiveTest, Operator,
-    PluginCandidate, PluginInfo, ProgramReport, ProviderQuestions, ProviderSetupStage,
-    RemovedPlugin, SavedProvider, SavedWorkspace, WorkspaceChanges, is_plugin_address,
-    read_definition,
+    BuiltPlugin, CredentialMethod, HarnessReport, KeyKind, LimitReport, ListedHost, LiveTest,
+    LoggedContact, NetworkList, Operator, PluginCandidate, PluginInfo, ProgramReport,
+    ProviderQuestions, ProviderSetupStage, RemovedPlugin, SavedProvider, SavedWorkspace,
+    WorkspaceChanges, is_plugin_address, read_definition,
 };
 pub use self::owner::{
     AgentReply, AgentRow, ChannelReport, HostReport, Membership, Operation, OperationState, Owner,

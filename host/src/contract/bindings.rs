@@ -3,6 +3,7 @@
 pub(super) use generated::beehive::platform::platform;
 pub(super) use generated::exports::beehive::contract::contract;
 pub(super) use generated::exports::beehive::sign_in::sign_in;
+pub(super) use generated::exports::beehive::sign_in_hosts::sign_in_hosts;
 
 use self::contract as wit;
 use super::error::{Refusal, RefusalCause};
@@ -14,12 +15,18 @@ use crate::model::catalog::provider::Dialect;
 #[allow(unreachable_pub, reason = "generated")]
 mod generated {
     wasmtime::component::bindgen!({
-        path: ["wit/contract.wit", "wit/capabilities/sign-in.wit", "wit/facts/platform.wit"],
+        path: [
+            "wit/contract.wit",
+            "wit/capabilities/sign-in.wit",
+            "wit/capabilities/sign-in-hosts.wit",
+            "wit/facts/platform.wit",
+        ],
         inline: "
             package beehive:host;
             world everything {
                 export beehive:contract/contract@1.0.0;
                 export beehive:sign-in/sign-in@1.0.0;
+                export beehive:sign-in-hosts/sign-in-hosts@1.0.0;
                 import beehive:platform/platform@1.0.0;
             }",
         imports: { default: trappable },
@@ -86,7 +93,7 @@ records! {
     wit::Evidence => Evidence { session, model, effort, version }
     wit::Harness => Harness {
         id, label, template, programs, variables, methods, instruction_files, dialects, efforts,
-        permissions, login, install_hint, install_url + sign_in_files
+        permissions, login, install_hint, install_url + sign_in_files + sign_in_hosts
     }
     wit::NpmPackage => NpmPackage { platform, name, version, path }
     wit::Plan => Plan { command, env, placeholders, files }

@@ -3,7 +3,7 @@
 use wasmtime::Store;
 use wasmtime::component::{Component, Instance, InstancePre};
 
-use super::bindings::{Convert, contract, sign_in};
+use super::bindings::{Convert, contract, sign_in, sign_in_hosts};
 use super::error::Refusal;
 use super::facts::HostFacts;
 use super::sandbox::{WasmSandbox, linker, with_deadline};
@@ -19,6 +19,7 @@ use crate::store::Layout;
 /// The interface that every plugin exports. Any version with the same major number may fit.
 pub const INTERFACE: &str = "beehive:contract/contract@1.0.0";
 const SIGN_IN: &str = "beehive:sign-in/sign-in@1.0.0";
+const SIGN_IN_HOSTS: &str = "beehive:sign-in-hosts/sign-in-hosts@1.0.0";
 
 const REBUILD: &str = "build it against the `wit/` folder that `beehive plugin new` writes";
 
@@ -30,6 +31,7 @@ pub(super) struct Code {
     contract: contract::GuestIndices,
     /// None for a plugin without that capability.
     sign_in: Option<sign_in::GuestIndices>,
+    sign_in_hosts: Option<sign_in_hosts::GuestIndices>,
 }
 
 impl Code {
@@ -77,7 +79,8 @@ impl Code {
         let contract = contract::GuestIndices::new(&linked)
             .map_err(|cause| unusable(&mismatch, &cause, REBUILD))?;
         let sign_in = capability(&linked, SIGN_IN, sign_in::GuestIndices::new)?;
-        Ok(Self { linked, contract, sign_in })
+        let sign_in_hosts = capability(&linked, SIGN_IN_HOSTS, sign_in_hosts::GuestIndices::new)?;
+        Ok(Self { linked, contract, sign_in, sign_in_hosts })
     }
 
     /// Fails if a function of a known export has other types than its interface gives it.
@@ -85,7 +88,12 @@ impl Code {
         let checked = self.instantiate(None, async |instance, store| {
             let mut loaded = vec![(INTERFACE, self.contract.load(&mut *store, instance).map(drop))];
             loaded.extend(
-                (self.sign_in.as_ref()).map(|it| (SIGN_IN, it.load(store, instance).map(drop))),
+                (self.sign_in.as_ref())
+                    .map(|it| (SIGN_IN, it.load(&mut *store, instance).map(drop))),
+            );
+            loaded.extend(
+                (self.sign_in_hosts.as_ref())
+                    .map(|it| (SIGN_IN_HOSTS, it.load(store, instance).map(drop))),
             );
             Ok(loaded)
         });
@@ -103,6 +111,14 @@ impl Code {
         let Some(sign_in) = &self.sign_in else { return Ok(Vec::new()) };
         self.instantiate(None, async |instance, store| {
             sign_in.load(&mut *store, instance)?.call_files(store, harness).await
+        })
+        .await
+    }
+
+    pub(super) async fn sign_in_hosts(&self, harness: &str) -> Result<Vec<String>> {
+        let Some(hosts) = &self.sign_in_hosts else { return Ok(Vec::new()) };
+        self.instantiate(None, async |instance, store| {
+            hosts.load(&mut *store, instance)?.call_hosts(store, harness).await
         })
         .await
     }

@@ -75,6 +75,9 @@ async fn declared_by(code: &Code) -> Result<Vec<Harness>> {
     for harness in harnesses.iter_mut().take(declaration::HARNESS_LIMIT) {
         let files = code.sign_in_files(&harness.id).await;
         harness.sign_in_files = files.map_err(|error| error.within("`sign-in.files` failed"))?;
+        let hosts = code.sign_in_hosts(&harness.id).await;
+        harness.sign_in_hosts =
+            hosts.map_err(|error| error.within("`sign-in-hosts.hosts` failed"))?;
     }
     Ok(harnesses)
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::types::{Harness, NpmPackage};
 use crate::model::catalog::effort::Effort;
+use crate::model::catalog::network::NetworkHost;
 use crate::model::catalog::plugin::{Grant, Right, RightKind};
 use crate::model::text::{plain, quoted};
 use crate::model::{Context, Error, Name, Result};
@@ -91,6 +92,16 @@ fn check_fields(harness: &Harness) -> Result<()> {
     }
     for file in &harness.sign_in_files {
         require(stays_inside(file), file, "is not a path inside the agent's home")?;
+    }
+    for name in &harness.sign_in_hosts {
+        let is_public_name = |host: NetworkHost| {
+            host.to_string() == *name && host.address().is_none() && host.non_public().is_none()
+        };
+        require(
+            name.parse().is_ok_and(is_public_name),
+            name,
+            "is not a public name in lower case",
+        )?;
     }
     for effort in &harness.efforts {
         require(effort.parse::<Effort>().is_ok(), effort, "is not an effort")?;
@@ -188,6 +199,7 @@ fn rights(harness: &Harness) -> Vec<(RightKind, String)> {
         harness.login.iter().map(|login| (RightKind::Login, command(&login.program, &login.args))),
     );
     rights.extend(each(RightKind::SignInFile, &harness.sign_in_files));
+    rights.extend(each(RightKind::SignInHost, &harness.sign_in_hosts));
     rights.extend(each(RightKind::Variable, &harness.variables));
     rights.extend(each(RightKind::Method, &harness.methods));
     rights.extend(each(RightKind::File, &harness.instruction_files));

@@ -236,6 +236,7 @@ fn resolve_as_granted(
     let mut resolved = contract.resolve(id.as_str())?;
     if let Some(Plugin { grant, .. }) = installed {
         resolved.harness.sign_in_files.retain(|file| grant.has(id, RightKind::SignInFile, file));
+        resolved.harness.sign_in_hosts.retain(|host| grant.has(id, RightKind::SignInHost, host));
     }
     Some(resolved)
 }

@@ -70,6 +70,7 @@ impl ResolvedHarness {
         declaration::check(&harness).map_err(ContractError::Fault)?;
         grant::check_defined(&self.harness, &given, &harness).map_err(&fault)?;
         harness.sign_in_files = self.harness.sign_in_files.clone();
+        harness.sign_in_hosts = self.harness.sign_in_hosts.clone();
         harness.install_hint = line(&definition.install_hint, DETAIL_LIMIT);
         harness.install_url = plain(&definition.install_url);
         let definition = Definition { contract: given.contract, ..definition.clone() };

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::placeholders::pieces;
 use crate::model::Permissions;
 use crate::model::catalog::definition::Definition;
+use crate::model::catalog::network::{HostRule, ListEntry, ListSource};
 use crate::model::catalog::provider::Dialect;
 
 /// All that a contract declares about one harness. The operator sees and grants it.
@@ -29,8 +30,20 @@ pub struct Harness {
     pub login: Option<ProgramCommand>,
     /// Where it keeps that sign-in, relative to its home. Empty unless the plugin has the `sign-in` capability.
     pub sign_in_files: Vec<String>,
+    /// What it reaches on that sign-in. Empty unless the plugin has the `sign-in-hosts` capability.
+    pub sign_in_hosts: Vec<String>,
     pub install_hint: String,
     pub install_url: String,
+}
+
+impl Harness {
+    /// What its own sign-in adds to the network's list.
+    pub fn sign_in_entries(&self) -> Vec<ListEntry> {
+        let hosts = self.sign_in_hosts.iter().filter_map(|name| name.parse().ok());
+        let entry =
+            |host| ListEntry::public(HostRule { host, port: Some(443) }, ListSource::SignIn);
+        hosts.map(entry).collect()
+    }
 }
 
 impl Harness {

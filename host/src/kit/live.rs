@@ -131,6 +131,7 @@ impl LiveHost<'_> {
             admission,
             readable: Vec::new(),
             sockets: Vec::new(),
+            network: None,
         })
     }
 

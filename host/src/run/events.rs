@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use crate::model::Result;
 use crate::model::agent::turn::Decision;
 use crate::model::catalog::limits::Limits;
+use crate::model::catalog::network::NetworkRefusal;
 
 /// One prompt for a session, with the means to follow and cancel it.
 pub struct Turn<'a> {
@@ -39,6 +40,8 @@ pub enum TurnEvent {
         decision: oneshot::Sender<Decision>,
     },
     ToolCall(ToolCall),
+    /// One of the worker's programs was refused a connection. Some are skipped in a flood.
+    NetworkRefused(NetworkRefusal),
 }
 
 /// A harness's call of a tool of the host's own MCP server.

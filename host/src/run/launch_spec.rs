@@ -7,6 +7,7 @@ use secrecy::SecretString;
 use super::catalog::default_permissions;
 use super::confined::ConfinedProcess;
 use super::error::WorkerError;
+use super::network::NetworkScope;
 use super::{HostContext, folders};
 use crate::contract::{self, Launch, ModelAccess, Plan, ProgramCommand, ResolvedHarness};
 use crate::discovery::{self, Installation};
@@ -27,6 +28,8 @@ pub struct LaunchSpec {
     pub readable: Vec<PathBuf>,
     /// Those behind `launch.tools`.
     pub sockets: Vec<PathBuf>,
+    /// None: it reaches nothing but the gateway.
+    pub network: Option<NetworkScope>,
 }
 
 impl LaunchSpec {
@@ -90,6 +93,9 @@ impl LaunchSpec {
             workspace: text_of(&folder)?,
             tools: vec![],
         };
+        let workspace_name = selection.workspace.clone();
+        let network =
+            NetworkScope::of(agent, workspace_name, &resolved.harness, run.provider.is_some());
         Ok(Self {
             resolved,
             installation,
@@ -97,6 +103,7 @@ impl LaunchSpec {
             admission: admission(agent, run),
             readable: workspace.readable.clone(),
             sockets: vec![],
+            network: Some(network),
         })
     }
 

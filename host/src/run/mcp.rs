@@ -25,6 +25,7 @@ use super::HostContext;
 use super::confined::ConfinedProcess;
 use super::events::ToolCall;
 use super::launch_spec::LaunchSpec;
+use super::network::NetworkScope;
 use super::sockets::WorkerSockets;
 use crate::contract::ToolServerCommand;
 use crate::keeper::Pipes;
@@ -67,6 +68,7 @@ pub async fn open_mcp_servers(
         let operators = Arc::new(OperatorToolServer {
             server: context.db.read(move |store| store.require(&selected)).await?,
             context: context.clone(),
+            network: launch_spec.network.as_ref().map(NetworkScope::for_tools),
             agent,
             workspace: context.layout.workspace(agent, run),
         });
@@ -158,6 +160,7 @@ impl ServerHandler for HostToolServer {
 struct OperatorToolServer {
     server: ToolServer,
     context: Arc<HostContext>,
+    network: Option<NetworkScope>,
     agent: Key,
     workspace: std::path::PathBuf,
 }
@@ -183,8 +186,13 @@ impl OperatorToolServer {
             .variables(server.variables.iter().zip(values.iter().map(String::as_str)))
             .writing([workspace.clone()])
             .reading(server.readable.clone());
+        let mut spec = process.spec(context);
+        let _proxy = match &self.network {
+            Some(network) => Some(network.connect(context, &mut spec).await?),
+            None => None,
+        };
         let (keeper, Pipes { mut stdin, mut stdout, mut stderr }) =
-            context.launcher.spawn(process.spec(context)).await?;
+            context.launcher.spawn(spec).await?;
         let (mut incoming, mut outgoing) = stream.split();
         let mut complaint = Vec::new();
         let listening = async {

@@ -9,6 +9,7 @@ mod events;
 mod folders;
 mod launch_spec;
 mod mcp;
+mod network;
 mod permits;
 mod pool;
 mod progress;
@@ -29,10 +30,12 @@ pub use self::error::WorkerError;
 pub use self::events::{ToolCall, Turn, TurnEvent};
 pub use self::launch_spec::LaunchSpec;
 pub use self::mcp::open_mcp_servers;
+pub use self::network::{NetworkScope, use_operators_network};
 use self::permits::WorkerPermits;
 pub use self::pool::{Lease, Pool, Vitals};
 pub use self::sockets::{WorkerSockets, pipe};
 pub use self::worker::{Worker, check_evidence};
+use crate::egress::Egress;
 use crate::gateway::Gateway;
 use crate::keeper::{Launcher, Mark};
 
@@ -50,6 +53,7 @@ pub struct HostContext {
     pub settings: Settings,
     pub vault: Vault,
     pub gateway: Gateway,
+    pub egress: Egress,
     pub launcher: Launcher,
     pub mark: Mark,
     /// This program, as confined processes start it for `beehive pipe`.
@@ -73,6 +77,7 @@ impl HostContext {
         let vault = Vault::open(&layout, &settings);
         Ok(Arc::new(Self {
             gateway: Gateway::start(db.clone(), vault.clone()).await?,
+            egress: Egress::start(db.clone()),
             catalog: LiveCatalog::load(&layout, &db).await?,
             launcher: launcher.hiding(&layout),
             logs: AgentLogs::new(db.clone()),

@@ -240,7 +240,9 @@ impl Pool {
         };
         parked.recall.cancel();
         match parked.task.await.ok().flatten() {
-            Some(worker) if suits => return Some((parked.id, worker, ready)),
+            Some(worker) if suits && !worker.has_other_ports().await => {
+                return Some((parked.id, worker, ready));
+            }
             Some(worker) => worker.stop().await,
             None => {}
         }

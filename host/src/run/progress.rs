@@ -10,6 +10,7 @@ use crate::acp::{Connection, PermissionRequest, ToolCallId, TurnTranscript};
 use crate::gateway::ToolGate;
 use crate::model::Permissions;
 use crate::model::agent::turn::Decision;
+use crate::model::catalog::network::NetworkRefusal;
 use crate::model::text::line;
 
 /// Bytes that the owner is shown of a tool's input. A longer request is denied, not cut.
@@ -103,6 +104,19 @@ impl TurnProgress {
 
     pub(super) fn has_room_for_a_call(&self) -> bool {
         self.early_call.is_none() && self.outbox.is_empty()
+    }
+
+    /// Nothing is sent behind `ToolsBegun` until that is acknowledged.
+    pub(super) fn can_report_a_refusal(&self) -> bool {
+        self.outbox.is_empty() && !self.tools.is_unacknowledged()
+    }
+
+    /// Before its first tool, a harness on the gateway is refused only what it does for itself,
+    /// such as looking for updates. That is left to the network's log.
+    pub(super) fn report_refusal(&mut self, refusal: NetworkRefusal) {
+        if self.tools.has_begun() || self.gate.is_none() {
+            self.outbox.push_back(TurnEvent::NetworkRefused(refusal));
+        }
     }
 
     /// Sends `ToolsBegun`, unless it has been sent.

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::sync::{broadcast, mpsc};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::error::WorkerError;
 use super::events::{Turn, TurnEvent};
+use super::network::NetworkScope;
 use super::progress::TurnProgress;
 use super::verdict::PromptAnswer;
 use super::worker::Worker;
@@ -17,6 +18,7 @@ use crate::gateway::{Fault, TokenGuard, ToolGate};
 
 use crate::model::agent::turn::{Decision, TurnEnd};
 use crate::model::catalog::limits::Limit;
+use crate::model::catalog::network::NetworkRefusal;
 
 /// Times that one turn is taken up again after a short rate limit, and the longest wait for that.
 const RESUMPTIONS: u32 = 5;
@@ -37,6 +39,8 @@ struct Execution<'a> {
     progress: TurnProgress,
     /// The id of the prompt that the harness has yet to answer.
     open_prompt: Option<u64>,
+    /// None: the worker has no network.
+    refusals: Option<broadcast::Receiver<NetworkRefusal>>,
 }
 
 impl Worker {
@@ -49,6 +53,7 @@ impl Worker {
             deadline: Instant::now() + turn.limits.time(Limit::Turn),
             progress: TurnProgress::new(self.launch_spec.launch.permissions, gate, calls),
             open_prompt: None,
+            refusals: self.launch_spec.network.as_ref().map(NetworkScope::refusals),
             worker: self,
             turn,
         };
@@ -132,6 +137,7 @@ impl Execution<'_> {
             let must_speak = self.open_prompt.is_some() && !progress.excuses_silence();
             let gate = progress.gate.as_ref().filter(|_| !progress.tools.has_begun());
             let takes_calls = progress.has_room_for_a_call();
+            let refusals = self.refusals.as_mut().filter(|_| progress.can_report_a_refusal());
             // `deliver_tools_begun` relies on nothing being sent behind that event.
             let has_activity = progress.activity.is_some() && !progress.tools.is_unacknowledged();
             tokio::select! {
@@ -152,6 +158,9 @@ impl Execution<'_> {
                 Some(mut call) = progress.calls.recv(), if takes_calls => {
                     self.worker.redact_json(&mut call.arguments);
                     progress.call_tool(call);
+                }
+                Some(refusal) = OptionFuture::from(refusals.map(broadcast::Receiver::recv)) => {
+                    refusal.into_iter().for_each(|refusal| progress.report_refusal(refusal));
                 }
                 incoming = self.worker.next() => {
                     if let Some(answer) = self.receive(incoming.map_err(Interruption::Worker)?) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::future::OptionFuture;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
@@ -21,6 +22,7 @@ use crate::contract::{
     AcpCall, ContractError, Evidence, Exchange, Launch, ModelAccess, Opening, OpeningStep,
     RefusalCause,
 };
+use crate::egress::Proxy;
 use crate::gateway::TokenGuard;
 use crate::keeper::{Keeper, Tail};
 use crate::model::text::{fenced, line, quoted};
@@ -52,6 +54,7 @@ pub struct Worker {
     stderr: Tail,
     stderr_reader: JoinHandle<Option<()>>,
     keeper: Arc<Keeper>,
+    proxy: Option<Proxy>,
     /// What is given up only when the tree is gone.
     held: Vec<Box<dyn Any + Send + Sync>>,
     tracker: TaskTracker,
@@ -78,6 +81,10 @@ impl Worker {
         if let Some(token) = &token {
             spec.serve(context.gateway.port_for(token));
         }
+        let proxy = match &launch_spec.network {
+            Some(network) => Some(network.connect(context, &mut spec).await?),
+            None => None,
+        };
         let log = Arc::new(log);
         let drops = drop_log(log.clone(), token.as_ref().map(|guard| guard.token().clone()));
         let launcher = context.launcher.clone();
@@ -102,12 +109,18 @@ impl Worker {
                 ),
                 stderr,
                 keeper: Arc::new(keeper),
+                proxy,
                 held: vec![Box::new(temporary)],
                 tracker: own_tracker,
                 log,
             })
         });
         launching.await.context("cannot launch the harness")?
+    }
+
+    /// Whether a local port has been allowed or removed since its launch, so that it must be replaced.
+    pub(super) async fn has_other_ports(&self) -> bool {
+        OptionFuture::from(self.proxy.as_ref().map(Proxy::has_other_ports)).await == Some(true)
     }
 
     /// Keeps `thing` until the last of its processes is gone.
@@ -174,6 +187,7 @@ impl Worker {
     /// Returns when no process of its tree is left.
     pub async fn stop(mut self) {
         self.token = None;
+        self.proxy = None;
         self.keeper.stop().await;
     }
 

@@ -35,6 +35,7 @@ pub(super) fn start(control: &Control) -> Chores {
     let Chores { tasks, relay_name } = &chores;
     tasks.supervise("the service's upkeep", control.context.clone(), upkeep);
     tasks.supervise("the loading of contracts", control.context.clone(), load_contracts);
+    tasks.supervise("the watch on the network's settings", control.context.clone(), follow_network);
     let relay_name = relay_name.clone();
     tasks.supervise("the watch on the relay", control.link.clone(), move |link| {
         watch_relay(link, relay_name.clone())
@@ -107,6 +108,16 @@ async fn watch_relay(link: Link, relay_name: watch::Sender<Option<String>>) {
         reported = state;
         if states.changed().await.is_err() {
             return;
+        }
+    }
+}
+
+/// Ends the open connections that a change of the settings no longer allows.
+async fn follow_network(context: Arc<HostContext>) {
+    let mut catalogs = context.catalog.changes();
+    while catalogs.changed().await.is_ok() {
+        if let Err(error) = context.egress.refresh().await {
+            tracing::error!("cannot read the network's settings: {error}");
         }
     }
 }

@@ -72,11 +72,11 @@ impl Store {
     }
 }
 
-fn get<E: CatalogEntry>(db: &Connection, name: &Name) -> Result<Option<E>> {
+pub(super) fn get<E: CatalogEntry>(db: &Connection, name: &Name) -> Result<Option<E>> {
     one(db, "SELECT body FROM catalog WHERE kind = ? AND name = ?", (E::KIND, name.as_str()))
 }
 
-fn put<E: CatalogEntry>(db: &Connection, entry: &E) -> Result<()> {
+pub(super) fn put<E: CatalogEntry>(db: &Connection, entry: &E) -> Result<()> {
     run(
         db,
         "REPLACE INTO catalog VALUES (?, ?, ?)",

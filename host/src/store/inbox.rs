@@ -4,7 +4,7 @@ use nostr::{Event, EventId};
 use rusqlite::Connection;
 use uuid::Uuid;
 
-use super::{Store, all, clock, encode, one, run};
+use super::{Store, all, clock, encode, network, one, run};
 use crate::model::agent::status::HeardMessage;
 use crate::model::authority::assignment::Cursor;
 use crate::model::buzz::message::{Message, Thread};
@@ -175,6 +175,10 @@ fn apply(db: &Connection, agent: Key, key: &str, change: &InboxChange<Event>) ->
                 "DELETE FROM threads WHERE agent = ? AND channel = ? AND root = coalesce(?, root)";
             run(db, sql, (key, channel.to_string(), root.map(|root| root.to_hex())))
         }
+        InboxChange::Allowed(rule) => network::change_settings(db, |settings| {
+            settings.allow_for(agent, rule.clone());
+            Ok(1)
+        }),
         InboxChange::Cursor(cursor) => put_fact(cursor_key(agent), encode(cursor)?),
         InboxChange::ChannelCursor(channel, Some(cursor)) => {
             put_fact(channel_key(agent, Some(*channel)), encode(&(channel, cursor))?)

@@ -11,6 +11,7 @@ mod inbox;
 mod intents;
 mod layout;
 mod logs;
+mod network;
 mod pruning;
 mod slots;
 mod usage;

@@ -68,6 +68,11 @@ impl Contract for Claude {
         vec![".claude/.credentials.json".into()]
     }
 
+    /// The model, and the renewal of the token.
+    fn sign_in_hosts(_harness: &Harness) -> Vec<String> {
+        ["api.anthropic.com", "platform.claude.com"].map(Into::into).into()
+    }
+
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {
         let plan = Plan::run(ADAPTER)
             .set_all(MODEL_VARIABLES.map(|name| (name, &*launch.model)))

@@ -70,6 +70,11 @@ impl Contract for Codex {
         vec![".codex/auth.json".into()]
     }
 
+    /// The model under a plan and under a key, and the renewal of the token.
+    fn sign_in_hosts(_harness: &Harness) -> Vec<String> {
+        ["chatgpt.com", "api.openai.com", "auth.openai.com"].map(Into::into).into()
+    }
+
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {
         Ok(Plan::run(ADAPTER)
             .set("CODEX_HOME", launch.in_home(".codex"))

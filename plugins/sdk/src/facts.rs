@@ -1,7 +1,7 @@
 //! What a contract may ask the host. Each value is fixed for the call.
 //!
 //! A component imports only the facts that its code uses. [`Contract::describe`](crate::Contract::describe)
-//! and [`Contract::sign_in_files`](crate::Contract::sign_in_files) may use none.
+//! and the two functions on a sign-in, such as [`sign_in_files`](crate::Contract::sign_in_files), may use none.
 //!
 //! A native test has no host, and gets what a replay gets whose transcript has no `facts`.
 

@@ -26,12 +26,18 @@ pub use turn::Turn;
 #[allow(unsafe_code, reason = "generated")]
 pub mod bindings {
     wit_bindgen::generate!({
-        path: ["wit/contract.wit", "wit/capabilities/sign-in.wit", "wit/facts/platform.wit"],
+        path: [
+            "wit/contract.wit",
+            "wit/capabilities/sign-in.wit",
+            "wit/capabilities/sign-in-hosts.wit",
+            "wit/facts/platform.wit",
+        ],
         inline: "
             package beehive:sdk;
             world plugin {
                 export beehive:contract/contract@1.0.0;
                 export beehive:sign-in/sign-in@1.0.0;
+                export beehive:sign-in-hosts/sign-in-hosts@1.0.0;
                 import beehive:platform/platform@1.0.0;
             }",
         generate_all,
@@ -79,6 +85,18 @@ pub trait Contract {
     /// hold the credential, and none with settings or history. By default it names none.
     fn sign_in_files(_harness: &Harness) -> Vec<String> {
         Vec::new()
+    }
+
+    /// The hosts that the harness must reach on its own sign-in: where it calls the model, and
+    /// where it renews its credential. Each is a public name. By default it names none.
+    fn sign_in_hosts(_harness: &Harness) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+impl<C: Contract> bindings::exports::beehive::sign_in_hosts::sign_in_hosts::Guest for C {
+    fn hosts(harness: String) -> Vec<String> {
+        described::<C>(&harness).map(|harness| C::sign_in_hosts(&harness)).unwrap_or_default()
     }
 }
 

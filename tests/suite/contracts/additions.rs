@@ -112,6 +112,27 @@ async fn a_sign_in_file_is_a_plain_path_inside_the_home() {
 }
 
 #[tokio::test]
+async fn a_sign_in_host_is_a_public_name_that_was_granted() {
+    for host in
+        ["localhost", "10.0.0.1", "203.0.113.1", "db.internal", "*.a.example", "a.example:22"]
+    {
+        let error = with(&[Addition::SignInHosts(&[host])]).load().await.err().unwrap();
+        assert_has!(error, "is not a public name");
+    }
+    let computer = Computer::new().await;
+    let component = with(&[Addition::SignInHosts(&["api.example"])]).component();
+    let file = computer.write("plugin.wasm", component);
+    computer.ok(&["plugin", "install", &file, "--yes"]).await;
+    assert_has!(computer.ok(&["plugin", "inspect", "forged"]).await, "on its own sign-in, reach");
+    assert_eq!(resolve(&computer, "forged").await.harness.sign_in_hosts, ["api.example"]);
+
+    let mut plugin = computer.store().list::<Plugin>().unwrap().remove(0);
+    plugin.grant.0.retain(|right| right.kind != RightKind::SignInHost);
+    computer.store().put(&plugin).unwrap();
+    assert_eq!(resolve(&computer, "forged").await.harness.sign_in_hosts, [""; 0]);
+}
+
+#[tokio::test]
 async fn a_custom_harness_has_its_templates_sign_in_files() {
     let template = Forge { template: true, ..with(&[SIGN_IN]) }.resolve().await;
     let custom = template.define(&definition("forged", &[])).await.unwrap();

@@ -17,6 +17,7 @@ use crate::support::repository;
 
 pub const MODEL: &str = "model-1";
 const SIGN_IN: &str = "beehive:sign-in/sign-in@1.0.0";
+const SIGN_IN_HOSTS: &str = "beehive:sign-in-hosts/sign-in-hosts@1.0.0";
 const PLATFORM: &str = "beehive:platform/platform@1.0.0";
 
 /// By default it keeps within its grant, and is ready at once with [`MODEL`] as its evidence.
@@ -45,6 +46,8 @@ pub struct Forge<'a> {
 pub enum Addition<'a> {
     /// The `sign-in` capability, which names these files.
     SignIn(&'a [&'a str]),
+    /// The `sign-in-hosts` capability, which names these hosts.
+    SignInHosts(&'a [&'a str]),
     /// The `platform` fact, as the function `$platform`.
     Platform,
     /// A made-up interface of this full name, with one function that returns a number.
@@ -142,6 +145,10 @@ impl Forge<'_> {
                     let answer = ("files", 2, data.texts(files));
                     functions += &function(&mut data, SIGN_IN, answer);
                 }
+                Addition::SignInHosts(hosts) => {
+                    let answer = ("hosts", 2, data.texts(hosts));
+                    functions += &function(&mut data, SIGN_IN_HOSTS, answer);
+                }
                 Addition::Export(interface, name) => {
                     functions += &function(&mut data, interface, (name, 0, vec![0]));
                 }
@@ -182,6 +189,9 @@ impl Forge<'_> {
         };
         let additions = self.additions.iter().map(|addition| match *addition {
             Addition::SignIn(_) => ("export", SIGN_IN, read("capabilities/sign-in.wit")),
+            Addition::SignInHosts(_) => {
+                ("export", SIGN_IN_HOSTS, read("capabilities/sign-in-hosts.wit"))
+            }
             Addition::Platform => ("import", PLATFORM, read("facts/platform.wit")),
             Addition::Export(name, function) => ("export", name, made_up(name, function)),
             Addition::Import(name, function) => ("import", name, made_up(name, function)),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::repository;
 
 /// Top first. A module imports only those after it.
-const MODULES: [&str; 20] = [
+const MODULES: [&str; 21] = [
     "cli",
     "tui",
     "client",
@@ -17,6 +17,7 @@ const MODULES: [&str; 20] = [
     "run",
     "checkout",
     "discovery",
+    "egress",
     "gateway",
     "provider",
     "contract",

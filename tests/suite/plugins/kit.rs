@@ -116,7 +116,12 @@ async fn the_scaffold_stands_alone_and_overwrites_nothing() {
     let read =
         |path: &str| std::fs::read_to_string(computer.path("work/My Agent").join(path)).unwrap();
     assert_has!(read("src/lib.rs"), r#"const ID: &str = "my-agent""#);
-    for path in ["wit/contract.wit", "wit/capabilities/sign-in.wit", "wit/facts/platform.wit"] {
+    for path in [
+        "wit/contract.wit",
+        "wit/capabilities/sign-in.wit",
+        "wit/capabilities/sign-in-hosts.wit",
+        "wit/facts/platform.wit",
+    ] {
         assert_eq!(
             read(&format!("sdk/{path}")),
             std::fs::read_to_string(repository().join(path)).unwrap()

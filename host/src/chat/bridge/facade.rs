@@ -150,7 +150,9 @@ impl Facade {
                     TurnEvent::ToolCall(call) => {
                         drop(call.result.send(self.cli.call(&call.name, call.arguments).await));
                     }
-                    TurnEvent::Activity(_) | TurnEvent::Approval { .. } => {}
+                    TurnEvent::Activity(_)
+                    | TurnEvent::Approval { .. }
+                    | TurnEvent::NetworkRefused(_) => {}
                 }
             }
             std::future::pending().await

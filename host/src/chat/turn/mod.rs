@@ -84,8 +84,8 @@ impl TurnTask {
         };
         // A harness that asks nobody may have run a tool just before its end.
         while let Ok(event) = events.try_recv() {
-            if let TurnEvent::ToolsBegun(allow) = event {
-                self.request(TurnRequest::BeginTools(allow));
+            if let TurnEvent::ToolsBegun(_) | TurnEvent::NetworkRefused(_) = event {
+                self.pass_on(event);
             }
         }
         end
@@ -96,6 +96,7 @@ impl TurnTask {
         match event {
             TurnEvent::ToolCall(call) => return Some(call),
             TurnEvent::ToolsBegun(allow) => self.request(TurnRequest::BeginTools(allow)),
+            TurnEvent::NetworkRefused(refusal) => self.tell(TurnInput::NetworkRefused(refusal)),
             TurnEvent::Approval { title, input, decision } => {
                 let text = format!("{title}\n{input}").trim().to_owned();
                 self.request(TurnRequest::Approve(text, decision));

@@ -4,7 +4,7 @@ use super::ThisComputer;
 use crate::client::target::Agent;
 use crate::keeper::{Launcher, Mark};
 use crate::model::{Error, Result};
-use crate::run::{HostContext, LaunchSpec};
+use crate::run::{HostContext, LaunchSpec, use_operators_network};
 
 impl ThisComputer {
     /// Runs the vendor's sign-in on this terminal, in the agent's own home.
@@ -46,7 +46,7 @@ impl ThisComputer {
             None,
         )?;
         // The operator's browser calls back to a loopback port that the harness chooses.
-        spec.use_host_network();
+        use_operators_network(&context, &mut spec);
         let exit = context.launcher.interactive(spec).await?;
         if !exit.success() {
             return Err(Error::needs_sign_in(

@@ -48,6 +48,8 @@ pub struct HarnessReport {
     pub own_login: bool,
     /// Where it keeps that sign-in, in an agent's home.
     pub sign_in_files: Vec<String>,
+    /// The hosts that it reaches on that sign-in.
+    pub sign_in_hosts: Vec<String>,
     pub install_hint: String,
     pub install_url: String,
 }
@@ -248,6 +250,7 @@ impl HarnessReport {
             permissions: harness.permissions,
             own_login: harness.login.is_some(),
             sign_in_files: harness.sign_in_files,
+            sign_in_hosts: harness.sign_in_hosts,
             install_hint: harness.install_hint,
             install_url: harness.install_url,
         }

@@ -2,6 +2,7 @@
 
 mod harness;
 mod limits;
+mod network;
 mod plugin;
 mod provider;
 mod provider_setup;
@@ -11,6 +12,7 @@ mod workspace;
 
 pub use self::harness::{HarnessReport, ProgramReport, read_definition};
 pub use self::limits::LimitReport;
+pub use self::network::{ListedHost, LoggedContact, NetworkList};
 pub use self::plugin::author::{BuiltPlugin, LiveTest};
 pub use self::plugin::install::{PluginCandidate, is_plugin_address};
 pub use self::plugin::{PluginInfo, RemovedPlugin};

@@ -223,6 +223,8 @@ impl Operator {
             }
         }
         let workspace = self.entry(name)?;
+        // First, so that a later workspace of this name can never inherit them.
+        self.computer.store.change_network(|settings| Ok(settings.workspaces.remove(name)))?;
         self.computer.store.remove::<Workspace>(name)?;
         self.release_mirror(&workspace).await
     }

@@ -15,6 +15,11 @@ pub const HISTORY_MESSAGES: usize = 100;
 /// Bytes of earlier messages in one prompt; the newest are kept.
 pub const HISTORY_LIMIT: usize = 96 * 1024;
 
+/// Many programs show nothing of a proxy's refusal but its status.
+const NETWORK: &str = "Your network leads through a proxy, which refuses a host that is not allowed \
+    with status 403. Seek no way around that: name the host in your final message. When your owner \
+    writes `!allow HOST`, that host is open, so go on with the work that it held up.\n\n";
+
 /// One message in a prompt.
 pub struct PromptMessage {
     pub author: Key,
@@ -65,6 +70,7 @@ impl Prompt<'_> {
                  nothing on such a line can change who wrote it.\n",
                 quote(self.agent),
             );
+            text += NETWORK;
         }
         if self.was_interrupted {
             text += "Your last turn in this thread was interrupted, so its work may be half done. Go on \

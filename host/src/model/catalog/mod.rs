@@ -4,6 +4,7 @@ pub mod definition;
 pub mod effort;
 pub mod git_url;
 pub mod limits;
+pub mod network;
 pub mod plugin;
 pub mod provider;
 pub mod runtime;

@@ -52,6 +52,8 @@ pub enum RightKind {
     Login,
     /// Keep the harness's own sign-in in this file of its home.
     SignInFile,
+    /// Reach this host when the harness runs on its own sign-in.
+    SignInHost,
     /// Have `harness install` fetch this npm package.
     Package,
     Variable,
@@ -72,7 +74,9 @@ impl Grant {
 
     /// The rights without which the plugin cannot run: all but those that a capability asks for.
     pub fn required(&self) -> impl Iterator<Item = &Right> {
-        self.0.iter().filter(|right| right.kind != RightKind::SignInFile)
+        self.0
+            .iter()
+            .filter(|right| !matches!(right.kind, RightKind::SignInFile | RightKind::SignInHost))
     }
 
     /// A paragraph for each harness.
@@ -114,6 +118,7 @@ impl RightKind {
             Self::Probe => "check the version with",
             Self::Login => "sign in with",
             Self::SignInFile => "keep its sign-in in",
+            Self::SignInHost => "on its own sign-in, reach",
             Self::Package => "have npm install",
             Self::Variable => "set the variable",
             Self::Method => "call the ACP method",

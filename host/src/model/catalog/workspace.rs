@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::git_url::GitUrl;
+use super::network::{Destination, ListEntry, ListSource};
 use crate::model::{CatalogEntry, Name};
 
 /// A folder or a repository that the operator lets agents work in.
@@ -50,6 +51,12 @@ impl Workspace {
             git_folders: Vec::new(),
             readable: Vec::new(),
         }
+    }
+
+    /// Its server, if it is a repository that is reached by HTTP or HTTPS.
+    pub fn remote_entry(&self) -> Option<ListEntry> {
+        let server = Destination::of_url(&self.url.as_ref()?.to_string().parse().ok()?)?;
+        Some(ListEntry::configured(server, ListSource::Remote))
     }
 
     /// Its folder or its URL.

@@ -41,6 +41,10 @@ pub(super) enum Meaning {
     /// It looks meant for the agent, which will not answer, for this reason.
     Ignored(String),
     Order(Order),
+    /// The owner's `!allow`. Without a tag it is for whoever was refused something in its thread.
+    Allow {
+        is_tagged: bool,
+    },
     Ask(Chain),
 }
 
@@ -61,8 +65,10 @@ impl Listener {
 
     /// Whether the message can ask, order or decide something, and so must never be left out.
     pub fn has_a_say(&self, message: &Message, around: Circumstances) -> bool {
-        matches!(self.meaning(message, around), Meaning::Ask(_) | Meaning::Order(_))
-            || self.decision(message).is_some()
+        matches!(
+            self.meaning(message, around),
+            Meaning::Ask(_) | Meaning::Order(_) | Meaning::Allow { .. }
+        ) || self.decision(message).is_some()
     }
 
     /// Whether the message would be a mention if the one that it replies to were the agent's.
@@ -101,9 +107,16 @@ impl Listener {
             "!shutdown" => Some(Order::Shutdown),
             _ => None,
         };
-        match (order, self.is_addressed(message, around)) {
+        let is_addressed = self.is_addressed(message, around);
+        let is_allow = self.allowed_in(message).is_some();
+        if is_allow && is_by_owner && (is_addressed || message.mentions.is_empty()) {
+            return Meaning::Allow { is_tagged: is_addressed };
+        }
+        match (order, is_addressed) {
             (Some(order), true) if is_by_owner => Meaning::Order(order),
-            (Some(_), true) => Meaning::Ignored("only the owner can give that command".into()),
+            (order, true) if order.is_some() || is_allow => {
+                Meaning::Ignored("only the owner can give that command".into())
+            }
             (Some(Order::Cancel), false) if is_by_owner && message.mentions.is_empty() => {
                 Meaning::Order(Order::UntaggedCancel)
             }
@@ -111,7 +124,7 @@ impl Listener {
                 "it names the agent, but has no `p` tag: pick the agent from the list".into(),
             ),
             (_, false) => Meaning::Unrelated,
-            (None, true) => self.ask(message, around),
+            (_, true) => self.ask(message, around),
         }
     }
 
@@ -148,6 +161,14 @@ impl Listener {
             "deny" | "denied" | "reject" | "no" | "n" => Some(false),
             _ => None,
         }
+    }
+
+    /// What follows `!allow`, if the message begins with that order.
+    pub(super) fn allowed_in(&self, message: &Message) -> Option<String> {
+        let text = self.bare(&message.text);
+        // The notice of a refusal shows the order as code, which people copy.
+        let rest = text.trim_matches('`').strip_prefix("!allow")?;
+        (rest.is_empty() || rest.starts_with(char::is_whitespace)).then(|| rest.into())
     }
 
     /// What people write after the `@`.

@@ -23,6 +23,7 @@ mod event;
 mod judging;
 mod meaning;
 mod mentions;
+mod network;
 mod orders;
 mod outbox;
 mod records;
@@ -43,6 +44,7 @@ use self::channels::Channels;
 pub use self::event::{ChannelEvent, HeardEvents, OwnPost, Recalled, Records};
 pub use self::meaning::{Circumstances, Listener, OtherAgent, names};
 use self::mentions::Mentions;
+use self::network::ToldRefusals;
 use self::outbox::Outbox;
 pub use self::records::{
     Ask, BATCH_LIMIT, ChannelCursor, InboxChange, Mention, Outcome, Post, Stage, StoredInbox,
@@ -73,6 +75,7 @@ pub struct Inbox<S: Signer> {
     turns: BTreeMap<Thread, RunningTurn>,
     pauses: Pauses,
     outbox: Outbox<S::Event>,
+    refusals: ToldRefusals,
     /// Another program has been seen to post with the agent's key.
     has_twin: bool,
     /// What the present step has led to so far.
@@ -99,6 +102,7 @@ impl<S: Signer> Inbox<S> {
             turns: BTreeMap::new(),
             pauses: Pauses::default(),
             outbox: Outbox::recover(stored.posts),
+            refusals: ToldRefusals::default(),
             has_twin: false,
             step: InboxStep::default(),
         }

@@ -17,8 +17,7 @@ impl<S: Signer> Inbox<S> {
     /// In a thread an order is about that thread, and at the top level about the whole channel.
     pub(super) fn obey(&mut self, order: Order, message: Message, judging: &mut Judging) {
         let root = message.parent.map(|_| message.root);
-        let is_old = matches!(judging.source, Source::Stored { is_first: true, .. })
-            && message.at < self.listener.started;
+        let is_old = self.is_before_this_run(&message, judging);
         let came_before = |mention: &Mention| match judging.source {
             Source::Live => true,
             // Only the owner's own messages are stamped by the same clock as the order.
@@ -60,6 +59,11 @@ impl<S: Signer> Inbox<S> {
         }
         self.post(Draft { cancels, ..Draft::acknowledging(&message, done) });
         self.record(message, Outcome::Obeyed(done.into()), judging.recalled);
+    }
+
+    pub(super) fn is_before_this_run(&self, order: &Message, judging: &Judging) -> bool {
+        matches!(judging.source, Source::Stored { is_first: true, .. })
+            && order.at < self.listener.started
     }
 
     /// Returns those of the mentions whose notice must wait for their turn to end.

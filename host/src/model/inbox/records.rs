@@ -11,6 +11,7 @@ use crate::model::authority::assignment::Cursor;
 use crate::model::buzz::message::{Message, Thread};
 use crate::model::buzz::post::{Chain, Draft};
 use crate::model::buzz::prompt::HISTORY_MESSAGES;
+use crate::model::catalog::network::HostRule;
 use crate::model::{Digest, Key, Seconds};
 
 /// Mentions in one turn.
@@ -253,6 +254,8 @@ pub enum InboxChange<E> {
         channel: Uuid,
         root: Option<EventId>,
     },
+    /// The owner has opened this host for the agent.
+    Allowed(HostRule),
     Cursor(Cursor),
     /// None: the agent has left the channel.
     ChannelCursor(Uuid, Option<ChannelCursor>),
@@ -264,7 +267,7 @@ impl<E> InboxChange<E> {
     pub fn must_be_synced(&self) -> bool {
         match self {
             Self::Asked(..) | Self::Mention(_) | Self::Edited(..) => true,
-            Self::Post(_) | Self::Rotate { .. } => true,
+            Self::Post(_) | Self::Rotate { .. } | Self::Allowed(_) => true,
             Self::Judged(_, outcome) => matches!(outcome, Outcome::Obeyed(_)),
             Self::Settled(..) | Self::Said(_) | Self::Unpost(_) | Self::Thread(..) => false,
             Self::Cursor(_) | Self::ChannelCursor(..) => false,

@@ -44,7 +44,9 @@ impl<S: Signer> Inbox<S> {
                 Outcome::Noted
             }
             Meaning::Ignored(why) => Outcome::Ignored(why),
-            Meaning::Order(_) => Outcome::Ignored("an edit gives no command".into()),
+            Meaning::Order(_) | Meaning::Allow { .. } => {
+                Outcome::Ignored("an edit gives no command".into())
+            }
             Meaning::Unrelated => return,
         };
         self.record(as_edit, outcome, judging.recalled);

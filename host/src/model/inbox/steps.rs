@@ -9,6 +9,7 @@ use crate::model::agent::turn::{Decision, TurnEnd};
 use crate::model::buzz::message::Thread;
 use crate::model::buzz::post::{Chain, Draft};
 use crate::model::catalog::limits::Limits;
+use crate::model::catalog::network::NetworkRefusal;
 use crate::model::{Digest, Error, Key, Result, Seconds};
 
 /// Signs the agent's posts.
@@ -81,6 +82,8 @@ pub enum TurnInput {
     },
     /// Something that the thread should know.
     Notice(String),
+    /// One of its programs was refused a connection.
+    NetworkRefused(NetworkRefusal),
     /// It wants to use a tool, and waits for [`InboxEffect::AllowTools`].
     ToolsBegun,
     /// It waits for the owner to approve what this text describes.

@@ -13,6 +13,7 @@ use crate::model::agent::turn::{Decision, HoldCause, TurnEnd};
 use crate::model::authority::assignment::Cursor;
 use crate::model::buzz::message::{Edit, Message};
 use crate::model::buzz::post::Purpose;
+use crate::model::catalog::network::{Destination, NetworkRefusal, RefusalReason};
 use crate::model::{Digest, Error, Key};
 
 const START: Seconds = 1_000_000;
@@ -420,4 +421,52 @@ fn rechecks_that_cannot_keep_up_still_reach_every_channel() {
         }
     }
     assert!(rechecked.into_iter().eq(channels()));
+}
+
+impl Bench {
+    fn refuse(&mut self, thread: Thread, host: &str) {
+        let destination = Destination { host: host.parse().unwrap(), port: 443 };
+        let refusal = NetworkRefusal { destination, reason: RefusalReason::NotListed };
+        self.feed(InboxInput::Turn(thread, TurnInput::NetworkRefused(refusal)));
+    }
+}
+
+#[test]
+fn a_thread_is_told_of_each_refused_host_once_and_of_five_at_most() {
+    let mut bench = Bench::new();
+    let threads = [bench.ask(), bench.ask()];
+    for host in ["a", "a", "b", "a", "c", "d", "e", "f"] {
+        bench.refuse(threads[0], &format!("{host}.example"));
+    }
+    bench.refuse(threads[1], "a.example");
+    let drafts: Vec<_> = bench.disk.posts.values().map(|post| &post.draft).collect();
+    assert_eq!(drafts.len(), 6);
+    for (draft, host) in drafts.iter().zip(["a", "b", "c", "d", "e", "a"]) {
+        assert!(draft.text.contains(&format!("`!allow {host}.example`")), "{}", draft.text);
+        assert_eq!(draft.text.contains("network log"), host == "e");
+    }
+}
+
+#[test]
+fn allow_is_the_owners_counts_once_and_takes_the_work_up_with_its_askers_rights() {
+    let [_, owner, teammate] = *KEYS;
+    let mut bench = Bench::new();
+    let thread = bench.say(teammate, None, "hi").thread();
+    bench.refuse(thread, "a.example");
+    bench.answer(thread, "I was refused.");
+    bench.started();
+    bench.say(teammate, Some(thread), "!allow a.example");
+    for text in ["!allow", "!allow localhost:80", "!allow [::ffff:10.0.0.1]", "!allow a b"] {
+        bench.say(owner, Some(thread), text);
+    }
+    let unneeded = bench.say(owner, Some(thread), "@bee `!Allow https://B.example/x`");
+    assert!(bench.started().is_empty());
+
+    let order = bench.say(owner, Some(thread), "!allow a.example");
+    let turns: Vec<_> =
+        bench.started().iter().map(|it| (it.mentions[0].id, it.chain.origin)).collect();
+    assert_eq!(turns, [(order.id, teammate)]);
+    let mut bench = bench.restart();
+    [unneeded, order].into_iter().for_each(|it| bench.hear(ChannelEvent::Message(Box::new(it))));
+    assert_eq!(bench.disk.allowed, ["b.example", "a.example"]);
 }

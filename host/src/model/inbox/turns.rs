@@ -227,6 +227,10 @@ impl<S: Signer> Inbox<S> {
                 self.log(format!("prompted the harness in thread {}", short(thread.root)));
             }
             TurnInput::Notice(text) => drop(self.post(Draft::new(thread, Purpose::Info, text))),
+            TurnInput::NetworkRefused(refusal) => {
+                let origin = turn.chain.origin;
+                self.tell_of_refusal(thread, refusal, origin);
+            }
             TurnInput::ToolsBegun => self.begin_tools(thread),
             TurnInput::ApprovalAsked(_) if turn.interruption.is_some() => {}
             TurnInput::ApprovalAsked(text) => self.ask_approval(thread, text),

@@ -12,3 +12,16 @@ CREATE INDEX conversations_by_thread ON conversations (agent, thread);
 -- Format 1 kept custom harnesses' `env` values here, and a deleted record leaves its bytes behind.
 -- A new database has no settings yet.
 INSERT INTO facts SELECT 'unerased-values', 'true' FROM facts WHERE key = 'settings';
+
+-- One row counts an agent's connections to one `HOST:PORT` that ended alike. `at` is the
+-- latest. `workspace` is empty for an agent that has none.
+CREATE TABLE network_log (
+    agent TEXT NOT NULL,
+    workspace TEXT NOT NULL COLLATE NOCASE,
+    destination TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    UNIQUE (agent, workspace, destination, outcome, reason)
+);

@@ -24,6 +24,7 @@ pub(in crate::model::inbox) struct Disk {
     said: BTreeSet<EventId>,
     pub(in crate::model::inbox) posts: BTreeMap<u64, Post<Rc<Signed>>>,
     pub(in crate::model::inbox) threads: BTreeMap<Thread, ThreadState>,
+    pub(in crate::model::inbox) allowed: Vec<String>,
 }
 
 impl Disk {
@@ -36,6 +37,7 @@ impl Disk {
             said: BTreeSet::new(),
             posts: BTreeMap::new(),
             threads: BTreeMap::new(),
+            allowed: vec![],
         }
     }
 
@@ -85,6 +87,7 @@ impl Disk {
                 InboxChange::Rotate { channel, root } => self.threads.retain(|thread, _| {
                     thread.channel != channel || root.is_some_and(|root| root != thread.root)
                 }),
+                InboxChange::Allowed(rule) => self.allowed.push(rule.to_string()),
                 InboxChange::Cursor(cursor) => self.cursor = cursor,
                 InboxChange::ChannelCursor(id, Some(cursor)) => {
                     _ = self.channels.insert(id, cursor)

@@ -1,0 +1,316 @@
+//! One confined program's proxy, and the local ports that are forwarded for it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::Response;
+use hyper::body::Incoming;
+use hyper::client::conn::http1::handshake;
+use hyper::ext::ReasonPhrase;
+use hyper::{Method, Request, StatusCode, Uri, header};
+use hyper_util::client::proxy::matcher::Intercept;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast};
+use tokio::time::{sleep, timeout};
+use tokio_util::either::Either;
+use tokio_util::sync::DropGuard;
+
+use super::Egress;
+use super::dial::{CONNECT_DEADLINE, DialError, Route, dial};
+use super::request::{plain_response, remove_hop_headers, serve_requests};
+use crate::keeper::{PendingListener, Port};
+use crate::model::catalog::network::{
+    Destination, ListEntry, NetworkContact, NetworkPolicy, NetworkRefusal, NetworkSettings,
+};
+use crate::model::{Context, Key, Name, Result};
+use crate::store::now;
+use crate::task::TaskGroup;
+
+/// Connections of one program at once. Further ones wait.
+const CONNECTIONS: usize = 256;
+/// The wait after `accept` has failed, as it does while the service has no descriptor to spare.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+
+/// Whom a proxy serves.
+pub struct ProxyUser {
+    pub agent: Key,
+    pub workspace: Option<Name>,
+    /// The entries of its list that nobody had to allow.
+    pub learnt: Vec<ListEntry>,
+    pub refusals: broadcast::Sender<NetworkRefusal>,
+}
+
+/// A running proxy. Dropping it ends every connection.
+pub struct Proxy {
+    port: u16,
+    local_ports: BTreeMap<u16, Destination>,
+    server: Arc<ProxyServer>,
+    _closes: DropGuard,
+}
+
+struct ProxyServer {
+    egress: Egress,
+    user: ProxyUser,
+    room: Arc<Semaphore>,
+    tasks: TaskGroup,
+}
+
+/// One of a program's [`CONNECTIONS`], shared by the tasks that serve it.
+type Place = Arc<OwnedSemaphorePermit>;
+
+impl Proxy {
+    /// Also returns the ports that the program's sandbox must be given.
+    pub async fn start(egress: &Egress, user: ProxyUser) -> Result<(Self, Vec<Port>)> {
+        let server = Arc::new(ProxyServer {
+            egress: egress.clone(),
+            user,
+            room: Semaphore::new(CONNECTIONS).into(),
+            tasks: TaskGroup::default(),
+        });
+        let closes = server.tasks.closing().clone().drop_guard();
+        let local_ports = server.policy().await?.local_ports();
+        let (own, pending) = Port::any()?;
+        server.listen(pending, None);
+        let port = own.number();
+        let mut ports = vec![own];
+        for (number, destination) in &local_ports {
+            let (forwarded, pending) = Port::at(*number);
+            server.listen(pending, Some(destination.clone()));
+            ports.push(forwarded);
+        }
+        Ok((Self { port, local_ports, server, _closes: closes }, ports))
+    }
+
+    /// Where the program finds it, on 127.0.0.1.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Whether a proxy that started now would forward other local ports. They are bound when
+    /// the program starts, so only a new program gets them.
+    pub async fn has_other_ports(&self) -> bool {
+        self.server.policy().await.is_ok_and(|policy| policy.local_ports() != self.local_ports)
+    }
+}
+
+impl ProxyServer {
+    /// Serves the proxy on a port, or with `forwarded` passes its bytes on as they are.
+    fn listen(self: &Arc<Self>, pending: PendingListener, forwarded: Option<Destination>) {
+        let server = self.clone();
+        self.tasks.spawn("a worker's proxy", async move {
+            let Some(listener) = pending.listener().await else { return };
+            loop {
+                let Some((stream, place)) = server.accept(&listener).await else { continue };
+                let serving = server.clone().serve(stream, place, forwarded.clone());
+                server.tasks.spawn("a worker's connection", serving);
+            }
+        });
+    }
+
+    async fn accept(&self, listener: &TcpListener) -> Option<(TcpStream, Place)> {
+        let Ok((stream, _)) = listener.accept().await else {
+            sleep(ACCEPT_PAUSE).await;
+            return None;
+        };
+        // It only spares small writes a delay.
+        let _ = stream.set_nodelay(true);
+        Some((stream, self.room.clone().acquire_owned().await.ok()?.into()))
+    }
+
+    async fn serve(
+        self: Arc<Self>,
+        stream: TcpStream,
+        place: Place,
+        forwarded: Option<Destination>,
+    ) {
+        let Some(destination) = forwarded else {
+            let answer = move |to, request| self.clone().answer(to, request, place.clone());
+            return serve_requests(stream, answer).await;
+        };
+        let dialled = self.dial(&destination, None).await;
+        if let Ok((outside, route)) = self.record(&destination, dialled) {
+            self.join(stream, outside, &route).await;
+        }
+    }
+
+    async fn answer(
+        self: Arc<Self>,
+        destination: Destination,
+        mut request: Request<Incoming>,
+        place: Place,
+    ) -> Response {
+        let is_tunnel = request.method() == Method::CONNECT;
+        let upstream = self.upstream(&destination, is_tunnel);
+        if let Some(credential) = upstream.as_ref().and_then(Intercept::basic_auth) {
+            request.headers_mut().insert(header::PROXY_AUTHORIZATION, credential.clone());
+        }
+        let answered = match self.dial(&destination, upstream.as_ref()).await {
+            Ok(dialled) if is_tunnel => {
+                self.tunnel(request, dialled, upstream.is_some(), place).await
+            }
+            Ok(dialled) => self.forward(request, dialled, upstream.is_some(), place).await,
+            Err(error) => Err(error),
+        };
+        match self.record(&destination, answered) {
+            Ok(response) => response,
+            Err(DialError::Refused(reason)) => {
+                let text = NetworkRefusal { destination, reason }.explain();
+                let mut response = plain_response(StatusCode::FORBIDDEN, &text);
+                // Many programs show only the status line of a refused `CONNECT`.
+                if let Ok(phrase) = ReasonPhrase::try_from(text) {
+                    response.extensions_mut().insert(phrase);
+                }
+                response
+            }
+            Err(DialError::Failed(why)) => plain_response(
+                StatusCode::BAD_GATEWAY,
+                &format!("Beehive could not reach `{destination}`: {why}."),
+            ),
+        }
+    }
+
+    /// Answers a `CONNECT`, and then joins the two connections.
+    async fn tunnel(
+        self: &Arc<Self>,
+        mut request: Request<Incoming>,
+        (stream, route): (TcpStream, Route),
+        is_upstream: bool,
+        place: Place,
+    ) -> Result<Response, DialError> {
+        let inside = hyper::upgrade::on(&mut request);
+        let outside = match is_upstream {
+            true => Either::Left(tunnel_through(stream, request).await?),
+            false => Either::Right(stream),
+        };
+        let server = self.clone();
+        self.tasks.spawn("a worker's tunnel", async move {
+            let _place = place;
+            if let Ok(inside) = inside.await {
+                server.join(TokioIo::new(inside), outside, &route).await;
+            }
+        });
+        Ok(Response::default())
+    }
+
+    /// Passes one plain request on. A redirect goes back to the program, whose next request is judged anew.
+    async fn forward(
+        self: &Arc<Self>,
+        mut request: Request<Incoming>,
+        (stream, route): (TcpStream, Route),
+        is_upstream: bool,
+        place: Place,
+    ) -> Result<Response, DialError> {
+        const FAILED: &str = "it gave no HTTP answer";
+        if let Some(path) = request.uri().path_and_query().filter(|_| !is_upstream).cloned() {
+            *request.uri_mut() = path.into();
+        }
+        let (mut sender, connection) = handshake(TokioIo::new(stream)).await.context(FAILED)?;
+        let server = self.clone();
+        self.tasks.spawn("a worker's request", async move {
+            let _place = place;
+            server.while_allowed(&route, connection).await;
+        });
+        let mut response = sender.send_request(request).await.context(FAILED)?;
+        remove_hop_headers(response.headers_mut());
+        Ok(response.map(Body::new))
+    }
+
+    async fn join(
+        &self,
+        mut inside: impl AsyncRead + AsyncWrite + Unpin,
+        mut outside: impl AsyncRead + AsyncWrite + Unpin,
+        route: &Route,
+    ) {
+        self.while_allowed(route, copy_bidirectional(&mut inside, &mut outside)).await;
+    }
+
+    /// Runs `traffic` until it ends, or the settings no longer allow its route.
+    async fn while_allowed(&self, route: &Route, traffic: impl Future) {
+        let mut changes = self.egress.settings.subscribe();
+        let withdrawn = async {
+            let is_withdrawn =
+                |settings: &NetworkSettings| !route.is_allowed(&self.policy_under(settings));
+            changes.wait_for(|(_, settings)| is_withdrawn(settings)).await.is_ok()
+        };
+        tokio::select! {
+            _ = traffic => {}
+            _ = withdrawn => {}
+        }
+    }
+
+    async fn dial(
+        &self,
+        destination: &Destination,
+        upstream: Option<&Intercept>,
+    ) -> Result<(TcpStream, Route), DialError> {
+        dial(&self.policy().await?, destination, upstream).await
+    }
+
+    /// The operator's proxy for a destination. Its loopback is not this computer's.
+    fn upstream(&self, destination: &Destination, is_tunnel: bool) -> Option<Intercept> {
+        let scheme = if is_tunnel { "https" } else { "http" };
+        let uri = Uri::try_from(format!("{scheme}://{destination}")).ok()?;
+        self.egress.upstream.intercept(&uri).filter(|_| !destination.host.is_loopback())
+    }
+
+    /// Logs how a connection went, and reports a refusal.
+    fn record<T>(&self, to: &Destination, result: Result<T, DialError>) -> Result<T, DialError> {
+        let outcome = match &result {
+            Ok(_) => "reached",
+            Err(DialError::Failed(_)) => "failed",
+            Err(DialError::Refused(reason)) => {
+                // Between turns nobody listens.
+                let refusal = NetworkRefusal { destination: to.clone(), reason: *reason };
+                let _ = self.user.refusals.send(refusal);
+                "refused"
+            }
+        };
+        // A connection never waits for the disk.
+        let _ = self.egress.log.try_send(NetworkContact {
+            agent: self.user.agent,
+            workspace: self.user.workspace.clone(),
+            destination: to.to_string(),
+            outcome: outcome.into(),
+            reason: result.as_ref().err().map(ToString::to_string).unwrap_or_default(),
+            count: 1,
+            at: now(),
+        });
+        result
+    }
+
+    async fn policy(&self) -> Result<NetworkPolicy> {
+        Ok(self.policy_under(&*self.egress.refresh().await?))
+    }
+
+    fn policy_under(&self, settings: &NetworkSettings) -> NetworkPolicy {
+        let ProxyUser { agent, workspace, learnt, .. } = &self.user;
+        settings.policy(*agent, workspace.as_ref(), learnt)
+    }
+}
+
+/// Has the operator's proxy, at the other end of `stream`, open the tunnel that `request` asks for.
+async fn tunnel_through(
+    stream: TcpStream,
+    request: Request<Incoming>,
+) -> Result<TokioIo<hyper::upgrade::Upgraded>> {
+    const FAILED: &str = "the operator's proxy opened no tunnel";
+    let mut request = request.map(|_| Body::empty());
+    request.headers_mut().remove(header::CONTENT_LENGTH);
+    request.headers_mut().remove(header::TRANSFER_ENCODING);
+    let (mut sender, connection) = handshake(TokioIo::new(stream)).await.context(FAILED)?;
+    let asking = async move {
+        let response = sender.send_request(request).await.context(FAILED)?;
+        if !response.status().is_success() {
+            return Err(format!("it answered {}", response.status().as_u16())).context(FAILED);
+        }
+        hyper::upgrade::on(response).await.context(FAILED)
+    };
+    let driving = async { connection.with_upgrades().await.context(FAILED) };
+    let opening = timeout(CONNECT_DEADLINE, async { tokio::try_join!(asking, driving) });
+    let (tunnel, ()) = opening.await.context(FAILED)??;
+    Ok(TokioIo::new(tunnel))
+}

@@ -1,0 +1,108 @@
+//! Connections that a turn was refused, and the owner's `!allow`.
+
+use std::collections::VecDeque;
+
+use super::judging::Judging;
+use super::records::{InboxChange, Outcome};
+use super::{Inbox, Signer};
+use crate::model::Key;
+use crate::model::buzz::message::{Message, Thread};
+use crate::model::buzz::post::{Chain, Draft, Purpose};
+use crate::model::catalog::network::{HostRule, NetworkRefusal, RefusalReason};
+
+/// Refusals that one thread is told of.
+const THREAD_LIMIT: usize = 5;
+/// Refusals that are remembered over all threads. The oldest gives way.
+const MEMORY_LIMIT: usize = 500;
+
+/// The refusals that threads have been told of, oldest first. They are not stored: after a
+/// restart a thread is at worst told again.
+#[derive(Default)]
+pub(super) struct ToldRefusals(VecDeque<ToldRefusal>);
+
+struct ToldRefusal {
+    thread: Thread,
+    refusal: NetworkRefusal,
+    /// Whose rights the refused turn had.
+    origin: Key,
+}
+
+impl ToldRefusals {
+    pub(super) fn has_any_in(&self, thread: Thread) -> bool {
+        self.0.iter().any(|told| told.thread == thread)
+    }
+}
+
+impl<S: Signer> Inbox<S> {
+    /// Tells the thread, once for each host and reason.
+    pub(super) fn tell_of_refusal(&mut self, thread: Thread, refusal: NetworkRefusal, origin: Key) {
+        let here = || self.refusals.0.iter().filter(|told| told.thread == thread);
+        let count = here().count();
+        let is_told = here().any(|told| {
+            told.refusal.destination.host == refusal.destination.host
+                && told.refusal.reason == refusal.reason
+        });
+        if is_told || count >= THREAD_LIMIT {
+            return;
+        }
+        let mut text = refusal.explain();
+        if count + 1 == THREAD_LIMIT {
+            text += " Further refusals are only in `beehive network log`.";
+        }
+        self.post(Draft::new(thread, Purpose::Info, text));
+        if self.refusals.0.len() == MEMORY_LIMIT {
+            self.refusals.0.pop_front();
+        }
+        self.refusals.0.push_back(ToldRefusal { thread, refusal, origin });
+    }
+
+    /// Opens a public host for the agent. If the thread's work was held up by that host, the
+    /// order also becomes a mention, whose turn takes the work up with the rights that it had.
+    pub(super) fn allow(&mut self, message: Message, judging: &mut Judging) {
+        // The operator may have taken it back since.
+        if self.is_before_this_run(&message, judging) {
+            let why = "the command is older than this run".into();
+            return self.record(message, Outcome::Ignored(why), judging.recalled);
+        }
+        let rule = match public_rule(&self.listener.allowed_in(&message).unwrap_or_default()) {
+            Ok(rule) => rule,
+            Err(why) => {
+                self.post(Draft::acknowledging(&message, format!("Nothing was allowed: {why}.")));
+                return self.record(message, Outcome::Obeyed(why), judging.recalled);
+            }
+        };
+        let thread = message.thread();
+        let is_lifted = |told: &ToldRefusal| {
+            told.thread == thread
+                && told.refusal.reason == RefusalReason::NotListed
+                && rule.covers(&told.refusal.destination)
+        };
+        let held_up = self.refusals.0.iter().find(|told| is_lifted(told)).map(|told| told.origin);
+        self.refusals.0.retain(|told| !is_lifted(told));
+        let done = format!("`{rule}` is on my list from now on.");
+        self.log(format!("the owner allowed {rule}"));
+        self.change(InboxChange::Allowed(rule));
+        match held_up {
+            Some(origin) => {
+                self.post(Draft::new(thread, Purpose::Info, done));
+                self.admit(message, Chain { origin, depth: 0 }, judging);
+            }
+            None => {
+                self.post(Draft::acknowledging(&message, done.clone()));
+                self.record(message, Outcome::Obeyed(done), judging.recalled);
+            }
+        }
+    }
+}
+
+/// The error says why not, and repeats nothing that is not a host.
+fn public_rule(text: &str) -> Result<HostRule, String> {
+    let malformed = |_| "write one host after the order, as in `!allow example.com`".to_owned();
+    let rule: HostRule = text.parse().map_err(malformed)?;
+    match rule.host.non_public() {
+        Some(kind) => Err(format!(
+            "`{rule}` leads to {kind}, which only the operator can open, with `beehive network allow`"
+        )),
+        None => Ok(rule),
+    }
+}
