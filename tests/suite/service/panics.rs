@@ -46,8 +46,8 @@ async fn a_chat_that_panics_is_started_again_and_answers_once() {
     let event = draft.builder().sign_with_keys(&Keys::generate()).unwrap();
     let post = Post { number: u64::MAX, draft, event };
     store.commit_inbox(scene.agent, &[InboxChange::Post(post)]).unwrap();
-    let waiting = scene.follow(&first, "second").await;
     scene.computer.ok(&["service", "start"]).await;
+    let waiting = scene.follow(&first, "second").await;
     scene.computer.until_logged("a", "met a bug", 1).await;
     assert_ne!(scene.computer.json(&["agent", "show", "a"]).await["state"], "running");
 
