@@ -19,7 +19,7 @@ const LOW_SPACE: u64 = 1 << 30;
 const LEAST_ALLOWANCE: u64 = 1 << 20;
 /// Bytes that a disk is assumed to take in a millisecond, for choosing when to look again.
 const FASTEST_WRITE: u64 = 4 << 20;
-const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// The clock of files lags behind the system's by up to a tick.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
@@ -82,7 +82,7 @@ impl DiskWatch {
                 if disk.free < disk.low && disk.lately.exceeds(allowance, written) {
                     return Exit::FilledDisk;
                 }
-                let room = disk.free.saturating_sub(disk.low).min(*limit / 2);
+                let room = disk.free.saturating_sub(disk.low).max(allowance).min(*limit / 2);
                 pause = pause.min(Duration::from_millis(room / FASTEST_WRITE));
             }
             std::thread::sleep(pause.max(SHORTEST_PAUSE));

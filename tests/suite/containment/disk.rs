@@ -3,6 +3,7 @@
 use beehive::keeper::{Exit, confinement, lacks_namespaces};
 
 use super::Place;
+use super::targets::try_to;
 use crate::support::{Computer, soon};
 use crate::{assert_has, on_systems};
 
@@ -54,6 +55,19 @@ async fn its_own_tmp_holds_no_more_than_the_limit() {
     let refusal = if lacks_namespaces() { "Permission denied" } else { "No space left" };
     let output = place.run("head -c 9M /dev/zero > /tmp/beehive-test-big").await.unwrap();
     assert!(output.contains(refusal), "{output} under {}", confinement());
+}
+
+#[tokio::test]
+#[cfg_attr(no_sandbox, ignore = "this system has no sandbox")]
+async fn much_space_is_taken_only_by_writing_it() {
+    crate::support::require_sandbox();
+    let mut place = Place::new().await;
+    place.grants().disk_limit = Some(4 * LIMIT);
+    let script = try_to("small", "fallocate --length 4MiB small")
+        + &try_to("at once", "fallocate --length 5MiB large")
+        + &try_to("by libc", "fallocate --posix --length 5MiB large && test -s large");
+    let output = place.run(&script).await.unwrap();
+    assert_has!(output, "small: worked", "at once: refused", "by libc: worked");
 }
 
 #[tokio::test]

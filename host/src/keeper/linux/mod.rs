@@ -104,15 +104,17 @@ pub(super) fn prepare(
             namespaces::show_only(&view, sandbox.disk_limit)?;
         }
         let mut rules = Some(rules::build(&view, orders.namespaces, limited_ports)?);
-        let filter = privileges::filter(orders.namespaces, limited_ports.is_some())
-            .context("cannot build the sandbox")?;
+        let filters = [privileges::filter(orders.namespaces, limited_ports.is_some())]
+            .into_iter()
+            .chain(sandbox.disk_limit.map(|_| privileges::reservation_filter()));
+        let filters = filters.collect::<Result<Vec<_>, _>>().context("cannot build the sandbox")?;
         let confine = move || {
             rules
                 .take()
                 .map(landlock::RulesetCreated::restrict_self)
                 .transpose()
                 .map_err(std::io::Error::other)?;
-            privileges::drop_privileges(&filter)
+            privileges::drop_privileges(&filters)
         };
         // SAFETY: the keeper has one thread, so its child may do anything before exec.
         unsafe { command.pre_exec(confine) };

@@ -72,19 +72,36 @@ pub(super) fn filter(namespaces: bool, limited_ports: bool) -> Result<BpfProgram
         let twins = refused.clone().into_iter().chain(renumbered);
         refused.extend(twins.map(|(call, rules)| (call | X32, rules)));
     }
-    let refuse = SeccompAction::Errno(libc::EPERM as u32);
+    refusing(refused, libc::EPERM)
+}
+
+/// Makes a program write what it would otherwise reserve in one call, faster than the keeper
+/// watches the disk. It gets the error of a file system that cannot reserve, which libc handles.
+pub(super) fn reservation_filter() -> Result<BpfProgram, BackendError> {
+    const LARGEST: u64 = 4 << 20;
+    // With this flag the call frees space.
+    let freeing = SeccompCmpOp::MaskedEq(libc::FALLOC_FL_PUNCH_HOLE as u64);
+    let large = SeccompRule::new(vec![
+        SeccompCondition::new(1, SeccompCmpArgLen::Dword, freeing, 0)?,
+        SeccompCondition::new(3, SeccompCmpArgLen::Qword, SeccompCmpOp::Gt, LARGEST)?,
+    ])?;
+    refusing(vec![(libc::SYS_fallocate, vec![large])], libc::EOPNOTSUPP)
+}
+
+fn refusing(refused: Vec<(i64, Vec<SeccompRule>)>, error: i32) -> Result<BpfProgram, BackendError> {
+    let refuse = SeccompAction::Errno(error as u32);
     let machine = std::env::consts::ARCH.try_into()?;
     SeccompFilter::new(refused.into_iter().collect(), SeccompAction::Allow, refuse, machine)?
         .try_into()
 }
 
-/// Clears every capability. The filter sets `no_new_privs`, so exec gives none back, even to root.
+/// Clears every capability. A filter sets `no_new_privs`, so exec gives none back, even to root.
 #[allow(unsafe_code)]
-pub(super) fn drop_privileges(filter: &BpfProgram) -> std::io::Result<()> {
+pub(super) fn drop_privileges(filters: &[BpfProgram]) -> std::io::Result<()> {
     const VERSION_3: u32 = 0x2008_0522;
     let mut header = [VERSION_3, 0];
     let sets = [0u32; 6];
     // SAFETY: the arrays have the layouts of this version's header and of its two sets of three masks.
     Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) })?;
-    seccompiler::apply_filter(filter).map_err(std::io::Error::other)
+    filters.iter().try_for_each(|filter| seccompiler::apply_filter(filter)).map_err(std::io::Error::other)
 }
