@@ -1,7 +1,7 @@
 //! The least that an ACP program can do, so that only its host is measured.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpStream, UdpSocket};
+use std::net::TcpStream;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -31,7 +31,6 @@ pub fn clock() -> f64 {
 /// Sends the time of each prompt to a loopback `port`, unless that is 0. With a
 /// gateway in its environment, it makes one model request in each turn.
 pub fn serve(port: u16) {
-    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
     let send = |mut frame: Value| {
         frame["jsonrpc"] = "2.0".into();
         // Its host may have been ended in mid-turn.
@@ -51,7 +50,8 @@ pub fn serve(port: u16) {
             "session/load" => json!({ "configOptions": [model] }),
             "session/prompt" => {
                 if port != 0 {
-                    socket.send_to(&arrived.to_le_bytes(), ("127.0.0.1", port)).unwrap();
+                    let mut bench = TcpStream::connect(("127.0.0.1", port)).unwrap();
+                    bench.write_all(&arrived.to_le_bytes()).unwrap();
                 }
                 let gateway = std::env::var("GATEWAY_URL").ok();
                 let text = gateway

@@ -5,7 +5,8 @@ use std::time::Duration;
 use beehive::model::buzz::message::{self, Thread, kind};
 use beehive::model::{Key, RelayUrl};
 use beehive::relay::{Link, SubscriptionItem};
-use tokio::net::UdpSocket;
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use uuid::Uuid;
@@ -51,8 +52,9 @@ pub async fn run() {
         )
         .await
         .unwrap();
-    let prompts = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    let prompts = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = prompts.local_addr().unwrap().port();
+    site.computer.ok(&["network", "allow", &format!("127.0.0.1:{port}")]).await;
     site.add_runtime(port, None).await;
     // Otherwise every fourth new thread would find no warm worker.
     site.computer.ok(&["limit", "set", "sessions", "1000"]).await;
@@ -89,8 +91,8 @@ pub async fn run() {
                 None => site.owner.post(case.channel, "Begin.", &[case.agent]).await,
             };
             case.thread = Some(mention.thread());
-            let mut prompted = [0; 8];
-            soon(&case.name, prompts.recv(&mut prompted)).await.unwrap();
+            let (mut harness, _) = soon(&case.name, prompts.accept()).await.unwrap();
+            let prompted = harness.read_f64_le().await.unwrap();
             let delivered = loop {
                 match seen.recv().await.unwrap() {
                     (id, at) if id == mention.id => break at,
@@ -98,7 +100,7 @@ pub async fn run() {
                 }
             };
             if round >= WARM_UP {
-                case.samples.add_seconds(f64::from_le_bytes(prompted) - delivered);
+                case.samples.add_seconds(prompted - delivered);
             }
         }
     }

@@ -6,6 +6,7 @@ mod disk;
 #[path = "../../suite/service/host.rs"]
 mod host;
 mod machine;
+mod network;
 #[path = "../../suite/containment/processes.rs"]
 pub mod processes;
 mod sandbox;

@@ -25,6 +25,7 @@ async fn a_shell_can_work_and_reach_nothing_hidden(harness: &str) {
     computer.ok(&["init", "--secrets", "file"]).await;
     let (computer, provider) = bench(computer, harness).await;
     let (port, _server) = serve_tls(&computer.path("work/authority.pem")).await;
+    computer.ok(&["network", "allow", &format!("localhost:{port}")]).await;
     // What an operator's own use of these harnesses leaves, of which an agent must load nothing.
     for name in [
         ".claude/CLAUDE.md",
