@@ -37,6 +37,8 @@ pub use sweep::sweep;
 pub use tail::Tail;
 pub use tree::main;
 
+use crate::model::Result;
+
 /// What a keeper runs.
 #[derive(Clone, Debug)]
 pub struct Spec {
@@ -55,6 +57,14 @@ impl Spec {
     /// Adds to [`Sandbox::ports`].
     pub fn serve(&mut self, port: Port) {
         self.sandbox.get_or_insert_default().ports.push(port);
+    }
+
+    /// Chooses [`Sandbox::own_port`], and names it in the variable `BEEHIVE_PORT`.
+    pub fn give_own_port(&mut self) -> Result<()> {
+        let number = Port::any()?.0.number();
+        self.sandbox.get_or_insert_default().own_port = Some(number);
+        self.env.push(("BEEHIVE_PORT".into(), number.to_string().into()));
+        Ok(())
     }
 
     /// Sets [`Sandbox::host_network`].
@@ -76,6 +86,8 @@ pub struct Sandbox {
     /// All that it can reach of any network. The keeper is told only their numbers.
     #[serde(skip)]
     pub ports: Vec<Port>,
+    /// A free port at which it can reach a server of its own, even without namespaces.
+    pub own_port: Option<u16>,
     /// It shares the host's whole network instead. Never for a program that a model steers.
     pub host_network: bool,
     /// The bytes that it may write to a disk. It is ended past that, or if it is filling the

@@ -78,6 +78,7 @@ impl Worker {
             &plan.command,
             token.as_ref().map(TokenGuard::token),
         )?;
+        spec.give_own_port()?;
         if let Some(token) = &token {
             spec.serve(context.gateway.port_for(token));
         }

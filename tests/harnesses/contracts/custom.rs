@@ -22,12 +22,32 @@ fn goose() -> Value {
 
 /// The example in the manual.
 fn opencode() -> Value {
-    let page = std::fs::read_to_string(repository().join("docs/harnesses.md")).unwrap();
-    let example = page.split("```json").nth(1).unwrap().split("```").next().unwrap();
-    let mut definition: Value = serde_json::from_str(example).unwrap();
+    let mut definition: Value = serde_json::from_str(&manual_example(1)).unwrap();
     definition["executable"] =
         json!(real::other(&format!("opencode-{}/bin/opencode", real::platform())));
     definition
+}
+
+/// The manual's example, with its two lines for a sandbox without namespaces.
+#[cfg(target_os = "linux")]
+pub fn opencode_on_its_port() -> Subject {
+    let definition = || {
+        let lines = manual_example(2);
+        let lines: Value =
+            serde_json::from_str(&format!("{{{}}}", lines.trim_end().trim_end_matches(',')))
+                .unwrap();
+        let mut definition = opencode();
+        definition["args"] = lines["args"].clone();
+        definition["args"][2] = definition["executable"].take();
+        definition["executable"] = lines["executable"].clone();
+        definition
+    };
+    Subject { definition: Some(definition), ..OPENCODE }
+}
+
+fn manual_example(number: usize) -> String {
+    let page = std::fs::read_to_string(repository().join("docs/harnesses.md")).unwrap();
+    page.split("```json").nth(number).unwrap().split("```").next().unwrap().into()
 }
 
 /// Goose behind a shell script, which gets its path as `$0` and may change its input.

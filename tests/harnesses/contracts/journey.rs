@@ -27,6 +27,14 @@ for_each!(four_replies:
     opencode_as_acp = crate::contracts::custom::OPENCODE,
 );
 
+/// OpenCode talks to a server of its own, and Landlock limits the ports that it can connect to.
+#[cfg(target_os = "linux")]
+async fn opencode_reaches_its_own_server() {
+    four_replies(crate::contracts::custom::opencode_on_its_port()).await;
+}
+#[cfg(target_os = "linux")]
+crate::on_systems!(opencode_reaches_its_own_server: without_namespaces);
+
 async fn four_replies(subject: Subject) {
     let bench = Bench::started(subject, "allow").await;
     let client = bench.computer.client();

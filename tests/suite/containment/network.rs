@@ -8,7 +8,7 @@ use tokio::net::{TcpListener, UdpSocket};
 use super::Place;
 use super::processes::build_attempt;
 use super::targets::{try_to, verdict_on_tcp};
-use crate::support::{Computer, soon};
+use crate::support::{Computer, PATIENCE, soon};
 use crate::{assert_has, on_systems};
 
 async fn the_hosts_loopback_is_reached_only_by_asking_for_it() {
@@ -71,14 +71,18 @@ async fn a_sandbox_has_ports_up_to_the_limit() {
     assert_has!(place.run("true").await.unwrap_err(), "at most 200 ports");
 }
 
-async fn a_program_serves_itself_on_a_port_that_the_host_uses_too() {
+async fn a_program_reaches_a_server_of_its_own() {
     let place = Place::new().await;
     let taken = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let serve = format!("./attempt serve-port {}", taken.local_addr().unwrap().port());
     let verdict = if lacks_namespaces() { "serve: refused" } else { "serve: worked" };
-    assert_has!(place.run(&try_to("serve", &serve)).await.unwrap(), verdict);
+    let own = try_to("own port", "./attempt serve-port $BEEHIVE_PORT");
+    let mut spec = place.shell(&(try_to("serve", &serve) + &own));
+    spec.give_own_port().unwrap();
+    let output = place.launcher().output(spec, PATIENCE, 4096).await.unwrap();
+    assert_has!(output.stdout, verdict, "own port: worked");
 }
-on_systems!(in_sandbox a_program_serves_itself_on_a_port_that_the_host_uses_too: as_is, unprivileged);
+on_systems!(in_sandbox a_program_reaches_a_server_of_its_own: as_is, unprivileged, without_namespaces);
 
 async fn a_worker_reaches_the_gateway_but_no_model_server_and_not_the_relay() {
     let computer = Computer::blank();

@@ -97,13 +97,13 @@ pub(super) fn prepare(
         let limited_ports = match (sandbox.host_network, orders.namespaces) {
             (true, _) => None,
             (false, true) => network::enter(&orders.ports, host).map(|()| None)?,
-            (false, false) => Some(&orders.ports[..]),
+            (false, false) => Some([&orders.ports, sandbox.own_port.as_slice()].concat()),
         };
         let view = FileView::resolve(orders, sandbox)?;
         if orders.namespaces {
             namespaces::show_only(&view, sandbox.disk_limit)?;
         }
-        let mut rules = Some(rules::build(&view, orders.namespaces, limited_ports)?);
+        let mut rules = Some(rules::build(&view, orders.namespaces, limited_ports.as_deref())?);
         let filters = [privileges::filter(orders.namespaces, limited_ports.is_some())]
             .into_iter()
             .chain(sandbox.disk_limit.map(|_| privileges::reservation_filter()));

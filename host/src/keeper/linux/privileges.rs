@@ -103,5 +103,8 @@ pub(super) fn drop_privileges(filters: &[BpfProgram]) -> std::io::Result<()> {
     let sets = [0u32; 6];
     // SAFETY: the arrays have the layouts of this version's header and of its two sets of three masks.
     Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) })?;
-    filters.iter().try_for_each(|filter| seccompiler::apply_filter(filter)).map_err(std::io::Error::other)
+    filters
+        .iter()
+        .try_for_each(|filter| seccompiler::apply_filter(filter))
+        .map_err(std::io::Error::other)
 }
