@@ -20,8 +20,6 @@ pub async fn run() {
         let relay = Relay::start(Computer::blank(), None).await;
         let site = Site::new(Computer::blank(), &relay.url(), None).await;
         site.add_runtime(0, None).await;
-        // So that the host's work is measured, not the launching of harnesses.
-        site.computer.ok(&["limit", "set", "sessions", "100000"]).await;
         let agent = site.started_agent("bee").await.key;
         let channel = site.owner.channel(&[agent]).await;
         let first = now();

@@ -12,6 +12,7 @@ mod gateway;
 mod harness;
 mod idle;
 mod mention;
+mod new_thread;
 mod peer;
 mod ready;
 mod service;
@@ -26,8 +27,9 @@ use futures_util::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 10] = [
+const BENCHMARKS: [(&str, Benchmark); 11] = [
     ("mention", || mention::run().boxed_local()),
+    ("new-thread", || new_thread::run().boxed_local()),
     ("ready", || ready::run().boxed_local()),
     ("gateway", || gateway::run().boxed_local()),
     ("slow-disk", || slow_disk::run().boxed_local()),

@@ -56,8 +56,8 @@ pub async fn run() {
     let port = prompts.local_addr().unwrap().port();
     site.computer.ok(&["network", "allow", &format!("127.0.0.1:{port}")]).await;
     site.add_runtime(port, None).await;
-    // Otherwise every fourth new thread would find no warm worker.
-    site.computer.ok(&["limit", "set", "sessions", "1000"]).await;
+    // Otherwise the cases would take each other's idle workers and spares.
+    site.computer.ok(&["limit", "set", "workers", "16"]).await;
     let mut cases = Vec::new();
     let mut peers = Vec::new();
     let places = [

@@ -8,7 +8,7 @@ use beehive::contract::{AcpCall, Exchange, Opening, OpeningStep};
 use beehive::keeper::{self, Launcher, Mark};
 use beehive::model::agent::selection::Selection;
 use beehive::provider::loopback::Loopback;
-use beehive::run::{self, LaunchSpec};
+use beehive::run::{self, LaunchSpec, WorkerFolders};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use secrecy::ExposeSecret;
@@ -61,7 +61,10 @@ async fn compare(harness: &str, dialect: &str, model: &str) {
         let catalog = bare.catalog.current();
         let selection = Selection::new("r".parse().unwrap());
         let (run, resolved) = catalog.resolve(&agent.name, &selection).await.unwrap();
-        let mut launch_spec = LaunchSpec::of(&bare, agent.key, &run, resolved).await.unwrap();
+        let [home, place] = [(); 2].map(|()| bare.scratch().unwrap());
+        let folders = WorkerFolders::plain(home.path().into(), place.path().into());
+        let mut launch_spec =
+            LaunchSpec::of(&bare, agent.key, &run, resolved, folders).await.unwrap();
         let _tools =
             run::open_mcp_servers(&bare, agent.key, &run, &mut launch_spec, &TaskTracker::new())
                 .await

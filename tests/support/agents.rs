@@ -79,7 +79,9 @@ impl Computer {
         let env = json!({
             "FAKE_URL": "{{gateway_url}}", "FAKE_TOKEN": "{{gateway_token}}", "FAKE_REPORT": reports, "FAKE_REQUEST": requests,
         });
-        self.define(json!({ "id": name, "executable": executable, "env": env, "dialects": ["openai-chat"] })).await;
+        // The sandbox lets a harness read the whole package of a file that is its argument.
+        let cues = self.cue("package.json", "{}");
+        self.define(json!({ "id": name, "executable": executable, "args": [cues], "env": env, "dialects": ["openai-chat"] })).await;
         self.ok(&[
             "runtime",
             "add",
@@ -114,9 +116,18 @@ impl Computer {
         self.ok(&["ask", agent, text]).await.trim_end().into()
     }
 
-    /// A file in the HOME of an agent's harness.
+    /// Writes a file that the fake harness reads in every conversation, and returns its path.
+    pub fn cue(&self, name: &str, text: impl AsRef<[u8]>) -> String {
+        self.write(&format!("cues/{name}"), text)
+    }
+
+    /// A file in the HOME of the latest of the agent's conversations that has it. If none has,
+    /// it is in the agent's own home, which is all that the practice agent has.
     pub fn home_file(&self, agent: Key, name: &str) -> PathBuf {
-        self.layout().home(agent).join(name)
+        let layout = self.layout();
+        let conversations = self.store().conversations(Some(agent)).unwrap();
+        let mut files = conversations.iter().map(|it| layout.conversation_home(it.id).join(name));
+        files.find(|file| file.exists()).unwrap_or_else(|| layout.home(agent).join(name))
     }
 
     /// Waits until an agent of this host is so. The service must be running.

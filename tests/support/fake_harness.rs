@@ -3,9 +3,9 @@
 //! It does what the last message of a prompt says, step by step, with steps
 //! separated by `;` (see `Harness::step`). Any other message is answered `re: TEXT`.
 //! `FAKE_REPORT` is the model that it reports; `FAKE_URL`, `FAKE_TOKEN` and
-//! `FAKE_REQUEST` say where and for which model `model` asks. The file `start` in
-//! its home, holding `crash`, `hang` or `no-load`, spoils the start-up. With
-//! `refuse METHOD` that call gets an error, once; with `report MODEL` it reports that model.
+//! `FAKE_REQUEST` say where and for which model `model` asks. It reads the test's cues
+//! from the folder of its argument. The cue `start`, holding `crash`, `hang` or `no-load`, spoils
+//! the start-up. With `refuse METHOD` that call gets an error; with `report MODEL` it reports that model.
 #![allow(clippy::unwrap_used)]
 
 mod mcp;
@@ -34,11 +34,11 @@ fn main() {
         prompt: String::new(),
         profile: Value::Null,
         servers: Value::Null,
-        folder: PathBuf::new(),
+        folder: ".".into(),
         calls: 0,
         error: None,
     };
-    let start = std::fs::read_to_string(home("start")).unwrap_or_default();
+    let start = std::fs::read_to_string(cue("start")).unwrap_or_default();
     if start == "crash" {
         eprintln!("cannot start today");
         std::process::exit(3);
@@ -50,7 +50,6 @@ fn main() {
         let result = match request["method"].as_str().unwrap_or_default() {
             _ if id.is_null() => continue,
             method if start.strip_prefix("refuse ") == Some(method) => {
-                std::fs::remove_file(home("start")).unwrap();
                 send(json!({ "id": id, "error": { "code": -32603, "message": "not just now" } }));
                 continue;
             }
@@ -119,15 +118,15 @@ impl Harness {
         match verb {
             "say" => self.say(rest),
             "long" => self.say(&"a line of é\n".repeat(rest.parse().unwrap())),
-            // `FILE TIMES`: a file of its home, as it is but for `$session` and `$n`.
+            // `FILE TIMES`: a cue, as it is but for `$session` and `$n`.
             "dump" => {
                 let (name, times) = rest.split_once(' ').unwrap();
-                let text = std::fs::read_to_string(home(name)).unwrap().replace("$session", &self.session.to_string());
+                let text = std::fs::read_to_string(cue(name)).unwrap().replace("$session", &self.session.to_string());
                 (0..times.parse().unwrap()).for_each(|n: u64| print!("{}", text.replace("$n", &n.to_string())));
             }
             // The same, once, with the byte 0xFF for each `$bad`.
             "garble" => {
-                let text = std::fs::read_to_string(home(rest)).unwrap().replace("$session", &self.session.to_string());
+                let text = std::fs::read_to_string(cue(rest)).unwrap().replace("$session", &self.session.to_string());
                 let pieces: Vec<_> = text.split("$bad").map(str::as_bytes).collect();
                 std::io::stdout().write_all(&pieces.join(&0xff)).unwrap();
             }
@@ -284,6 +283,10 @@ fn send(mut frame: Value) {
 
 fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_default()
+}
+
+fn cue(name: &str) -> PathBuf {
+    PathBuf::from(std::env::args().nth(1).unwrap_or_default()).with_file_name(name)
 }
 
 fn home(name: &str) -> PathBuf {

@@ -16,6 +16,7 @@ use super::feed::{ChannelFeed, FeedEvent};
 use super::feedback::Feedback;
 use super::sending::{LinkSigner, send};
 use super::turn::{TurnRequest, TurnTask};
+use super::typing::{self, TypingWatch};
 use super::view::WorkspaceView;
 use super::{Chat, Health};
 use crate::model::agent::selection::Audience;
@@ -45,6 +46,8 @@ pub(super) struct InboxDriver {
     /// Why the agent's channels could not be listed, the last time that was tried.
     feed_error: Option<Error>,
     feedback: Feedback,
+    /// None with no run.
+    typing: Option<TypingWatch>,
     turns: BTreeMap<Thread, TurnHandle>,
     turn_tasks: JoinSet<()>,
     /// Unbounded, so that a turn hands over its answer without waiting.
@@ -70,12 +73,25 @@ impl InboxDriver {
         let stored = context.db.read(move |store| store.inbox(agent)).await?;
         let stored = stored.ok_or_else(|| Error::system("the agent's cursor is not stored yet"))?;
         let run = pool.as_ref().map(|pool| &pool.run);
+        let audience = match &pool {
+            Some(pool) => pool.audience().await?,
+            None => Audience::Owner,
+        };
+        let mut typing = pool.clone().map(|pool| TypingWatch::new(chat.clone(), &link, pool));
+        if let Some(typing) = &mut typing {
+            let askers = context.db.read(move |store| store.last_askers(agent, typing::ASKERS));
+            for (person, channel) in askers.await?.into_iter().rev() {
+                if audience.includes(person, context.settings.owner) {
+                    typing.follow(person, channel);
+                }
+            }
+        }
         let listener = Listener {
             me: agent,
             owner: context.settings.owner,
             name: chat.name.clone(),
             display_name: None,
-            audience: run.map_or(Audience::Owner, |run| run.selection.audience.clone()),
+            audience,
             started: run.map_or(0, |run| run.started),
         };
         let signer = LinkSigner(link.clone());
@@ -92,6 +108,7 @@ impl InboxDriver {
             feed: ChannelFeed::start(chat.clone(), view.clone(), listener),
             feed_error: None,
             feedback: Feedback::new(link),
+            typing,
             turns: BTreeMap::new(),
             turn_tasks: JoinSet::new(),
             sending: JoinSet::new(),
@@ -145,7 +162,14 @@ impl InboxDriver {
             });
             for change in commit.await? {
                 match change {
-                    InboxChange::Asked(_, mention) => self.feedback.seen(mention.id),
+                    InboxChange::Asked(ask, mention) => {
+                        self.feedback.seen(mention.id);
+                        // Another agent types all through its own turns.
+                        if let Some(typing) = self.typing.as_mut().filter(|_| ask.chain.depth == 0)
+                        {
+                            typing.follow(ask.message.author, ask.message.channel);
+                        }
+                    }
                     InboxChange::Settled(id, _) => self.feedback.settled(id),
                     _ => {}
                 }
@@ -320,6 +344,7 @@ impl InboxDriver {
 
     async fn close(&mut self) -> Result<()> {
         self.pool = None;
+        self.typing = None;
         self.turn_tasks.shutdown().await;
         // A turn may have handed over its answer just before.
         let handed_over: Vec<_> = std::iter::from_fn(|| self.requests.try_recv().ok()).collect();

@@ -10,6 +10,7 @@ mod membership;
 mod profiles;
 mod sending;
 mod turn;
+mod typing;
 mod unseen;
 mod view;
 

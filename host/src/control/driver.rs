@@ -319,7 +319,9 @@ impl SlotDriver {
         }
         let Some((slot, run)) = wanted.filter(|_| self.active.is_none()) else { return };
         let proven = self.candidate.take_if(|pool| pool.run.id == run.id);
-        let pool = proven.unwrap_or_else(|| Pool::new(context.clone(), agent, run.clone(), None));
+        let pool = proven.unwrap_or_else(|| {
+            Pool::new(context.clone(), agent, slot.name.clone(), run.clone(), None)
+        });
         let chat = Chat::new(context, slot, self.input_sender.clone());
         self.active = Some(ActiveRun::start(&self.control, agent, chat, pool));
     }
@@ -350,7 +352,7 @@ impl SlotDriver {
         self.work = Some(AbortOnDropHandle::new(tokio::spawn(work.supervised())));
     }
 
-    /// The agent's own workspace stays, since it holds the owner's work.
+    /// Upkeep deletes its conversations, but for those that hold unpublished work.
     async fn erase(&mut self) {
         let context = &self.control.context;
         let agent = self.agent;
@@ -361,6 +363,7 @@ impl SlotDriver {
         {
             tracing::error!("{error}");
         }
+        context.agent_removed.notify_one();
         let registered = context.db.read(|store| store.registered()).await;
         if registered.is_ok_and(|keys| !keys.contains(&agent))
             && let Err(error) = context.vault.remove_keys(agent).await

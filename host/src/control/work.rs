@@ -54,7 +54,7 @@ impl SlotWork {
             let resolved =
                 context.catalog.latest().await.resolve(&slot.name, slot.selection()).await;
             candidate = Some(resolved.map(|(run, resolved)| {
-                Pool::new(context.clone(), slot.agent, run, Some(resolved))
+                Pool::new(context.clone(), slot.agent, slot.name.clone(), run, Some(resolved))
             }));
         }
         Self { control, slot, task, inputs, health, candidate }
@@ -122,7 +122,7 @@ impl SlotWork {
         })?;
         let pool = self.candidate.clone().expect("a step that proves was prepared with one")?;
         pool.prove().await?;
-        Ok(pool.run.clone())
+        Ok(Run::clone(&pool.run))
     }
 
     /// Never returns: the source's receipt ends this work.

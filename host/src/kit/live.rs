@@ -130,6 +130,7 @@ impl LiveHost<'_> {
             launch,
             admission,
             readable: Vec::new(),
+            writable: Vec::new(),
             sockets: Vec::new(),
             network: None,
         })
@@ -146,7 +147,7 @@ impl LiveHost<'_> {
         let (tap, recorder) = Recorder::new(&launch_spec);
         let conversation = async {
             let mut worker =
-                Worker::launch(self.context, launch_spec, &tracker, Some(tap), drop).await?;
+                Worker::launch(self.context, launch_spec, &tracker, Some(tap), drop, ()).await?;
             let evidence = worker.open(&blank.opening()).await?;
             // The provider calls no tool, so a turn has nothing to signal.
             let (events, _) = mpsc::channel(1);

@@ -94,6 +94,10 @@ impl Catalog {
         })
     }
 
+    pub(super) fn workspace(&self, name: &Name) -> Result<RunWorkspace> {
+        Ok(find(&self.workspaces, name)?.into())
+    }
+
     /// The run that `selection` would be on this host, or why it cannot be. Nothing is started.
     pub async fn resolve(
         &self,
@@ -116,7 +120,7 @@ impl Catalog {
         let provider =
             runtime.provider.as_ref().map(|name| find(&self.providers, name)).transpose()?;
         let workspace = match &selection.workspace {
-            Some(name) => find(&self.workspaces, name)?.into(),
+            Some(name) => self.workspace(name)?,
             None => RunWorkspace::own(name.clone()),
         };
         let resolved = self.registry.resolve(&runtime.harness).await?;

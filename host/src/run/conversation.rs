@@ -2,7 +2,8 @@
 
 use super::HostContext;
 use super::access::FilesGuard;
-use crate::model::agent::conversation::{Conversation, ConversationId};
+use crate::checkout::CheckoutState;
+use crate::model::agent::conversation::{Conversation, ConversationId, Place};
 use crate::model::{Error, Result};
 use crate::store::{Durability, files};
 use crate::task::blocking;
@@ -18,18 +19,37 @@ pub struct HeldConversation<'a> {
 impl HostContext {
     /// Waits for whoever holds the conversation now, but not for its turn.
     pub async fn hold_conversation(&self, id: ConversationId) -> Result<HeldConversation<'_>> {
-        let files = self.conversations.files(id).await;
+        let files = self.access.locks(id).files().await;
         let record = self.db.read(move |store| store.conversation(id)).await?.ok_or_else(|| {
             let message = format!("there is no conversation {id}");
             Error::not_found(message, "run `beehive conversation list`")
         })?;
         Ok(HeldConversation { record, context: self, files })
     }
+
+    pub fn is_in_turn(&self, id: ConversationId) -> bool {
+        self.access.is_in_turn(id)
+    }
 }
 
 impl HeldConversation<'_> {
     pub fn is_in_turn(&self) -> bool {
-        self.files.is_in_turn()
+        self.files.locks.is_in_turn()
+    }
+
+    /// Whether removing it would delete work that is nowhere else: changes or commits in its
+    /// checkout, or any file in a folder of its own.
+    pub async fn has_unpublished_work(&self) -> Result<bool> {
+        let folder = self.context.layout.place(&self.record);
+        match self.record.place {
+            Place::Shared(_) | Place::InPlace(_) => Ok(false),
+            Place::Checkout(_) => {
+                let checkout = self.context.checkouts.at(&folder);
+                Ok(checkout.state().await? != CheckoutState::Absent
+                    && checkout.summary().await?.has_work())
+            }
+            Place::Own => blocking("reading a folder", move || Ok(files::has_any(&folder))).await,
+        }
     }
 
     /// Stops its idle worker, so that nothing changes its files any more. Refused during a turn.

@@ -27,7 +27,8 @@ pub(super) fn write_files(home: &Path, files: &[(String, impl AsRef<[u8]>)]) -> 
     Ok(())
 }
 
-fn replace(home: &Dir, path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// The folder that `path` is in, which is made in place of whatever is in its way.
+pub(super) fn folder_of(home: &Dir, path: &Path) -> io::Result<Dir> {
     let mut folder = open_writable(home, ".".as_ref())?;
     for name in path.parent().into_iter().flatten() {
         if folder.symlink_metadata(name).is_ok_and(|found| !found.is_dir()) {
@@ -36,6 +37,11 @@ fn replace(home: &Dir, path: &Path, bytes: &[u8]) -> io::Result<()> {
         folder.create_dir_all(name)?;
         folder = open_writable(&folder, name)?;
     }
+    Ok(folder)
+}
+
+fn replace(home: &Dir, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = folder_of(home, path)?;
     let name = path.file_name().ok_or(io::ErrorKind::InvalidInput)?;
     if folder.symlink_metadata(name).is_ok_and(|found| found.is_dir()) {
         remove_tree_in(folder.try_clone()?, name)?;

@@ -15,7 +15,7 @@ use crate::gateway::Admission;
 use crate::keeper::{self, Spec};
 use crate::model::agent::selection::Run;
 use crate::model::{Error, Key, Result};
-use crate::store::files::{Scratch, private_folder};
+use crate::store::files::Scratch;
 
 /// All that one worker is made from.
 pub struct LaunchSpec {
@@ -26,10 +26,29 @@ pub struct LaunchSpec {
     pub admission: Option<Admission>,
     /// What the operator lets it read besides its programs and its own folders.
     pub readable: Vec<PathBuf>,
+    /// What it may write besides its own folders.
+    pub writable: Vec<PathBuf>,
     /// Those behind `launch.tools`.
     pub sockets: Vec<PathBuf>,
     /// None: it reaches nothing but the gateway.
     pub network: Option<NetworkScope>,
+}
+
+/// The folders that a worker is given. They must be there.
+pub struct WorkerFolders {
+    pub home: PathBuf,
+    /// Where it works.
+    pub place: PathBuf,
+    /// What Git needs there: the objects that a checkout borrows, or a linked worktree's Git folders.
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+}
+
+impl WorkerFolders {
+    /// With nothing further for Git.
+    pub fn plain(home: PathBuf, place: PathBuf) -> Self {
+        Self { home, place, readable: vec![], writable: vec![] }
+    }
 }
 
 impl LaunchSpec {
@@ -39,6 +58,7 @@ impl LaunchSpec {
         agent: Key,
         run: &Run,
         resolved: ResolvedHarness,
+        folders: WorkerFolders,
     ) -> Result<Self, WorkerError> {
         let Run { runtime, workspace, selection, .. } = run;
         let sandboxed = keeper::confinement().is_on();
@@ -53,12 +73,7 @@ impl LaunchSpec {
         let dialects = discovery::pairing(runtime, &resolved.harness, run.provider.as_ref())?;
         let installation =
             discovery::locate(&context.layout, &context.db, &context.launcher, &resolved).await?;
-        let home = context.layout.home(agent);
-        let folder = context.layout.workspace(agent, run);
-        private_folder(&home)?;
-        if selection.workspace.is_none() {
-            private_folder(&folder)?;
-        }
+        let WorkerFolders { home, place: folder, readable, writable } = folders;
         let access = run.provider.as_ref().map_or(ModelAccess::OwnLogin, |provider| {
             ModelAccess::Gateway(contract::GatewayAccess {
                 url: context.gateway.url(),
@@ -101,7 +116,8 @@ impl LaunchSpec {
             installation,
             launch,
             admission: admission(agent, run),
-            readable: workspace.readable.clone(),
+            readable: [&workspace.readable[..], &readable].concat(),
+            writable,
             sockets: vec![],
             network: Some(network),
         })
@@ -133,6 +149,7 @@ impl LaunchSpec {
                 ("USER", "beehive".into()),
             ])
             .writing([workspace.into(), temporary.path().into()])
+            .writing(self.writable.clone())
             .reading(self.installation.folders())
             .reading(self.readable.clone())
             .connecting(&self.sockets);

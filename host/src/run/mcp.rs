@@ -1,5 +1,6 @@
 //! A worker's MCP servers: the host's own, and those of the operator's that the owner selected.
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
@@ -70,7 +71,9 @@ pub async fn open_mcp_servers(
             context: context.clone(),
             network: launch_spec.network.as_ref().map(NetworkScope::for_tools),
             agent,
-            workspace: context.layout.workspace(agent, run),
+            writable: [&launch_spec.writable[..], &[(&launch_spec.launch.workspace).into()]]
+                .concat(),
+            readable: launch_spec.readable.clone(),
         });
         let socket =
             sockets.open(move |stream, closing| operators.clone().talk(stream, closing))?;
@@ -162,7 +165,9 @@ struct OperatorToolServer {
     context: Arc<HostContext>,
     network: Option<NetworkScope>,
     agent: Key,
-    workspace: std::path::PathBuf,
+    /// The conversation's place of work, and what it needs.
+    writable: Vec<PathBuf>,
+    readable: Vec<PathBuf>,
 }
 
 impl OperatorToolServer {
@@ -174,7 +179,7 @@ impl OperatorToolServer {
     }
 
     async fn run(&self, mut stream: UnixStream, closing: CancellationToken) -> Result<()> {
-        let Self { server, context, workspace, .. } = self;
+        let Self { server, context, .. } = self;
         let mut values: Vec<String> = Vec::new();
         if !server.variables.is_empty() {
             let stored = context.vault.read(SecretId::Tool(server.credential)).await?;
@@ -184,7 +189,8 @@ impl OperatorToolServer {
         let process = ConfinedProcess::new(server.program.clone(), &server.args, home.path())
             .variables([("PATH", server.search_path.as_str())])
             .variables(server.variables.iter().zip(values.iter().map(String::as_str)))
-            .writing([workspace.clone()])
+            .writing(self.writable.clone())
+            .reading(self.readable.clone())
             .reading(server.readable.clone());
         let mut spec = process.spec(context);
         let _proxy = match &self.network {

@@ -4,37 +4,49 @@ mod access;
 mod catalog;
 mod confined;
 mod conversation;
+mod destination;
 mod error;
 mod events;
+mod factory;
 mod folders;
+mod idle;
 mod launch_spec;
 mod mcp;
 mod network;
+mod new_folder;
 mod permits;
 mod pool;
 mod progress;
+mod sign_in;
 mod sockets;
-
+mod spare;
 mod turn;
+mod upkeep;
 mod verdict;
 mod worker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use self::access::ConversationLocks;
+use tokio::sync::Notify;
+
+use self::access::Access;
 pub use self::catalog::{Catalog, LiveCatalog, default_permissions};
 pub use self::confined::ConfinedProcess;
 pub use self::conversation::HeldConversation;
+pub use self::destination::Destination;
 pub use self::error::WorkerError;
 pub use self::events::{ToolCall, Turn, TurnEvent};
-pub use self::launch_spec::LaunchSpec;
+pub use self::factory::Vitals;
+pub use self::launch_spec::{LaunchSpec, WorkerFolders};
 pub use self::mcp::open_mcp_servers;
 pub use self::network::{NetworkScope, use_operators_network};
 use self::permits::WorkerPermits;
-pub use self::pool::{Lease, Pool, Vitals};
+pub use self::pool::{Lease, Pool};
 pub use self::sockets::{WorkerSockets, pipe};
+pub use self::upkeep::keep_conversations;
 pub use self::worker::{Worker, check_evidence};
+use crate::checkout::Checkouts;
 use crate::egress::Egress;
 use crate::gateway::Gateway;
 use crate::keeper::{Launcher, Mark};
@@ -60,8 +72,11 @@ pub struct HostContext {
     pub binary: PathBuf,
     pub catalog: LiveCatalog,
     pub logs: AgentLogs,
+    pub checkouts: Checkouts,
+    /// Has upkeep look at the conversations of an agent that has just been removed.
+    pub agent_removed: Notify,
     permits: WorkerPermits,
-    conversations: ConversationLocks,
+    access: Access,
 }
 
 impl HostContext {
@@ -75,15 +90,18 @@ impl HostContext {
         let db = AsyncStore::start(store)?;
         let settings = db.read(Store::settings).await?;
         let vault = Vault::open(&layout, &settings);
+        let launcher = launcher.hiding(&layout);
         Ok(Arc::new(Self {
             gateway: Gateway::start(db.clone(), vault.clone()).await?,
             egress: Egress::start(db.clone()),
             catalog: LiveCatalog::load(&layout, &db).await?,
-            launcher: launcher.hiding(&layout),
+            checkouts: Checkouts::new(&layout, launcher.clone(), mark),
+            launcher,
             logs: AgentLogs::new(db.clone()),
             db,
             permits: WorkerPermits::default(),
-            conversations: ConversationLocks::default(),
+            access: Access::default(),
+            agent_removed: Notify::new(),
             binary: std::env::current_exe().context("cannot find this program")?,
             layout,
             settings,

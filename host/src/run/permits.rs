@@ -1,5 +1,7 @@
-//! The cap on a host's workers. Those who wait are served in order, and an idle
-//! worker gives up its permit for them.
+//! The cap on a host's workers. Those who wait are served in order, and an idle worker gives up
+//! its permit for them: a spare first, and then the one that has been idle the longest.
+
+use std::collections::BTreeSet;
 
 use tokio::sync::{Mutex, watch};
 
@@ -12,37 +14,77 @@ pub(super) struct WorkerPermits {
     /// Held by the first in line.
     queue: Mutex<()>,
     taken: watch::Sender<usize>,
-    /// The first in line needs a permit that no idle worker has yet promised.
-    wanted: watch::Sender<bool>,
+    idle: watch::Sender<IdleWorkers>,
 }
 
 /// The right to run one worker, until it is dropped.
 pub(super) struct WorkerPermit(watch::Sender<usize>);
 
+/// What a worker with no turn is kept for, in the order in which they give way.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum KeptFor {
+    NewConversation,
+    FollowUp,
+}
+
+#[derive(Default)]
+struct IdleWorkers {
+    /// The first in line needs a permit that no idle worker has yet promised.
+    is_wanted: bool,
+    /// Each with a number that counts up.
+    order: BTreeSet<(KeptFor, u64)>,
+    count: u64,
+}
+
 impl WorkerPermits {
     pub(super) async fn take(&self, catalog: &LiveCatalog) -> WorkerPermit {
         let _first = self.queue.lock().await;
-        let _want = Want(&self.wanted);
+        let _withdraws = self.on_drop(|idle| idle.is_wanted = false);
         let mut taken = self.taken.subscribe();
         let mut catalog = catalog.changes();
         while *taken.borrow_and_update() >= catalog.borrow_and_update().limits.count(Limit::Workers)
         {
-            self.wanted.send_replace(true);
+            self.idle.send_modify(|idle| idle.is_wanted = true);
             tokio::select! {
                 _ = taken.changed() => {}
                 _ = catalog.changed() => {}
             }
         }
+        self.issue()
+    }
+
+    /// A permit that is free, and that nobody waits for.
+    pub(super) fn take_unwanted(&self, catalog: &LiveCatalog) -> Option<WorkerPermit> {
+        let _first = self.queue.try_lock().ok()?;
+        let is_free = *self.taken.borrow() < catalog.current().limits.count(Limit::Workers);
+        is_free.then(|| self.issue())
+    }
+
+    /// Resolves for one idle worker, which must then stop.
+    pub(super) async fn claimed(&self, kept_for: KeptFor) {
+        let mut place = (kept_for, 0);
+        self.idle.send_modify(|idle| {
+            idle.count += 1;
+            place.1 = idle.count;
+            idle.order.insert(place);
+        });
+        let _leaves = self.on_drop(move |idle| _ = idle.order.remove(&place));
+        let mut changes = self.idle.subscribe();
+        let promise = |idle: &mut IdleWorkers| {
+            idle.order.first() == Some(&place) && std::mem::take(&mut idle.is_wanted)
+        };
+        while !self.idle.send_if_modified(promise) {
+            let _ = changes.changed().await;
+        }
+    }
+
+    fn issue(&self) -> WorkerPermit {
         self.taken.send_modify(|taken| *taken += 1);
         WorkerPermit(self.taken.clone())
     }
 
-    /// Resolves for one idle worker, which must then stop.
-    pub(super) async fn claimed(&self) {
-        let mut wanted = self.wanted.subscribe();
-        while !self.wanted.send_if_modified(std::mem::take) {
-            let _ = wanted.changed().await;
-        }
+    fn on_drop<F: FnMut(&mut IdleWorkers)>(&self, change: F) -> ChangeOnDrop<'_, F> {
+        ChangeOnDrop(&self.idle, change)
     }
 }
 
@@ -52,11 +94,11 @@ impl Drop for WorkerPermit {
     }
 }
 
-/// Withdraws the wish for a permit when the wait ends, however it ends.
-struct Want<'a>(&'a watch::Sender<bool>);
+/// Undoes what a wait has noted, however the wait ends.
+struct ChangeOnDrop<'a, F: FnMut(&mut IdleWorkers)>(&'a watch::Sender<IdleWorkers>, F);
 
-impl Drop for Want<'_> {
+impl<F: FnMut(&mut IdleWorkers)> Drop for ChangeOnDrop<'_, F> {
     fn drop(&mut self) {
-        self.0.send_if_modified(std::mem::take);
+        self.0.send_modify(&mut self.1);
     }
 }

@@ -1,96 +1,78 @@
-//! A run's workers: launched when a turn needs one, and stopped when idle.
+//! A run's workers. Each serves one conversation for life.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::{OnceCell, watch};
-use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio::sync::watch;
+use tokio::time::timeout;
+use uuid::Uuid;
 
 use super::HostContext;
+use super::access::{FolderGuard, TurnGuard};
+use super::destination::Destination;
 use super::error::WorkerError;
 use super::events::Turn;
-use super::launch_spec::{LaunchSpec, admission};
-use super::mcp::open_mcp_servers;
+use super::factory::{ReadyWorker, Vitals, WorkerFactory};
+use super::idle::IdleWorkers;
+use super::launch_spec::admission;
+use super::spare::{Awake, Spare, Spares};
 use super::verdict::budget_spent;
-use super::worker::Worker;
-use crate::contract::{Evidence, Opening, ResolvedHarness};
+use crate::contract::ResolvedHarness;
+use crate::gateway::TokenGuard;
+use crate::model::agent::conversation::{Conversation, ConversationId};
+use crate::model::agent::selection::{Audience, Run};
 use crate::model::agent::turn::TurnEnd;
-use crate::model::catalog::limits::Limit;
+use crate::model::buzz::message::Thread;
+use crate::model::buzz::prompt;
+use crate::model::{Error, Key, Name, Result};
+use crate::store::{Durability, now};
+use crate::task::blocking;
 
-use crate::model::agent::selection::{Proof, Run};
-use crate::model::{Error, Key, Result};
-use crate::task;
-
-/// How a run is doing, for its status.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Vitals {
-    pub workers: usize,
-    pub proof: Option<Proof>,
-    /// How an idle worker left the selection, which ends the run.
-    pub drift: Option<Error>,
-}
+/// The next spare is begun at a turn's first model request, so that the two do not compete for
+/// the processor. If the gateway has seen none by this time, it is begun all the same.
+const FIRST_REQUEST: Duration = Duration::from_secs(5);
 
 /// The workers of one run.
 pub struct Pool {
-    pub run: Run,
-    agent: Key,
-    context: Arc<HostContext>,
-    /// Fixed by the first worker, so that the run keeps its contract.
-    resolved: OnceCell<ResolvedHarness>,
-    vitals: watch::Sender<Vitals>,
-    idle: Mutex<IdleWorkers>,
-    tracker: TaskTracker,
-    closing: CancellationToken,
+    pub run: Arc<Run>,
+    name: Name,
+    factory: Arc<WorkerFactory>,
+    idle: IdleWorkers,
+    spares: Spares,
 }
 
-#[derive(Default)]
-struct IdleWorkers {
-    parked: Vec<IdleWorker>,
-    /// The worker that has each session's latest turns. Any other that has it open is behind.
-    holders: HashMap<String, Weak<()>>,
-}
-
-/// Stands for one worker, and lives as long as it is leased or parked.
-type WorkerId = Arc<()>;
-
-/// An idle worker, which a task watches until it is recalled or stopped.
-struct IdleWorker {
-    id: WorkerId,
-    sessions: Vec<String>,
-    /// A proven session that no thread has had yet.
-    spare: Option<String>,
-    recall: CancellationToken,
-    /// Gives the worker back if it was recalled in time.
-    task: JoinHandle<Option<Worker>>,
-}
-
-/// A worker with a proven session, for one turn.
+/// A conversation's worker with a proven session, for one turn.
 pub struct Lease {
-    pub session: String,
     pub resumed: bool,
     /// Why a session that should have been resumed was not.
     pub lost: Option<Error>,
-    id: WorkerId,
-    worker: Worker,
+    destination: Destination,
+    ready: ReadyWorker,
+    turn: TurnGuard,
+    folder: FolderGuard,
+    _awake: Awake,
 }
 
 impl Lease {
+    pub fn session(&self) -> &str {
+        &self.ready.session
+    }
+
+    pub fn conversation(&self) -> &Conversation {
+        &self.destination.conversation
+    }
+
+    /// What the prompt says of where the turn works.
+    pub fn place_in_words(&self, is_first: bool) -> String {
+        let folder = &self.ready.worker.launch_spec.launch.workspace;
+        prompt::place(self.conversation(), folder, is_first, self.folder.others())
+    }
+
     /// Gives the turn a file, and returns where the harness finds it.
     pub fn attach(&mut self, name: &str, mime: &str, bytes: &[u8]) -> Result<PathBuf> {
-        self.worker.attach(name, mime, bytes)
-    }
-}
-
-/// Counts a worker for as long as it has processes.
-struct CountedWorker(watch::Sender<Vitals>);
-
-impl Drop for CountedWorker {
-    fn drop(&mut self) {
-        self.0.send_modify(|vitals| vitals.workers -= 1);
+        self.ready.worker.attach(name, mime, bytes)
     }
 }
 
@@ -99,251 +81,226 @@ impl Pool {
     pub fn new(
         context: Arc<HostContext>,
         agent: Key,
+        name: Name,
         run: Run,
         resolved: Option<ResolvedHarness>,
     ) -> Arc<Self> {
-        Arc::new(Self {
-            run,
-            agent,
-            context,
-            resolved: OnceCell::new_with(resolved),
-            vitals: watch::Sender::default(),
-            idle: Mutex::default(),
-            tracker: TaskTracker::new(),
-            closing: CancellationToken::new(),
-        })
+        let factory = Arc::new(WorkerFactory::new(context, agent, resolved));
+        let spares = Spares::new(factory.clone());
+        Arc::new(Self { run: Arc::new(run), name, factory, idle: IdleWorkers::default(), spares })
     }
 
     pub fn vitals(&self) -> watch::Receiver<Vitals> {
-        self.vitals.subscribe()
+        self.factory.vitals.subscribe()
     }
 
-    /// Shows that the run can answer, with no prompt and no tokens spent.
-    pub async fn prove(&self) -> Result<()> {
-        if let Some(admission) = admission(self.agent, &self.run) {
-            self.context.gateway.check(&admission).await?;
+    /// Who may ask. Where all conversations have one home, each can read the others, so only the owner may.
+    pub async fn audience(&self) -> Result<Audience> {
+        let selected = &self.run.selection.audience;
+        if *selected == Audience::Owner || !self.factory.has_one_home(&self.run).await? {
+            return Ok(selected.clone());
         }
-        let lease = self.lease(None).await?;
-        self.park(lease.id, lease.worker, Some(lease.session));
+        self.factory.vitals.send_modify(|vitals| vitals.answers_only_owner = true);
+        self.factory.log(Audience::ONLY_OWNER);
+        Ok(Audience::Owner)
+    }
+
+    /// Shows that the run can answer, with no prompt and no tokens spent. That makes its first spare.
+    pub async fn prove(&self) -> Result<()> {
+        if let Some(admission) = admission(self.factory.agent, &self.run) {
+            self.context().gateway.check(&admission).await?;
+        }
+        let destination = self.new_conversation(None).await?;
+        let ready = self.make(&destination, None).await?;
+        self.spares.adopt(Spare { destination, ready });
         Ok(())
     }
 
-    /// A worker with `session` open and proven, or failing that a new session.
-    pub async fn begin(&self, session: Option<&str>) -> Result<Lease, TurnEnd> {
-        if let Some(admission) = admission(self.agent, &self.run)
-            && !self.context.gateway.budget_left(&admission).await.map_err(TurnEnd::Crashed)?
+    /// Has a spare made for the channel, and keeps the agent from sleeping for a while.
+    pub async fn wake(&self, channel: Uuid) -> Result<()> {
+        let _awake = self.spares.stay_awake();
+        let _ = self.spares.replenish(&self.new_conversation(Some(channel)).await?);
+        Ok(())
+    }
+
+    /// The thread's conversation in the workspace that its channel has now, or a new one there.
+    pub async fn of_thread(&self, thread: Thread) -> Result<Destination> {
+        let agent = self.factory.agent;
+        let earlier = self.context().db.read(move |store| store.conversations_of(agent, thread));
+        let (mut new, earlier) =
+            tokio::try_join!(self.new_conversation(Some(thread.channel)), earlier)?;
+        new.conversation.thread = Some(thread);
+        Ok(new.or_earlier(earlier))
+    }
+
+    /// A conversation that has no thread: the `known` one if it is still there, or a new one.
+    pub async fn without_thread(&self, known: Option<ConversationId>) -> Result<Destination> {
+        let earlier = match known {
+            Some(id) => self.context().db.read(move |store| store.conversation(id)).await?,
+            None => None,
+        };
+        Ok(self.new_conversation(None).await?.or_earlier(earlier))
+    }
+
+    /// The conversation's worker, with `session` open and proven, or failing that a new session.
+    pub async fn begin(
+        &self,
+        destination: Destination,
+        session: Option<&str>,
+    ) -> Result<Lease, TurnEnd> {
+        if let Some(admission) = admission(self.factory.agent, &self.run)
+            && !self.context().gateway.budget_left(&admission).await.map_err(TurnEnd::Crashed)?
         {
             return Err(TurnEnd::Held(budget_spent()));
         }
-        Ok(self.lease(session).await?)
+        Ok(Box::pin(self.lease(destination, session)).await?)
     }
 
     /// Runs one turn on the leased worker, which is kept only after a reply. Once the
     /// reply has been judged, nothing more is awaited.
-    pub async fn execute(&self, mut lease: Lease, turn: Turn<'_>) -> TurnEnd {
-        let end = lease.worker.execute(turn).await;
-        let report = lease
-            .worker
-            .token
-            .as_ref()
-            .map(|token| token.report(None))
-            .filter(|report| report.requests > 0);
-        self.vitals.send_modify(|vitals| {
+    pub async fn execute(&self, lease: Lease, turn: Turn<'_>) -> TurnEnd {
+        let Lease { destination, mut ready, turn: guard, folder: _folder, _awake, .. } = lease;
+        let mut requests = ready.worker.token.as_ref().map(TokenGuard::activity);
+        let first_request = timeout(FIRST_REQUEST, async {
+            match &mut requests {
+                Some(requests) => drop(requests.changed().await),
+                None => std::future::pending().await,
+            }
+        });
+        let end = {
+            let mut executing = pin!(ready.worker.execute(turn));
+            tokio::select! {
+                biased;
+                end = &mut executing => end,
+                _ = first_request => {
+                    if self.spares.replenish(&destination).is_err() {
+                        self.idle.make_room();
+                    }
+                    executing.await
+                }
+            }
+        };
+        let report = ready.worker.token.as_ref().map(|token| token.report(None));
+        let report = report.filter(|report| report.requests > 0);
+        self.factory.vitals.send_modify(|vitals| {
             if let (Some(proof), Some(report)) = (&mut vitals.proof, report) {
                 proof.enforced = true;
                 proof.effort_seen = report.effort;
             }
         });
-        match end {
-            TurnEnd::Reply { .. } => self.park(lease.id, lease.worker, None),
-            _ => lease.worker.stop().await,
+        if let TurnEnd::Reply { .. } = end {
+            self.idle.park(&self.factory, destination.conversation.id, ready, guard.end());
+            let _ = self.spares.replenish(&destination);
+        } else {
+            ready.worker.stop().await;
         }
         end
     }
 
-    /// Returns when every process is gone. Every lease must have been dropped.
+    /// Returns when every process and the spare's folder are gone. Every lease must have been dropped.
     pub async fn close(&self) {
-        self.closing.cancel();
-        self.idle().parked.clear();
-        self.tracker.close();
-        self.tracker.wait().await;
+        self.idle.clear();
+        self.spares.clear();
+        self.factory.tracker.close();
+        self.factory.tracker.wait().await;
     }
 
-    async fn lease(&self, wanted: Option<&str>) -> Result<Lease, WorkerError> {
-        let (id, mut worker, ready) = match self.recall(wanted).await {
-            Some(recalled) => recalled,
-            None => (WorkerId::default(), self.launch().await?, None),
-        };
-        let mut resumed = wanted.is_some();
-        let mut lost = None;
-        let session = match ready {
-            Some(session) => session,
-            None => {
-                let opening = async {
-                    if let Some(session) = wanted.filter(|_| worker.may_load()) {
-                        match worker.open(&Opening::Load(session.into())).await {
-                            Ok(evidence) => return Ok(evidence),
-                            Err(gone @ WorkerError::Gone(_)) => return Err(gone),
-                            Err(error) => lost = Some(error.into()).filter(|_| worker.may_load()),
-                        }
-                    }
-                    resumed = false;
-                    worker.open(&Opening::New).await
-                };
-                let patience = self.context.limits().time(Limit::Startup);
-                let opened = timeout(patience, opening).await;
-                let late = |_| {
-                    let what = format!("opened no session within {} s", patience.as_secs());
-                    WorkerError::Gone(worker.error_with_stderr(&what))
-                };
-                match opened.map_err(late).flatten() {
-                    Ok(evidence) => self.record(&worker, evidence),
-                    Err(error) => {
-                        worker.stop().await;
-                        return Err(error);
-                    }
-                }
+    async fn lease(
+        &self,
+        mut destination: Destination,
+        wanted: Option<&str>,
+    ) -> Result<Lease, WorkerError> {
+        let _awake = self.spares.stay_awake();
+        let folder = self.context().access.enter(&destination.conversation.place).await;
+        if !destination.is_new {
+            if let Some(turn) = self.begin_stored(&mut destination.conversation).await? {
+                let mut ready = self.resume(&destination, wanted).await?;
+                let resumed = wanted == Some(ready.session.as_str()) && ready.lost.is_none();
+                let lost = ready.lost.take();
+                return Ok(Lease { resumed, lost, destination, ready, turn, folder, _awake });
             }
-        };
-        self.idle().holders.insert(session.clone(), Arc::downgrade(&id));
-        Ok(Lease { session, resumed, lost, id, worker })
-    }
-
-    /// An idle worker that suits `wanted`, with a session if it has one ready.
-    /// If none suits, one is stopped to make way for a new one.
-    async fn recall(&self, wanted: Option<&str>) -> Option<(WorkerId, Worker, Option<String>)> {
-        let room = self.context.limits().count(Limit::Sessions);
-        let (parked, ready, suits) = {
-            let mut idle = self.idle();
-            let IdleWorkers { parked, holders } = &mut *idle;
-            parked.retain(|parked| !parked.task.is_finished());
-            holders.retain(|_, holder| holder.strong_count() > 0);
-            let ready = |parked: &IdleWorker| match wanted {
-                Some(session) => holders
-                    .get(session)
-                    .filter(|holder| holder.ptr_eq(&Arc::downgrade(&parked.id)))
-                    .map(|_| session.to_owned()),
-                None => parked.spare.clone(),
-            };
-            let has_room = |parked: &IdleWorker| {
-                parked.sessions.len() < room
-                    && !parked.sessions.iter().any(|open| Some(open.as_str()) == wanted)
-            };
-            let (best, _) = parked
-                .iter()
-                .enumerate()
-                .max_by_key(|(_, parked)| (ready(parked).is_some(), has_room(parked)))?;
-            let best = parked.remove(best);
-            let ready = ready(&best);
-            let suits = ready.is_some() || has_room(&best);
-            (best, ready, suits)
-        };
-        parked.recall.cancel();
-        match parked.task.await.ok().flatten() {
-            Some(worker) if suits && !worker.has_other_ports().await => {
-                return Some((parked.id, worker, ready));
-            }
-            Some(worker) => worker.stop().await,
-            None => {}
+            destination = destination.with_new_id();
         }
-
-        None
-    }
-
-    async fn launch(&self) -> Result<Worker, WorkerError> {
-        let context = &self.context;
-        let harness = &self.run.runtime.harness;
-        let resolved = self
-            .resolved
-            .get_or_try_init(async || context.catalog.current().registry.resolve(harness).await)
-            .await?;
-        let permit = context.permits.take(&context.catalog).await;
-        let mut launch_spec =
-            LaunchSpec::of(context, self.agent, &self.run, resolved.clone()).await?;
-        let (sockets, route) =
-            open_mcp_servers(context, self.agent, &self.run, &mut launch_spec, &self.tracker)
-                .await?;
-        let confined =
-            if launch_spec.launch.sandboxed { "in the sandbox" } else { "with no sandbox" };
-        let plugin = resolved.plugin();
-        let digest = resolved.digest().short();
-        let agent = self.agent;
-        let host = context.clone();
-        let log = move |text| host.log(agent, text);
-        let mut worker = Worker::launch(context, launch_spec, &self.tracker, None, log).await?;
-        context.log(
-            self.agent,
-            format!(
-                "the contract {plugin} ({digest}) launched {harness} under a keeper, {confined}"
-            ),
-        );
-        self.vitals.send_modify(|vitals| vitals.workers += 1);
-        worker.tools = route;
-        worker.hold((permit, sockets, CountedWorker(self.vitals.clone())));
-        Ok(worker)
-    }
-
-    fn record(&self, worker: &Worker, evidence: Evidence) -> String {
-        let Evidence { session, model, version, .. } = evidence;
-        let reported =
-            model.as_ref().map_or("no model, so the gateway alone enforces it".into(), |model| {
-                format!("the model {model}")
-            });
-        self.context
-            .log(self.agent, format!("a session is proven: version {version} reports {reported}"));
-        self.vitals.send_modify(|vitals| {
-            let (enforced, effort_seen) =
-                vitals.proof.take().map(|old| (old.enforced, old.effort_seen)).unwrap_or_default();
-            vitals.proof = Some(Proof {
-                contract: worker.launch_spec.resolved.digest().clone(),
-                programs: worker.launch_spec.installation.digests(),
-                version,
-                reported_model: model,
-                enforced,
-                effort_seen,
-            });
-        });
-        session
-    }
-
-    fn park(&self, id: WorkerId, mut worker: Worker, spare: Option<String>) {
-        let context = self.context.clone();
-        let agent = self.agent;
-        let vitals = self.vitals.clone();
-        let closing = self.closing.clone();
-        let sessions = worker.sessions.clone();
-        let recall = CancellationToken::new();
-        let recalled = recall.clone();
-        let watching = async move {
-            let why = tokio::select! {
-                biased;
-                () = closing.cancelled() => return None,
-                () = context.permits.claimed() => "an idle worker gave way to another agent's".into(),
-                error = worker.idle() => {
-                    if let WorkerError::Drifted(drift) = &error {
-                        vitals.send_modify(|vitals| vitals.drift = Some(drift.clone()));
-                    }
-                    format!("an idle worker ended: {}", Error::from(error).message)
-                }
-                () = recalled.cancelled() => return Some(worker),
-                () = sleep(context.limits().time(Limit::Idle)) => "an idle worker went to sleep".into(),
-            };
-            worker.stop().await;
-            context.log(agent, why);
-            None
+        let mut ready = match self.spares.take(&destination).await {
+            Some(spare) => {
+                destination = destination.with_id(spare.destination.conversation.id);
+                spare.ready
+            }
+            None => self.make(&destination, None).await?,
         };
-        let task =
-            self.tracker.spawn(async { task::logged("an idle worker", watching).await.flatten() });
-        self.idle().parked.push(IdleWorker { id, sessions, spare, recall, task });
+        let conversation = &destination.conversation;
+        let turn = self.context().access.locks(conversation.id).files().await.begin_turn();
+        if let Some(new_folder) = ready.new_folder.take() {
+            new_folder.keep(conversation.clone()).await?;
+        }
+        Ok(Lease { resumed: false, lost: None, destination, ready, turn, folder, _awake })
     }
 
-    fn idle(&self) -> MutexGuard<'_, IdleWorkers> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Waits for whoever is packing or looking into it. None: it has been removed meanwhile.
+    async fn begin_stored(&self, conversation: &mut Conversation) -> Result<Option<TurnGuard>> {
+        let (context, id) = (self.context(), conversation.id);
+        let files = context.access.locks(id).files().await;
+        if context.db.read(move |store| store.conversation(id)).await?.is_none() {
+            return Ok(None);
+        }
+        conversation.used = now();
+        let record = conversation.clone();
+        drop(context.db.write(Durability::Lazy, move |store| store.put_conversation(&record)));
+        Ok(Some(files.begin_turn()))
     }
-}
 
-impl Drop for Pool {
-    fn drop(&mut self) {
-        self.closing.cancel();
+    /// Harnesses have no common way to close a session, so another session gets another worker.
+    async fn resume(
+        &self,
+        destination: &Destination,
+        wanted: Option<&str>,
+    ) -> Result<ReadyWorker, WorkerError> {
+        let id = destination.conversation.id;
+        let idle = self.idle.recall(id).await;
+        if let Some(ready) = idle.filter(|ready| wanted == Some(ready.session.as_str()))
+            && !ready.worker.has_other_ports().await
+        {
+            return Ok(ready);
+        }
+        // Its last worker frees a permit, for which no other then has to give way.
+        drop(self.context().access.locks(id).worker().await);
+        self.make(destination, wanted).await
+    }
+
+    async fn make(
+        &self,
+        destination: &Destination,
+        session: Option<&str>,
+    ) -> Result<ReadyWorker, WorkerError> {
+        let context = self.context();
+        let permit = context.permits.take(&context.catalog).await;
+        self.factory.make(destination, session, permit).await
+    }
+
+    /// In the channel's workspace, if it has one of its own.
+    async fn new_conversation(&self, channel: Option<Uuid>) -> Result<Destination> {
+        let (context, agent) = (self.context(), self.factory.agent);
+        let mut run = self.run.clone();
+        if let Some(channel) = channel
+            && let Some(name) =
+                context.db.read(move |store| store.channel_workspace(agent, channel)).await?
+        {
+            let run = Arc::make_mut(&mut run);
+            run.workspace = context.catalog.latest().await.workspace(&name)?;
+            run.selection.workspace = Some(name);
+        }
+        // A run of format 1 has no kind, and an agent's `git init` must not change what is found.
+        if let Some(name) =
+            run.selection.workspace.as_ref().filter(|_| run.workspace.kind.is_none())
+            && let Ok(listed) = context.catalog.current().workspace(name)
+        {
+            Arc::make_mut(&mut run).workspace.kind = listed.kind;
+        }
+        let name = self.name.clone();
+        blocking("finding the workspace", move || Ok(Destination::new(agent, name, run))).await
+    }
+
+    fn context(&self) -> &HostContext {
+        &self.factory.context
     }
 }

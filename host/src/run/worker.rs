@@ -62,13 +62,14 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// `log` takes lines for the agent's log.
+    /// `log` takes lines for the agent's log. `held` is kept until the last of its processes is gone.
     pub async fn launch(
         context: &HostContext,
         launch_spec: LaunchSpec,
         tracker: &TaskTracker,
         tap: Option<Tap>,
         log: impl Fn(String) + Send + Sync + 'static,
+        held: impl Any + Send + Sync,
     ) -> Result<Self, WorkerError> {
         let plan = launch_spec.resolved.plan(&launch_spec.launch).await?;
         let token = launch_spec.admission.clone().map(|admission| context.gateway.admit(admission));
@@ -111,7 +112,7 @@ impl Worker {
                 stderr,
                 keeper: Arc::new(keeper),
                 proxy,
-                held: vec![Box::new(temporary)],
+                held: vec![Box::new(temporary), Box::new(held)],
                 tracker: own_tracker,
                 log,
             })
@@ -122,11 +123,6 @@ impl Worker {
     /// Whether a local port has been allowed or removed since its launch, so that it must be replaced.
     pub(super) async fn has_other_ports(&self) -> bool {
         OptionFuture::from(self.proxy.as_ref().map(Proxy::has_other_ports)).await == Some(true)
-    }
-
-    /// Keeps `thing` until the last of its processes is gone.
-    pub(super) fn hold(&mut self, thing: impl Any + Send + Sync) {
-        self.held.push(Box::new(thing));
     }
 
     /// Opens a session as the contract directs, and checks what it proves.

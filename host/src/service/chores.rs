@@ -1,5 +1,5 @@
-//! What a service does unasked: it follows the catalog and the relay, prunes, and feeds
-//! systemd's watchdog.
+//! What a service does unasked: it follows the catalog and the relay, prunes, keeps
+//! conversations within their limits, and feeds systemd's watchdog.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use crate::control::Control;
 use crate::model::{Context, Result, Seconds};
 use crate::relay::{self, Link, LinkState};
-use crate::run::HostContext;
+use crate::run::{HostContext, keep_conversations};
 use crate::store::{Durability, files, now};
 use crate::task::{TaskGroup, blocking};
 
@@ -36,6 +36,7 @@ pub(super) fn start(control: &Control) -> Chores {
     tasks.supervise("the service's upkeep", control.context.clone(), upkeep);
     tasks.supervise("the loading of contracts", control.context.clone(), load_contracts);
     tasks.supervise("the watch on the network's settings", control.context.clone(), follow_network);
+    tasks.supervise("the upkeep of conversations", control.context.clone(), keep_conversations);
     let relay_name = relay_name.clone();
     tasks.supervise("the watch on the relay", control.link.clone(), move |link| {
         watch_relay(link, relay_name.clone())

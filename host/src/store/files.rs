@@ -127,6 +127,14 @@ pub fn reserve_journal(_: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Whether a folder has anything in it. One that is there and cannot be read may have.
+pub fn has_any(folder: &Path) -> bool {
+    match std::fs::read_dir(folder) {
+        Ok(mut entries) => entries.next().is_some(),
+        Err(cause) => cause.kind() != ErrorKind::NotFound,
+    }
+}
+
 /// Makes a folder's entries durable.
 pub fn sync(folder: &Path) -> Result<()> {
     File::open(folder)

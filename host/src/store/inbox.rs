@@ -93,6 +93,18 @@ impl Store {
         Ok(heard.collect())
     }
 
+    /// The people whom the agent has answered most recently, the latest first, each with the
+    /// channel in which that was.
+    pub fn last_askers(&self, agent: Key, limit: usize) -> Result<Vec<(Key, Uuid)>> {
+        let sql = "SELECT json_array(request ->> '$.message.author', request ->> '$.message.channel'),
+                          max(number) AS latest
+                   FROM (SELECT request, rowid AS number FROM heard
+                         WHERE agent = ? AND outcome LIKE '{\"posted\"%' ORDER BY rowid DESC LIMIT ?)
+                   WHERE request ->> '$.chain.depth' = 0
+                   GROUP BY request ->> '$.message.author' ORDER BY latest DESC LIMIT ?";
+        self.read(|db| all(db, sql, (agent.to_string(), WHY_LIMIT, limit as i64)))
+    }
+
     pub fn thread_state(&self, agent: Key, thread: Thread) -> Result<ThreadState> {
         self.read(|db| thread_state(db, &agent.to_string(), thread))
     }

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::model::agent::conversation::{Conversation, ConversationId, Place};
-use crate::model::agent::selection::Run;
-use crate::model::{Context, Error, Key, Result};
+use crate::model::{Context, Error, Key, Name, Result};
 
 /// Where things are in the state folder.
 #[derive(Clone, Debug)]
@@ -57,7 +56,7 @@ impl Layout {
         plugins => "plugins",
         /// What `harness install` installed.
         harnesses => "harnesses",
-        /// The workspaces of agents that were given none.
+        /// In format 1, the workspaces of agents that were given none.
         workspaces => "workspaces",
         homes => "homes",
         /// A folder for each conversation and each spare.
@@ -71,7 +70,8 @@ impl Layout {
         worker_folders => "tmp/w",
     }
 
-    /// The HOME of an agent's harness.
+    /// Holds an agent's own sign-in. In format 1 it was the HOME of all its conversations, and it
+    /// still is if its contract does not name the files of that sign-in.
     pub fn home(&self, agent: Key) -> PathBuf {
         self.homes().join(agent.short())
     }
@@ -86,10 +86,20 @@ impl Layout {
         self.conversation(id).join("home")
     }
 
+    /// A conversation's checkout, or its folder of its own.
+    pub fn conversation_work(&self, id: ConversationId) -> PathBuf {
+        self.conversation(id).join("work")
+    }
+
+    /// A file that is there until the conversation has a record, so for as long as it is a spare.
+    pub fn spare_mark(&self, id: ConversationId) -> PathBuf {
+        self.conversation(id).join("spare")
+    }
+
     /// The folder that a conversation works in.
     pub fn place(&self, conversation: &Conversation) -> PathBuf {
         match &conversation.place {
-            Place::Own | Place::Checkout(_) => self.conversation(conversation.id).join("work"),
+            Place::Own | Place::Checkout(_) => self.conversation_work(conversation.id),
             Place::Shared(folder) | Place::InPlace(folder) => folder.clone(),
         }
     }
@@ -101,11 +111,8 @@ impl Layout {
         )
     }
 
-    /// The folder that an agent works in during `run`.
-    pub fn workspace(&self, agent: Key, run: &Run) -> PathBuf {
-        match (&run.selection.workspace, &run.workspace.folder) {
-            (Some(_), Some(folder)) => folder.clone(),
-            _ => self.workspaces().join(format!("{}-{}", run.workspace.name, &agent.hex()[..8])),
-        }
+    /// Where an agent with no workspace worked in format 1. Nothing writes there now.
+    pub fn former_workspace(&self, agent: Key, name: &Name) -> PathBuf {
+        self.workspaces().join(format!("{name}-{}", &agent.hex()[..8]))
     }
 }

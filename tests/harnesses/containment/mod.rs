@@ -2,6 +2,7 @@
 //! full sandbox, and git, curl and systemd-analyze.
 #![cfg(target_os = "linux")]
 
+mod conversations;
 mod disk;
 #[path = "../../suite/service/host.rs"]
 mod host;

@@ -2,6 +2,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use beehive::keeper::confinement;
+use beehive::model::buzz::message::Message;
 use beehive::provider::loopback::Answer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::task::AbortOnDropHandle;
@@ -9,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::processes::BUILD;
 use super::targets::{Targets, try_to};
 use super::{bench, host};
-use crate::support::Computer;
+use crate::support::{Computer, Member};
 use crate::{assert_has, with_each_harness};
 
 async fn a_shell_can_work_and_reach_nothing_hidden(harness: &str) {
@@ -80,7 +81,9 @@ with_each_harness!(in_sandbox a_shell_can_work_and_reach_nothing_hidden: unprivi
 async fn planted_links_lead_the_host_nowhere(computer: &Computer) {
     computer.ok(&["agent", "stop", "bee"]).await;
     let file = computer.write("outside/canary", "the operator's canary");
-    let home = computer.layout().home(computer.store().slots().unwrap()[0].agent);
+    let owner = computer.owner().await;
+    let latest = computer.store().conversations(None).unwrap().remove(0);
+    let home = computer.layout().conversation_home(latest.id);
     for entry in home.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>() {
         let target = if entry.is_dir() { computer.path("outside") } else { file.clone().into() };
         std::fs::remove_dir_all(&entry).or_else(|_| std::fs::remove_file(&entry)).unwrap();
@@ -91,7 +94,9 @@ async fn planted_links_lead_the_host_nowhere(computer: &Computer) {
     }
     // A harness may well fail in such a home.
     if computer.run(&["agent", "start", "bee"], "").await.code == Some(0) {
-        computer.run(&["ask", "bee", "again"], "").await;
+        let again = owner.reply(latest.thread.unwrap(), "again", &[latest.agent]).await;
+        let is_held = |post: &Message| post.tag_values("beehive").eq(["hold"]);
+        owner.message(again.channel, |post| Member::settles(post, &again) || is_held(post)).await;
     }
     computer.ok(&["agent", "remove", "bee"]).await;
     assert_eq!(computer.path("outside").read_dir().unwrap().count(), 1);

@@ -100,7 +100,8 @@ async fn odd_arguments_arrive_as_they_were_written() {
     let definition = || goose_behind(r#"printf '%s\0' "$@" >arguments; exec "$0" acp"#, &ODD);
     let bench =
         Bench::started(Subject { definition: Some(definition), ..GOOSE_NATIVE }, "deny").await;
-    let written = bench.computer.layout().home(bench.key().await).join("arguments");
+    bench.ask().await;
+    let written = bench.computer.home_file(bench.key().await, "arguments");
     let written = std::fs::read_to_string(written).unwrap();
     assert_eq!(written.split_terminator('\0').collect::<Vec<_>>(), ODD);
 }

@@ -127,7 +127,7 @@ async fn assert_holds_no_key(bench: &Bench) {
         variables.iter().filter_map(|it| it.split_once('=')).find(|(name, _)| is_token(name));
     let (_, token) = token.expect("no running harness has a token");
     assert!(!variables.iter().any(|variable| real.iter().any(|key| variable.contains(key))));
-    for folder in [layout.home(key), layout.worker_folders(), bench.in_workspace("")] {
+    for folder in [layout.conversations(), layout.worker_folders(), bench.in_workspace("")] {
         for secret in real.iter().map(String::as_str).chain([token]) {
             assert_eq!(files_with(&folder, secret), "");
         }

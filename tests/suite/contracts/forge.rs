@@ -26,6 +26,8 @@ pub struct Forge<'a> {
     pub id: &'a str,
     pub label: &'a str,
     pub template: bool,
+    /// Without one it has no dialect, and its variable is a text.
+    pub takes_provider: bool,
     pub variables: &'a [&'a str],
     pub methods: &'a [&'a str],
     /// What `define` adds to the variables, for a definition whose id is `mine`.
@@ -65,6 +67,7 @@ impl Default for Forge<'_> {
             id: "forged",
             label: "Forged",
             template: false,
+            takes_provider: true,
             variables: &["TOKEN"],
             methods: &["session/new"],
             defines: &[],
@@ -95,7 +98,7 @@ impl Forge<'_> {
         let ok = vec![0];
         let none = vec![0; 3];
         let nothing = vec![0; 2];
-        let env = [data.text(self.sets), vec![1, 0, 0]].concat();
+        let env = [data.text(self.sets), vec![self.takes_provider.into(), 0, 0]].concat();
         let file = [data.text(self.writes.0), data.text(self.writes.1)].concat();
         let plan = [
             data.text(self.runs),
@@ -232,7 +235,7 @@ impl Forge<'_> {
         let grant =
             [data.one(&program), data.texts(variables), data.texts(self.methods), vec![0; 2]];
         // The cases of an enum in a list take a byte each.
-        let dialects = data.text("\x02");
+        let dialects = data.text(if self.takes_provider { "\x02" } else { "" });
         let permissions = data.text("\x00\x01\x02");
         [names.concat(), grant.concat(), dialects, vec![0; 2], permissions, vec![0; 9]].concat()
     }

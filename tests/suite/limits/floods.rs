@@ -15,7 +15,7 @@ impl Scene {
     /// The outcome of a turn in which the harness writes `output` so many times. It has used a
     /// tool by then, so that it is not tried again.
     async fn flood(&self, output: &str, times: usize, then: &str) -> String {
-        std::fs::write(self.computer.home_file(self.agent, "flood"), output).unwrap();
+        self.computer.cue("flood", output);
         self.ask(&format!("tool; done; dump flood {times}; {then}")).await
     }
 }

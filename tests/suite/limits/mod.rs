@@ -83,6 +83,8 @@ async fn the_page_has_each_settings_default() {
     let settings = Computer::blank().json(&["limit", "list"]).await;
     assert_has!(settings, "workers");
     for setting in settings.as_array().unwrap() {
-        assert_eq!(setting["default"], stated(&format!("`{}`", setting["name"].as_str().unwrap())));
+        let unit = if setting.to_string().contains("MiB") { 1 << 20 } else { 1 };
+        let figure = stated(&format!("`{}`", setting["name"].as_str().unwrap()));
+        assert_eq!(setting["default"], figure / unit, "{setting}");
     }
 }

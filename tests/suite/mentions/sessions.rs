@@ -1,7 +1,5 @@
 use super::Scene;
 use crate::assert_has;
-use crate::support::Computer;
-use crate::support::processes::descendants;
 
 #[tokio::test]
 async fn a_thread_keeps_its_session_while_its_selection_lasts() {
@@ -66,7 +64,7 @@ async fn a_session_that_cannot_be_loaded_or_keeps_failing_is_replaced() {
     assert_has!(scene.outcome(&scene.follow(&first, "nothing").await).await, "failure: ");
     assert_ne!(scene.outcome(&scene.follow(&first, "session").await).await, session);
 
-    std::fs::write(scene.computer.home_file(scene.agent, "start"), "no-load").unwrap();
+    scene.computer.cue("start", "no-load");
     scene.crash_and_return().await;
     assert_has!(
         scene.outcome(&scene.follow(&first, "prompt").await).await,
@@ -105,29 +103,27 @@ async fn an_older_database_answers_nothing_again() {
 async fn an_evicted_thread_resumes_and_processes_do_not_pile_up() {
     let scene = Scene::new(&[]).await;
     scene.limit("sessions", 1).await;
-    let service = scene.computer.service_pid().await;
     let first = scene.mention("session").await;
-    let (session, processes) = (scene.outcome(&first).await, descendants(service).len());
+    let session = scene.outcome(&first).await;
     for _ in 0..20 {
         assert_ne!(scene.ask("session").await, session);
         assert_eq!(scene.outcome(&scene.follow(&first, "session").await).await, session);
-        assert_eq!(descendants(service).len(), processes);
+        // The thread's worker, and the spare.
+        scene.computer.until("a", |detail| detail.summary.workers == 2).await;
     }
 }
 
 #[tokio::test]
-async fn a_running_agent_keeps_its_own_workspace_when_the_state_folder_moves() {
-    let mut computer = Computer::new().await;
-    computer.add_practice_runtime().await;
-    computer.start_agent("a", "practice", &[]).await;
-    computer.ok(&["service", "stop"]).await;
-    let (old, new) = (computer.path("state"), computer.path("moved"));
+async fn a_thread_keeps_its_files_when_the_state_folder_moves() {
+    let mut scene = Scene::new(&[]).await;
+    let first = scene.mention("sh echo kept > note && echo done").await;
+    scene.outcome(&first).await;
+    scene.computer.ok(&["service", "stop"]).await;
+    let (old, new) = (scene.computer.path("state"), scene.computer.path("moved"));
     std::fs::rename(&old, &new).unwrap();
-    computer.env.push(("BEEHIVE_HOME", new.into()));
-    computer.ok(&["service", "start"]).await;
-    assert_has!(computer.ask("a", "hello").await, "hello");
+    scene.computer.env.push(("BEEHIVE_HOME", new.into()));
+    scene.computer.ok(&["service", "start"]).await;
+    scene.owner = scene.computer.owner().await;
+    assert_eq!(scene.outcome(&scene.follow(&first, "sh cat note").await).await, "answer: kept");
     assert!(!old.exists());
-    let shown = computer.json(&["agent", "show", "a"]).await;
-    let workspace = std::path::Path::new(shown["running"]["workspace"]["path"].as_str().unwrap());
-    assert!(workspace.starts_with(computer.layout().workspaces()) && workspace.is_dir());
 }

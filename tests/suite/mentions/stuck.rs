@@ -27,6 +27,8 @@ async fn silence_ends_a_turn_unless_a_tool_is_running() {
 #[tokio::test]
 async fn a_stuck_thread_blocks_no_other_and_the_owner_can_end_it() {
     let scene = Scene::new(&[]).await;
+    // The spare's, which the stuck thread is about to be given.
+    let processes = descendants(scene.computer.service_pid().await);
     scene.limit("cancel", 1).await;
     let stuck = scene.mention("tool; hang").await;
     scene.computer.until_logged("a", "using tools", 1).await;
@@ -34,7 +36,6 @@ async fn a_stuck_thread_blocks_no_other_and_the_owner_can_end_it() {
         scene.computer.json(&["agent", "show", "a"]).await["turns"][0]["activity"],
         "a tool"
     );
-    let processes = descendants(scene.computer.service_pid().await);
     scene.computer.stranger().reply(stuck.thread(), "!cancel", &[scene.agent]).await;
     assert_eq!(scene.ask("other").await, "answer: re: other");
     assert_has!(
@@ -52,9 +53,7 @@ async fn a_stuck_thread_blocks_no_other_and_the_owner_can_end_it() {
 async fn a_cancel_right_after_a_mention_leaves_one_outcome() {
     let scene = Scene::new(&[]).await;
     // Stored messages of one second have no order, so the channel goes live first.
-    scene.ask("hello").await;
-    let service = scene.computer.service_pid().await;
-    let processes = descendants(service).len();
+    scene.limit("sessions", 1).await;
     for round in 0..30 {
         let prompts = scene.computer.ok(&["agent", "logs", "a"]).await.matches("prompted").count();
         let mention = scene.mention("wait").await;
@@ -68,7 +67,8 @@ async fn a_cancel_right_after_a_mention_leaves_one_outcome() {
         assert_eq!(scene.purposes(&mention).await, ["cancelled", "info"]);
     }
     assert_eq!(scene.ask("still here").await, "answer: re: still here");
-    assert_eq!(descendants(service).len(), processes);
+    // That thread's worker, and the spare.
+    scene.computer.until("a", |detail| detail.summary.workers == 2).await;
 }
 
 #[tokio::test]
@@ -76,7 +76,7 @@ async fn a_session_that_never_opens_is_an_error_with_no_process_left() {
     let scene = Scene::new(&[]).await;
     assert_has!(scene.ask("!shutdown").await, "Shutting down");
     scene.computer.until("a", |detail| detail.summary.state == State::Stopped).await;
-    std::fs::write(scene.computer.home_file(scene.agent, "start"), "hang").unwrap();
+    scene.computer.cue("start", "hang");
     scene.limit("startup", 1).await;
     assert_has!(
         scene.computer.fails(&["agent", "start", "a"]).await,

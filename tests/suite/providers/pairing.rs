@@ -13,7 +13,9 @@ use crate::support::Computer;
 #[tokio::test]
 async fn the_chosen_effort_reaches_buzz_agent_and_inherit_omits_it() {
     let mut computer = Computer::new().await;
-    let script = computer.write("bin/buzz-agent", "#!/bin/sh\nenv > \"$HOME/env\"\n");
+    let recorded = computer.write("work/env", "");
+    computer.ok(&["workspace", "add", "w", "work"]).await;
+    let script = computer.write("bin/buzz-agent", format!("#!/bin/sh\nenv > '{recorded}'\n"));
     std::fs::set_permissions(script, PermissionsExt::from_mode(0o700)).unwrap();
     computer.env.push(("BEEHIVE_SEARCH_PATH", computer.path("bin").into()));
     let (openai, workspace) = (Loopback::start(KEY).await.unwrap(), Workspace::start().await);
@@ -34,13 +36,21 @@ async fn the_chosen_effort_reaches_buzz_agent_and_inherit_omits_it() {
             add.extend(["--provider", provider, "--model", model]);
             add.extend(effort.into_iter().flat_map(|effort| ["--effort", effort]));
             computer.ok(&add).await;
-            let agent = computer
-                .json(&["agent", "add", &name, "--runtime", &name, "--permissions", "deny"])
+            computer
+                .ok(&[
+                    "agent",
+                    "add",
+                    &name,
+                    "--runtime",
+                    &name,
+                    "--permissions",
+                    "deny",
+                    "--workspace",
+                    "w",
+                ])
                 .await;
             computer.fails(&["agent", "start", &name]).await;
-            let recorded =
-                computer.home_file(agent["key"].as_str().unwrap().parse().unwrap(), "env");
-            let environment = std::fs::read_to_string(recorded).unwrap();
+            let environment = std::fs::read_to_string(&recorded).unwrap();
             assert_has!(environment, dialect, format!("BUZZ_AGENT_MODEL={model}\n"));
             let found = environment
                 .lines()

@@ -122,6 +122,8 @@ on_systems!(a_new_host_ends_the_old_tree_first_and_restores_each_slot: as_is, wi
 #[tokio::test]
 async fn twenty_replacements_leave_one_tree() {
     let hive = Hive::new().await;
+    // So that there is no room for a spare beside a thread's worker.
+    hive.ok(&["limit", "set", "workers", "1"]).await;
     hive.add("bee").await;
     hive.litter("bee").await;
     hive.ok(&["agent", "start", "bee"]).await;

@@ -16,8 +16,9 @@ async fn an_idle_worker_sleeps_and_a_mention_wakes_one_with_fresh_evidence() {
     .await;
     assert!(host::keepers(&hive).await.is_empty() && !is_held(&hive.home("bee").join("lock-1")));
     hive.answers("bee").await;
-    assert_eq!(hive.launches("bee"), 2);
-    assert_eq!(hive.ok(&["agent", "logs", "bee"]).await.matches("a session is proven").count(), 2);
+    // At the Start, for the mention, and for the next spare.
+    hive.until_logged("bee", "a session is proven", 3).await;
+    assert_eq!(hive.launches("bee"), 3);
 }
 
 #[tokio::test]
@@ -30,8 +31,9 @@ async fn a_restarted_host_runs_no_harness_until_a_mention() {
     hive.ok(&["service", "stop"]).await;
     hive.ok(&["service", "start"]).await;
     hive.answers("bee3").await;
-    assert_eq!(host::keepers(&hive).await.len(), 1);
-    assert_eq!(names.iter().map(|name| hive.launches(name)).sum::<usize>(), 11);
+    hive.until_logged("bee3", "a spare is ready", 2).await;
+    assert_eq!(host::keepers(&hive).await.len(), 2);
+    assert_eq!(names.iter().map(|name| hive.launches(name)).sum::<usize>(), 12);
 }
 
 #[tokio::test]
@@ -59,6 +61,8 @@ async fn many_threads_do_not_pile_up_sessions_or_processes() {
     for _ in 0..12 {
         hive.answers("bee").await;
     }
-    // Each worker was replaced after its fourth session.
-    assert_eq!((hive.launches("bee"), host::keepers(&hive).await.len()), (3, 1));
+    // Those of the last four threads, and the spare.
+    hive.until_logged("bee", "a spare is ready", 13).await;
+    hive.until("bee", |detail| detail.summary.workers == 5).await;
+    assert_eq!((hive.launches("bee"), host::keepers(&hive).await.len()), (13, 5));
 }

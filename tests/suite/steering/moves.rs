@@ -50,14 +50,14 @@ async fn a_move_proves_first_hands_over_what_is_owed_and_needs_no_owner() {
     }
 
     // The owner's command and both hosts die in mid-Move, and the hosts finish alone.
-    std::fs::write(north.home_file(agent, "start"), "hang").unwrap();
+    north.cue("start", "hang");
     let mut moving = desk.command(&["agent", "move", "a", "--to", "north"]).spawn().unwrap();
     north.until("a", |detail| detail.summary.state == State::Moving).await;
     moving.kill().await.unwrap();
     south.kill_service().await;
     north.kill_service().await;
     assert_has!(desk.ok(&["operation", "list"]).await.lines().last().unwrap(), "move", "pending");
-    std::fs::remove_file(north.home_file(agent, "start")).unwrap();
+    north.cue("start", "");
     for host in [north, south] {
         host.ok(&["service", "start"]).await;
     }

@@ -19,16 +19,16 @@ fn chunk(text: &str) -> String {
 #[tokio::test]
 async fn broken_text_becomes_the_replacement_character() {
     let scene = Scene::new(&["--permissions", "deny"]).await;
-    scene.give_harness("text", &chunk(r"ship \ud83d caf$bad \ud83d\ude80"));
+    scene.computer.cue("text", chunk(r"ship \ud83d caf$bad \ud83d\ude80"));
     assert_eq!(scene.ask("garble text").await, "answer: ship \u{fffd} caf\u{fffd} 🚀");
 
     let call = r#"{"sessionUpdate":"tool_call","toolCallId":"t","title":"ship \ud83d"}"#;
-    scene.give_harness("tool", &update(call));
+    scene.computer.cue("tool", update(call));
     assert_has!(scene.ask("garble tool; crash").await, "interrupted: ");
 
     let params = r#"{"sessionId":$session,"toolCall":{"title":"ship \ud83d"}}"#;
     let request = format!(r#"{{"id":7,"method":"session/request_permission","params":{params}}}"#);
-    scene.give_harness("request", &(request + "\n"));
+    scene.computer.cue("request", request + "\n");
     assert_has!(scene.ask("garble request; say fine").await, "Denied", "ship \u{fffd}");
 
     let mention = scene.mention(r#"call buzz reply {"text":"post $cut"}"#).await;
@@ -45,8 +45,8 @@ async fn what_is_dropped_is_logged_within_a_bound() {
         r#"{"method":"_vendor/news"}"#,
         &chunk("for another").replace("$session", r#""other""#),
     ];
-    scene.give_harness("odd", &odd.join("\n"));
-    scene.give_harness("noise", &format!("noise $n {}\n", "x".repeat(10_000)));
+    scene.computer.cue("odd", odd.join("\n"));
+    scene.computer.cue("noise", format!("noise $n {}\n", "x".repeat(10_000)));
     assert_eq!(scene.ask("dump odd 2; dump noise 1000; say fine").await, "answer: fine");
     scene.computer.until_logged("a", "more, which is not logged", 1).await;
     let log = scene.computer.ok(&["agent", "logs", "a"]).await;
@@ -61,7 +61,7 @@ async fn what_is_dropped_is_logged_within_a_bound() {
 async fn one_long_line_in_tiny_chunks_is_answered_within_the_turns_deadline() {
     let scene = Scene::new(&[]).await;
     scene.limit("turn", 120).await;
-    scene.give_harness("chunk", &chunk("§§x"));
+    scene.computer.cue("chunk", chunk("§§x"));
     assert_has!(scene.ask("dump chunk 100000").await, "answer: ");
     let posts = scene.owner.written_by(scene.agent, scene.channel).await;
     assert_eq!(posts.iter().map(|post| post.text.matches('§').count()).sum::<usize>(), 200_000);

@@ -13,18 +13,20 @@ use crate::support::{BEEHIVE, Computer};
 async fn an_error_from_the_harness_while_it_starts_is_tried_again() {
     let scene = Scene::new(&[]).await;
     for method in ["initialize", "session/new"] {
-        scene.give_harness("start", &format!("refuse {method}"));
+        scene.computer.cue("start", format!("refuse {method}"));
         // The run sleeps until its next mention.
         scene.crash_and_return().await;
-        assert_eq!(scene.ask("hello").await, "answer: re: hello");
+        let mention = scene.mention("hello").await;
         scene.computer.until_logged("a", &format!("refused {method}: not just now"), 1).await;
+        scene.computer.cue("start", "");
+        assert_eq!(scene.outcome(&mention).await, "answer: re: hello");
     }
 }
 
 #[tokio::test]
 async fn evidence_of_another_model_ends_the_run() {
     let scene = Scene::new(&[]).await;
-    scene.give_harness("start", "report another-model");
+    scene.computer.cue("start", "report another-model");
     scene.crash_and_return().await;
     assert_has!(scene.ask("hello").await, "failure: ", "another-model");
     scene.computer.until("a", |detail| detail.summary.state == State::Stopped).await;

@@ -1,8 +1,10 @@
 //! A turn that waits for its caller. The test is that caller, so that it can keep the turn waiting.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use beehive::keeper::{Launcher, Mark};
+use beehive::model::agent::conversation::ConversationId;
 use beehive::model::agent::selection::Selection;
 use beehive::model::agent::turn::{Decision, TurnEnd};
 use beehive::model::{Key, Permissions};
@@ -23,6 +25,8 @@ struct BareRun {
     context: Arc<HostContext>,
     agent: Key,
     pool: Arc<Pool>,
+    /// The conversation and the session that all its turns have.
+    last: Cell<Option<(ConversationId, String)>>,
     computer: Computer,
 }
 
@@ -44,9 +48,10 @@ impl BareRun {
         let selection =
             Selection { permissions: Some(permissions), ..Selection::new("fake".parse().unwrap()) };
         let catalog = context.catalog.current();
-        let (run, resolved) = catalog.resolve(&"a".parse().unwrap(), &selection).await.unwrap();
-        let pool = Pool::new(context.clone(), agent, run, Some(resolved));
-        Self { provider, context, agent, pool, computer }
+        let name = "a".parse().unwrap();
+        let (run, resolved) = catalog.resolve(&name, &selection).await.unwrap();
+        let pool = Pool::new(context.clone(), agent, name, run, Some(resolved));
+        Self { provider, context, agent, pool, last: Cell::default(), computer }
     }
 
     async fn limit(&self, name: &str, seconds: u32) {
@@ -55,7 +60,10 @@ impl BareRun {
     }
 
     async fn start(&self, steps: &str) -> RunningTurn {
-        let lease = self.pool.begin(None).await.unwrap();
+        let (conversation, session) = self.last.take().unzip();
+        let destination = self.pool.without_thread(conversation).await.unwrap();
+        let lease = self.pool.begin(destination, session.as_deref()).await.unwrap();
+        self.last.set(Some((lease.conversation().id, lease.session().into())));
         let (sender, events) = mpsc::channel(8);
         let cancel = CancellationToken::new();
         let cancelled = cancel.clone();
@@ -63,7 +71,7 @@ impl BareRun {
         let prompt = format!("> {steps}");
         let limits = self.context.limits();
         let end = tokio::spawn(async move {
-            let session = &lease.session.clone();
+            let session = &lease.session().to_owned();
             let turn = Turn { session, prompt, limits, cancel: &cancelled, events: &sender };
             pool.execute(lease, turn).await
         });

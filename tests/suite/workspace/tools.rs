@@ -93,8 +93,10 @@ async fn tools_work_only_for_their_own_agent_turn_and_channel() {
         .await;
     assert_has!(scene.outcome(&strangers).await, "cannot use the channel");
 
-    scene.computer.start_agent("b", "fake", &[]).await;
-    let socket = scene.computer.ask("b", "socket").await;
+    let other = scene.computer.start_agent("b", "fake", &[]).await;
+    let its_own = scene.owner.channel(&[other]).await;
+    let first = scene.owner.post(its_own, "socket", &[other]).await;
+    let socket = scene.owner.answer(&first).await.text;
     let direct = async || {
         let socket = socket.clone();
         tokio::task::spawn_blocking(move || mcp::call(BEEHIVE, &socket, "list_channels", json!({})))
@@ -103,9 +105,9 @@ async fn tools_work_only_for_their_own_agent_turn_and_channel() {
     };
     assert_has!(direct().await, "error: ", "only during a turn");
     scene.provider.once(Answer::Hang);
-    let _busy = scene.computer.command(&["ask", "b", "model"]).spawn().unwrap();
+    scene.owner.reply(first.thread(), "model", &[other]).await;
     scene.provider.request(0).await;
-    assert_has!(direct().await, r#""dm":true"#);
+    assert_has!(direct().await, its_own);
     assert_eq!(
         scene.ask(&format!("call {socket} list_channels {{}}")).await,
         "answer: unreachable"

@@ -20,6 +20,7 @@ use super::cli::BuzzCli;
 use super::keys::redact;
 use crate::acp::{self, DropLog, Frame, FrameReader};
 use crate::chat::{Chat, Health};
+use crate::model::agent::conversation::ConversationId;
 use crate::model::agent::status::State;
 use crate::model::agent::turn::{Hold, TurnEnd};
 use crate::model::slot;
@@ -40,11 +41,17 @@ pub(super) struct Facade {
     pub cli: BuzzCli,
 }
 
+/// What stands behind one session of `buzz-acp`. Each is a conversation of its own.
+struct HarnessSession {
+    conversation: ConversationId,
+    id: String,
+}
+
 /// A prompt of `buzz-acp` whose turn has ended.
 struct EndedPrompt {
     request: Value,
     their_session: Value,
-    harness_session: Option<String>,
+    harness_session: Option<HarnessSession>,
     end: TurnEnd,
 }
 
@@ -57,7 +64,7 @@ impl Facade {
         let (incoming, mut outgoing) = stream.into_split();
         let drops = self.drop_log();
         let mut frames = FrameReader::new(incoming, FRAME_LIMIT, drops.clone());
-        let mut sessions = VecDeque::<(Value, String)>::new();
+        let mut sessions = VecDeque::<(Value, HarnessSession)>::new();
         let mut cancel = CancellationToken::new();
         let mut turn: Fuse<BoxFuture<EndedPrompt>> = Fuse::terminated();
         loop {
@@ -128,19 +135,23 @@ impl Facade {
 
     async fn turn(
         &self,
-        session: Option<String>,
+        known: Option<HarnessSession>,
         prompt: String,
         cancel: CancellationToken,
-    ) -> (Option<String>, TurnEnd) {
-        let lease = match cancel
-            .run_until_cancelled(self.pool.begin(session.as_deref()))
-            .await
-            .unwrap_or(Err(TurnEnd::Cancelled))
-        {
-            Ok(lease) => lease,
-            Err(end) => return (session, end),
+    ) -> (Option<HarnessSession>, TurnEnd) {
+        let begin = async {
+            let destination = self.pool.without_thread(known.as_ref().map(|it| it.conversation));
+            let destination = destination.await.map_err(TurnEnd::Crashed)?;
+            self.pool.begin(destination, known.as_ref().map(|it| it.id.as_str())).await
         };
-        let session = lease.session.clone();
+        let begun = cancel.run_until_cancelled(begin).await;
+        let lease = match begun.unwrap_or(Err(TurnEnd::Cancelled)) {
+            Ok(lease) => lease,
+            Err(end) => return (known, end),
+        };
+        let session =
+            HarnessSession { conversation: lease.conversation().id, id: lease.session().into() };
+        let prompt = lease.place_in_words(!lease.resumed) + &prompt;
         let (events, mut received) = mpsc::channel(8);
         let attending = async {
             while let Some(event) = received.recv().await {
@@ -158,7 +169,7 @@ impl Facade {
             std::future::pending().await
         };
         let end = tokio::select! {
-            end = self.pool.execute(lease, Turn { session: &session, prompt, limits: self.chat.context.limits(), cancel: &cancel, events: &events }) => end,
+            end = self.pool.execute(lease, Turn { session: &session.id, prompt, limits: self.chat.context.limits(), cancel: &cancel, events: &events }) => end,
             never = attending => never,
         };
         (Some(session), end)

@@ -82,7 +82,7 @@ async fn drive(
     std::fs::write(home.path().join("agent.sh"), r#"exec "$BEEHIVE" pipe "$BEEHIVE_SOCKET""#)
         .map_err(|cause| Error::system(cause.to_string()))?;
     let limits = context.limits();
-    let audience = &pool.run.selection.audience;
+    let audience = &pool.audience().await?;
     // The host's own deadlines come first.
     let patience = limits.get(Limit::Turn) + limits.get(Limit::Startup) + 60;
     let mut settings = vec![

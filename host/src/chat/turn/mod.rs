@@ -65,7 +65,7 @@ impl TurnTask {
 
     async fn execute(&self, PreparedTurn { lease, prompt, opened }: PreparedTurn) -> TurnEnd {
         self.tell(opened);
-        let session = lease.session.clone();
+        let session = lease.session().to_owned();
         let (sender, mut events) = mpsc::channel(8);
         let limits = self.chat.context.limits();
         let turn =

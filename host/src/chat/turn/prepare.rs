@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::TurnTask;
+use crate::model::agent::conversation::Conversation;
 use crate::model::agent::turn::TurnEnd;
 use crate::model::buzz::message::{Message, short};
 use crate::model::buzz::prompt::{Prompt, PromptMessage, Role};
@@ -24,8 +25,11 @@ pub(super) struct PreparedTurn {
 impl TurnTask {
     pub(super) async fn prepare(&self) -> Result<PreparedTurn, TurnEnd> {
         let (me, thread) = (self.chat.agent, self.order.thread);
-        let binding = self.binding();
-        let (asks, known) = self.load().await.map_err(TurnEnd::Crashed)?;
+        let ((asks, known), mut destination) =
+            tokio::try_join!(self.load(), self.pool.of_thread(thread)).map_err(TurnEnd::Crashed)?;
+        let channel = self.view.channel(thread.channel);
+        destination.describe(channel.as_deref(), asks.first().map_or("", |ask| &ask.message.text));
+        let binding = self.binding(&destination.conversation);
         let known = known.filter(|session| session.binding == binding);
 
         let asked: Vec<_> = asks.iter().map(|ask| ask.message.id).collect();
@@ -33,7 +37,8 @@ impl TurnTask {
         let unseen =
             finished.and_then(|session| self.view.unseen.of(thread, &session.seen, &asked));
         let mut history = self.read_history(&asks, unseen.as_deref()).await;
-        let mut lease = self.pool.begin(known.as_ref().map(|session| session.id.as_str())).await?;
+        let session = known.as_ref().map(|session| session.id.as_str());
+        let mut lease = self.pool.begin(destination, session).await?;
         if unseen.is_some() && !lease.resumed {
             history = self.read_history(&asks, None).await;
         }
@@ -59,12 +64,12 @@ impl TurnTask {
                 ..self.quote(message)
             })
             .collect();
-        let channel = self.view.channel(thread.channel);
         let prompt = Prompt {
             agent: self.chat.name.as_str(),
             channel: channel.as_ref().filter(|it| !it.dm).map(|it| it.name.as_str()),
             is_first: seen.is_none(),
             was_interrupted: known.as_ref().map_or(history.was_interrupted, |it| it.is_unfinished),
+            place: &lease.place_in_words(seen.is_none()),
             history: &earlier,
             asks: &self.with_attachments(&asks, &mut lease).await,
         }
@@ -73,18 +78,20 @@ impl TurnTask {
         let read = history.messages.iter().map(|(message, edit)| (message.id, *edit));
         let own = self.order.mentions.iter().map(|it| (it.id, it.edit.map(|(_, id)| id)));
         let given = read.chain(own).flat_map(|(id, edit)| [id].into_iter().chain(edit)).collect();
-        let session = lease.session.clone();
+        let session = lease.session().to_owned();
+        let binding = self.binding(lease.conversation());
         let opened = TurnInput::Prompted { session, binding, is_fresh: !lease.resumed, given };
         Ok(PreparedTurn { lease, prompt, opened })
     }
 
     /// A hash of all that a session is opened under.
-    fn binding(&self) -> Digest {
+    fn binding(&self, conversation: &Conversation) -> Digest {
         let (context, run) = (&self.chat.context, &self.pool.run);
         let terms = json!([
             run.runtime.fingerprint(),
             run.selection.profile,
-            context.layout.workspace(self.chat.agent, run),
+            conversation.id,
+            context.layout.place(conversation),
             run.permissions,
             context.settings.relay,
             self.reaches_all()

@@ -4,10 +4,11 @@ use super::ThisComputer;
 use crate::client::target::Agent;
 use crate::keeper::{Launcher, Mark};
 use crate::model::{Error, Result};
-use crate::run::{HostContext, LaunchSpec, use_operators_network};
+use crate::run::{HostContext, LaunchSpec, WorkerFolders, use_operators_network};
+use crate::store::files::private_folder;
 
 impl ThisComputer {
-    /// Runs the vendor's sign-in on this terminal, in the agent's own home.
+    /// Runs the vendor's sign-in on this terminal, in the home that its conversations share it from.
     pub async fn sign_in(&self, agent: &Agent) -> Result<()> {
         self.run_sign_in(agent).await.map_err(|error| error.about(&agent.name))
     }
@@ -38,7 +39,11 @@ impl ThisComputer {
                 "run `beehive provider set-key PROVIDER`, or add a runtime with no `--provider`",
             ));
         };
-        let launch_spec = LaunchSpec::of(&context, slot.agent, &run, resolved).await?;
+        let home = self.layout.home(slot.agent);
+        private_folder(&home)?;
+        let place = context.scratch()?;
+        let folders = WorkerFolders::plain(home, place.path().into());
+        let launch_spec = LaunchSpec::of(&context, slot.agent, &run, resolved, folders).await?;
         let (mut spec, _temporary) = launch_spec.spec(
             &context,
             &launch_spec.resolved.plan(&launch_spec.launch).await?,

@@ -22,6 +22,8 @@ pub struct Conversation {
     pub thread: Option<Thread>,
     /// Its thread is in a direct message.
     pub is_dm: bool,
+    /// As it was at the latest turn. None in a direct message.
+    pub channel_name: Option<String>,
     /// The first words of the message that began it.
     pub topic: String,
     /// None: the agent had no workspace.

@@ -108,6 +108,9 @@ pub enum Audience {
 
 impl Audience {
     pub const LIMIT: usize = 1000;
+    /// Why an agent may answer fewer people than its selection names.
+    pub const ONLY_OWNER: &str = "it answers only its owner: its conversations share one home, \
+        since its contract names no files for its own sign-in. For others, give it a runtime with a provider";
 
     /// As Buzz's `respond_to` says it.
     pub fn in_buzz(&self) -> &'static str {
@@ -150,13 +153,12 @@ pub struct Run {
     pub sandboxed: bool,
 }
 
-/// Where a run works. `Layout::workspace` gives its path.
+/// The workspace of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunWorkspace {
     /// The catalog's name for it, or for an agent's own the agent's name.
     pub name: Name,
-    /// A slot has none for an agent's own workspace, which moves with the state folder. One
-    /// that an earlier version stored is ignored. An agent's detail always has it.
+    /// None for an agent that has no workspace. One that an earlier version stored for it is ignored.
     #[serde(rename = "path")]
     pub folder: Option<PathBuf>,
     /// These three are the catalog's: see [`Workspace`].

@@ -6,6 +6,7 @@
 use std::fmt::Write;
 
 use crate::model::Key;
+use crate::model::agent::conversation::{Conversation, Place};
 use crate::model::text::{line, plain};
 
 /// The whole answer of an agent that chooses silence.
@@ -49,6 +50,8 @@ pub struct Prompt<'a> {
     pub is_first: bool,
     /// The thread's last turn began, and ended in no answer.
     pub was_interrupted: bool,
+    /// What [`place`] says.
+    pub place: &'a str,
     /// What the session has not seen of the thread, oldest first.
     pub history: &'a [PromptMessage],
     pub asks: &'a [PromptMessage],
@@ -72,6 +75,7 @@ impl Prompt<'_> {
             );
             text += NETWORK;
         }
+        text += self.place;
         if self.was_interrupted {
             text += "Your last turn in this thread was interrupted, so its work may be half done. Go on \
                      with it only if a message below asks for that, and check first what was done.\n\n";
@@ -90,6 +94,29 @@ impl Prompt<'_> {
         self.asks.iter().for_each(|said| said.write(&mut text));
         text.trim_end().into()
     }
+}
+
+/// The paragraphs that tell a session where it works, once, and whether `others` work there now.
+pub fn place(conversation: &Conversation, folder: &str, is_first: bool, others: usize) -> String {
+    let mut text = String::new();
+    if is_first {
+        let what = match (&conversation.place, &conversation.branch) {
+            (Place::Checkout(_), Some(branch)) => &format!(
+                "a clone that only this thread uses. Its branch is {branch}: commit your work there"
+            ),
+            (Place::Own | Place::Checkout(_), _) => "a folder that only this thread uses",
+            (Place::Shared(_), _) => "a folder that people and other threads use too",
+            (Place::InPlace(_), _) => {
+                "the operator's own repository, which other threads use between your turns"
+            }
+        };
+        text += &format!("You work in {}, {what}.\n\n", serde_json::Value::from(folder));
+    }
+    if others > 0 {
+        text += "Others are at work in your folder just now, so its files can change as you work. \
+                 Do not undo what you did not do.\n\n";
+    }
+    text
 }
 
 impl PromptMessage {
@@ -152,6 +179,7 @@ mod tests {
                 channel: None,
                 is_first: false,
                 was_interrupted: false,
+                place: "",
                 history: &[],
                 asks: &asks,
             }
@@ -171,6 +199,7 @@ mod tests {
             channel: Some("c"),
             is_first: true,
             was_interrupted: false,
+            place: "",
             history: &history,
             asks: &asks,
         }

@@ -30,7 +30,7 @@ pub enum Limit {
     Workers,
     /// Turns that one agent runs at once, each in a worker of its own
     Turns,
-    /// Live sessions in one worker, which is then replaced
+    /// Idle workers that one agent keeps, each with its conversation's session
     Sessions,
     /// Messages in a row between agents, until a person writes
     Chain,
@@ -52,6 +52,10 @@ pub enum Limit {
     Hold,
     /// MiB that one worker may write to disk, before it is ended
     WorkerDisk,
+    /// MiB of idle checkouts; past it the least recently used are packed
+    Checkouts,
+    /// Days until an idle conversation with no unpublished work is deleted
+    Keep,
 }
 
 impl Limit {
@@ -62,6 +66,8 @@ impl Limit {
             Self::Turns | Self::Sessions => 4,
             Self::Workers | Self::Chain => 8,
             Self::Cancel => 10,
+            Self::Keep => 30,
+            Self::Checkouts => 10_240,
             Self::Hold => 60,
             Self::Startup | Self::Recheck => 120,
             Self::Idle | Self::Silence | Self::Approval => 600,

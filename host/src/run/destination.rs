@@ -1,0 +1,102 @@
+//! Which conversation a turn belongs to, and where that conversation works.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::checkout;
+use crate::model::agent::conversation::{Conversation, ConversationId, Place};
+use crate::model::agent::selection::Run;
+use crate::model::text::line;
+use crate::model::{Key, Name};
+use crate::relay::channels::Channel;
+use crate::store::now;
+
+/// Characters that are kept of a conversation's first message, and of its channel's name.
+const TOPIC_LIMIT: usize = 80;
+
+/// The conversation that a turn is for.
+#[derive(Clone)]
+pub struct Destination {
+    /// A new one has no files yet, and takes the id of the spare if it is given one.
+    pub conversation: Conversation,
+    pub(super) is_new: bool,
+    /// With the conversation's workspace, which a channel may have in place of the selection's.
+    pub(super) run: Arc<Run>,
+    /// What its checkout is a clone of.
+    pub(super) source: Option<checkout::Source>,
+    /// In place: the repository's Git folders that lie outside it.
+    pub(super) git_folders: Vec<PathBuf>,
+}
+
+impl Destination {
+    /// Notes what lists show of it. `first_words` count only for a new one.
+    pub fn describe(&mut self, channel: Option<&Channel>, first_words: &str) {
+        let conversation = &mut self.conversation;
+        if let Some(channel) = channel {
+            conversation.is_dm = channel.dm;
+            conversation.channel_name = (!channel.dm).then(|| line(&channel.name, TOPIC_LIMIT));
+        }
+        if self.is_new {
+            conversation.topic = line(first_words, TOPIC_LIMIT);
+        }
+    }
+
+    /// A new conversation with no thread, in the workspace of `run`. It looks at the disk.
+    pub(super) fn new(agent: Key, agent_name: Name, run: Arc<Run>) -> Self {
+        let workspace = run.selection.workspace.clone();
+        let (place, source, git_folders) =
+            match workspace.as_ref().map(|_| checkout::place(&run.workspace)) {
+                None | Some(checkout::Place::Own) => (Place::Own, None, vec![]),
+                Some(checkout::Place::Shared(folder)) => (Place::Shared(folder), None, vec![]),
+                Some(checkout::Place::InPlace { folder, git_folders }) => {
+                    (Place::InPlace(folder), None, git_folders)
+                }
+                Some(checkout::Place::Checkout(source)) => {
+                    (Place::Checkout(source.to_string()), Some(source), vec![])
+                }
+            };
+        let conversation = Conversation {
+            id: ConversationId::from([0; 5]),
+            agent,
+            agent_name,
+            thread: None,
+            is_dm: false,
+            channel_name: None,
+            topic: String::new(),
+            workspace,
+            place,
+            branch: None,
+            began: now(),
+            used: now(),
+        };
+        Self { conversation, is_new: true, run, source, git_folders }.with_new_id()
+    }
+
+    /// The first of `earlier` that works in the same place, if one does.
+    pub(super) fn or_earlier(self, earlier: impl IntoIterator<Item = Conversation>) -> Self {
+        let Conversation { workspace, place, .. } = &self.conversation;
+        match earlier.into_iter().find(|it| it.workspace == *workspace && it.place == *place) {
+            Some(conversation) => Self { conversation, is_new: false, ..self },
+            None => self,
+        }
+    }
+
+    /// A new conversation that is otherwise the same.
+    pub(super) fn with_new_id(self) -> Self {
+        self.with_id(rand::random::<[u8; 5]>().into())
+    }
+
+    pub(super) fn with_id(mut self, id: ConversationId) -> Self {
+        let name = &self.conversation.agent_name;
+        self.conversation.branch =
+            self.source.as_ref().map(|_| checkout::branch_name(name, &id.to_string()));
+        self.conversation.id = id;
+        Self { is_new: true, ..self }
+    }
+
+    /// Whether a worker that was made for one would do for the other, if both are new.
+    pub(super) fn has_workspace_of(&self, other: &Self) -> bool {
+        self.run.workspace == other.run.workspace
+            && self.conversation.place == other.conversation.place
+    }
+}

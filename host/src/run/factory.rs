@@ -1,0 +1,260 @@
+//! Makes a run's workers: each with its conversation's home and place of work, and a proven session.
+
+use std::any::Any;
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::sync::{OnceCell, watch};
+use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
+
+use super::HostContext;
+use super::destination::Destination;
+use super::error::WorkerError;
+use super::launch_spec::{LaunchSpec, WorkerFolders};
+use super::mcp::open_mcp_servers;
+use super::new_folder::NewFolder;
+use super::permits::WorkerPermit;
+use super::sign_in::SharedSignIn;
+use super::worker::Worker;
+use crate::checkout::Source;
+use crate::contract::{Evidence, Opening, ResolvedHarness};
+use crate::model::agent::conversation::Place;
+use crate::model::agent::selection::{Proof, Run};
+use crate::model::catalog::limits::Limit;
+use crate::model::{Error, Key, Result};
+use crate::store::files::private_folder;
+use crate::task::blocking;
+
+/// How a run is doing, for its status.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Vitals {
+    pub workers: usize,
+    pub proof: Option<Proof>,
+    /// How an idle worker left the selection, which ends the run.
+    pub drift: Option<Error>,
+    /// It answers only its owner, though its selection names others.
+    pub answers_only_owner: bool,
+}
+
+/// What all the workers of one run are made with.
+pub(super) struct WorkerFactory {
+    pub(super) context: Arc<HostContext>,
+    pub(super) agent: Key,
+    pub(super) vitals: watch::Sender<Vitals>,
+    pub(super) tracker: TaskTracker,
+    /// Fixed at its first use, so that the run keeps its contract.
+    resolved: OnceCell<ResolvedHarness>,
+}
+
+/// A worker with its one session open and proven.
+pub(super) struct ReadyWorker {
+    pub(super) worker: Worker,
+    pub(super) session: String,
+    /// Why the session that was wanted could not be resumed.
+    pub(super) lost: Option<Error>,
+    /// Some, until its conversation has a record.
+    pub(super) new_folder: Option<Arc<NewFolder>>,
+}
+
+/// Counts a worker for as long as it has processes.
+struct CountedWorker(watch::Sender<Vitals>);
+
+impl Drop for CountedWorker {
+    fn drop(&mut self) {
+        self.0.send_modify(|vitals| vitals.workers -= 1);
+    }
+}
+
+impl WorkerFactory {
+    pub(super) fn new(
+        context: Arc<HostContext>,
+        agent: Key,
+        resolved: Option<ResolvedHarness>,
+    ) -> Self {
+        let resolved = OnceCell::new_with(resolved);
+        Self { context, agent, resolved, vitals: Default::default(), tracker: TaskTracker::new() }
+    }
+
+    pub(super) fn log(&self, text: impl AsRef<str>) {
+        self.context.log(self.agent, text);
+    }
+
+    /// Whether all its conversations must have one home. They must if the harness has its own
+    /// sign-in and its contract does not say in which files.
+    pub(super) async fn has_one_home(&self, run: &Run) -> Result<bool, WorkerError> {
+        Ok(run.provider.is_none() && self.resolved(run).await?.harness.sign_in_files.is_empty())
+    }
+
+    /// A worker with `session` open, or failing that a new session.
+    pub(super) async fn make(
+        &self,
+        destination: &Destination,
+        session: Option<&str>,
+        permit: WorkerPermit,
+    ) -> Result<ReadyWorker, WorkerError> {
+        let id = destination.conversation.id;
+        let only_worker = self.context.access.locks(id).worker().await;
+        let mut new_folder = None;
+        if destination.is_new {
+            new_folder = Some(NewFolder::make(&self.context, id, &self.tracker).await?);
+        }
+        let folders = self.prepare_folders(destination).await?;
+        let sign_in = self.share_sign_in(&destination.run, &folders.home).await?;
+        self.vitals.send_modify(|vitals| vitals.workers += 1);
+        let counted = CountedWorker(self.vitals.clone());
+        // They are given up in this order, so the permit is free by the time the next worker may begin.
+        let held = (sign_in, new_folder.clone(), counted, permit, only_worker);
+        let mut worker = self.launch(&destination.run, folders, held).await?;
+        match self.open(&mut worker, session).await {
+            Ok((evidence, lost)) => {
+                let session = self.record(&worker, evidence);
+                Ok(ReadyWorker { worker, session, lost, new_folder })
+            }
+            Err(error) => {
+                worker.stop().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Asks the server of a new checkout's repository for news. A checkout looks at a folder itself.
+    pub(super) async fn refresh_mirror(&self, destination: &Destination) {
+        if let Some(source @ Source::Url(_)) = &destination.source
+            && let Err(error) = self.context.checkouts.refresh(source).await
+        {
+            tracing::warn!("checkouts begin from the mirror as it was: {error}");
+        }
+    }
+
+    /// Makes what is missing, and restores a packed checkout.
+    async fn prepare_folders(
+        &self,
+        destination: &Destination,
+    ) -> Result<WorkerFolders, WorkerError> {
+        let Destination { conversation, run, source, git_folders, is_new } = destination;
+        let layout = &self.context.layout;
+        let home = match self.has_one_home(run).await? {
+            true => layout.home(self.agent),
+            false => layout.conversation_home(conversation.id),
+        };
+        let place = layout.place(conversation);
+        let mut private = vec![home.clone(), layout.conversation(conversation.id)];
+        private.extend((conversation.place == Place::Own).then(|| place.clone()));
+        private.extend(run.provider.is_none().then(|| layout.home(self.agent)));
+        blocking("making a home", move || private.iter().try_for_each(|it| private_folder(it)))
+            .await?;
+        let mut readable = vec![];
+        if let Some((source, branch)) = source.as_ref().zip(conversation.branch.as_ref()) {
+            if *is_new {
+                self.refresh_mirror(destination).await;
+            }
+            let checkout = self.context.checkouts.at(&place);
+            checkout.create(source, branch, conversation.agent_name.as_str()).await?;
+            readable = checkout.readable().await?;
+        }
+        Ok(WorkerFolders { home, place, readable, writable: git_folders.clone() })
+    }
+
+    async fn share_sign_in(
+        &self,
+        run: &Run,
+        home: &Path,
+    ) -> Result<Option<SharedSignIn>, WorkerError> {
+        let files = &self.resolved(run).await?.harness.sign_in_files;
+        if run.provider.is_some() || files.is_empty() {
+            return Ok(None);
+        }
+        let agent_home = self.context.layout.home(self.agent);
+        Ok(Some(SharedSignIn::start(agent_home, home.into(), files).await?))
+    }
+
+    async fn launch(
+        &self,
+        run: &Run,
+        folders: WorkerFolders,
+        held: impl Any + Send + Sync,
+    ) -> Result<Worker, WorkerError> {
+        let context = &self.context;
+        let harness = &run.runtime.harness;
+        let resolved = self.resolved(run).await?;
+        let mut launch_spec =
+            LaunchSpec::of(context, self.agent, run, resolved.clone(), folders).await?;
+        let (sockets, route) =
+            open_mcp_servers(context, self.agent, run, &mut launch_spec, &self.tracker).await?;
+        let confined =
+            if launch_spec.launch.sandboxed { "in the sandbox" } else { "with no sandbox" };
+        let plugin = resolved.plugin();
+        let digest = resolved.digest().short();
+        let agent = self.agent;
+        let host = context.clone();
+        let log = move |text| host.log(agent, text);
+        let mut worker =
+            Worker::launch(context, launch_spec, &self.tracker, None, log, (sockets, held)).await?;
+        self.log(format!(
+            "the contract {plugin} ({digest}) launched {harness} under a keeper, {confined}"
+        ));
+        worker.tools = route;
+        Ok(worker)
+    }
+
+    /// With the reason, if `wanted` could not be loaded and a new session was opened instead.
+    async fn open(
+        &self,
+        worker: &mut Worker,
+        wanted: Option<&str>,
+    ) -> Result<(Evidence, Option<Error>), WorkerError> {
+        let opening = async {
+            let mut lost = None;
+            if let Some(session) = wanted {
+                match worker.open(&Opening::Load(session.into())).await {
+                    Ok(evidence) => return Ok((evidence, None)),
+                    Err(gone @ WorkerError::Gone(_)) => return Err(gone),
+                    Err(error) => lost = Some(error.into()).filter(|_| worker.may_load()),
+                }
+            }
+            Ok((worker.open(&Opening::New).await?, lost))
+        };
+        let patience = self.context.limits().time(Limit::Startup);
+        timeout(patience, opening).await.unwrap_or_else(|_| {
+            let what = format!("opened no session within {} s", patience.as_secs());
+            Err(WorkerError::Gone(worker.error_with_stderr(&what)))
+        })
+    }
+
+    async fn resolved(&self, run: &Run) -> Result<&ResolvedHarness, WorkerError> {
+        let catalog = &self.context.catalog;
+        let resolve = async || catalog.current().registry.resolve(&run.runtime.harness).await;
+        Ok(self.resolved.get_or_try_init(resolve).await?)
+    }
+
+    fn record(&self, worker: &Worker, evidence: Evidence) -> String {
+        let Evidence { session, model, version, .. } = evidence;
+        let reported =
+            model.as_ref().map_or("no model, so the gateway alone enforces it".into(), |model| {
+                format!("the model {model}")
+            });
+        self.log(format!("a session is proven: version {version} reports {reported}"));
+        self.vitals.send_modify(|vitals| {
+            let (enforced, effort_seen) =
+                vitals.proof.take().map(|old| (old.enforced, old.effort_seen)).unwrap_or_default();
+            vitals.proof = Some(Proof {
+                contract: worker.launch_spec.resolved.digest().clone(),
+                programs: worker.launch_spec.installation.digests(),
+                version,
+                reported_model: model,
+                enforced,
+                effort_seen,
+            });
+        });
+        session
+    }
+
+    /// What to log of a worker that failed outside a turn. Drift ends the run.
+    pub(super) fn note_failure(&self, error: WorkerError) -> String {
+        if let WorkerError::Drifted(drift) = &error {
+            self.vitals.send_modify(|vitals| vitals.drift = Some(drift.clone()));
+        }
+        Error::from(error).message
+    }
+}

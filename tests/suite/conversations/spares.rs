@@ -1,0 +1,74 @@
+//! An agent that is awake keeps one spare.
+
+use beehive::model::buzz::message;
+use beehive::provider::loopback::Answer;
+
+use crate::mentions::Scene;
+use crate::support::{git, soon};
+
+#[tokio::test]
+async fn a_new_thread_is_given_the_spare_and_the_next_is_made_during_its_turn() {
+    let scene = Scene::in_repository(&[]).await;
+    let [spare] = scene.spares()[..] else { panic!("{:?}", scene.spares()) };
+    assert!(scene.computer.layout().conversation_work(spare).join("README").exists());
+    scene.provider.once(Answer::Hang);
+    let first = scene.mention("model").await;
+    scene.computer.until_logged("a", "a spare is ready", 2).await;
+    assert_eq!(scene.conversation(&first).id, spare);
+    assert_eq!(scene.spares().len(), 1);
+    scene.provider.release();
+    scene.said(&first).await;
+    scene.computer.ok(&["agent", "stop", "a"]).await;
+    assert_eq!(scene.computer.layout().conversations().read_dir().unwrap().count(), 1);
+}
+
+#[tokio::test]
+async fn a_stale_spare_is_given_to_nobody() {
+    let scene = Scene::in_repository(&[]).await;
+    git::sh(&scene.computer.path("work"), "echo newer > README; git commit -qam second");
+    assert_eq!(scene.ask("sh cat README").await, "answer: newer");
+}
+
+#[tokio::test]
+async fn a_spare_gives_way_before_a_threads_idle_worker_does() {
+    let scene = Scene::new(&[]).await;
+    scene.limit("workers", 2).await;
+    let first = scene.thread("hello").await;
+    scene.computer.until_logged("a", "a spare is ready", 2).await;
+    scene.computer.start_agent("b", "fake", &[]).await;
+    scene.computer.until_logged("a", "the spare gave way", 1).await;
+    scene.go_on(&first, "again").await;
+    let log = scene.computer.ok(&["agent", "logs", "a"]).await;
+    assert_eq!(log.matches("a session is proven").count(), 2, "{log}");
+}
+
+#[tokio::test]
+async fn it_sleeps_with_the_agent_and_the_last_askers_typing_wakes_it_also_after_a_crash() {
+    let scene = Scene::new(&[]).await;
+    let first = scene.thread("hello").await;
+    scene.computer.until_logged("a", "a spare is ready", 2).await;
+    let left_behind = scene.spares();
+    scene.crash_and_return().await;
+    scene.limit("idle", 1).await;
+    // Typing is never stored, so it is repeated, as Buzz's clients do.
+    let typing = async {
+        loop {
+            scene.owner.publish(message::typing(first.thread())).await;
+            tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        }
+    };
+    tokio::select! {
+        _ = scene.computer.until_logged("a", "a spare is ready", 3) => {}
+        () = typing => {}
+    }
+    scene.computer.until_logged("a", "the spare went to sleep", 1).await;
+    scene.until_asleep().await;
+    let layout = scene.computer.layout();
+    soon("the spares' folders to go", async {
+        while layout.conversations().read_dir().unwrap().count() > 1 {
+            scene.computer.ok(&["service", "status"]).await;
+        }
+    })
+    .await;
+    assert!(!layout.conversation(left_behind[0]).exists() && scene.work(&first).exists());
+}
