@@ -85,7 +85,7 @@ async fn a_mention_right_after_the_first_start_is_answered_at_any_skew() {
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "it preloads a library of Linux")]
 #[tokio::test]
 async fn the_hosts_clock_jumps_and_nothing_is_lost_or_answered_twice() {
     let mut computer = Computer::blank();

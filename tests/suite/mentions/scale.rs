@@ -52,7 +52,7 @@ async fn the_owners_mention_does_not_wait_for_a_teammates_three_thousand() {
     assert!(waiting >= 3000, "{} of the teammate's went first", 3001 - waiting);
 }
 
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 #[tokio::test(flavor = "multi_thread")]
 async fn other_peoples_talk_is_not_kept_in_memory_while_catching_up() {
     const AGENTS: usize = 20;
