@@ -65,6 +65,13 @@ pub(super) enum Remote {
     Server { url: GitUrl, trusted: bool },
 }
 
+/// How new a refresh's knowledge of a server has to be. A folder's HEAD is always read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Freshness {
+    Recent,
+    Now,
+}
+
 /// The mirror of one source, with those of its submodules.
 #[derive(Clone)]
 pub(super) struct Mirror {
@@ -79,7 +86,7 @@ impl Mirror {
         Self { git, source, folder }
     }
 
-    /// All that a checkout reads. It does not say where the source is.
+    /// All that a checkout reads. It holds no credential.
     pub(super) fn shared_folder(&self) -> PathBuf {
         self.folder.join("git")
     }
@@ -101,26 +108,31 @@ impl Mirror {
     /// The base for a checkout that is wanted now. It waits for a server only the first time.
     pub(super) async fn current_base(&self) -> Result<Base> {
         match (&self.source, self.last_base().await?) {
-            (_, None) => self.refresh().await,
+            (_, None) => self.refresh(Freshness::Recent).await,
             (Source::Url(_), Some(last)) => Ok(last),
-            (Source::Folder(_), Some(last)) => Ok(self.refresh().await.unwrap_or_else(|error| {
-                tracing::warn!("{}, so checkouts start from its last state", error.message);
-                last
-            })),
+            (Source::Folder(_), Some(last)) => Ok(self
+                .refresh(Freshness::Recent)
+                .await
+                .map_err(warn_of_last_state)
+                .unwrap_or(last)),
         }
     }
 
-    pub(super) async fn refresh(&self) -> Result<Base> {
+    pub(super) async fn refresh(&self, freshness: Freshness) -> Result<Base> {
         let lock = Lock::take(self.folder.with_extension("lock")).await?;
         let last = self.last_base().await?;
         let asked = self.folder.join("asked");
-        let age = asked.metadata().and_then(|found| found.modified()).ok();
-        let is_due = age.and_then(|age| age.elapsed().ok()).is_none_or(|age| age > SERVER_PAUSE);
+        let is_due = lock.blocking(move || {
+            let age = asked.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
+            let is_due = freshness == Freshness::Now || age.is_none_or(|age| age > SERVER_PAUSE);
+            if is_due {
+                write_private(&asked, b"")?;
+            }
+            Ok(is_due)
+        });
+        let is_due = is_due.await?;
         if let (Source::Url(_), Some(last), false) = (&self.source, &last, is_due) {
             return Ok(last.clone());
-        }
-        if is_due {
-            lock.blocking(move || write_private(&asked, b"")).await?;
         }
         let base = self.update(&lock, last.as_ref(), is_due).await.map_err(|error| {
             let error = error.within(format_args!("cannot fetch {}", self.source));
@@ -141,6 +153,12 @@ impl Mirror {
 
     /// With `fill_gaps`, what could not be fetched the last time is tried again.
     async fn update(&self, lock: &Lock, last: Option<&Base>, fill_gaps: bool) -> Result<Base> {
+        if let Source::Folder(folder) = &self.source
+            && !folder.canonicalize().is_ok_and(|real| real == *folder)
+        {
+            let hint = "put it back, or run `beehive workspace set` with another folder";
+            return Err(Error::not_found("it is gone, or has become a link", hint));
+        }
         let address = self.source.to_string();
         let Some((branch, commit)) = self.source_head(&address).await? else {
             self.prepare(lock, Path::new(""), None, NO_BRANCH).await?;
@@ -334,6 +352,10 @@ impl Mirror {
         })
         .await
     }
+}
+
+pub(super) fn warn_of_last_state(error: Error) {
+    tracing::warn!("checkouts start from the mirror's last state: {}", error.message);
 }
 
 /// When Git LFS fails it logs the operator's `GIT_` variables, which no checkout may read.

@@ -18,20 +18,24 @@ mod submodules;
 mod survey;
 
 use std::path::Path;
+use std::time::Duration;
 
 pub use self::fetch::{Destination, Fetched};
 pub use self::folder::{Checkout, CheckoutState};
 use self::git::Git;
 pub use self::mirror::Base;
-use self::mirror::Mirror;
+use self::mirror::{Freshness, Mirror};
 pub use self::place::{Place, Source, kind, place, record_kinds};
 pub use self::survey::FolderSurvey;
 use crate::keeper::{Launcher, Mark};
 use crate::model::{Name, Result};
 use crate::store::Layout;
+use crate::task;
 
 /// The start of every conversation's branch. No mirror takes such a branch.
 const BRANCH_PREFIX: &str = "beehive/";
+/// How long a new checkout waits for news from a server.
+const REFRESH_WAIT: Duration = Duration::from_secs(1);
 
 /// The mirrors and checkouts of one state folder.
 #[derive(Clone, Debug)]
@@ -53,7 +57,22 @@ impl Checkouts {
     /// Brings the mirror of `source` up to date. A server is asked at most once a minute.
     /// After an error, checkouts are still made from the mirror's last state.
     pub async fn refresh(&self, source: &Source) -> Result<Base> {
-        self.mirror(source).refresh().await
+        self.mirror(source).refresh(Freshness::Recent).await
+    }
+
+    /// Asks the source now, and tries again for all that the mirror lacks.
+    pub async fn refresh_now(&self, source: &Source) -> Result<Base> {
+        self.mirror(source).refresh(Freshness::Now).await
+    }
+
+    /// A refresh for which someone is waiting. A slow one goes on in the background.
+    pub async fn refresh_briefly(&self, source: &Source) {
+        let mirror = self.mirror(source);
+        let refresh = task::spawn("the refresh of a mirror", async move {
+            mirror.refresh(Freshness::Recent).await.map_err(mirror::warn_of_last_state)
+        });
+        // Either way, the mirror has a whole state to make a checkout from.
+        let _ = tokio::time::timeout(REFRESH_WAIT, refresh).await;
     }
 
     /// The checkout in `folder`, which need not exist yet. Its record and its pack are kept
@@ -65,7 +84,7 @@ impl Checkouts {
     /// Deletes the mirror of `source`, unless a conversation's checkout borrows from it.
     pub async fn release(&self, source: &Source) -> Result<()> {
         let mirror = self.mirror(source);
-        let conversations = self.layout.root().join("conversations");
+        let conversations = self.layout.conversations();
         let source = source.clone();
         mirror.remove_unless(move || folder::any_borrows(&conversations, &source)).await
     }

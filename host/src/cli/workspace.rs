@@ -118,6 +118,9 @@ fn show_saved(terminal: &Terminal, verb: &str, saved: &SavedWorkspace) -> Result
         (Some(WorkspaceKind::Checkout), Some(branch)) => {
             format!("Each conversation gets its own checkout of what is committed on `{branch}`.")
         }
+        (Some(WorkspaceKind::Checkout), None) if !gaps.is_empty() => {
+            "Each conversation gets its own checkout.".into()
+        }
         (Some(WorkspaceKind::Checkout), None) => {
             "Each conversation gets its own checkout, which is empty until there is a commit.".into()
         }

@@ -274,7 +274,7 @@ async fn examine_workspace(checkouts: &Checkouts, workspace: Workspace) -> Vec<F
         return vec![Finding::of(subject, Err(gone))];
     }
     let (detail, gaps) = match checkout::place(&workspace.into()) {
-        Place::Checkout(source) => match checkouts.refresh(&source).await {
+        Place::Checkout(source) => match checkouts.refresh_now(&source).await {
             Ok(base) => ("a checkout for each conversation", base.gaps),
             Err(error) => return vec![Finding::of(subject, Err(error))],
         },

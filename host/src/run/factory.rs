@@ -120,10 +120,8 @@ impl WorkerFactory {
 
     /// Asks the server of a new checkout's repository for news. A checkout looks at a folder itself.
     pub(super) async fn refresh_mirror(&self, destination: &Destination) {
-        if let Some(source @ Source::Url(_)) = &destination.source
-            && let Err(error) = self.context.checkouts.refresh(source).await
-        {
-            tracing::warn!("checkouts begin from the mirror as it was: {error}");
+        if let Some(source @ Source::Url(_)) = &destination.source {
+            self.context.checkouts.refresh_briefly(source).await;
         }
     }
 

@@ -114,6 +114,19 @@ async fn the_operators_hooks_and_template_play_no_part() {
     assert_eq!(sh(&computer.layout().mirrors(), "find . -name reference-transaction"), "");
 }
 
+#[tokio::test]
+async fn a_mirror_is_tidied_but_never_pruned() {
+    let computer = Computer::new().await;
+    let site = repository(&computer.path("site"));
+    let eager = "[gc]\npruneExpire = now\nautoPackLimit = 1\n[fetch]\nunpackLimit = 1\n";
+    computer.write("user/.gitconfig", eager);
+    computer.ok(&["workspace", "add", "site", "site"]).await;
+    let borrowed = sh(&site, "git rev-parse HEAD; git commit -q --amend -m rewritten");
+    computer.ok(&["workspace", "set", "site", "--no-read"]).await;
+    let script = format!("cd */git/top; test -f packed-refs; git log --format=%s {borrowed} main");
+    assert_has!(sh(&computer.layout().mirrors(), &script), "first", "rewritten");
+}
+
 #[test]
 fn a_repository_of_format_1_gets_checkouts_and_a_plain_folder_stays_shared() {
     use beehive::model::Workspace;

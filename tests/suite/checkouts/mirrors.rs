@@ -72,14 +72,40 @@ async fn a_url_gives_its_branches_but_no_conversations_and_serves_while_it_is_aw
     let source = Source::Url(server.url("site").parse().unwrap());
     assert_eq!(host.checkouts().refresh(&source).await.unwrap().gaps, []);
     drop(server);
-    sh(&host.path("state/mirrors"), "rm */asked");
-    assert_has!(host.checkouts().refresh(&source).await.unwrap_err(), "cannot fetch git://");
+    assert!(host.checkouts().refresh(&source).await.is_ok(), "it was asked a moment ago");
+    assert_has!(host.checkouts().refresh_now(&source).await.unwrap_err(), "cannot fetch git://");
 
     host.create("one", &source).await;
     let seen = host.agent("one", &format!("git branch -r; {ALL_OBJECTS}")).await;
     assert!(seen.contains("origin/release") && !seen.contains("pushed-work"));
     assert_eq!(host.agent("one", "cat lib/inner/README; git status --short").await, "hello");
     assert_eq!(host.agent("one", "git remote get-url --push origin").await, source.to_string());
+}
+
+#[tokio::test]
+async fn a_server_that_hangs_holds_up_no_checkout() {
+    let host = Host::new();
+    host.site();
+    let server = GitServer::start(&host.path("")).await;
+    let source = Source::Url(server.url("site").parse().unwrap());
+    host.checkouts().refresh(&source).await.unwrap();
+    // The server's Git waits for somebody to write its settings.
+    sh(&host.path("site"), "rm .git/config; mkfifo .git/config; rm ../state/mirrors/*/asked");
+    host.checkouts().refresh_briefly(&source).await;
+    assert!(!host.create("one", &source).await.is_stale().await.unwrap());
+    let lock = sh(&host.path("state/mirrors"), "flock --nonblock *.lock true || echo held");
+    assert_eq!(lock, "held", "the refresh is still waiting");
+}
+
+#[tokio::test]
+async fn a_folder_that_has_become_a_link_is_not_followed() {
+    let host = Host::new();
+    let site = host.site();
+    host.checkouts().refresh(&site).await.unwrap();
+    sh(&repository(&host.path("other")), "echo other > README; git commit -qam other");
+    sh(&host.path(""), "rm -rf site; ln -s other site");
+    host.create("one", &site).await;
+    assert_eq!(host.agent("one", "cat README").await, "hello");
 }
 
 #[tokio::test]

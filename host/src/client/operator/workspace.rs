@@ -177,7 +177,7 @@ impl Operator {
     async fn first_fetch(&self, workspace: &Workspace) -> Result<Base> {
         let Some(source) = source(workspace) else { return Ok(Base::default()) };
         self.checkouts().git_version().await?;
-        let fetched = self.checkouts().refresh(&source).await;
+        let fetched = self.checkouts().refresh_now(&source).await;
         if fetched.is_err() {
             self.release_mirror(workspace).await?;
         }
