@@ -1,7 +1,7 @@
 //! A made-up internet, in a user, mount and network namespace of the test's own.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -9,10 +9,11 @@ use axum::response::{IntoResponse, Redirect, Response};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
-use super::Computer;
+use super::{Computer, soon};
 
 const INSIDE: &str = "BEEHIVE_TEST_HAS_OWN_NETWORK";
 
@@ -20,6 +21,7 @@ const INSIDE: &str = "BEEHIVE_TEST_HAS_OWN_NETWORK";
 const HOSTS: &str = "127.0.0.1 localhost loop.example
 203.0.113.10 a.example b.example c.example git.example
 203.0.113.10 registry.npmjs.org pypi.org files.pythonhosted.org index.crates.io static.crates.io
+203.0.113.10 api.anthropic.com platform.claude.com chatgpt.com api.openai.com auth.openai.com
 10.9.0.5 inner.example mirror.example
 198.51.100.1 own.example
 ::ffff:10.9.0.5 mapped.example
@@ -51,7 +53,7 @@ pub struct Internet {
 
 struct Site {
     files: PathBuf,
-    requests: Mutex<Vec<String>>,
+    requests: watch::Sender<Vec<String>>,
 }
 
 impl Internet {
@@ -78,8 +80,10 @@ impl Internet {
     }
 
     async fn start(folder: tempfile::TempDir) -> Self {
-        let site =
-            Arc::new(Site { files: folder.path().join("files"), requests: Mutex::default() });
+        let site = Arc::new(Site {
+            files: folder.path().join("files"),
+            requests: watch::Sender::default(),
+        });
         std::fs::create_dir(&site.files).unwrap();
         std::fs::write(site.files.join("hello"), "hello").unwrap();
         let tls = certify(&folder.path().join("authority.pem"));
@@ -114,7 +118,14 @@ impl Internet {
 
     /// The requests since the last call, each as `HOST/PATH` and the names of its headers.
     pub fn requests(&self) -> Vec<String> {
-        std::mem::take(&mut self.site.requests.lock().unwrap())
+        self.site.requests.send_replace(Vec::new())
+    }
+
+    /// Waits until one of [`requests`](Self::requests) begins so.
+    pub async fn until_asked(&self, start: &str) {
+        let mut requests = self.site.requests.subscribe();
+        let asked = requests.wait_for(|all| all.iter().any(|it| it.starts_with(start)));
+        soon(start, asked).await.unwrap();
     }
 }
 
@@ -142,7 +153,7 @@ async fn answer(State(site): State<Arc<Site>>, request: Request) -> Response {
     let path = request.uri().path();
     let host = request.headers()["host"].to_str().unwrap();
     let headers: Vec<_> = request.headers().keys().collect();
-    site.requests.lock().unwrap().push(format!("{host}{path} {headers:?}"));
+    site.requests.send_modify(|all| all.push(format!("{host}{path} {headers:?}")));
     let file = site.files.join(&path[1..]);
     match (path, std::fs::read(&file), std::fs::read_to_string(file.join("index.html"))) {
         ("/redirect", ..) => Redirect::temporary(request.uri().query().unwrap()).into_response(),

@@ -10,6 +10,7 @@ mod machine;
 mod network;
 #[path = "../../suite/containment/processes.rs"]
 pub mod processes;
+mod proxy;
 mod sandbox;
 mod stopping;
 #[path = "../../suite/containment/system.rs"]

@@ -1,8 +1,11 @@
-//! Real package managers in an agent's shell, on an internet of the test's own. These tests
+//! Real package managers and harnesses, on an internet of the test's own. These tests
 //! need pip, Git, curl, `unshare` and `ip`.
 #![cfg(target_os = "linux")]
 
 use std::path::Path;
+
+use beehive::store::files::write_private;
+use serde_json::json;
 
 use crate::assert_has;
 use crate::support::internet::Internet;
@@ -62,4 +65,53 @@ async fn each_reaches_the_operators_private_mirror_without_its_password() {
     let is_expected =
         |it: &str| it.starts_with("mirror.example/") || it.starts_with("git.example/");
     assert!(requests.lines().all(is_expected) && !requests.contains("authorization"), "{requests}");
+}
+
+#[tokio::test]
+#[cfg_attr(no_sandbox, ignore = "this system has no sandbox")]
+async fn a_harness_on_its_own_sign_in_reaches_the_hosts_that_its_contract_declares() {
+    let name = "network::a_harness_on_its_own_sign_in_reaches_the_hosts_that_its_contract_declares";
+    let Some(internet) = Internet::enter(name).await else { return };
+    require_sandbox();
+    let mut computer = internet.computer().await;
+    computer.give_real_harnesses();
+    computer.ok(&["network", "set", "none"]).await;
+    let plan =
+        json!({ "accessToken": "made-up", "expiresAt": 1u64 << 43, "scopes": ["user:inference"] });
+    let key = json!({ "type": "api_key", "key": "made-up" });
+    for (harness, model, file, sign_in, request) in [
+        (
+            "claude",
+            "claude-sonnet-4-5",
+            ".claude/.credentials.json",
+            json!({ "claudeAiOauth": plan }),
+            "api.anthropic.com/v1/messages",
+        ),
+        (
+            "codex",
+            "gpt-5.4",
+            ".codex/auth.json",
+            json!({ "OPENAI_API_KEY": "made-up" }),
+            "api.openai.com/v1/responses",
+        ),
+        (
+            "pi",
+            "anthropic/claude-sonnet-5-5",
+            ".pi/agent/auth.json",
+            json!({ "anthropic": key }),
+            "api.anthropic.com/v1/messages",
+        ),
+    ] {
+        computer.ok(&["runtime", "add", harness, "--harness", harness, "--model", model]).await;
+        let added = computer.json(&["agent", "add", harness, "--runtime", harness]).await;
+        let agent = added["key"].as_str().unwrap().parse().unwrap();
+        let file = computer.layout().home(agent).join(file);
+        write_private(&file, sign_in.to_string().as_bytes()).unwrap();
+        computer.ok(&["agent", "start", harness]).await;
+        internet.requests();
+        let owner = computer.owner().await;
+        owner.post(owner.channel(&[agent]).await, "hi", &[agent]).await;
+        internet.until_asked(request).await;
+        computer.ok(&["agent", "stop", harness]).await;
+    }
 }

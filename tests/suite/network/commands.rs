@@ -7,6 +7,8 @@ use crate::support::Computer;
 async fn the_list_says_where_each_host_comes_from_and_bad_input_changes_nothing() {
     let mut computer = Computer::new().await;
     computer.env.push(("npm_config_registry", "https://me:secret@npm.example/all".into()));
+    let system = ["npm_config_globalconfig", "PIP_CONFIG_FILE", "UV_CONFIG_FILE"];
+    computer.env.extend(system.map(|name| (name, "/dev/null".into())));
     std::fs::create_dir(computer.path("site")).unwrap();
     computer.ok(&["workspace", "add", "site", "site"]).await;
     computer.ok(&["runtime", "add", "own", "--harness", "codex", "--model", "m"]).await;

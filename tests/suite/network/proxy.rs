@@ -8,7 +8,7 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::assert_has;
 use crate::mentions::Scene;
 use crate::support::internet::Internet;
-use crate::support::{Computer, require_sandbox, soon};
+use crate::support::{Computer, git, require_sandbox, soon};
 
 async fn scene(computer: Computer) -> Scene {
     require_sandbox();
@@ -143,6 +143,28 @@ async fn the_operators_proxy_carries_what_is_allowed_for_tools_too() {
         ["CONNECT a.example:443", "GET http://unresolved.example/hello", "CONNECT c.example:443"]
     );
     heads.iter().for_each(|head| assert_has!(head, "proxy-authorization: Basic bWU6c2VjcmV0"));
+}
+
+#[tokio::test]
+#[cfg_attr(no_sandbox, ignore = "this system has no sandbox")]
+async fn a_workspaces_remote_is_open_only_there() {
+    let name = "network::proxy::a_workspaces_remote_is_open_only_there";
+    let Some(internet) = Internet::enter(name).await else { return };
+    git::sh(&git::repository(&internet.files().join("site")), "git update-server-info");
+    let url = "http://mirror.example/site/.git";
+    let scene = scene(internet.computer().await).await;
+    scene.computer.ok(&["workspace", "add", "site", url]).await;
+    assert_has!(scene.network("list").await, "mirror.example:80", "the Git remote");
+    let look = format!("git ls-remote {url}");
+    assert_has!(scene.shell(&look).await, "403");
+
+    scene
+        .computer
+        .ok(&["channel", "add", &scene.channel.to_string(), "a", "--workspace", "site"])
+        .await;
+    assert_has!(scene.shell(&look).await, "refs/heads/");
+    assert_eq!(scene.logged("mirror.example:80", "reached").await["workspace"], "site");
+    assert_has!(scene.shell("curl -sS https://mirror.example/hello").await, "403");
 }
 
 /// A proxy for which every name is the test's server. Returns the heads that it gets.
