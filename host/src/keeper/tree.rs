@@ -177,7 +177,12 @@ impl ProcessTree {
         let start = Instant::now();
         let signal_all = |signal| os::signal_marked(orders.mark, signal).unwrap_or_default();
         if self.reap() || !os::ADOPTS_ORPHANS {
-            signal_all(Signal::SIGTERM);
+            if grace.is_zero() {
+                // A harness that hears TERM, or sees its tool die, would give the turn an end of its own.
+                os::kill_children(self.exit.is_none().then_some(self.program));
+            } else {
+                signal_all(Signal::SIGTERM);
+            }
             while self.reap() && start.elapsed() < grace {
                 std::thread::sleep(Duration::from_millis(2));
             }
