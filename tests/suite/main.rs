@@ -5,6 +5,7 @@ mod catalog;
 mod checkouts;
 mod containment;
 mod contracts;
+mod conversation_commands;
 mod conversations;
 mod fuzz;
 mod interface;

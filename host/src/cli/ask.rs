@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::Terminal;
 use super::keyboard::Keyboard;
 use crate::client::{Agent, AgentReply, Owner, OwnerThread};
@@ -49,7 +51,22 @@ impl AskArgs {
             )
         };
         let reply = answered.await.map_err(late)??;
-        terminal.show(&reply, || reply.text.clone())
+        // A person reads the answer while its host looks for work.
+        if !terminal.json {
+            terminal.show(&reply, || reply.text.clone())?;
+        }
+        let report = owner.conversation_of(&agent, reply.thread).await.map(|row| row.report);
+        if let Some(report) = report.as_ref().filter(|report| report.unpublished != Some(false)) {
+            let id = report.record.id;
+            let verb = if report.record.branch.is_some() { "diff" } else { "show" };
+            terminal.note(format!("For its work, run `beehive conversation {verb} {id}`."));
+        }
+        if terminal.json {
+            let mut value = json!(reply);
+            value["conversation"] = json!(report);
+            terminal.show(&value, String::new)?;
+        }
+        Ok(())
     }
 }
 

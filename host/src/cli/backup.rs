@@ -34,6 +34,13 @@ impl BackupArgs {
             ));
         }
         let contents = computer.backup(&self.file, &passphrase).await?;
+        if contents.conversations_without_files > 0 {
+            terminal.note(
+                "warning: conversations' files are not in the backup, nor is their unpublished \
+                 work. `beehive conversation list` shows which have any, and \
+                 `beehive conversation fetch ID` saves the commits of one.",
+            );
+        }
         terminal.show(&contents, || {
             let left_out = "Workspaces, agents' homes and installed harnesses are not in it.";
             format!("Saved {}\n{}{left_out}", contents.file.display(), describe(&contents))
@@ -58,6 +65,14 @@ impl RestoreArgs {
         let passphrase = terminal.hidden("The backup's passphrase")?;
         let contents =
             ThisComputer::restore(&layout, &self.file, &passphrase, self.secrets).await?;
+        if contents.conversations_without_files > 0 {
+            terminal.note(format!(
+                "warning: a backup does not hold conversations' files. To keep their unpublished \
+                 work, copy `conversations` and `mirrors` from the earlier state folder into {} \
+                 before you start an agent.",
+                layout.root().display()
+            ));
+        }
         terminal.show(&contents, || {
             let next = "Every agent is stopped. Stop the old host for good, run `beehive doctor`, \
                         then `beehive agent start NAME`.";

@@ -5,6 +5,7 @@ mod agent;
 mod ask;
 mod backup;
 mod channel;
+mod conversation;
 mod demo;
 mod desktop_backend;
 mod doctor;
@@ -91,6 +92,9 @@ enum TopCommand {
     /// Make channels, and put agents in them
     #[command(subcommand)]
     Channel(channel::ChannelCommand),
+    /// See, fetch and remove the work of agents' threads
+    #[command(subcommand)]
+    Conversation(conversation::ConversationCommand),
     /// Keep versions of agents' instructions
     #[command(subcommand)]
     Profile(profile::ProfileCommand),
@@ -199,6 +203,7 @@ impl TopCommand {
             Self::Agent(args) => args.run(layout, terminal).await,
             Self::Ask(args) => args.run(layout, terminal).await,
             Self::Channel(args) => args.run(layout, terminal).await,
+            Self::Conversation(args) => args.run(layout, terminal).await,
             Self::Profile(args) => args.run(layout, terminal).await,
             Self::Config(args) => args.run(layout, terminal).await,
             Self::Tool(args) => args.run(layout, terminal).await,

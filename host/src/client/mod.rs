@@ -15,8 +15,8 @@ mod target;
 
 pub use self::apparmor::{AppArmor, InstalledProfile};
 pub use self::computer::{
-    BackupSummary, DailyUsage, InitOptions, InstalledUnit, KeyringState, ModelUsage,
-    PublishedProfile, Registration, ThisComputer, UnitFile, UnitScope,
+    BackupSummary, DailyUsage, FetchTarget, FetchedWork, InitOptions, InstalledUnit, KeyringState,
+    ModelUsage, PublishedProfile, Registration, ThisComputer, UnitFile, UnitScope,
 };
 pub use self::demo::Demo;
 pub use self::doctor::{Finding, Severity, examine};
@@ -27,8 +27,9 @@ pub use self::operator::{
     WorkspaceChanges, is_plugin_address, read_definition,
 };
 pub use self::owner::{
-    AgentReply, AgentRow, ChannelReport, HostReport, Membership, Operation, OperationState, Owner,
-    OwnerThread, Pairing, ProfileRevision, SelectionChanges, answer_desktop,
+    AgentReply, AgentRow, ChannelReport, ConversationList, ConversationRow, HostReport, Membership,
+    Operation, OperationState, OtherFolderRow, Owner, OwnerThread, Pairing, ProfileRevision,
+    SelectionChanges, answer_desktop,
 };
 pub use self::secret_input::{MalformedSecret, check_secret};
 pub use self::target::{Agent, Host};

@@ -1,6 +1,8 @@
 //! The one path of authority: the owner's signed commands, whichever way they came.
 
 mod admission;
+mod conversation_removal;
+mod conversation_reports;
 mod driver;
 pub mod messages;
 mod outbox;
@@ -20,7 +22,7 @@ use uuid::Uuid;
 use self::driver::{DriverRequest, SlotDriver};
 use self::status_cache::StatusCache;
 use self::supervisor::AgentSupervisor;
-use crate::model::authority::command::{Command, Receipt};
+use crate::model::authority::command::{Action, Command, Receipt};
 use crate::model::authority::signed::Signed;
 use crate::model::{Error, HostIdentity, Key, Result};
 use crate::relay::Link;
@@ -37,6 +39,8 @@ pub struct Control {
     status_cache: StatusCache,
     /// Changes whenever a receipt has been stored.
     receipts: watch::Sender<()>,
+    /// Held during the removal of a conversation, so that a repeated command waits for its receipt.
+    removing: tokio::sync::Mutex<()>,
     tasks: TaskGroup,
 }
 
@@ -74,6 +78,7 @@ impl Control {
             drivers: Mutex::default(),
             status_cache: StatusCache::new(),
             receipts: watch::Sender::default(),
+            removing: tokio::sync::Mutex::default(),
             tasks: TaskGroup::default(),
         });
         for slot in slots {
@@ -119,9 +124,16 @@ impl Control {
             return Err(AcceptError::Unauthorized);
         }
         let (reply, recorded) = oneshot::channel();
-        let request = DriverRequest::Command(Box::new(Command::clone(&command)), source, reply);
-        let spawn = || SlotDriver::spawn(self.clone(), command.agent, None);
-        let _ = self.drivers().entry(command.agent).or_insert_with(spawn).send(request);
+        if let Action::RemoveConversation { id, force } = command.action {
+            let control = self.clone();
+            self.tasks.spawn("the removal of a conversation", async move {
+                let _ = reply.send(control.obey_removal(&command, source, id, force).await);
+            });
+        } else {
+            let request = DriverRequest::Command(Box::new(Command::clone(&command)), source, reply);
+            let spawn = || SlotDriver::spawn(self.clone(), command.agent, None);
+            let _ = self.drivers().entry(command.agent).or_insert_with(spawn).send(request);
+        }
         recorded.await.map_err(|_| self.unanswered())?.map_err(AcceptError::NotRecorded)
     }
 

@@ -101,6 +101,11 @@ impl Store {
         })
     }
 
+    /// The agents that this host had when its database was migrated from format 1.
+    pub fn agents_of_format_1(&self) -> Result<Vec<Key>> {
+        self.facts("format-1/")
+    }
+
     /// The keys that `agent register` brought, which stay until they are unregistered.
     pub fn registered(&self) -> Result<Vec<Key>> {
         self.facts("registered/")

@@ -53,7 +53,7 @@ fn shortcuts_never_take_a_fields_keys() {
 
 #[test]
 fn each_hint_names_a_key_that_does_it() {
-    let screens = ["1", "2", "3", "4", "c", "/", "?"].map(|keys| Scene::busy().typed(keys));
+    let screens = ["1", "2", "3", "4", "5", "c", "/", "?"].map(|keys| Scene::busy().typed(keys));
     for Scene { app, .. } in screens.into_iter().chain([asking(AnswerKind::Lines)]) {
         let table = bindings(&app, app.mode());
         for binding in &table {

@@ -1,6 +1,7 @@
 //! The full-screen interface: the real binary in a pseudo-terminal, and the
 //! state and view on their own.
 
+mod conversations;
 mod forms;
 mod journey;
 mod keys;

@@ -1,10 +1,13 @@
 //! Each screen at three sizes. `INSTA_UPDATE=always` rewrites the snapshots.
 
-use beehive::client::{Operation, OperationState, PluginInfo};
+use beehive::client::{ConversationList, ConversationRow, Operation, OperationState, PluginInfo};
+use beehive::model::agent::conversation::{Conversation, Place};
+use beehive::model::agent::conversation_report::{ConversationReport, ConversationState};
 use beehive::model::agent::status::{Approval, Detail, LogLine, State, Summary, TurnReport};
 use beehive::model::buzz::message::Thread;
 use beehive::model::buzz::post::Purpose;
 use beehive::model::catalog::plugin::{Grant, Right, RightKind};
+use beehive::model::catalog::workspace::WorkDiff;
 use beehive::model::{Digest, Error};
 use beehive::relay::LinkState;
 use beehive::service::Status;
@@ -107,6 +110,37 @@ fn scenes(said: &str) -> Vec<(&'static str, Scene)> {
     let installed =
         vec![plugin("mine", Some(said.into()), Some(error())), plugin("custom", None, None)];
     let plugins = |all| Scene::busy().typed("4").told(DataUpdate::Plugins(all));
+    let conversation = |number: u8, state, unpublished| {
+        let record = Conversation {
+            id: [number; 5].into(),
+            agent: scout().key,
+            agent_name: scout().name,
+            thread: Some(Thread { channel: Uuid::nil(), root: id }),
+            is_dm: false,
+            channel_name: Some("general".into()),
+            topic: said.into(),
+            workspace: Some(name("app")),
+            place: Place::Checkout("https://forge.example/app.git".into()),
+            branch: Some("beehive/scout/a1a1a1a1a1".into()),
+            began: NOON,
+            used: NOON,
+        };
+        let folder = "/state/conversations/a1a1a1a1a1/work".into();
+        let report =
+            ConversationReport { record, state, folder, unpublished, work: None, error: None };
+        ConversationRow { report, host: desk() }
+    };
+    let conversations = |all| Scene::busy().typed("5").told(DataUpdate::Conversations(all));
+    let listed = ConversationList {
+        conversations: vec![
+            conversation(0xa1, ConversationState::Idle, Some(true)),
+            conversation(0xb2, ConversationState::Working, Some(false)),
+            conversation(0xc3, ConversationState::Packed, None),
+        ],
+        ..ConversationList::default()
+    };
+    let text = format!("diff --git a/a b/a\n@@ -1 +1 @@\n-    old\n+    {said}\n");
+    let diff = DataUpdate::Diff([0xa1; 5].into(), Ok(WorkDiff { text, truncated: true }));
     vec![
         ("loading", Scene::new()),
         (
@@ -148,6 +182,9 @@ fn scenes(said: &str) -> Vec<(&'static str, Scene)> {
         ("operations_failed", operations(Err(error()))),
         ("plugins", plugins(Ok(installed))),
         ("plugins_failed", plugins(Err(error()))),
+        ("conversations", conversations(Ok(listed)).told(diff)),
+        ("conversations_empty", conversations(Ok(ConversationList::default()))),
+        ("conversations_failed", conversations(Err(error()))),
         ("help", Scene::busy().typed("?")),
     ]
 }

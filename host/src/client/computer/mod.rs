@@ -3,6 +3,7 @@
 mod agent_keys;
 mod agents;
 mod backup;
+mod conversations;
 mod definition_values;
 mod harness_sign_in;
 mod owner_key;
@@ -14,6 +15,7 @@ mod usage;
 
 pub use self::agent_keys::{PublishedProfile, Registration};
 pub use self::backup::BackupSummary;
+pub use self::conversations::{FetchTarget, FetchedWork};
 pub(super) use self::owner_key::{nsec, parse_secret_key};
 pub use self::setup::{InitOptions, KeyringState};
 pub use self::unit::{InstalledUnit, UnitFile, UnitScope};

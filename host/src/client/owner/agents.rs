@@ -83,14 +83,7 @@ impl Owner {
 
     /// The agents of one host or of all, and why the list may be incomplete.
     pub async fn agents(&self, host: Option<&str>) -> Result<(Vec<AgentRow>, Option<Error>)> {
-        let (hosts, gap) = match (host, self.local_host()) {
-            (Some(_), _) => (vec![self.host(host).await?], None),
-            (None, Ok(local)) => self
-                .hosts()
-                .await
-                .map_or_else(|error| (vec![local], Some(error)), |hosts| (hosts, None)),
-            (None, Err(_)) => (self.hosts().await?, None),
-        };
+        let (hosts, gap) = self.hosts_to_list(host).await?;
         let mut rows = Vec::new();
         for (host, listing) in
             hosts.iter().zip(join_all(hosts.iter().map(|host| self.listing(host, None))).await)

@@ -76,6 +76,21 @@ impl Owner {
         }
     }
 
+    /// The named host, or all. If the others cannot be listed, this computer alone, and why.
+    pub(super) async fn hosts_to_list(
+        &self,
+        host: Option<&str>,
+    ) -> Result<(Vec<Host>, Option<Error>)> {
+        Ok(match (host, self.local_host()) {
+            (Some(_), _) => (vec![self.host(host).await?], None),
+            (None, Ok(local)) => self
+                .hosts()
+                .await
+                .map_or_else(|error| (vec![local], Some(error)), |hosts| (hosts, None)),
+            (None, Err(_)) => (self.hosts().await?, None),
+        })
+    }
+
     /// A host that was never paired is named by the start of its key.
     pub(super) async fn host_by_key(&self, key: Key) -> Result<Host> {
         if let Some(local) = self.local_host().ok().filter(|local| local.key == key) {

@@ -1,9 +1,10 @@
-//! What the owner does, on any host: agents, hosts, channels, profiles and threads.
+//! What the owner does, on any host: agents, hosts, channels, conversations, profiles and threads.
 
 mod agents;
 mod approval;
 mod channel;
 mod commands;
+mod conversations;
 mod deploy;
 mod desktop_record;
 mod hosts;
@@ -22,6 +23,7 @@ use tokio::sync::OnceCell;
 
 pub use self::agents::AgentRow;
 pub use self::channel::{ChannelReport, Membership};
+pub use self::conversations::{ConversationList, ConversationRow, OtherFolderRow};
 pub use self::deploy::answer_desktop;
 pub use self::hosts::{HostReport, Pairing};
 pub use self::operations::{Operation, OperationState};

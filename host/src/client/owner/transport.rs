@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::Owner;
 use crate::client::target::Host;
 use crate::control::messages;
+use crate::model::agent::conversation_report::LIST_SECONDS;
 use crate::model::agent::status::{Query, WATCH_SECONDS};
 use crate::model::authority::assignment::Cursor;
 use crate::model::authority::command::{Command, Receipt};
@@ -25,6 +26,8 @@ use crate::store::now;
 const ANSWER_WAIT: Duration = Duration::from_secs(10);
 /// How long a command is waited for: a harness's start-up, and more.
 const RECEIPT_WAIT: Duration = Duration::from_secs(240);
+/// How much longer it has when it must run Git in a checkout, which may be packed.
+const CHECKOUT_WAIT: Duration = Duration::from_secs(60);
 const FIRST_RESEND: Duration = Duration::from_secs(3);
 
 impl Owner {
@@ -32,10 +35,15 @@ impl Owner {
         if host.is_local {
             return self.computer.call_service(&ServiceRequest::Query(query)).await;
         }
-        let watches =
-            matches!(query, Query::Agents { after: Some(_) } | Query::Log { after: Some(_), .. });
+        let waits = match &query {
+            Query::Agents { after: Some(_) } | Query::Log { after: Some(_), .. } => {
+                Duration::from_secs(WATCH_SECONDS)
+            }
+            Query::Conversations(filter) if filter.checks_work => Duration::from_secs(LIST_SECONDS),
+            Query::Conversation(_) | Query::ConversationDiff { .. } => CHECKOUT_WAIT,
+            _ => Duration::ZERO,
+        };
         let id = Uuid::new_v4();
-        let waits = Duration::from_secs(if watches { WATCH_SECONDS } else { 0 });
         let answer = self.exchange(
             host,
             ControlMessage::Query { id, query },

@@ -3,6 +3,7 @@
 pub mod channel_workspace;
 mod comparison;
 pub mod conversation;
+pub mod conversation_report;
 pub mod outcome;
 pub mod selection;
 pub mod status;

@@ -6,6 +6,8 @@ use nostr::EventId;
 use serde::{Deserialize, Serialize};
 
 use crate::model::agent::channel_workspace::ChannelWorkspaces;
+use crate::model::agent::conversation::ConversationId;
+use crate::model::agent::conversation_report::ConversationFilter;
 use crate::model::agent::outcome::{Outcome, Stage};
 use crate::model::agent::selection::{Proof, Run, Selection};
 use crate::model::authority::assignment::Assignment;
@@ -38,6 +40,12 @@ pub enum Query {
     Profile(Digest),
     /// Answered by a map from each agent that has any to its [`ChannelWorkspaces`].
     ChannelWorkspaces,
+    /// Answered by a `ConversationListing`.
+    Conversations(ConversationFilter),
+    /// Answered by a `ConversationReport`, with its work checked however long that takes.
+    Conversation(ConversationId),
+    /// Answered by a `WorkDiff` of at most `limit` bytes.
+    ConversationDiff { id: ConversationId, limit: usize },
 }
 
 /// A host's agents, as of one version of its status.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::model::agent::channel_workspace::{ChannelWorkspace, ChannelWorkspaces};
+use crate::model::agent::conversation::ConversationId;
 use crate::model::agent::selection::Selection;
 use crate::model::authority::assignment::{Assignment, AssignmentGrant};
 use crate::model::authority::signed::{Signed, Statement};
@@ -17,7 +18,8 @@ pub struct Command {
     pub id: Uuid,
     pub host: Key,
     pub agent: Key,
-    /// The slot's revision as the owner saw it; 0 for no slot.
+    /// The slot's revision as the owner saw it; 0 for no slot. For a command about a
+    /// conversation, when that was last used.
     pub revision: u64,
     pub expires: Seconds,
     pub action: Action,
@@ -78,6 +80,12 @@ pub enum Action {
     Stop,
     /// With the latest grant: the one that ends the assignment, or that gave it to another host.
     Remove(Option<Signed<AssignmentGrant>>),
+    /// With `force`, even if it has unpublished work. It needs no slot, since a conversation
+    /// can outlast its agent.
+    RemoveConversation {
+        id: ConversationId,
+        force: bool,
+    },
 }
 
 impl Action {
@@ -94,6 +102,7 @@ impl Action {
             Self::Restart => "restart",
             Self::Stop => "stop",
             Self::Remove(_) => "remove",
+            Self::RemoveConversation { .. } => "remove-conversation",
         }
     }
 }

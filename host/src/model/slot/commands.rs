@@ -94,6 +94,9 @@ impl Slot {
                 return Err(self.superseded());
             }
             Action::Stop => self.stop(operation, out)?,
+            Action::RemoveConversation { .. } => {
+                return Err(Error::system("a slot was given a command about a conversation"));
+            }
             Action::Remove(deed) => {
                 let newer = deed.as_ref().filter(|deed| self.is_outranked_by(deed));
                 let is_moving = self.task.as_ref().is_some_and(|task| task.step.is_move());

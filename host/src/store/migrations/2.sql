@@ -25,3 +25,6 @@ CREATE TABLE network_log (
     at INTEGER NOT NULL,
     UNIQUE (agent, workspace, destination, outcome, reason)
 );
+
+-- The agents that had one home for all their threads, so that it can still be found.
+INSERT INTO facts SELECT 'format-1/' || agent, json_quote(agent) FROM slots;

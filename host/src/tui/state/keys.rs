@@ -129,6 +129,7 @@ pub fn controls(app: &App) -> Vec<KeyBinding> {
         begin('g', "Register agent", Flow::Register),
         begin('p', "Add provider", Flow::AddProvider),
         begin('r', "Add runtime", Flow::AddRuntime),
+        begin('w', "Add workspace", Flow::AddWorkspace),
         begin('s', "Start the service", Flow::StartService),
         begin('x', "Stop the service", Flow::StopService),
     ]
@@ -217,6 +218,9 @@ fn of_screen(app: &App) -> Vec<KeyBinding> {
         }
         Some(ListRow::Plugin(plugin)) if plugin.source.is_some() => {
             table.push(begin('d', "remove", Flow::RemovePlugin(plugin.name.clone())));
+        }
+        Some(ListRow::Conversation(row)) => {
+            table.push(begin('d', "remove", Flow::RemoveConversation(Box::new(row.clone()))));
         }
         _ => {}
     }

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::client::{Agent, Host, Operation, PluginInfo};
+use crate::client::{Agent, ConversationList, Host, Operation, PluginInfo};
+use crate::model::agent::conversation::ConversationId;
 use crate::model::agent::status::{Detail, Listing, LogLine, State, Summary};
 use crate::model::buzz::post::Purpose;
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
+use crate::model::catalog::workspace::WorkDiff;
 use crate::model::{Error, Key, Result, Settings};
 use crate::service::Status;
 
@@ -24,6 +26,8 @@ pub enum DataUpdate {
     Log(Agent, Result<Vec<LogLine>>),
     Operations(Result<Vec<Operation>>),
     Plugins(Result<Vec<PluginInfo>>),
+    Conversations(Result<ConversationList>),
+    Diff(ConversationId, Result<WorkDiff>),
     /// With whether the owner's latest message is settled by it.
     Post(Key, ChatPost, bool),
 }
@@ -75,6 +79,9 @@ pub struct KnownData {
     pub log: Option<(Agent, VecDeque<LogLine>, Option<Error>)>,
     pub operations: Option<Result<Vec<Operation>>>,
     pub plugins: Option<Result<Vec<PluginInfo>>>,
+    pub conversations: Option<Result<ConversationList>>,
+    /// Of the conversation that was last selected.
+    pub diff: Option<(ConversationId, Result<WorkDiff>)>,
     pub chats: BTreeMap<Key, ChatHistory>,
 }
 
@@ -105,6 +112,8 @@ impl KnownData {
             }
             DataUpdate::Operations(operations) => self.operations = Some(operations),
             DataUpdate::Plugins(plugins) => self.plugins = Some(plugins),
+            DataUpdate::Conversations(list) => self.conversations = Some(list),
+            DataUpdate::Diff(id, diff) => self.diff = Some((id, diff)),
             DataUpdate::Post(agent, post, settles) => {
                 let chat = self.chats.entry(agent).or_default();
                 chat.is_waiting =

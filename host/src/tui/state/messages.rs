@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::JobId;
 use super::form::FormQuestion;
 use super::known::DataUpdate;
-use crate::client::{Agent, Host};
+use crate::client::{Agent, ConversationRow, Host};
 use crate::model::agent::status::Summary;
 use crate::model::{Key, Name, Result};
 
@@ -63,11 +63,13 @@ pub enum Flow {
     RemoveProvider(Name),
     AddRuntime,
     RetireRuntime(Name),
+    AddWorkspace,
     Create,
     Agent(Agent, AgentVerb),
     Retry(Uuid),
     InstallPlugin,
     RemovePlugin(String),
+    RemoveConversation(Box<ConversationRow>),
 }
 
 /// What a flow does to an existing agent.
@@ -98,6 +100,8 @@ impl Flow {
             Self::RemoveProvider(name) => format!("Remove {name}"),
             Self::AddRuntime => "Add runtime".into(),
             Self::RetireRuntime(name) => format!("Retire {name}"),
+            Self::AddWorkspace => "Add workspace".into(),
+            Self::RemoveConversation(row) => format!("Remove {}", row.report.record.id),
             Self::Create => "New agent".into(),
             Self::InstallPlugin => "Install plugin".into(),
             Self::RemovePlugin(name) => format!("Remove {name}"),
@@ -132,4 +136,7 @@ pub enum WatchSubject {
     Log(Agent),
     Operations,
     Plugins,
+    /// With the mentions that wait, so that the list is read again when a turn begins or ends.
+    Conversations(usize),
+    Diff(Box<ConversationRow>),
 }

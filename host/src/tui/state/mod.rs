@@ -261,6 +261,15 @@ impl App {
         subjects.extend(known.is_signed_in().then_some(WatchSubject::Hosts));
         subjects.extend((self.screen == Screen::Operations).then_some(WatchSubject::Operations));
         subjects.extend((self.screen == Screen::Plugins).then_some(WatchSubject::Plugins));
+        if self.screen == Screen::Conversations {
+            let waiting = known.members.iter().map(|member| member.summary.waiting).sum();
+            subjects.push(WatchSubject::Conversations(waiting));
+            if let Some(ListRow::Conversation(row)) = self.row()
+                && row.report.record.branch.is_some()
+            {
+                subjects.push(WatchSubject::Diff(Box::new(row.clone())));
+            }
+        }
         if let Some(ListedAgent { agent, summary }) = self.member()
             && !known.is_stopped(&agent.host)
         {

@@ -2,8 +2,9 @@
 
 use super::field::TextField;
 use super::known::{KnownData, ListedAgent};
-use crate::client::{Operation, PluginInfo};
+use crate::client::{ConversationRow, Operation, PluginInfo};
 use crate::model::Key;
+use crate::model::agent::conversation::Conversation;
 use crate::model::agent::status::{State, Summary};
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
@@ -15,13 +16,20 @@ pub enum Screen {
     Agents,
     Operations,
     Plugins,
+    Conversations,
 }
 
 impl Screen {
-    pub const ALL: [Self; 4] = [Self::Host, Self::Agents, Self::Operations, Self::Plugins];
+    pub const ALL: [Self; 5] =
+        [Self::Host, Self::Agents, Self::Operations, Self::Plugins, Self::Conversations];
 
     pub fn title(self) -> &'static str {
-        ["This host", "Agents", "Operations", "Plugins"][self as usize]
+        ["This host", "Agents", "Operations", "Plugins", "Conversations"][self as usize]
+    }
+
+    /// For a narrow terminal.
+    pub fn short_title(self) -> &'static str {
+        ["Host", "Agents", "Ops", "Plugins", "Convs"][self as usize]
     }
 
     /// The screen so many to the right, going round.
@@ -52,6 +60,10 @@ impl Screen {
             (Self::Plugins, _) => {
                 rows.extend(known.plugins.iter().flatten().flatten().map(ListRow::Plugin));
             }
+            (Self::Conversations, _) => {
+                let listed = known.conversations.iter().flatten();
+                rows.extend(listed.flat_map(|it| &it.conversations).map(ListRow::Conversation));
+            }
             (Self::Host | Self::Agents, _) => {}
         }
         if !filter.is_empty() {
@@ -80,6 +92,7 @@ pub enum ListRow<'a> {
     Runtime(&'a Runtime),
     Operation(&'a Operation),
     Plugin(&'a PluginInfo),
+    Conversation(&'a ConversationRow),
 }
 
 /// What stays the same of a row while the list changes around it.
@@ -98,6 +111,9 @@ impl ListRow<'_> {
             Self::Runtime(runtime) => RowId::Named("runtime", runtime.name.to_string()),
             Self::Operation(operation) => RowId::Named("operation", operation.id.to_string()),
             Self::Plugin(it) => RowId::Named("plugin", format!("{} {:?}", it.name, it.source)),
+            Self::Conversation(ConversationRow { report, host }) => {
+                RowId::Named("conversation", format!("{} {}", report.record.id, host.key))
+            }
         }
     }
 
@@ -113,6 +129,12 @@ impl ListRow<'_> {
             Self::Runtime(it) => format!("{} {} {}", it.name, it.harness, it.model),
             Self::Operation(it) => format!("{} {} {} {}", it.verb, it.agent, it.host, it.state),
             Self::Plugin(it) => format!("{} {}", it.name, it.state()),
+            Self::Conversation(ConversationRow { report, host }) => {
+                let Conversation { id, agent_name, topic, .. } = &report.record;
+                let work = if report.unpublished == Some(true) { "unpublished" } else { "" };
+                let channel = report.channel();
+                format!("{id} {agent_name} {} {channel} {topic} {} {work}", host.name, report.state)
+            }
         }
     }
 }

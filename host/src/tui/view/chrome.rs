@@ -13,13 +13,13 @@ use crate::tui::state::keys::{KeyBinding, UiAction, bindings};
 use crate::tui::state::rows::Screen;
 
 pub(super) fn tabs(app: &App, canvas: &mut Canvas, area: Rect) {
-    let is_wide = area.width >= 60;
+    let is_wide = area.width >= 76;
     let mut parts = vec![(Line::styled(if is_wide { " Beehive  " } else { "" }, BOLD), None)];
     for (number, screen) in (1..).zip(Screen::ALL) {
         let (digit, title) = if screen == app.screen { (SELECTED, SELECTED) } else { (KEY, PLAIN) };
         let number = if is_wide { format!(" {number}") } else { String::new() };
-        let spans =
-            [Span::styled(number, digit), Span::styled(format!(" {} ", screen.title()), title)];
+        let name = if area.width >= 56 { screen.title() } else { screen.short_title() };
+        let spans = [Span::styled(number, digit), Span::styled(format!(" {name} "), title)];
         parts.push((Line::from_iter(spans), Some(UiAction::Go(screen))));
     }
     strip(canvas, area, parts);

@@ -67,6 +67,8 @@ pub(super) fn describe(app: &App, row: ListRow, page: &mut TextPage) {
                 (None, _) => {}
             }
         }
+        // It has a pane of its own.
+        ListRow::Conversation(_) => {}
         ListRow::Plugin(plugin) => {
             page.fact("plugin", &plugin.name);
             page.fact("source", plugin.source.as_deref().unwrap_or("bundled with Beehive"));

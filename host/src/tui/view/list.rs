@@ -5,6 +5,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, FieldLayout, Highlight, window};
+use super::conversation;
 use super::facts::{clock, mark, progress};
 use super::page::{TextPage, fit};
 use super::theme::{BAD, BOLD, DIM, GOOD, KEY, PLAIN, WARNING};
@@ -110,6 +111,10 @@ fn failure(app: &App) -> Option<&Error> {
         }
         Screen::Operations => known.operations.as_ref().and_then(|it| it.as_ref().err()),
         Screen::Plugins => known.plugins.as_ref().and_then(|it| it.as_ref().err()),
+        Screen::Conversations => known
+            .conversations
+            .as_ref()
+            .and_then(|it| it.as_ref().map_or_else(Some, |list| list.gaps.first())),
     };
     known.catalog.as_ref().and_then(|it| it.as_ref().err()).or(own)
 }
@@ -130,6 +135,8 @@ fn emptiness(app: &App) -> &'static str {
         Screen::Operations if known.operations.is_none() => "Loading…",
         Screen::Operations => "No operations yet. Each command to an agent appears here.",
         Screen::Plugins => "No plugins.",
+        Screen::Conversations if known.conversations.is_none() => "Loading…",
+        Screen::Conversations => "No conversations yet. Each thread that an agent answers is one.",
     }
 }
 
@@ -161,6 +168,11 @@ fn line(app: &App, row: ListRow, columns: usize) -> Line<'static> {
             let source = if it.source.is_some() { "installed" } else { "bundled" };
             let style = if it.error.is_some() { BAD } else { GOOD };
             (it.name.clone(), vec![source.into()], it.state().into(), style)
+        }
+        ListRow::Conversation(row) => {
+            let (state, style) = conversation::condition(&row.report);
+            let record = &row.report.record;
+            (record.topic.clone(), vec![record.agent_name.to_string()], state, style)
         }
     };
     let last = match app.screen {

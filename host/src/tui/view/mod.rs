@@ -4,6 +4,7 @@
 mod agent;
 mod canvas;
 mod chrome;
+mod conversation;
 mod facts;
 mod form;
 mod host;
@@ -80,6 +81,7 @@ fn screen(app: &mut App, canvas: &mut Canvas, area: Rect) {
             Screen::Host => host::draw(app, canvas, right),
             Screen::Agents => agent::draw(app, canvas, right),
             Screen::Operations | Screen::Plugins => facts::draw(app, canvas, right),
+            Screen::Conversations => conversation::draw(app, canvas, right),
         };
     }
     if matches!(app.mode(), KeyFocus::Help | KeyFocus::Filter) {

@@ -29,6 +29,11 @@ impl TextPage {
         }
     }
 
+    /// Broken at the edge, with every space kept.
+    pub(super) fn code(&mut self, text: &str, style: Style) {
+        self.lines.extend(fold(text, self.width).into_iter().map(|line| Line::styled(line, style)));
+    }
+
     /// `text` beside `lead`, with its further lines indented as far.
     pub(super) fn after(&mut self, lead: Span<'static>, text: impl AsRef<str>, style: Style) {
         let indent = lead.width();

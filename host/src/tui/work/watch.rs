@@ -23,6 +23,11 @@ const FAST_POLL: Duration = Duration::from_secs(1);
 /// How long the selection rests on an agent before its host is asked.
 const SELECTION_DELAY: Duration = Duration::from_millis(50);
 
+/// The conversations that are listed.
+const CONVERSATION_LIMIT: usize = 200;
+/// The bytes of a diff that are shown.
+const SHOWN_DIFF: usize = 32 * 1024;
+
 /// Runs one task for each subject that the screen wants kept up to date.
 pub(super) struct Watcher {
     /// Says that a flow may have changed something.
@@ -117,6 +122,17 @@ impl WatchTask {
                     }
                 };
                 self.poll(async || owner.operations().await, pace, DataUpdate::Operations).await;
+            }
+            WatchSubject::Conversations(_) => {
+                sleep(SELECTION_DELAY).await;
+                let ask = async || owner.conversations(None, None, CONVERSATION_LIMIT).await;
+                self.poll(ask, |_| SLOW_POLL, DataUpdate::Conversations).await;
+            }
+            WatchSubject::Diff(row) => {
+                sleep(SELECTION_DELAY).await;
+                let ask = async || owner.conversation_diff(&row, SHOWN_DIFF).await;
+                let update = |diff| DataUpdate::Diff(row.report.record.id, diff);
+                self.poll(ask, |_| SLOW_POLL, update).await;
             }
             WatchSubject::Plugins => loop {
                 self.events.send(DataUpdate::Plugins(

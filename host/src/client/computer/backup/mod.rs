@@ -22,6 +22,8 @@ pub struct BackupSummary {
     pub host: Option<Name>,
     pub agents: Vec<Name>,
     pub secrets: usize,
+    /// Those that it has the record of. It has none of their files, and so none of their work.
+    pub conversations_without_files: usize,
 }
 
 impl BackupSummary {
@@ -29,6 +31,7 @@ impl BackupSummary {
     fn new(file: PathBuf, store: &Store, secrets: usize) -> Result<Self> {
         let host = store.settings()?.host.map(|host| host.name);
         let agents = store.slots()?.into_iter().map(|slot| slot.name).collect();
-        Ok(Self { file, host, agents, secrets })
+        let conversations_without_files = store.conversations(None)?.len();
+        Ok(Self { file, host, agents, secrets, conversations_without_files })
     }
 }

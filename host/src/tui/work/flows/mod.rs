@@ -1,10 +1,12 @@
 //! The flows: questions, and then calls of the client. Each returns what to tell the user.
 
 mod agent;
+mod conversation;
 mod host;
 mod plugin;
 mod provider;
 mod runtime;
+mod workspace;
 
 use super::asker::{FlowHalt, FlowResult, FormAsker};
 use crate::client::{Operator, Owner, ThisComputer};
@@ -40,6 +42,8 @@ async fn attempt(flow: &Flow, layout: &Layout, asker: &mut FormAsker) -> FlowRes
         Flow::RemoveProvider(name) => provider::remove(&operator()?, name, asker).await,
         Flow::AddRuntime => runtime::add(&operator()?, asker).await,
         Flow::RetireRuntime(name) => runtime::retire(&operator()?, name, asker).await,
+        Flow::AddWorkspace => workspace::add(&operator()?, asker).await,
+        Flow::RemoveConversation(row) => conversation::remove(&owner()?, row, asker).await,
         Flow::Create => agent::create(&owner()?, asker).await,
         Flow::Agent(agent, verb) => agent::command(&owner()?, agent, *verb, asker).await,
         Flow::Retry(id) => agent::retry(&owner()?, *id, asker).await,

@@ -1,0 +1,67 @@
+use super::add_repository;
+use super::local::host;
+use crate::assert_has;
+use crate::support::{Computer, Fleet};
+
+/// The workspace in which a new thread of this channel works.
+async fn workspace_in(computer: &Computer, channel: &str) -> String {
+    computer.ok(&["ask", "bee", "sh cat NAME", "--channel", channel]).await.trim().into()
+}
+
+#[tokio::test]
+async fn a_channel_has_its_own_workspace_until_that_is_ended() {
+    let (host, _provider) = host().await;
+    add_repository(&host, "site").await;
+    for channel in ["general", "web"] {
+        host.ok(&["channel", "create", channel]).await;
+    }
+    let mistyped = host.fails(&["channel", "add", "web", "bee", "--workspace", "sight"]).await;
+    assert_has!(mistyped, "no workspace `sight`", "app, site");
+    assert!(!host.ok(&["channel", "list"]).await.contains("bee"));
+
+    host.ok(&["channel", "add", "general", "bee"]).await;
+    let set = ["channel", "add", "#Web", "bee", "--workspace", "SITE"];
+    host.ok(&set).await;
+    // With no flag, the workspace stays.
+    host.ok(&["channel", "add", "web", "bee"]).await;
+    host.ok(&["service", "stop"]).await;
+    assert_eq!(workspace_in(&host, "web").await, "site");
+    assert_eq!(workspace_in(&host, "general").await, "app");
+    assert_has!(host.ok(&["channel", "list"]).await, "bee (in SITE)");
+    assert_has!(host.ok(&["agent", "show", "bee"]).await, "in #web it works in `SITE`");
+    assert_has!(host.ok(&["conversation", "list"]).await, "#web", "#general");
+    assert_has!(host.fails(&["workspace", "remove", "site"]).await, "#web", "--default-workspace");
+
+    host.ok(&["channel", "add", "web", "bee", "--default-workspace"]).await;
+    assert_eq!(workspace_in(&host, "web").await, "app");
+    host.ok(&set).await;
+    host.ok(&["channel", "remove", "web", "bee"]).await;
+    assert!(!host.ok(&["agent", "show", "bee"]).await.contains("#web"));
+    host.ok(&["workspace", "remove", "site"]).await;
+}
+
+#[tokio::test]
+async fn a_move_carries_a_channels_workspace_or_says_that_the_target_lacks_it() {
+    let Fleet { desk, hosts: [north, south], .. } = &Fleet::new(|_| {}).await;
+    let _providers = [north.add_fake_runtime().await, south.add_fake_runtime().await];
+    add_repository(north, "site").await;
+    desk.start_agent("bee", "fake", &["--host", "north"]).await;
+    desk.ok(&["channel", "create", "web"]).await;
+    desk.ok(&["channel", "add", "web", "bee", "--workspace", "site"]).await;
+    let moving = ["agent", "move", "bee", "--to", "south"];
+    assert_has!(desk.fails(&moving).await, "on `south`", "no workspace `site` for #web");
+    assert_eq!(workspace_in(desk, "web").await, "site");
+
+    add_repository(south, "site").await;
+    desk.ok(&moving).await;
+    assert_eq!(workspace_in(desk, "web").await, "site");
+    assert_eq!(super::listed(south, &[]).await.len(), 1);
+    assert_eq!(super::listed(desk, &["--agent", "bee"]).await.len(), 2);
+    // A host that is slow is listed as silent.
+    crate::support::soon("the workspace in the list", async {
+        while !desk.ok(&["channel", "list"]).await.contains("bee (in site)") {}
+    })
+    .await;
+    desk.ok(&["channel", "remove", "web", "bee"]).await;
+    south.ok(&["workspace", "remove", "site"]).await;
+}
