@@ -12,11 +12,16 @@ use beehive::provider::loopback::{Answer, Loopback};
 use nostr::Keys;
 use serde_json::json;
 
-use super::{KEY, PASSPHRASE, PROVIDER, RELAY, WORKSPACE, files, give_harness, words};
+use super::{
+    KEY, LATEST, PASSPHRASE, PROVIDER, RELAY, REPOSITORY, STORED_HARNESS, WORKSPACE, fake_harness,
+    files, give_harness, replace_executable, words,
+};
 use crate::contracts::forge::Forge;
-use crate::support::{Computer, repository};
+use crate::support::{Computer, git, repository};
 
-pub async fn fixture(provider: &Loopback) {
+pub async fn fixture(provider: &Loopback, forge: &Computer) {
+    git::repository(&forge.path("app"));
+    git::sh(&forge.path(""), "git clone -q --bare app; git -C app.git update-server-info");
     let host = super::host();
     let desk = super::desk();
     host.init(&["--name", "north"]).await;
@@ -26,26 +31,30 @@ pub async fn fixture(provider: &Loopback) {
     let scout = agents(&host).await;
     desk.login(&host.client().computer().owner_keys().await.unwrap(), RELAY).await;
     desk.ok(&["agent", "describe", "scout", "--about", "Finds things"]).await;
+    checkout(&host).await;
     let last = conversations(&host, scout, provider).await;
     let secret = host.json(&words("export-key --agent scout")).await;
     host.ok(&["service", "stop"]).await;
     leave_unsent(&host, &Keys::parse(secret["nsec"].as_str().unwrap()).unwrap(), &last);
-    std::fs::remove_file(host.home_file(scout, "harness")).unwrap();
+    replace_executable(&host, &fake_harness(), STORED_HARNESS);
+    let database = rusqlite::Connection::open(host.layout().database()).unwrap();
+    database.execute("DELETE FROM facts WHERE instr(body, ?)", [fake_harness()]).unwrap();
+    drop(database);
 
-    let _ = std::fs::remove_dir_all(super::fixture(""));
-    save(&host, &super::fixture("host"));
-    save(&desk, &super::fixture("desk"));
-    let backup = super::fixture("host.backup");
+    let _ = std::fs::remove_dir_all(super::fixture(LATEST, ""));
+    save(&host, &super::fixture(LATEST, "host"));
+    save(&desk, &super::fixture(LATEST, "desk"));
+    let backup = super::fixture(LATEST, "host.backup");
     host.run(&["backup", backup.to_str().unwrap()], PASSPHRASE).await.ok();
 }
 
 async fn catalog(host: &Computer) {
     let definition = json!({
         "id": "scripted", "label": "Scripted", "contract": "acp", "profile": "system-prompt",
-        "executable": "/bin/sh", "args": ["-c", "exec ./harness"], "dialects": ["openai-chat"],
+        "executable": STORED_HARNESS, "dialects": ["openai-chat"],
         "env": {
             "FAKE_URL": "{{gateway_url}}", "FAKE_TOKEN": "{{gateway_token}}",
-            "FAKE_REPORT": "{{model}}", "FAKE_REQUEST": "{{model}}",
+            "FAKE_REPORT": "{{model}}", "FAKE_REQUEST": "{{model}}", "FAKE_SECRET": KEY,
         },
     });
     host.write("definition.json", definition.to_string());
@@ -64,6 +73,10 @@ async fn catalog(host: &Computer) {
         "tool add notes --env NOTES_TOKEN -- /bin/cat -u",
         "driver add --acp /bin/true --cli /bin/false",
         "limit set workers 3",
+        &format!("workspace add repository {REPOSITORY}"),
+        "network set public --workspace project",
+        "network allow registry.example",
+        "network allow localhost:9719 --workspace project",
     ] {
         host.run(&words(line), KEY).await.ok();
     }
@@ -82,7 +95,7 @@ async fn agents(host: &Computer) -> Key {
     }
     let add = "agent add scout --runtime plain --workspace project --use-profile manners@2 --permissions allow";
     let scout = host.json(&words(add)).await["key"].as_str().unwrap().parse().unwrap();
-    give_harness(host, "scout");
+    give_harness(host);
     let spare = Keys::generate();
     host.run(&["agent", "register"], &spare.secret_key().to_secret_hex()).await.ok();
     let spare = Key::of(&spare);
@@ -90,6 +103,7 @@ async fn agents(host: &Computer) -> Key {
         "channel create general",
         "channel create hidden --private",
         "channel add general scout",
+        "channel add hidden scout --workspace repository",
         "agent start scout",
         "config create scout careful",
         "agent save scout --permissions deny --daily-tokens 5k --reach all --tools notes",
@@ -100,6 +114,21 @@ async fn agents(host: &Computer) -> Key {
     }
     host.fails(&words("agent start spare")).await;
     scout
+}
+
+/// A checkout with a commit and an uncommitted file. It is packed, since a repository cannot hold
+/// a `.git` folder. Its turn is refused a host, which the network's log keeps.
+async fn checkout(host: &Computer) {
+    let work = "sh echo kept > kept && git add kept && git commit -qm Keep && echo loose > loose";
+    // It counts towards the limit, and is left out of the pack.
+    let built = "sh mkdir -p node_modules .git/info && echo node_modules > .git/info/exclude && seq 300000 > node_modules/big";
+    let text = format!("{work}; {built}; sh git ls-remote http://unlisted.invalid/; say done");
+    host.ok(&["ask", "scout", &text, "--channel", "hidden"]).await;
+    // A conversation that has a worker is not packed.
+    host.ok(&words("service stop")).await;
+    host.ok(&words("limit set checkouts 1")).await;
+    host.ok(&words("service start")).await;
+    host.until_logged("scout", "packed the conversation", 1).await;
 }
 
 /// Returns the second of two mentions that still wait.
@@ -150,6 +179,10 @@ fn save(computer: &Computer, to: &Path) {
     }
     let passing = [layout.cache(), layout.run(), layout.temporary(), layout.service_log()];
     let local = [layout.root().parent().unwrap(), repository()].map(|path| path.to_str().unwrap());
+    // Git keeps no empty folder, and a mirror needs its own.
+    if layout.mirrors().exists() {
+        git::sh(&layout.mirrors(), "find . -type d -empty -exec touch {}/.keep ';'");
+    }
     for file in files(layout.root()) {
         let from = layout.root().join(&file);
         let is_lock =

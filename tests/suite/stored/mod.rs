@@ -5,6 +5,7 @@ mod open;
 
 use std::path::{Path, PathBuf};
 
+use axum::extract::Path as UrlPath;
 use beehive::provider::loopback::Loopback;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -16,6 +17,11 @@ const RELAY: &str = "ws://127.0.0.1:9717";
 const PROVIDER: &str = "127.0.0.1:9718";
 /// A folder that every system has, and that nothing here writes to.
 const WORKSPACE: &str = "/var/tmp";
+/// Served beside the provider, and only while a fixture is made.
+const REPOSITORY: &str = "http://127.0.0.1:9718/app.git";
+const STORED_HARNESS: &str = "/bin/sh";
+/// The format that this build writes, and so the only one that can be remade.
+const LATEST: u32 = 2;
 const KEY: &str = "a-throw-away-key";
 const PASSPHRASE: &str = "a throw-away passphrase";
 
@@ -25,19 +31,28 @@ async fn a_stored_state_folder_and_its_backup_open_whole() {
     let provider = Loopback::start(KEY).await.unwrap();
     let listener = tokio::net::TcpListener::bind(PROVIDER).await.unwrap();
     let no_sign_in = axum::routing::any(axum::http::StatusCode::NOT_FOUND);
+    let forge = Computer::blank();
+    let served = forge.path("app.git");
+    let repository_file = axum::routing::get(async move |UrlPath(file): UrlPath<String>| {
+        std::fs::read(served.join(file)).map_err(|_| axum::http::StatusCode::NOT_FOUND)
+    });
     let routes = provider.router().route("/oidc/{*rest}", no_sign_in);
+    let routes = routes.route("/app.git/{*file}", repository_file);
     let serving = axum::serve(listener, routes).into_future();
     let _serving = AbortOnDropHandle::new(tokio::spawn(serving));
     if std::env::var("BEEHIVE_REMAKE").as_deref() == Ok("fixtures") {
-        make::fixture(&provider).await;
+        make::fixture(&provider, &forge).await;
     }
-    open::state_folders(&provider).await;
-    open::backup(&fixture("host.backup"), PASSPHRASE).await;
-    open::backup(&repository().join("fixtures/age/host.backup"), "côrrect horse battery").await;
+    drop(forge);
+    for format in 1..=LATEST {
+        open::state_folders(format, &provider).await;
+        open::backup(format, &fixture(format, "host.backup"), PASSPHRASE).await;
+    }
+    open::backup(1, &repository().join("fixtures/age/host.backup"), "côrrect horse battery").await;
 }
 
-fn fixture(name: &str) -> PathBuf {
-    repository().join("fixtures/format-1").join(name)
+fn fixture(format: u32, name: &str) -> PathBuf {
+    repository().join(format!("fixtures/format-{format}")).join(name)
 }
 
 /// A computer on which no harness can be found.
@@ -55,12 +70,20 @@ fn desk() -> Computer {
     desk
 }
 
-/// The stored harness runs this file of the agent's home, so that it names no path of any computer.
-fn give_harness(host: &Computer, agent: &str) {
-    let slot = host.store().slot_named(&agent.parse().unwrap()).unwrap().unwrap();
-    std::fs::create_dir_all(host.layout().home(slot.agent)).unwrap();
-    let fake = Path::new(BEEHIVE).with_file_name("examples/fake-harness");
-    std::fs::copy(fake, host.home_file(slot.agent, "harness")).unwrap();
+/// Puts the fake harness in place of the stored one, which names no path of any computer.
+fn give_harness(host: &Computer) {
+    replace_executable(host, STORED_HARNESS, &fake_harness());
+}
+
+fn fake_harness() -> String {
+    Path::new(BEEHIVE).with_file_name("examples/fake-harness").display().to_string()
+}
+
+fn replace_executable(host: &Computer, old: &str, new: &str) {
+    let database = rusqlite::Connection::open(host.layout().database()).unwrap();
+    let sql = "UPDATE catalog SET body = json_set(body, '$.executable', ?2)
+               WHERE body ->> 'executable' = ?1";
+    assert_eq!(database.execute(sql, [old, new]).unwrap(), 1);
 }
 
 /// Each file below `folder`, relative to it.

@@ -14,16 +14,16 @@ use rusqlite::Connection;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::{KEY, REMAKE, WORKSPACE, files, fixture, give_harness, words};
+use super::{KEY, REMAKE, REPOSITORY, WORKSPACE, files, fixture, give_harness, words};
 use crate::assert_has;
 use crate::support::Computer;
 
-pub async fn state_folders(provider: &Loopback) {
-    let host = copy("host", super::host());
-    let desk = copy("desk", super::desk());
+pub async fn state_folders(format: u32, provider: &Loopback) {
+    let host = copy(format, "host", super::host());
+    let desk = copy(format, "desk", super::desk());
     every_table_has_a_row(&host);
-    catalog(&host).await;
-    secrets(&host).await;
+    catalog(format, &host).await;
+    secrets(format, &host).await;
     let usage = json!([["scout", "the-model", 10, 4, 3]]);
     assert_eq!(listed(&host, "usage", "name model input cached output").await, usage);
     assert_eq!(host.store().outbox_after(0).unwrap().len(), 1);
@@ -31,11 +31,11 @@ pub async fn state_folders(provider: &Loopback) {
         assert_eq!(host.store().receipt(intent.command.id).unwrap(), intent.receipt);
     }
 
-    give_harness(&host, "scout");
+    give_harness(&host);
     let earlier = provider.requests().len();
     host.ok(&["service", "start"]).await;
     let scout = host.until("scout", |detail| detail.summary.waiting == 0).await.summary.key;
-    conversations(&host, scout).await;
+    threads(format, &host, scout).await;
     assert_eq!(provider.requests().len(), earlier + 1);
     agents(&desk).await;
     let verbs = listed(&host, "operation list", "verb state").await;
@@ -44,15 +44,19 @@ pub async fn state_folders(provider: &Loopback) {
     let described = json!([["describe", "scout", "north", "done"]]);
     assert_eq!(listed(&desk, "operation list", "verb agent host state").await, described);
     assert_has!(desk.ask("scout", "profile").await, "Be brief and kind.");
+    match format {
+        1 => earlier_home(&host, &desk, scout).await,
+        _ => checkout(&host, &desk, scout).await,
+    }
     schemas_are_those_of_a_new_host(&host).await;
 }
 
-pub async fn backup(file: &std::path::Path, passphrase: &str) {
+pub async fn backup(format: u32, file: &std::path::Path, passphrase: &str) {
     let host = super::host();
     host.run(&["restore", file.to_str().unwrap()], passphrase).await.ok();
-    catalog(&host).await;
-    secrets(&host).await;
-    give_harness(&host, "scout");
+    catalog(format, &host).await;
+    secrets(format, &host).await;
+    give_harness(&host);
     host.ok(&words("config select scout default")).await;
     host.ok(&words("agent start scout")).await;
     assert_eq!(host.ask("scout", "model").await, REPLY);
@@ -61,9 +65,9 @@ pub async fn backup(file: &std::path::Path, passphrase: &str) {
 }
 
 /// Its records are made young again, or the first start would prune them.
-fn copy(name: &str, to: Computer) -> Computer {
-    for file in files(&fixture(name)) {
-        let bytes = std::fs::read(fixture(name).join(&file)).unwrap();
+fn copy(format: u32, name: &str, to: Computer) -> Computer {
+    for file in files(&fixture(format, name)) {
+        let bytes = std::fs::read(fixture(format, name).join(&file)).unwrap();
         write_private(&to.layout().root().join(file), &bytes).unwrap();
     }
     let database = Connection::open(to.layout().database()).unwrap();
@@ -71,6 +75,11 @@ fn copy(name: &str, to: Computer) -> Computer {
         database.execute(&format!("UPDATE {table} SET at = unixepoch()"), []).unwrap();
     }
     database.execute("UPDATE usage SET day = unixepoch() / 86400", []).unwrap();
+    if format > 1 {
+        let young = "UPDATE network_log SET at = unixepoch();
+                     UPDATE conversations SET used = unixepoch(), body = json_set(body, '$.used', unixepoch())";
+        database.execute_batch(young).unwrap();
+    }
     to
 }
 
@@ -81,7 +90,7 @@ async fn listed(computer: &Computer, command: &str, fields: &str) -> Value {
     computer.json(&words(command)).await.as_array().unwrap().iter().map(pick).collect()
 }
 
-async fn catalog(host: &Computer) {
+async fn catalog(format: u32, host: &Computer) {
     let providers = json!([
         ["lake", "databricks", ["anthropic-messages", "openai-responses", "openai-chat"]],
         ["local", "openai-compatible", ["openai-chat"]],
@@ -95,8 +104,15 @@ async fn catalog(host: &Computer) {
     ]);
     let fields = "name harness provider model effort retired";
     assert_eq!(listed(host, "runtime list", fields).await, runtimes);
-    let workspaces = json!([["project", WORKSPACE, ["/usr/share"]]]);
-    assert_eq!(listed(host, "workspace list", "name path readable").await, workspaces);
+    let mut workspaces = vec![json!(["project", "shared", WORKSPACE, null, ["/usr/share"]])];
+    if format > 1 {
+        workspaces.push(json!(["repository", "checkout", null, REPOSITORY, []]));
+        let network = host.ok(&words("network list --workspace project")).await;
+        assert_has!(network, "public", "registry.example", "localhost:9719");
+        assert_has!(host.ok(&words("network log")).await, "unlisted.invalid");
+    }
+    let fields = "name kind path url readable";
+    assert_eq!(listed(host, "workspace list", fields).await, json!(workspaces));
     let tools = json!([["notes", ["-u"], ["NOTES_TOKEN"]]]);
     assert_eq!(listed(host, "tool list", "name args variables").await, tools);
     assert_has!(host.ok(&words("driver list")).await, "buzz-acp", "/bin/true", "/bin/false");
@@ -110,12 +126,12 @@ async fn catalog(host: &Computer) {
     );
 }
 
-async fn secrets(host: &Computer) {
+async fn secrets(format: u32, host: &Computer) {
     let operator = Operator::open(host.layout()).unwrap();
     let store = host.store();
     let vault = host.vault();
-    // The owner, the host, two agents, three providers and a tool.
-    assert_eq!(vault.export().await.unwrap().len(), 8);
+    // The owner, the host, two agents, three providers and a tool; then a harness's values too.
+    assert_eq!(vault.export().await.unwrap().len(), if format == 1 { 8 } else { 9 });
     for slot in store.slots().unwrap() {
         assert_eq!(Key::of(&vault.keys(slot.agent).await.unwrap()), slot.agent);
     }
@@ -127,7 +143,7 @@ async fn secrets(host: &Computer) {
 }
 
 /// What waited is answered once, and nothing else is answered again.
-async fn conversations(host: &Computer, scout: Key) {
+async fn threads(format: u32, host: &Computer, scout: Key) {
     let heard = listed(host, "agent why scout", "excerpt outcome").await;
     assert_has!(
         heard,
@@ -136,10 +152,11 @@ async fn conversations(host: &Computer, scout: Key) {
         json!(["say NO_REPLY", { "posted": "silence" }]),
         json!(["model", { "posted": "answer" }]),
     );
-    assert_eq!(heard.as_array().unwrap().len(), 7);
+    assert_eq!(heard.as_array().unwrap().len(), if format == 1 { 7 } else { 8 });
 
     let channels = listed(host, "channel list", "name private agents").await;
-    assert_eq!(channels, json!([["general", false, ["scout"]], ["hidden", true, []]]));
+    let in_hidden = if format == 1 { vec![] } else { vec!["scout"] };
+    assert_eq!(channels, json!([["general", false, ["scout"]], ["hidden", true, in_hidden]]));
     let owner = host.owner().await;
     let channels = host.client().channels().await.unwrap();
     let general = channels[0].channel.id;
@@ -151,10 +168,49 @@ async fn conversations(host: &Computer, scout: Key) {
     let is_answer = |post: &&Message| post.tag_values("beehive").eq(["answer"]);
     assert_eq!(owner.written_by(scout, general).await.iter().filter(is_answer).count(), 4);
 
-    // The thread's old session is resumed.
+    // A session of format 1 lies in the agent's one home, so its thread goes on from its history.
     let session = owner.answer(&first).await;
     let again = owner.reply(first.thread(), "session", &[scout]).await;
-    assert_eq!(owner.answer(&again).await.text, session.text);
+    assert_eq!(owner.answer(&again).await.text == session.text, format > 1);
+    let history = owner.reply(asked("model").await.thread(), "prompt", &[scout]).await;
+    assert_eq!(owner.answer(&history).await.text.contains(REPLY), format == 1);
+    let is_notice =
+        |post: &Message| post.tag_values("beehive").eq(["info"]) && post.thread() == first.thread();
+    assert!(!owner.written_by(scout, general).await.iter().any(is_notice));
+}
+
+/// What format 1 kept for the whole agent is still there, and can be found.
+async fn earlier_home(host: &Computer, desk: &Computer, scout: Key) {
+    let home = host.layout().home(scout);
+    assert!(home.join("prompted").exists());
+    let own = host.layout().workspaces().join(format!("scout-{}", &scout.hex()[..8]));
+    write_private(&own.join("notes"), b"").unwrap();
+    assert_has!(desk.ok(&words("agent show scout")).await, own.display());
+    let found = json!([
+        { "kind": "earlier-home", "agent": "scout", "host": "north", "path": home },
+        { "kind": "earlier-workspace", "agent": "scout", "host": "north", "path": own },
+    ]);
+    assert_eq!(desk.json(&words("conversation list")).await["other_folders"], found);
+    assert_has!(host.ok(&words("conversation list --agent scout")).await, own.display());
+    assert_eq!(
+        host.json(&words("conversation list --agent spare")).await["other_folders"],
+        json!([])
+    );
+}
+
+/// The packed checkout comes back whole, in another state folder and with its server gone.
+async fn checkout(host: &Computer, desk: &Computer, scout: Key) {
+    let records = host.store().conversations(Some(scout)).unwrap();
+    let record = records.iter().find(|record| record.branch.is_some()).unwrap();
+    let id = record.id.to_string();
+    let shown = desk.ok(&["conversation", "show", &id]).await;
+    assert_has!(shown, "#hidden", "packed", REPOSITORY, "1 commit, 1 changed file");
+    assert_has!(desk.ok(&["conversation", "diff", &id]).await, "+kept", "+loose");
+    assert_has!(desk.ok(&words("agent show scout")).await, "in #hidden it works in `repository`");
+    let owner = host.owner().await;
+    let text = "sh git log --format=%s && cat README loose && printenv FAKE_SECRET";
+    let mention = owner.reply(record.thread.unwrap(), text, &[scout]).await;
+    assert_has!(owner.answer(&mention).await.text, format!("Keep\nfirst\nhello\nloose\n{KEY}"));
 }
 
 /// As the owner's other computer sees them, with its encrypted key.
