@@ -13,7 +13,7 @@ use crate::support::{BEEHIVE, Computer, git};
 const FOLDERS: usize = 200;
 const FILES: usize = 100;
 const WARM_UP: usize = 1;
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 
 pub async fn run() {
     let repository = Computer::blank();
@@ -24,9 +24,9 @@ pub async fn run() {
         std::fs::write(file, format!("This is line {at} of a repository.\n").repeat(60)).unwrap();
     }
     let folder = git::repository(&folder).display().to_string();
+    checkout(&folder).await;
     compare("claude", "anthropic-messages", "claude-opus-5-5", &folder).await;
     compare("codex", "openai-responses", "gpt-5.5", &folder).await;
-    checkout(&folder).await;
 }
 
 async fn compare(harness: &str, dialect: &str, model: &str, repository: &str) {

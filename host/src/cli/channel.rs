@@ -26,7 +26,7 @@ pub(super) enum ChannelCommand {
         channel: String,
         /// The agent's name or key
         agent: String,
-        /// Where its new conversations there work: one of `beehive workspace list` on its host
+        /// Where its threads there work from their next turn: one of `beehive workspace list` on its host
         #[arg(long, value_name = "NAME")]
         workspace: Option<Name>,
         /// Let them work in the agent's usual workspace again
@@ -78,10 +78,10 @@ impl ChannelCommand {
             Self::Add { channel, agent, workspace, default_workspace } => {
                 let workspace = if default_workspace { Some(None) } else { workspace.map(Some) };
                 let place = match &workspace {
-                    Some(Some(name)) => format!(" Its new conversations there work in `{name}`."),
-                    Some(None) => {
-                        " Its new conversations there work in its usual workspace.".into()
-                    }
+                    Some(Some(name)) => format!(
+                        " Its threads there go on in `{name}`. Their earlier work stays in `beehive conversation list`."
+                    ),
+                    Some(None) => " Its threads there go on in its usual workspace.".into(),
                     None => String::new(),
                 };
                 let done = owner.add_to_channel(&channel, &agent, workspace).await?;

@@ -1,7 +1,5 @@
 //! A slot and its run, as the owner is shown them.
 
-use std::path::Path;
-
 use super::driver::SlotDriver;
 use crate::chat::Health;
 use crate::model::Result;
@@ -9,8 +7,7 @@ use crate::model::agent::selection::Audience;
 use crate::model::agent::status::{CHARTED_DAYS, Detail, State, Summary};
 use crate::model::slot::{Slot, TaskStep};
 use crate::run::default_permissions;
-use crate::store::{Store, files, now};
-use crate::task::blocking;
+use crate::store::{Store, now};
 
 impl SlotDriver {
     /// Brings the status cache up to date.
@@ -73,9 +70,6 @@ impl SlotDriver {
         let vitals = self.active.as_ref().map(|active| &active.vitals);
         let only_owner = vitals.is_some_and(|vitals| vitals.borrow().answers_only_owner);
         let only_owner = only_owner.then(|| Audience::ONLY_OWNER.into());
-        let former = context.layout.former_workspace(agent, &slot.name);
-        let home = context.layout.home(agent);
-        let former = blocking("reading a folder", move || Ok(former_files(&former, &home))).await?;
         Ok(Some(Detail {
             summary: self.control.status_cache.with_faults(self.summary(slot)),
             revision: slot.revision,
@@ -100,18 +94,7 @@ impl SlotDriver {
             tokens_today: tokens_by_day.last().copied().unwrap_or_default(),
             tokens_by_day,
             turns,
-            warnings: [mismatch, warning, only_owner, former].into_iter().flatten().collect(),
+            warnings: [mismatch, warning, only_owner].into_iter().flatten().collect(),
         }))
     }
-}
-
-/// Says where an agent's work from format 1 is, for as long as the operator leaves it there.
-fn former_files(workspace: &Path, home: &Path) -> Option<String> {
-    files::has_any(workspace).then(|| {
-        format!(
-            "its work from before each conversation had a folder is in {}, and its home of then is {}",
-            workspace.display(),
-            home.display()
-        )
-    })
 }

@@ -19,6 +19,10 @@ const TOPIC_LIMIT: usize = 80;
 pub struct Destination {
     /// A new one has no files yet, and takes the id of the spare if it is given one.
     pub conversation: Conversation,
+    /// The turn's tools can read other channels than the thread's.
+    pub reaches_all: bool,
+    /// The thread's latest conversation, if that was another, since its workspace was.
+    pub left: Option<ConversationId>,
     pub(super) is_new: bool,
     /// With the conversation's workspace, which a channel may have in place of the selection's.
     pub(super) run: Arc<Run>,
@@ -66,23 +70,36 @@ impl Destination {
             workspace,
             place,
             branch: None,
+            reached_all: false,
             began: now(),
             used: now(),
         };
-        Self { conversation, is_new: true, run, source, git_folders }.with_new_id()
+        Self {
+            conversation,
+            reaches_all: false,
+            left: None,
+            is_new: true,
+            run,
+            source,
+            git_folders,
+        }
+        .with_new_id()
     }
 
-    /// The first of `earlier` that works in the same place, if one does.
-    pub(super) fn or_earlier(self, earlier: impl IntoIterator<Item = Conversation>) -> Self {
+    /// The first of `earlier` that works in the same place, if one does. The latest comes first.
+    pub(super) fn or_earlier(self, earlier: &[Conversation]) -> Self {
         let Conversation { workspace, place, .. } = &self.conversation;
-        match earlier.into_iter().find(|it| it.workspace == *workspace && it.place == *place) {
-            Some(conversation) => Self { conversation, is_new: false, ..self },
-            None => self,
+        let is_here = |it: &&Conversation| it.workspace == *workspace && it.place == *place;
+        let left = earlier.first().filter(|latest| !is_here(latest)).map(|latest| latest.id);
+        match earlier.iter().find(is_here).cloned() {
+            Some(conversation) => Self { conversation, left, is_new: false, ..self },
+            None => Self { left, ..self },
         }
     }
 
     /// A new conversation that is otherwise the same.
-    pub(super) fn with_new_id(self) -> Self {
+    pub(super) fn with_new_id(mut self) -> Self {
+        self.conversation.began = now();
         self.with_id(rand::random::<[u8; 5]>().into())
     }
 

@@ -1,7 +1,6 @@
 //! Makes a run's workers: each with its conversation's home and place of work, and a proven session.
 
 use std::any::Any;
-use std::path::Path;
 use std::sync::Arc;
 
 use tokio::sync::{OnceCell, watch};
@@ -100,7 +99,7 @@ impl WorkerFactory {
             new_folder = Some(NewFolder::make(&self.context, id, &self.tracker).await?);
         }
         let folders = self.prepare_folders(destination).await?;
-        let sign_in = self.share_sign_in(&destination.run, &folders.home).await?;
+        let sign_in = self.share_sign_in(destination).await?;
         self.vitals.send_modify(|vitals| vitals.workers += 1);
         let counted = CountedWorker(self.vitals.clone());
         // They are given up in this order, so the permit is free by the time the next worker may begin.
@@ -130,7 +129,7 @@ impl WorkerFactory {
         &self,
         destination: &Destination,
     ) -> Result<WorkerFolders, WorkerError> {
-        let Destination { conversation, run, source, git_folders, is_new } = destination;
+        let Destination { conversation, run, source, git_folders, is_new, .. } = destination;
         let layout = &self.context.layout;
         let home = match self.has_one_home(run).await? {
             true => layout.home(self.agent),
@@ -156,15 +155,19 @@ impl WorkerFactory {
 
     async fn share_sign_in(
         &self,
-        run: &Run,
-        home: &Path,
+        destination: &Destination,
     ) -> Result<Option<SharedSignIn>, WorkerError> {
-        let files = &self.resolved(run).await?.harness.sign_in_files;
-        if run.provider.is_some() || files.is_empty() {
+        let (run, id) = (&destination.run, destination.conversation.id);
+        if self.has_one_home(run).await? {
             return Ok(None);
         }
-        let agent_home = self.context.layout.home(self.agent);
-        Ok(Some(SharedSignIn::start(agent_home, home.into(), files).await?))
+        let files = match run.provider {
+            Some(_) => vec![],
+            None => self.resolved(run).await?.harness.sign_in_files.clone(),
+        };
+        let layout = &self.context.layout;
+        let (home, note) = (layout.conversation_home(id), layout.sign_in_note(id));
+        Ok(SharedSignIn::start(layout.home(self.agent), home, note, files).await?)
     }
 
     async fn launch(

@@ -27,6 +27,7 @@ use crate::model::agent::turn::TurnEnd;
 use crate::model::buzz::message::Thread;
 use crate::model::buzz::prompt;
 use crate::model::{Error, Key, Name, Result};
+use crate::store::files::remove_tree;
 use crate::store::{Durability, now};
 use crate::task::blocking;
 
@@ -130,7 +131,7 @@ impl Pool {
         let (mut new, earlier) =
             tokio::try_join!(self.new_conversation(Some(thread.channel)), earlier)?;
         new.conversation.thread = Some(thread);
-        Ok(new.or_earlier(earlier))
+        Ok(new.or_earlier(&earlier))
     }
 
     /// A conversation that has no thread: the `known` one if it is still there, or a new one.
@@ -139,7 +140,7 @@ impl Pool {
             Some(id) => self.context().db.read(move |store| store.conversation(id)).await?,
             None => None,
         };
-        Ok(self.new_conversation(None).await?.or_earlier(earlier))
+        Ok(self.new_conversation(None).await?.or_earlier(earlier.as_slice()))
     }
 
     /// The conversation's worker, with `session` open and proven, or failing that a new session.
@@ -213,7 +214,7 @@ impl Pool {
         let _awake = self.spares.stay_awake();
         let folder = self.context().access.enter(&destination.conversation.place).await;
         if !destination.is_new {
-            if let Some(turn) = self.begin_stored(&mut destination.conversation).await? {
+            if let Some(turn) = self.begin_stored(&mut destination).await? {
                 let mut ready = self.resume(&destination, wanted).await?;
                 let resumed = wanted == Some(ready.session.as_str()) && ready.lost.is_none();
                 let lost = ready.lost.take();
@@ -228,6 +229,7 @@ impl Pool {
             }
             None => self.make(&destination, None).await?,
         };
+        destination.conversation.reached_all = destination.reaches_all;
         let conversation = &destination.conversation;
         let turn = self.context().access.locks(conversation.id).files().await.begin_turn();
         if let Some(new_folder) = ready.new_folder.take() {
@@ -237,12 +239,20 @@ impl Pool {
     }
 
     /// Waits for whoever is packing or looking into it. None: it has been removed meanwhile.
-    async fn begin_stored(&self, conversation: &mut Conversation) -> Result<Option<TurnGuard>> {
+    async fn begin_stored(&self, destination: &mut Destination) -> Result<Option<TurnGuard>> {
+        let conversation = &mut destination.conversation;
         let (context, id) = (self.context(), conversation.id);
         let files = context.access.locks(id).files().await;
         if context.db.read(move |store| store.conversation(id)).await?.is_none() {
             return Ok(None);
         }
+        // The harness's record of the owner's turn is not for whoever asks next.
+        if conversation.reached_all && !destination.reaches_all {
+            files.stop_worker().await;
+            let home = context.layout.conversation_home(id);
+            blocking("emptying a home", move || remove_tree(&home)).await?;
+        }
+        conversation.reached_all = destination.reaches_all;
         conversation.used = now();
         let record = conversation.clone();
         drop(context.db.write(Durability::Lazy, move |store| store.put_conversation(&record)));

@@ -2,8 +2,9 @@
 //!
 //! It is kept in the agent's home, where `agent login` writes it. While a conversation has a
 //! worker, its home has a hard link to each file, so a token that is renewed in place reaches
-//! all at once. A harness may rename a new file over its link instead. Then the newer file is
-//! linked over the older, both ways, at the next look. The host never reads these files.
+//! all at once. A harness may rename a new file over its link instead. At the next look that
+//! file is linked into the agent's home, unless the one there has been replaced too, and from there
+//! into the other homes. The host never reads these files.
 //!
 //! A symbolic link would lead out of the sandbox, and a mount needs namespaces and cannot be renamed over.
 
@@ -19,6 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::folders;
 use crate::model::{Context, Result};
+use crate::store::files::write_private;
 use crate::task::{self, blocking};
 
 /// The time between two looks at a worker's files.
@@ -36,17 +38,43 @@ pub(super) struct SharedSignIn {
 struct Links {
     agent_home: PathBuf,
     home: PathBuf,
-    /// Relative to either home. Emptied when they have been taken out.
-    files: Mutex<Vec<String>>,
+    /// Emptied when they have been taken out.
+    files: Mutex<Vec<SharedFile>>,
+}
+
+struct SharedFile {
+    /// Relative to either home.
+    path: String,
+    /// The inode that both homes had at the last look.
+    last: Option<u64>,
 }
 
 impl SharedSignIn {
+    /// First takes out what a crash left in `home`, of this harness or another. The file `note`,
+    /// which no harness can reach, has the names of the links that were last made there.
     pub(super) async fn start(
         agent_home: PathBuf,
         home: PathBuf,
-        files: &[String],
-    ) -> Result<Self> {
-        let links = Arc::new(Links { agent_home, home, files: Mutex::new(files.into()) });
+        note: PathBuf,
+        paths: Vec<String>,
+    ) -> Result<Option<Self>> {
+        let links = blocking("sharing a sign-in", move || {
+            let noted = std::fs::read(&note).unwrap_or_default();
+            for path in serde_json::from_slice::<Vec<String>>(&noted).unwrap_or_default() {
+                take_out(&home, path.as_ref()).context(format_args!("cannot remove {path}"))?;
+            }
+            if !paths.is_empty() || !noted.is_empty() {
+                write_private(
+                    &note,
+                    serde_json::Value::from(paths.clone()).to_string().as_bytes(),
+                )?;
+            }
+            let files: Vec<_> =
+                paths.into_iter().map(|path| SharedFile { path, last: None }).collect();
+            Ok((!files.is_empty())
+                .then(|| Arc::new(Links { agent_home, home, files: files.into() })))
+        });
+        let Some(links) = links.await? else { return Ok(None) };
         let look = |links: Arc<Links>| blocking("sharing a sign-in", move || links.look(false));
         let watched = links.clone();
         let looking = task::spawn("sharing a sign-in", async move {
@@ -61,7 +89,7 @@ impl SharedSignIn {
             }
         });
         let shared = Self { links, _looking: AbortOnDropHandle::new(looking) };
-        look(shared.links.clone()).await.map(|()| shared)
+        look(shared.links.clone()).await.map(|()| Some(shared))
     }
 }
 
@@ -75,33 +103,43 @@ impl Links {
     fn look(&self, is_last: bool) -> Result<()> {
         let _alone = lock(&LOOKING);
         let mut files = lock(&self.files);
-        let files = if is_last { std::mem::take(&mut *files) } else { files.clone() };
-        files.iter().try_for_each(|file| {
-            self.share(Path::new(file), is_last)
-                .context(format_args!("cannot share the sign-in file {file}"))
-        })
+        let shared = files.iter_mut().try_for_each(|file| {
+            let shared = self.share(file);
+            let shared =
+                if is_last { shared.and(take_out(&self.home, file.path.as_ref())) } else { shared };
+            shared.context(format_args!("cannot share the sign-in file {}", file.path))
+        });
+        if is_last {
+            files.clear();
+        }
+        shared
     }
 
-    fn share(&self, file: &Path, is_last: bool) -> io::Result<()> {
-        let open = |home: &Path| {
-            folders::folder_of(&Dir::open_ambient_dir(home, ambient_authority())?, file)
-        };
-        let (shared, own) = (open(&self.agent_home)?, open(&self.home)?);
-        let name = file.file_name().ok_or(io::ErrorKind::InvalidInput)?;
+    fn share(&self, file: &mut SharedFile) -> io::Result<()> {
+        let path = Path::new(&file.path);
+        let ((shared, name), (own, _)) = (open(&self.agent_home, path)?, open(&self.home, path)?);
+        let inode = |folder| regular(folder, name).map(|found| found.ino());
         // With no file in the agent's home it is signed out, and no conversation can sign it in.
-        match (regular(&shared, name), regular(&own, name)) {
-            (Some(theirs), Some(ours)) if theirs.ino() == ours.ino() => {}
-            (Some(theirs), Some(ours)) if ours.modified()? > theirs.modified()? => {
-                link(&own, &shared, name)?
-            }
+        match (inode(&shared), inode(&own)) {
+            (Some(theirs), Some(ours)) if theirs == ours => {}
+            (Some(theirs), Some(_)) if Some(theirs) == file.last => link(&own, &shared, name)?,
             (Some(_), _) => link(&shared, &own, name)?,
             (None, _) => {}
         }
-        match regular(&own, name) {
-            Some(_) if is_last => own.remove_file(name),
-            _ => Ok(()),
-        }
+        file.last = inode(&shared);
+        Ok(())
     }
+}
+
+fn take_out(home: &Path, path: &Path) -> io::Result<()> {
+    let (folder, name) = open(home, path)?;
+    regular(&folder, name).map_or(Ok(()), |_| folder.remove_file(name))
+}
+
+/// The folder of a home that `path` is in, and its name there.
+fn open<'a>(home: &Path, path: &'a Path) -> io::Result<(Dir, &'a OsStr)> {
+    let folder = folders::folder_of(&Dir::open_ambient_dir(home, ambient_authority())?, path)?;
+    Ok((folder, path.file_name().ok_or(io::ErrorKind::InvalidInput)?))
 }
 
 fn regular(folder: &Dir, name: &OsStr) -> Option<Metadata> {

@@ -14,13 +14,18 @@ use super::factory::{ReadyWorker, WorkerFactory};
 use super::folders;
 use super::idle::Parked;
 use super::permits::{KeptFor, WorkerPermit};
+use crate::model::Seconds;
 use crate::model::catalog::limits::Limit;
+use crate::store::now;
 use crate::task::blocking;
 
 /// The time between two checks of whether a spare is stale.
 const STALE_CHECK: Duration = Duration::from_secs(30);
 /// The time after a spare has failed in which no other is made.
 const AFTER_FAILURE: Duration = Duration::from_secs(60);
+
+/// The time in which a spare is not replaced by one for another workspace.
+const FAIR_WAIT: Seconds = 60;
 
 /// Keeps one spare for a run, while its agent is awake.
 pub(super) struct Spares {
@@ -38,7 +43,7 @@ pub(super) struct Spare {
 /// Keeps the agent awake until it is dropped, and for `idle` afterwards.
 pub(super) struct Awake(watch::Sender<usize>);
 
-/// The host has as many workers as it may, and a spare takes no other's place.
+/// The run has no spare, and the host has as many workers as it may.
 pub(super) struct NoRoom;
 
 struct SpareMaker {
@@ -70,15 +75,21 @@ impl Spares {
         *self.current() = Some(self.spawn(destination, Beginning::Ready(Box::new(ready))));
     }
 
-    /// Begins to make a spare in the workspace of `like`, unless there is one.
+    /// Begins to make a spare in the workspace of `like`, unless there is one. One of another
+    /// workspace is replaced only for a new conversation, and once it has waited a while.
     pub(super) fn replenish(&self, like: &Destination) -> Result<(), NoRoom> {
         let context = &self.maker.factory.context;
         let mut current = self.current();
         let has_failed = lock(&self.maker.failed).is_some_and(|at| at.elapsed() < AFTER_FAILURE);
-        if has_failed || current.as_ref().is_some_and(|(it, _)| it.has_workspace_of(like)) {
+        let stays = |(it, _): &(Destination, _)| {
+            it.has_workspace_of(like) || !like.is_new || now() < it.conversation.began + FAIR_WAIT
+        };
+        if has_failed || current.as_ref().is_some_and(stays) {
             return Ok(());
         }
-        let permit = context.permits.take_unwanted(&context.catalog).ok_or(NoRoom)?;
+        let Some(permit) = context.permits.take_unwanted(&context.catalog) else {
+            return current.as_ref().map(drop).ok_or(NoRoom);
+        };
         *current = Some(self.spawn(like.clone().with_new_id(), Beginning::Unmade(permit)));
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::model::agent::conversation::{Conversation, ConversationId, Place};
-use crate::model::{Context, Error, Key, Name, Result};
+use crate::model::{Context, Error, Key, Result};
 
 /// Where things are in the state folder.
 #[derive(Clone, Debug)]
@@ -91,6 +91,11 @@ impl Layout {
         self.conversation(id).join("work")
     }
 
+    /// Names the files of a sign-in that were last linked into a conversation's home.
+    pub fn sign_in_note(&self, id: ConversationId) -> PathBuf {
+        self.conversation(id).join("sign-in")
+    }
+
     /// A file that is there until the conversation has a record, so for as long as it is a spare.
     pub fn spare_mark(&self, id: ConversationId) -> PathBuf {
         self.conversation(id).join("spare")
@@ -109,10 +114,5 @@ impl Layout {
             "Beehive is not set up here",
             "run `beehive init`, or `beehive login` to steer other hosts",
         )
-    }
-
-    /// Where an agent with no workspace worked in format 1. Nothing writes there now.
-    pub fn former_workspace(&self, agent: Key, name: &Name) -> PathBuf {
-        self.workspaces().join(format!("{name}-{}", &agent.hex()[..8]))
     }
 }

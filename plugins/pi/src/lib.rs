@@ -67,21 +67,10 @@ impl Contract for Pi {
         Harness { programs, ..harness.clone() }.availability(found)
     }
 
+    /// Pi runs a key in `auth.json` that begins with `!` as a command. So a conversation that
+    /// shared that file could run commands in the others, and it names none.
     fn sign_in_files(_harness: &Harness) -> Vec<String> {
-        vec![format!("{FOLDER}/auth.json")]
-    }
-
-    /// Anthropic's and OpenAI's. Pi knows dozens of providers, and the operator allows any other.
-    fn sign_in_hosts(_harness: &Harness) -> Vec<String> {
-        [
-            "api.anthropic.com",
-            "platform.claude.com",
-            "chatgpt.com",
-            "api.openai.com",
-            "auth.openai.com",
-        ]
-        .map(Into::into)
-        .into()
+        Vec::new()
     }
 
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {

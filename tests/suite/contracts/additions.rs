@@ -178,12 +178,7 @@ async fn the_bundled_contracts_name_their_sign_in_files() {
         .collect();
     assert_eq!(
         named,
-        [
-            "buzz-pi: .pi/agent/auth.json",
-            "claude: .claude/.credentials.json",
-            "codex: .codex/auth.json",
-            "pi: .pi/agent/auth.json"
-        ]
+        ["buzz-pi: ", "claude: .claude/.credentials.json", "codex: .codex/auth.json", "pi: "]
     );
 }
 

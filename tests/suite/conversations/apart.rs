@@ -36,3 +36,13 @@ async fn an_agent_whose_conversations_share_a_home_answers_only_its_owner_and_sa
     let about = |it: &&serde_json::Value| it["id"] == ignored.id.to_hex();
     assert_has!(heard.as_array().unwrap().iter().find(about).unwrap()["outcome"], "ignored");
 }
+
+#[tokio::test]
+async fn what_the_owners_turn_read_of_other_channels_is_gone_when_a_teammate_replies() {
+    let scene = Scene::new(&["--respond-to", "anyone", "--reach", "all"]).await;
+    let first = scene.thread("sh echo private | tee $HOME/record").await;
+    assert_eq!(scene.go_on(&first, "sh cat $HOME/record").await, "private");
+    let teammate = scene.computer.stranger();
+    let asked = teammate.reply(first.thread(), "sh cat $HOME/record", &[scene.agent]).await;
+    assert_has!(scene.said(&asked).await, "No such file");
+}

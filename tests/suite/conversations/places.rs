@@ -45,7 +45,7 @@ async fn a_thread_follows_its_workspace_and_finds_its_old_work_when_that_is_back
     assert_eq!(scene.computer.ask("a", "sh ls && echo empty").await, "empty");
     let both = scene.computer.store().conversations_of(scene.agent, first.thread()).unwrap();
     assert!(scene.computer.layout().place(&both[1]).join("note").exists());
-    assert_eq!(scene.purposes(&first).await, ["answer", "answer"]);
+    assert_has!(scene.owner.notice(first.thread(), "info").await.text, "is kept", both[1].id);
 
     let other = scene.owner.channel(&[scene.agent]).await;
     let second = scene.owner.post(other, "sh echo early > note && ls", &[scene.agent]).await;

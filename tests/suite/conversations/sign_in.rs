@@ -46,18 +46,40 @@ async fn a_renewed_token_reaches_every_conversation_and_nothing_else_of_the_old_
 
     computer.ask("a", &format!("sh printf renamed > new && mv new {KEY}")).await;
     let renamer = newest_home();
-    soon("the renamed file to arrive", async {
-        while !has(&one, "renamed") {
-            computer.ok(&["service", "status"]).await;
-        }
-    })
-    .await;
+    let until_it_has = async |home: &Path, text: &str| {
+        soon(text, async {
+            while !has(home, text) {
+                computer.ok(&["service", "status"]).await;
+            }
+        })
+        .await
+    };
+    until_it_has(&one, "renamed").await;
     let file = |home: &Path| home.join(KEY).metadata().unwrap().ino();
     assert!(file(&one) == file(&agent_home) && file(&one) == file(&renamer));
+
+    // A file's time is the harness's to choose, so it must not keep a new sign-in out.
+    computer.ask("a", &format!("sh touch -t 209901010000 {KEY}")).await;
+    write_private(&agent_home.join(KEY), b"signed in again").unwrap();
+    until_it_has(&one, "signed in again").await;
 
     let outside = computer.write("outside", "the operator's");
     computer.ask("a", &format!("sh ln -sf {outside} {KEY}")).await;
     computer.ok(&["agent", "stop", "a"]).await;
-    assert!(has(&agent_home, "renamed") && !one.join(KEY).exists());
+    assert!(has(&agent_home, "signed in again") && !one.join(KEY).exists());
     assert_eq!(agent_home.join(KEY).symlink_metadata().unwrap().nlink(), 1);
+
+    // A crash leaves the links. A worker of another runtime must not find them.
+    computer.ok(&["agent", "start", "a"]).await;
+    computer.ask("a", "hello").await;
+    let latest = computer.store().conversations(None).unwrap().remove(0);
+    computer.kill_service().await;
+    assert!(has(&layout.conversation_home(latest.id), "signed in again"));
+    let _provider = computer.add_fake_runtime().await;
+    computer.ok(&["agent", "save", "a", "--runtime", "fake"]).await;
+    computer.ok(&["agent", "restart", "a"]).await;
+    let owner = computer.owner().await;
+    let look =
+        owner.reply(latest.thread.unwrap(), &format!("sh cat $HOME/{KEY}"), &[latest.agent]).await;
+    assert!(owner.answer(&look).await.text.contains("No such file"));
 }

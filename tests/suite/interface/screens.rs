@@ -122,6 +122,7 @@ fn scenes(said: &str) -> Vec<(&'static str, Scene)> {
             workspace: Some(name("app")),
             place: Place::Checkout("https://forge.example/app.git".into()),
             branch: Some("beehive/scout/a1a1a1a1a1".into()),
+            reached_all: false,
             began: NOON,
             used: NOON,
         };

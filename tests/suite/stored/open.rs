@@ -185,7 +185,6 @@ async fn earlier_home(host: &Computer, desk: &Computer, scout: Key) {
     assert!(home.join("prompted").exists());
     let own = host.layout().workspaces().join(format!("scout-{}", &scout.hex()[..8]));
     write_private(&own.join("notes"), b"").unwrap();
-    assert_has!(desk.ok(&words("agent show scout")).await, own.display());
     let found = json!([
         { "kind": "earlier-home", "agent": "scout", "host": "north", "path": home },
         { "kind": "earlier-workspace", "agent": "scout", "host": "north", "path": own },

@@ -29,6 +29,8 @@ impl TurnTask {
             tokio::try_join!(self.load(), self.pool.of_thread(thread)).map_err(TurnEnd::Crashed)?;
         let channel = self.view.channel(thread.channel);
         destination.describe(channel.as_deref(), asks.first().map_or("", |ask| &ask.message.text));
+        destination.reaches_all = self.reaches_all();
+        let left = destination.left;
         let binding = self.binding(&destination.conversation);
         let known = known.filter(|session| session.binding == binding);
 
@@ -41,6 +43,11 @@ impl TurnTask {
         let mut lease = self.pool.begin(destination, session).await?;
         if unseen.is_some() && !lease.resumed {
             history = self.read_history(&asks, None).await;
+        }
+        if let Some(left) = left {
+            self.tell(TurnInput::Notice(format!(
+                "I have another workspace here now. My earlier work in this thread is kept in the conversation {left}."
+            )));
         }
         if let Some(error) = &lease.lost {
             let error = error.clone().about(&self.chat.name);

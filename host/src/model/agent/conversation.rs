@@ -31,6 +31,9 @@ pub struct Conversation {
     pub place: Place,
     /// The branch that its checkout began on. None in any other place.
     pub branch: Option<String>,
+    /// Its latest turn could read other channels, so its home may hold what they said.
+    #[serde(default)]
+    pub reached_all: bool,
     pub began: Seconds,
     /// When its latest turn began.
     pub used: Seconds,
