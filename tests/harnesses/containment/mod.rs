@@ -2,10 +2,13 @@
 //! full sandbox, and git, curl and systemd-analyze.
 #![cfg(target_os = "linux")]
 
+mod checkouts;
 mod conversations;
 mod disk;
 #[path = "../../suite/service/host.rs"]
 mod host;
+#[path = "../../suite/checkouts/isolation.rs"]
+mod isolation;
 mod machine;
 mod network;
 #[path = "../../suite/containment/processes.rs"]

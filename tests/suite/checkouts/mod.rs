@@ -1,6 +1,9 @@
 //! Workspaces, their mirrors and their checkouts, with the real Git.
 
+mod agents;
 mod commands;
+#[cfg(target_os = "linux")]
+mod isolation;
 mod kills;
 mod mirrors;
 mod packing;
