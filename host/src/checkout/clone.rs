@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Source;
 use super::lock::Lock;
 use super::mirror::{Base, Mirror, Submodule};
-use super::repository::{GitSettings, borrow_objects, initialize, relative};
+use super::repository::{GitSettings, borrow_objects, initialize, local_lfs_endpoint, relative};
 use crate::model::catalog::workspace::WorkSummary;
 use crate::model::{Context, Result};
 use crate::store::files::{private_folder, remove_tree};
@@ -42,12 +42,15 @@ pub(super) async fn clone(
     let submodules = record.base.submodules.iter().cloned().map(Some);
     for submodule in [None].into_iter().chain(submodules) {
         let layout = layout.clone();
+        let lender = mirror.repository(submodule.as_ref().map_or(Path::new(""), |it| &it.path));
         let tree = lock.blocking(move || layout.write(submodule.as_ref())).await?;
         if record.base.commit.is_some() {
             // In the sandbox also because Git LFS would otherwise link to the mirror's files,
             // and an agent could then change them for everyone.
             (mirror.git.confined(&tree, home, vec![folder.into()], vec![mirror.shared_folder()]))
                 .variable("GIT_LFS_SKIP_DOWNLOAD_ERRORS", "1")
+                // It overrides the repository's `.lfsconfig`.
+                .args(["-c", &format!("lfs.url={}", local_lfs_endpoint(&lender))])
                 .args(["-c", "checkout.workers=0", "read-tree", "-u", "--reset", "HEAD"])
                 .run()
                 .await?;

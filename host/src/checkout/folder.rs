@@ -100,7 +100,7 @@ impl Checkout {
         Ok(self.record().await?.base.commit)
     }
 
-    /// Whether a checkout that was made now would start with other files. It asks no server.
+    /// Whether a checkout that was made now would start with other files. A URL is not fetched.
     pub async fn is_stale(&self) -> Result<bool> {
         let CheckoutRecord { source, base, .. } = self.record().await?;
         let now = self.checkouts.mirror(&source).current_base().await?;

@@ -165,6 +165,19 @@ impl GitCommand {
         self
     }
 
+    /// Takes the operator's settings and credentials away, and leaves the variables that name
+    /// their proxy and certificate authorities.
+    pub(super) fn anonymous(mut self) -> Self {
+        let kept = ["PATH", "GIT_TERMINAL_PROMPT", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH"];
+        self.env.retain(|name, _| {
+            let is_network =
+                name.to_lowercase().ends_with("_proxy") || name.starts_with("SSL_CERT_");
+            is_network || kept.contains(&name.as_str())
+        });
+        // Without a HOME, curl would look up the user's own for its `.netrc`.
+        self.variable("HOME", "/nonexistent").variable("GIT_CONFIG_NOSYSTEM", "1")
+    }
+
     pub(super) fn script(self, script: &'static str) -> Self {
         Self { script: Some(script), ..self }
     }

@@ -8,9 +8,9 @@ use super::clone::CheckoutRecord;
 use super::git::{GitCommand, stdout};
 use super::mirror::Mirror;
 use super::repository::GitSettings;
-use crate::model::Result;
 use crate::model::catalog::workspace::{WorkDiff, WorkSummary};
 use crate::model::text::{line, plain};
+use crate::model::{Context, Result};
 
 /// Git waits for ever on a named pipe that an agent has left where it expects a file.
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -52,7 +52,15 @@ pub(super) struct Status {
 impl Inspection<'_> {
     /// A checkout that Git cannot read has a `problem`, and nothing in it counts as rebuildable.
     pub(super) async fn status(&self) -> Status {
-        match self.command("status").run().await {
+        let entries = async {
+            let given: String =
+                self.record.base.refs.values().map(|id| format!("^{id}\n")).collect();
+            tokio::fs::write(self.home.join("given"), given)
+                .await
+                .context("cannot write a list")?;
+            self.command("status").run().await
+        };
+        match entries.await {
             Ok(entries) => parse_status(&entries),
             Err(error) => Status {
                 summary: WorkSummary { problem: Some(error.message), ..WorkSummary::default() },

@@ -6,6 +6,7 @@
 # in TMPDIR that has the host's SETTINGS, so it runs no program that the agent named.
 set -eu
 top=$PWD
+entered=$(printf '%s\n' "$@")
 
 enter() {
   cd "$top/$1"
@@ -32,15 +33,32 @@ enter() {
 
 # Entries end in NUL. Git's own never start with @.
 status() {
-  branch=$(git symbolic-ref --quiet --short HEAD || true)
-  tip=$(git rev-parse --quiet --verify HEAD || true)
-  commits=$(git rev-list --count --branches ${tip:+"$tip"} --not --remotes ${2:+"$2"} --)
+  head=$(git symbolic-ref --quiet --short HEAD || true)
+  # The host has listed the tags that the checkout came with.
+  given=/dev/null
+  if [ "$1" = . ]; then given=$TMPDIR/given; fi
+  commits=$(git rev-list --count --stdin --exclude=refs/stash --all --not --remotes ${2:+"$2"} -- <"$given")
   stashes=0
   if git rev-parse --quiet --verify refs/stash >/dev/null; then
     stashes=$(git rev-list --count --walk-reflogs refs/stash --)
   fi
-  printf '@p %s\0@b %s\0@c %s\0@s %s\0' "$1" "$branch" "$commits" "$stashes"
+  printf '@p %s\0@b %s\0@c %s\0@s %s\0' "$1" "$head" "$commits" "$stashes"
   git status --porcelain -z --no-renames --untracked-files=all --ignored=matching --ignore-submodules=dirty
+  unseen "$1"
+}
+
+# An entry for each place that may hold work which `git status` does not look at.
+unseen() {
+  git ls-files -v --stage >"$GIT_DIR/files"
+  # Submodules, and files marked assume-unchanged or skip-worktree. An odd name is in quotes.
+  grep -E '^(H 160000|[a-zS]) ' "$GIT_DIR/files" | cut -f 2- | while IFS= read -r path; do
+    if printf '%s\n' "$entered" | grep -qxF -e "$1/$path"; then
+      [ -e "$path/.git" ] || printf '?? %s\0' "$path"
+    elif [ "${path#\"}" != "$path" ] || [ -n "$(ls -A "./$path" 2>/dev/null)" ]; then
+      printf '?? %s\0' "$path"
+    fi
+  done
+  if [ -n "$(ls -A "$real/worktrees" 2>/dev/null)" ]; then printf '?? worktrees\0'; fi
 }
 
 patch() {

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::git::{Git, GitCommand, has_lfs};
 use super::lock::Lock;
-use super::repository::{GitSettings, initialize, relative};
+use super::repository::{GitSettings, initialize, local_lfs_endpoint, relative};
 use super::{BRANCH_PREFIX, Source};
 use crate::model::catalog::git_url::GitUrl;
 use crate::model::{Context, Error, ErrorKind, Result};
@@ -23,6 +23,8 @@ use crate::task;
 
 /// How long a server is left alone after it was asked.
 const SERVER_PAUSE: Duration = Duration::from_secs(60);
+/// How long a new checkout waits for a folder's new commits, whose submodules may be on a server.
+const FOLDER_WAIT: Duration = Duration::from_secs(10);
 /// For a source to list its branches.
 const LISTING_DEADLINE: Duration = Duration::from_secs(60);
 /// The mirror's name for a HEAD that is on no branch.
@@ -110,21 +112,33 @@ impl Mirror {
         match (&self.source, self.last_base().await?) {
             (_, None) => self.refresh(Freshness::Recent).await,
             (Source::Url(_), Some(last)) => Ok(last),
-            (Source::Folder(_), Some(last)) => Ok(self
-                .refresh(Freshness::Recent)
-                .await
-                .map_err(warn_of_last_state)
-                .unwrap_or(last)),
+            (Source::Folder(_), Some(last)) => {
+                Ok(self.refresh_within(FOLDER_WAIT).await.unwrap_or(last))
+            }
         }
+    }
+
+    /// None if the refresh fails, or is slower than `wait` and goes on in the background.
+    pub(super) async fn refresh_within(&self, wait: Duration) -> Option<Base> {
+        let mirror = self.clone();
+        let refresh = task::spawn("the refresh of a mirror", async move {
+            let warn = |error: &Error| {
+                tracing::warn!("checkouts start from the mirror's last state: {}", error.message);
+            };
+            mirror.refresh(Freshness::Recent).await.inspect_err(warn).ok()
+        });
+        tokio::time::timeout(wait, refresh).await.ok()?.ok()??
     }
 
     pub(super) async fn refresh(&self, freshness: Freshness) -> Result<Base> {
         let lock = Lock::take(self.folder.with_extension("lock")).await?;
         let last = self.last_base().await?;
         let asked = self.folder.join("asked");
+        let is_server = matches!(self.source, Source::Url(_));
         let is_due = lock.blocking(move || {
             let age = asked.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
-            let is_due = freshness == Freshness::Now || age.is_none_or(|age| age > SERVER_PAUSE);
+            let is_due = freshness == Freshness::Now
+                || (is_server && age.is_none_or(|age| age > SERVER_PAUSE));
             if is_due {
                 write_private(&asked, b"")?;
             }
@@ -164,11 +178,11 @@ impl Mirror {
             self.prepare(lock, Path::new(""), None, NO_BRANCH).await?;
             return Ok(Base::default());
         };
-        if branch.starts_with(BRANCH_PREFIX) {
+        if self.may_be_conversations_work(&branch, &commit).await? {
             // The operator is looking at a conversation's work, which others must not get.
             return last.cloned().ok_or_else(|| {
-                let message = format!("it is on `{branch}`, which is a conversation's branch");
-                Error::refused(message, "run `git switch` there with another branch")
+                let message = "its HEAD may be a conversation's work";
+                Error::refused(message, "run `git switch` there with a branch of your own")
             });
         }
         let unchanged = last.filter(|last| {
@@ -190,6 +204,9 @@ impl Mirror {
             Remote::Local { .. } => {
                 for name in self.refs(&top).await?.keys() {
                     if name.starts_with("refs/heads/") && *name != own_ref {
+                        // With no ref left, Git would fetch the whole history again.
+                        let keep = ["update-ref", "refs/previous", name];
+                        self.git.in_bare(&top).args(keep).run().await?;
                         self.git.in_bare(&top).args(["update-ref", "-d", name]).run().await?;
                     }
                 }
@@ -213,6 +230,21 @@ impl Mirror {
         base.lfs = self.fetch_lfs(&top, &remote, &commit, &mut base.gaps).await;
         self.fetch_submodules(lock, remote, commit, &mut base).await?;
         Ok(base)
+    }
+
+    /// A HEAD that is detached, as during a rebase, counts if the folder has a conversation's
+    /// branch and none of the operator's own has the commit.
+    async fn may_be_conversations_work(&self, branch: &str, commit: &str) -> Result<bool> {
+        let (Source::Folder(folder), NO_BRANCH) = (&self.source, branch) else {
+            return Ok(branch.starts_with(BRANCH_PREFIX));
+        };
+        let list = || self.git.as_operator(folder).args(["rev-list", "--max-count=1"]);
+        let theirs = list().arg(format!("--branches={BRANCH_PREFIX}*")).run().await?;
+        let unnamed = list()
+            .args([commit, "--not", &format!("--exclude={BRANCH_PREFIX}*"), "--branches"])
+            .arg(format!("--exclude=*/{BRANCH_PREFIX}*"))
+            .args(["--remotes", "--tags"]);
+        Ok(!theirs.is_empty() && !unnamed.run().await?.is_empty())
     }
 
     /// The branch and the commit of the source's HEAD. None if it has no commit.
@@ -281,10 +313,9 @@ impl Mirror {
             // Only version 2 gives a commit that is asked for by its id.
             Remote::Local { .. } => command.args(["-c", "protocol.version=2"]),
             Remote::Server { trusted: true, .. } => command,
-            Remote::Server { trusted: false, .. } => command
-                .variable("GIT_ALLOW_PROTOCOL", "https")
-                .variable("GIT_ASKPASS", "")
-                .args(["-c", "credential.helper=", "-c", "http.extraHeader="]),
+            Remote::Server { trusted: false, .. } => {
+                command.anonymous().variable("GIT_ALLOW_PROTOCOL", "https")
+            }
         }
     }
 
@@ -309,9 +340,7 @@ impl Mirror {
         }
         // It is always given, since the repository's `.lfsconfig` could name any server or folder.
         let endpoint = match remote {
-            Remote::Local { git_folder, .. } => {
-                url::Url::from_file_path(git_folder).map(String::from).unwrap_or_default()
-            }
+            Remote::Local { git_folder, .. } => local_lfs_endpoint(git_folder),
             Remote::Server { url, .. } => url.lfs_endpoint(),
         };
         let settings = [
@@ -330,7 +359,7 @@ impl Mirror {
     }
 
     async fn refs(&self, repository: &Path) -> Result<BTreeMap<String, String>> {
-        let list = ["for-each-ref", "--format=%(refname) %(objectname)"];
+        let list = ["for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags"];
         let listing = self.git.in_bare(repository).args(list).run().await?;
         let pairs = listing.lines().filter_map(|line| line.split_once(' '));
         Ok(pairs.map(|(name, object)| (name.into(), object.into())).collect())
@@ -352,10 +381,6 @@ impl Mirror {
         })
         .await
     }
-}
-
-pub(super) fn warn_of_last_state(error: Error) {
-    tracing::warn!("checkouts start from the mirror's last state: {}", error.message);
 }
 
 /// When Git LFS fails it logs the operator's `GIT_` variables, which no checkout may read.

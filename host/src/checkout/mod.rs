@@ -30,7 +30,6 @@ pub use self::survey::FolderSurvey;
 use crate::keeper::{Launcher, Mark};
 use crate::model::{Name, Result};
 use crate::store::Layout;
-use crate::task;
 
 /// The start of every conversation's branch. No mirror takes such a branch.
 const BRANCH_PREFIX: &str = "beehive/";
@@ -67,12 +66,7 @@ impl Checkouts {
 
     /// A refresh for which someone is waiting. A slow one goes on in the background.
     pub async fn refresh_briefly(&self, source: &Source) {
-        let mirror = self.mirror(source);
-        let refresh = task::spawn("the refresh of a mirror", async move {
-            mirror.refresh(Freshness::Recent).await.map_err(mirror::warn_of_last_state)
-        });
-        // Either way, the mirror has a whole state to make a checkout from.
-        let _ = tokio::time::timeout(REFRESH_WAIT, refresh).await;
+        self.mirror(source).refresh_within(REFRESH_WAIT).await;
     }
 
     /// The checkout in `folder`, which need not exist yet. Its record and its pack are kept

@@ -85,6 +85,11 @@ pub(super) fn borrow_objects(folder: &Path, lender: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// The URL at which Git LFS finds the large files of a Git folder.
+pub(super) fn local_lfs_endpoint(git_folder: &Path) -> String {
+    url::Url::from_file_path(git_folder).map(String::from).unwrap_or_default()
+}
+
 /// The way from the folder `from` to `to`. Both are absolute and free of links.
 pub(super) fn relative(from: &Path, to: &Path) -> String {
     let shared = from.iter().zip(to).take_while(|(one, other)| one == other).count();

@@ -59,6 +59,14 @@ async fn no_conversation_changes_the_mirror_or_finds_anothers_work() {
     host.create("two", &site).await;
     let seen = host.agent("two", &format!("{ALL_OBJECTS}; cat ../../one/work/a || true")).await;
     assert!(seen.contains("hello") && !seen.contains("unpublished"));
+    // Nor in the middle of a rebase of it.
+    sh(&host.path("site"), "git switch -q --detach; git commit -q --amend -m reworded");
+    assert!(!host.at("two").is_stale().await.unwrap());
+    sh(
+        &host.path("site"),
+        "git switch -q main; git commit -q --allow-empty -m own; git switch -qd",
+    );
+    assert!(host.at("two").is_stale().await.unwrap());
 }
 
 #[tokio::test]
@@ -98,6 +106,17 @@ async fn a_server_that_hangs_holds_up_no_checkout() {
 }
 
 #[tokio::test]
+async fn a_switch_of_branch_fetches_only_what_is_new() {
+    let host = Host::new();
+    let site = host.site();
+    sh(&host.path("site"), "seq 200 | split -l 1; git add -A; git commit -qm many");
+    host.checkouts().refresh(&site).await.unwrap();
+    sh(&host.path("site"), "git switch -qc other; git commit -q --allow-empty -m more");
+    host.checkouts().refresh(&site).await.unwrap();
+    assert_eq!(sh(&host.path("state/mirrors"), "find . -name '*.pack'").lines().count(), 1);
+}
+
+#[tokio::test]
 async fn a_folder_that_has_become_a_link_is_not_followed() {
     let host = Host::new();
     let site = host.site();
@@ -113,6 +132,7 @@ async fn submodules_and_large_files_work_offline_and_after_the_state_folder_move
     let mut host = Host::new();
     host.site_with_submodules();
     let track = "git lfs install --local; git lfs track '*.bin'; echo large > a.bin
+        git config -f .lfsconfig lfs.url file:///nonexistent
         git add -A; git commit -qm large";
     sh(&host.path("site/lib"), track);
     sh(&host.path("site"), track);

@@ -40,6 +40,34 @@ async fn the_summary_and_the_diff_show_the_work_whatever_the_agent_has_set() {
 }
 
 #[tokio::test]
+async fn work_that_git_status_does_not_show_still_counts() {
+    let host = Host::new();
+    let site = host.site_with_submodules();
+    let prepare = "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),gap
+        git commit -qm gap; git tag old";
+    sh(&host.path("site"), prepare);
+    // The mirror keeps this tag, though no branch leads to it any more.
+    host.checkouts().refresh(&site).await.unwrap();
+    sh(&host.path("site"), "git commit -q --amend -m rewritten");
+    let hidden = [
+        "git switch -qd; git commit -q --allow-empty -m a; git tag kept; git switch -q -",
+        "git switch -qd; git commit -q --allow-empty -m a",
+        "git update-index --assume-unchanged README; echo more >> README",
+        "git update-index --skip-worktree README; echo more >> README",
+        "git worktree add -qd ~/other; echo more >> ~/other/README",
+        "echo a > gap/a",
+        "git -C lib switch -qc mine; git submodule -q deinit -f lib",
+    ];
+    for (index, script) in hidden.iter().enumerate() {
+        let checkout = host.create(&index.to_string(), &site).await;
+        assert!(!checkout.summary().await.unwrap().has_work());
+        host.agent(&index.to_string(), script).await;
+        let summary = checkout.summary().await.unwrap();
+        assert!(summary.has_work() && summary.problem.is_none(), "{script}: {summary:?}");
+    }
+}
+
+#[tokio::test]
 async fn the_branch_reaches_the_operators_repository_or_a_bundle() {
     let host = Host::new();
     let checkout = host.create("one", &host.site()).await;
