@@ -70,7 +70,8 @@ pub(super) async fn dial(
     let own = blocking("listing this computer's addresses", own_addresses).await?;
     let judge = |address: &IpAddr| policy.judge_address(destination, *address, &own);
     let allowed: Vec<_> = addresses.iter().copied().filter(|it| judge(it).is_ok()).collect();
-    if allowed.is_empty() {
+    // The operator's proxy may dial any of them.
+    if allowed.is_empty() || upstream.is_some() {
         addresses.iter().try_for_each(judge)?;
     }
     let (stream, address) = match upstream {

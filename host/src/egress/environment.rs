@@ -81,7 +81,7 @@ pub(super) fn read_settings(path: &Path) -> Option<String> {
     // Opening a pipe would wait for a writer.
     let file = path.is_file().then(|| std::fs::File::open(path))?.ok()?;
     file.take(SETTINGS_LIMIT).read_to_end(&mut bytes).ok()?;
-    crate::store::files::decode_text(&bytes).map(Into::into)
+    crate::store::files::decode_text(&bytes)
 }
 
 /// What sends a program's traffic to the proxy at `port` of its loopback.

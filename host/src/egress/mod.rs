@@ -1,6 +1,7 @@
 //! The way out of a sandbox: an HTTP proxy for each confined program, which connects only to
 //! what the policy allows. It intercepts no TLS, and adds no credential.
 
+mod copy;
 mod dial;
 mod environment;
 mod proxy;

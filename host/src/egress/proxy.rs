@@ -12,7 +12,7 @@ use hyper::ext::ReasonPhrase;
 use hyper::{Method, Request, StatusCode, Uri, header};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast};
 use tokio::time::{sleep, timeout};
@@ -20,6 +20,7 @@ use tokio_util::either::Either;
 use tokio_util::sync::DropGuard;
 
 use super::Egress;
+use super::copy::copy_both_ways;
 use super::dial::{CONNECT_DEADLINE, DialError, Route, dial};
 use super::request::{plain_response, remove_hop_headers, serve_requests};
 use crate::keeper::{PendingListener, Port};
@@ -214,18 +215,24 @@ impl ProxyServer {
             let _place = place;
             server.while_allowed(&route, connection).await;
         });
+        let has_credential = request.headers().contains_key(header::PROXY_AUTHORIZATION);
         let mut response = sender.send_request(request).await.context(FAILED)?;
+        // A proxy's error page may quote the request, and with it the operator's password.
+        if has_credential && response.status().as_u16() >= 400 {
+            let text = "The server or the operator's proxy answered with this status.";
+            return Ok(plain_response(response.status(), text));
+        }
         remove_hop_headers(response.headers_mut());
         Ok(response.map(Body::new))
     }
 
     async fn join(
         &self,
-        mut inside: impl AsyncRead + AsyncWrite + Unpin,
-        mut outside: impl AsyncRead + AsyncWrite + Unpin,
+        inside: impl AsyncRead + AsyncWrite,
+        outside: impl AsyncRead + AsyncWrite,
         route: &Route,
     ) {
-        self.while_allowed(route, copy_bidirectional(&mut inside, &mut outside)).await;
+        self.while_allowed(route, copy_both_ways(inside, outside)).await;
     }
 
     /// Runs `traffic` until it ends, or the settings no longer allow its route.

@@ -45,7 +45,7 @@ pub async fn serve_requests<Answering>(
                 Some(answering) => answering.await,
                 None => plain_response(
                     StatusCode::BAD_REQUEST,
-                    "Beehive's proxy takes `CONNECT HOST:PORT`, or a request for a whole `http://` URL.",
+                    "Beehive's proxy takes `CONNECT HOST:PORT`, or a request for a whole `http://` URL, but no TRACE.",
                 ),
             })
         }
@@ -54,7 +54,6 @@ pub async fn serve_requests<Answering>(
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_DEADLINE)
         .max_header_size(HEAD_LIMIT)
-        .half_close(true)
         .serve_connection(TokioIo::new(stream), service)
         .with_upgrades();
     // The program has been told what was wrong with its request, or has gone away.
@@ -63,6 +62,10 @@ pub async fn serve_requests<Answering>(
 
 fn rewrite(request: &mut Request<Incoming>) -> Option<Destination> {
     let is_tunnel = request.method() == Method::CONNECT;
+    // The operator's proxy would answer it with the request, which has its password.
+    if request.method().as_str().eq_ignore_ascii_case("TRACE") {
+        return None;
+    }
     let uri = request.uri();
     let authority = uri.authority()?;
     // `Uri::port` takes a port that is out of range for none.

@@ -1,6 +1,9 @@
 //! Gives a confined process its network: a proxy of its own, the local ports that are allowed,
 //! and the variables that lead its programs there.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
 use secrecy::ExposeSecret;
 use tokio::sync::broadcast;
 
@@ -14,6 +17,9 @@ use crate::task::blocking;
 
 /// Refusals that may wait for a turn to read them. The oldest gives way.
 const REFUSALS: usize = 32;
+
+/// The first line of a package manager's settings that the host has written.
+const WRITTEN: &str = "# Beehive writes this file anew for each worker.\n";
 
 /// Whose policy a worker and its MCP servers are under.
 #[derive(Clone)]
@@ -46,7 +52,7 @@ impl NetworkScope {
         let home = spec.cwd.clone();
         let learning = blocking("reading the package managers' settings", move || {
             let registries = Registries::learn(&OperatorEnvironment::of_this_process());
-            folders::write_files(&home, &registries.files).map(|()| registries)
+            write_settings(&home, &registries).map(|()| registries)
         });
         let Registries { mut entries, variables, .. } = learning.await?;
         let catalog = context.catalog.current();
@@ -74,6 +80,18 @@ pub fn use_operators_network(context: &HostContext, spec: &mut Spec) {
     spec.use_host_network();
     add_unless_set(spec, OperatorEnvironment::of_this_process().own_proxy());
     trust_operators_authorities(context, spec);
+}
+
+/// A file that names registries which the operator no longer has is emptied.
+fn write_settings(home: &Path, registries: &Registries) -> Result<()> {
+    let present = folders::instructions(home, &Registries::FILES.map(String::from));
+    let ours =
+        present.unwrap_or_default().into_iter().filter(|(_, text)| text.starts_with(WRITTEN));
+    let mut files: BTreeMap<_, _> = ours.map(|(path, _)| (path, WRITTEN.to_owned())).collect();
+    files.extend(
+        registries.files.iter().map(|(path, text)| (path.clone(), format!("{WRITTEN}{text}"))),
+    );
+    folders::write_files(home, &Vec::from_iter(files))
 }
 
 /// Any other proxy that the process was given is out of its reach, so it is replaced.
@@ -106,5 +124,24 @@ fn add_unless_set(spec: &mut Spec, variables: impl IntoIterator<Item = (String, 
         if !spec.env.iter().any(|(known, _)| *known == name) {
             spec.env.push((name, value.into()));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_registry_that_is_gone_leaves_the_home_and_the_agents_own_file_stays() {
+        let home = tempfile::tempdir().unwrap();
+        let home = home.path().canonicalize().unwrap();
+        let [own, written] = Registries::FILES;
+        std::fs::write(home.join(own), "mine").unwrap();
+        let files = vec![(written.into(), "a mirror".into())];
+        write_settings(&home, &Registries { files, ..Registries::default() }).unwrap();
+        let read = |path| std::fs::read_to_string(home.join(path)).unwrap();
+        assert!(read(written).ends_with("a mirror"));
+        write_settings(&home, &Registries::default()).unwrap();
+        assert_eq!([read(own), read(written)], ["mine", WRITTEN]);
     }
 }

@@ -101,6 +101,11 @@ async fn the_owner_opens_a_name_and_the_operator_takes_it_back() {
     assert_has!(scene.network("list").await, "a.example", "the agent a", "`!allow`");
 
     let server = TcpListener::bind("203.0.113.10:7000").await.unwrap();
+    // A request that its program gives up is ended at the server too.
+    scene.shell("curl -s --max-time 3 http://a.example:7000").await;
+    let (mut abandoned, _) = soon("the request", server.accept()).await.unwrap();
+    soon("the request's end", abandoned.read_to_end(&mut Vec::new())).await.unwrap();
+
     let waiting = scene.mention("sh curl -sS --proxytunnel http://a.example:7000").await;
     let (mut tunnel, _) = soon("the tunnel", server.accept()).await.unwrap();
     tunnel.read_u8().await.unwrap();
@@ -125,6 +130,8 @@ async fn the_operators_proxy_carries_what_is_allowed_for_tools_too() {
     assert_eq!(scene.shell(&format!("curl -sS {urls}")).await, "hellohellohello");
     assert_has!(scene.shell("curl -s http://inner.example/hello").await, "a private address");
     assert!(!scene.shell("env").await.contains("secret"));
+    assert_has!(scene.shell("curl -sX TRACE http://a.example/hello").await, "no TRACE");
+    assert_has!(scene.shell("curl -si http://a.example/absent").await, "404", "with this status");
 
     let script = r#"read _; echo '{"id":1}'; read _; read _
         printf '{"result":{"content":[{"text":"%s"}]}}\n' "$(curl -s https://c.example/hello http://10.9.0.5)"; read _"#;
@@ -140,7 +147,12 @@ async fn the_operators_proxy_carries_what_is_allowed_for_tools_too() {
     let asked: Vec<_> = heads.iter().map(|head| head.split(" HTTP/").next().unwrap()).collect();
     assert_eq!(
         asked,
-        ["CONNECT a.example:443", "GET http://unresolved.example/hello", "CONNECT c.example:443"]
+        [
+            "CONNECT a.example:443",
+            "GET http://unresolved.example/hello",
+            "GET http://a.example/absent",
+            "CONNECT c.example:443"
+        ]
     );
     heads.iter().for_each(|head| assert_has!(head, "proxy-authorization: Basic bWU6c2VjcmV0"));
 }

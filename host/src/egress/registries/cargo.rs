@@ -8,6 +8,7 @@ use super::{Manager, Registries};
 use crate::egress::environment::{OperatorEnvironment, read_settings};
 use crate::model::catalog::network::ListSource;
 
+pub(super) const FILE: &str = ".cargo/config.toml";
 const CARGO: Manager =
     Manager { source: ListSource::Cargo, defaults: &["index.crates.io", "static.crates.io"] };
 /// Sources that may replace one another in a row.
@@ -44,7 +45,7 @@ pub(super) fn learn(environment: &OperatorEnvironment, learnt: &mut Registries) 
     match mirror.and_then(|index| add(learnt, index)) {
         // Cargo takes a replaced source from no variable. JSON's strings are TOML's too.
         Some(index) => learnt.files.push((
-            ".cargo/config.toml".into(),
+            FILE.into(),
             format!(
                 "[source.crates-io]\nreplace-with = \"beehive\"\n\n[source.beehive]\nregistry = {}\n",
                 serde_json::Value::from(index)

@@ -32,6 +32,9 @@ struct Manager {
 }
 
 impl Registries {
+    /// The paths that `files` can have. In each, `#` begins a comment.
+    pub const FILES: [&str; 2] = [npm::FILE, cargo::FILE];
+
     /// Blocks while it reads a few small files.
     pub fn learn(environment: &OperatorEnvironment) -> Self {
         let mut learnt = Self::default();

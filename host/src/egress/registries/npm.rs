@@ -7,6 +7,7 @@ use super::{Manager, Registries};
 use crate::egress::environment::{OperatorEnvironment, read_settings};
 use crate::model::catalog::network::ListSource;
 
+pub(super) const FILE: &str = ".npmrc";
 const NPM: Manager = Manager { source: ListSource::Npm, defaults: &["registry.npmjs.org"] };
 
 pub(super) fn learn(environment: &OperatorEnvironment, learnt: &mut Registries) {
@@ -25,7 +26,7 @@ pub(super) fn learn(environment: &OperatorEnvironment, learnt: &mut Registries) 
         }
     }
     if !scopes.is_empty() {
-        learnt.files.push((".npmrc".into(), scopes));
+        learnt.files.push((FILE.into(), scopes));
     }
 }
 

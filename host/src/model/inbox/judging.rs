@@ -181,10 +181,8 @@ impl<S: Signer> Inbox<S> {
             Meaning::Unrelated => {}
             Meaning::Ignored(why) => self.record(message, Outcome::Ignored(why), judging.recalled),
             Meaning::Order(order) => self.obey(order, message, judging),
-            Meaning::Allow { is_tagged: false } if !self.refusals.has_any_in(message.thread()) => {
-                self.record(message, Outcome::Noted, judging.recalled)
-            }
-            Meaning::Allow { .. } => self.allow(message, judging),
+            Meaning::Allow { is_tagged: false } => self.allow_if_refused(message, judging),
+            Meaning::Allow { is_tagged: true } => self.allow(message, judging),
             Meaning::Ask(chain) => self.admit(message, chain, judging),
         }
     }

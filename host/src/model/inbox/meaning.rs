@@ -41,7 +41,7 @@ pub(super) enum Meaning {
     /// It looks meant for the agent, which will not answer, for this reason.
     Ignored(String),
     Order(Order),
-    /// The owner's `!allow`. Without a tag it is for whoever was refused something in its thread.
+    /// The owner's `!allow`. Without a tag it is for whoever was refused that host in its thread.
     Allow {
         is_tagged: bool,
     },

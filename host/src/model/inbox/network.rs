@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::judging::Judging;
 use super::records::{InboxChange, Outcome};
-use super::{Inbox, Signer};
+use super::{Inbox, Listener, Signer};
 use crate::model::Key;
 use crate::model::buzz::message::{Message, Thread};
 use crate::model::buzz::post::{Chain, Draft, Purpose};
@@ -23,17 +23,36 @@ pub(super) struct ToldRefusals(VecDeque<ToldRefusal>);
 struct ToldRefusal {
     thread: Thread,
     refusal: NetworkRefusal,
-    /// Whose rights the refused turn had.
+    /// Whose rights the refused turn had, or a less trusted one since.
     origin: Key,
 }
 
-impl ToldRefusals {
-    pub(super) fn has_any_in(&self, thread: Thread) -> bool {
-        self.0.iter().any(|told| told.thread == thread)
-    }
-}
-
 impl<S: Signer> Inbox<S> {
+    /// The turn that follows an `!allow` may take up anyone's request since the refusal, so it
+    /// has the rights of the least trusted of them.
+    pub(super) fn note_asker(&mut self, thread: Thread, origin: Key) {
+        let Listener { me, owner, .. } = self.listener;
+        let here = self.refusals.0.iter_mut().filter(|told| told.thread == thread);
+        for told in here.filter(|told| origin != owner && origin != told.origin) {
+            told.origin = if told.origin == owner { origin } else { me };
+        }
+    }
+
+    /// An `!allow` with no tag is for the agents that were refused that very host in its thread.
+    pub(super) fn allow_if_refused(&mut self, message: Message, judging: &mut Judging) {
+        let rule =
+            self.listener.allowed_in(&message).and_then(|text| text.parse::<HostRule>().ok());
+        let is_of_it = |told: &ToldRefusal| {
+            told.thread == message.thread()
+                && rule.as_ref().is_some_and(|rule| rule.host == told.refusal.destination.host)
+        };
+        if self.refusals.0.iter().any(is_of_it) {
+            return self.allow(message, judging);
+        }
+        let why = "that `!allow` does not mention the agent, which knows of no such refusal there";
+        self.record(message, Outcome::Ignored(why.into()), judging.recalled);
+    }
+
     /// Tells the thread, once for each host and reason.
     pub(super) fn tell_of_refusal(&mut self, thread: Thread, refusal: NetworkRefusal, origin: Key) {
         let here = || self.refusals.0.iter().filter(|told| told.thread == thread);

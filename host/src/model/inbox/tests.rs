@@ -451,9 +451,17 @@ fn a_thread_is_told_of_each_refused_host_once_and_of_five_at_most() {
 fn allow_is_the_owners_counts_once_and_takes_the_work_up_with_its_askers_rights() {
     let [_, owner, teammate] = *KEYS;
     let mut bench = Bench::new();
-    let thread = bench.say(teammate, None, "hi").thread();
+    let thread = bench.ask();
     bench.refuse(thread, "a.example");
+    for author in [teammate, owner] {
+        bench.answer(thread, "I was refused.");
+        bench.say(author, Some(thread), "try again");
+    }
     bench.answer(thread, "I was refused.");
+    let untagged =
+        Message { mentions: vec![], ..bench.say(teammate, Some(thread), "!allow c.example") };
+    let untagged = Message { id: bench.ids.next(), author: owner, ..untagged };
+    bench.hear(ChannelEvent::Message(Box::new(untagged)));
     bench.started();
     bench.say(teammate, Some(thread), "!allow a.example");
     for text in ["!allow", "!allow localhost:80", "!allow [::ffff:10.0.0.1]", "!allow a b"] {

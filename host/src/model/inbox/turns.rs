@@ -135,6 +135,7 @@ impl<S: Signer> Inbox<S> {
         let batch: Vec<_> = mentions.iter().map(|mention| mention.id).collect();
         batch.iter().for_each(|id| self.update(*id, |mention| mention.stage = Stage::Running));
         let chain = self.chain_of(&mentions);
+        self.note_asker(thread, chain.origin);
         let turn = RunningTurn {
             batch,
             chain,

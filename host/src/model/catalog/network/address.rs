@@ -45,7 +45,14 @@ impl NonPublic {
             IpAddr::V4(address) => Self::of_v4(address),
             IpAddr::V6(address) => Self::of_v6(address),
         };
-        by_range.or(own.contains(&address).then_some(Self::Own))
+        // On a local network, IPv6 addresses are global ones that share their first half.
+        let is_neighbour = |own: &IpAddr| match (own, address) {
+            (IpAddr::V6(own), IpAddr::V6(other)) => own.segments()[..4] == other.segments()[..4],
+            _ => false,
+        };
+        by_range
+            .or(own.contains(&address).then_some(Self::Own))
+            .or(own.iter().any(is_neighbour).then_some(Self::Private))
     }
 
     fn of_v4(address: Ipv4Addr) -> Option<Self> {

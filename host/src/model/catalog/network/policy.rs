@@ -172,7 +172,7 @@ impl NetworkRefusal {
         let next = match reason {
             RefusalReason::Off => "The operator can run `beehive network set listed`.".into(),
             RefusalReason::NotListed => format!(
-                "The agent's owner can open it by writing `!allow {}` in the thread.",
+                "The agent's owner can open it by replying `!allow {}` to the agent.",
                 destination.host
             ),
             RefusalReason::NotPublic(NonPublic::Loopback | NonPublic::Own | NonPublic::Private) => {

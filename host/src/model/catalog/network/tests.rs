@@ -63,6 +63,14 @@ fn no_name_leads_to_an_address_that_is_not_public() {
 }
 
 #[test]
+fn an_ipv6_neighbour_is_private() {
+    let own = ["2001:db8:0:1::5".parse().unwrap()];
+    let kinds = ["2001:db8:0:1::5", "2001:db8:0:1::1", "2001:db8:0:2::1"]
+        .map(|address| NonPublic::of(address.parse().unwrap(), &own));
+    assert_eq!(kinds, [Some(Own), Some(Private), None]);
+}
+
+#[test]
 fn the_mode_decides_on_a_name() {
     let hosts: [(&str, &[&str]); 2] = [("a.example", &[]), ("b.example:443", &[])];
     let asked = ["A.Example.:8080", "b.example:443", "b.example:22", "x.a.example:443"];
