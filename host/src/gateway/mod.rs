@@ -6,6 +6,7 @@ mod content;
 mod failure;
 mod fault;
 mod gate;
+mod listener;
 mod meter;
 mod record;
 mod serve;
@@ -18,11 +19,11 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::Router;
-use axum::serve::ListenerExt;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::fault::Fault;
 pub use self::gate::ToolGate;
+use self::listener::LimitedListener;
 pub use self::meter::Meter;
 pub use self::record::TurnRecord;
 use self::state::GatewayState;
@@ -34,6 +35,10 @@ use crate::model::{Context, Key, ModelId, Result};
 use crate::store::{AsyncStore, Store, now};
 use crate::task;
 use crate::vault::Vault;
+
+/// Connections at once in one worker's sandbox, and from all workers that have no network of their own.
+const WORKER_CONNECTIONS: usize = 256;
+const SHARED_CONNECTIONS: usize = 4096;
 
 /// A host's gateway. It stops listening when its last clone is dropped.
 #[derive(Clone)]
@@ -63,7 +68,10 @@ impl Gateway {
         let port = listener.local_addr().context(FAILED)?.port();
         let state = Arc::new(GatewayState::new(db, vault));
         let stop = CancellationToken::new();
-        task::spawn("the gateway", keep_serving(listener, state.clone(), stop.clone()));
+        task::spawn(
+            "the gateway",
+            keep_serving(listener, SHARED_CONNECTIONS, state.clone(), stop.clone()),
+        );
         Ok(Self { port, state, _stop: stop.drop_guard().into() })
     }
 
@@ -79,7 +87,9 @@ impl Gateway {
         let revoked = token.revoked();
         task::spawn("a worker's gateway", async move {
             match pending.listener().await.map(tokio::net::TcpListener::into_std) {
-                Some(Ok(listener)) => keep_serving(listener, state, revoked).await,
+                Some(Ok(listener)) => {
+                    keep_serving(listener, WORKER_CONNECTIONS, state, revoked).await
+                }
                 Some(Err(error)) => tracing::error!("the gateway cannot serve a worker: {error}"),
                 None => {}
             }
@@ -106,15 +116,18 @@ impl Gateway {
 }
 
 /// Serves until `stop`. Workers know the port, so it stays bound while a failed server is replaced.
-async fn keep_serving(listener: TcpListener, state: Arc<GatewayState>, stop: CancellationToken) {
+async fn keep_serving(
+    listener: TcpListener,
+    limit: usize,
+    state: Arc<GatewayState>,
+    stop: CancellationToken,
+) {
     let routes = Router::new().fallback(serve::serve).with_state(state);
     let serve = || async {
         loop {
             let served = async {
                 let listener = tokio::net::TcpListener::from_std(listener.try_clone()?)?;
-                // Nagle's algorithm would hold a token back until the last one was acknowledged.
-                let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-                axum::serve(listener, routes.clone())
+                axum::serve(LimitedListener::new(listener, limit), routes.clone())
                     .with_graceful_shutdown(stop.clone().cancelled_owned())
                     .await
             };

@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 use std::fs::Metadata;
+use std::io::ErrorKind::{InvalidFilename, PermissionDenied};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -145,21 +146,32 @@ fn written_since(since: SystemTime, device: u64, folders: &[PathBuf], mark: Mark
     let since = (since.as_secs() as i64, i64::from(since.subsec_nanos()));
     let mut counted = HashSet::new();
     let mut total = 0;
+    // A program can set a file's other times, but not this one.
+    let is_new =
+        |file: &Metadata| file.dev() == device && (file.ctime(), file.ctime_nsec()) >= since;
     let mut count = |file: &Metadata| {
-        // A program can set a file's other times, but not this one.
-        let is_new = (file.ctime(), file.ctime_nsec()) >= since;
-        if is_new && file.dev() == device && counted.insert(file.ino()) {
+        if is_new(file) && counted.insert(file.ino()) {
             total += file.blocks() * 512;
         }
     };
     os::unnamed_files(mark).iter().for_each(&mut count);
-    let mut pending = folders.to_vec();
-    while let Some(folder) = pending.pop() {
-        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+    let mut pending: Vec<_> = folders.iter().map(|folder| (folder.clone(), true)).collect();
+    while let Some((folder, has_changed)) = pending.pop() {
+        let entries = match std::fs::read_dir(folder) {
+            Ok(entries) => entries,
+            // It is too deep or unreadable, so it may hold all that has gone from the disk.
+            Err(error)
+                if has_changed && matches!(error.kind(), InvalidFilename | PermissionDenied) =>
+            {
+                return u64::MAX;
+            }
+            Err(_) => continue,
+        };
+        for entry in entries.flatten() {
             let Ok(file) = entry.metadata() else { continue };
             count(&file);
             if file.is_dir() {
-                pending.push(entry.path());
+                pending.push((entry.path(), is_new(&file)));
             }
         }
     }

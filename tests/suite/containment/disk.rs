@@ -21,6 +21,15 @@ async fn a_tree_is_ended_past_its_limit_however_it_writes() {
         flood(">> $TMPDIR/one"),
         flood("> ../../homes/own/file$n"),
         flood(">> dated && touch -d 2001-01-01 dated"),
+        format!(
+            "mkdir $TMPDIR/closed && chmod 300 $TMPDIR/closed\n{}",
+            flood(">> $TMPDIR/closed/one")
+        ),
+        format!(
+            "cd $TMPDIR\nfor n in $(seq 20)\ndo mkdir {long} && cd -P {long}\ndone\n{}",
+            flood(">> deep"),
+            long = "x".repeat(250),
+        ),
         format!("exec 3> unnamed && rm unnamed\n{}", flood(">&3")),
     ] {
         let (keeper, _pipes) = place.launcher().spawn(place.shell(&script)).await.unwrap();
