@@ -65,7 +65,9 @@ impl Control {
         if report.state == ConversationState::Missing {
             return Err(Error::not_found(
                 format!("the files of {id} are not on this host; a backup does not hold them"),
-                format!("copy `conversations/{id}` from the earlier state folder into this one"),
+                format!(
+                    "copy `conversations/{id}` and `mirrors` from the earlier state folder into this one"
+                ),
             ));
         }
         let Some(checkout) = self.checkout(&report.record) else {

@@ -1,3 +1,6 @@
+use beehive::model::agent::channel_workspace::{CHANNEL_WORKSPACE_LIMIT, ChannelWorkspace};
+use uuid::Uuid;
+
 use super::add_repository;
 use super::local::host;
 use crate::assert_has;
@@ -32,12 +35,37 @@ async fn a_channel_has_its_own_workspace_until_that_is_ended() {
     assert_has!(host.ok(&["conversation", "list"]).await, "#web", "#general");
     assert_has!(host.fails(&["workspace", "remove", "site"]).await, "#web", "--default-workspace");
 
+    assert_has!(
+        host.fails(&["agent", "save", "bee", "--driver", "buzz-acp"]).await,
+        "one workspace"
+    );
+
     host.ok(&["channel", "add", "web", "bee", "--default-workspace"]).await;
     assert_eq!(workspace_in(&host, "web").await, "app");
     host.ok(&set).await;
     host.ok(&["channel", "remove", "web", "bee"]).await;
     assert!(!host.ok(&["agent", "show", "bee"]).await.contains("#web"));
     host.ok(&["workspace", "remove", "site"]).await;
+}
+
+#[tokio::test]
+async fn channels_workspaces_are_limited_and_one_of_a_lost_channel_can_be_ended() {
+    let (host, _provider) = host().await;
+    host.ok(&["channel", "create", "web"]).await;
+    host.ok(&["service", "stop"]).await;
+    let mut slot = host.store().slots().unwrap().remove(0);
+    let chosen =
+        ChannelWorkspace { channel_name: "lost".into(), workspace: "app".parse().unwrap() };
+    let ids: Vec<_> = (0..CHANNEL_WORKSPACE_LIMIT).map(|_| Uuid::new_v4()).collect();
+    slot.channel_workspaces = ids.iter().map(|id| (*id, chosen.clone())).collect();
+    host.store().commit_step(Some(&slot), &[], |_| None).unwrap();
+
+    let set = ["channel", "add", "web", "bee", "--workspace", "app"];
+    assert_has!(host.fails(&set).await, "at most 256 channels");
+    let ended = host.run(&["channel", "remove", &ids[0].to_string(), "bee"], "").await;
+    assert_has!(ended.stderr, "only the agent's workspace there was ended");
+    ended.ok();
+    host.ok(&set).await;
 }
 
 #[tokio::test]

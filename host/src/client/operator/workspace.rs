@@ -218,7 +218,9 @@ impl Operator {
                 let agent = &slot.name;
                 return Err(Error::conflict(
                     format!("the agent {agent} works in `{name}` in {}", chosen.channel()),
-                    format!("run `beehive channel add {id} {agent} --default-workspace` first"),
+                    format!(
+                        "first run `beehive channel add {id} {agent} --default-workspace`, or `beehive channel remove {id} {agent}`"
+                    ),
                 ));
             }
         }
