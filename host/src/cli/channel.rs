@@ -85,9 +85,6 @@ impl ChannelCommand {
                     None => String::new(),
                 };
                 let done = owner.add_to_channel(&channel, &agent, workspace).await?;
-                done.warning
-                    .iter()
-                    .for_each(|warning| terminal.note(format!("warning: {warning}")));
                 let state = if done.changed { "is now in" } else { "was already in" };
                 terminal.show(&done, || {
                     format!("{} {state} {}.{place}", quoted(&agent), quoted(&done.channel.name))
@@ -95,6 +92,9 @@ impl ChannelCommand {
             }
             Self::Remove { channel, agent } => {
                 let done = owner.remove_from_channel(&channel, &agent).await?;
+                if let Some(warning) = &done.warning {
+                    terminal.note(format!("warning: {warning}"));
+                }
                 let state = if done.changed { "is no longer in" } else { "was not in" };
                 terminal.show(&done, || {
                     format!("{} {state} {}.", quoted(&agent), quoted(&done.channel.name))
