@@ -25,7 +25,7 @@ pub use self::folder::{Checkout, CheckoutState};
 use self::git::Git;
 pub use self::mirror::Base;
 use self::mirror::{Freshness, Mirror};
-pub use self::place::{Place, Source, kind, place, record_kinds};
+pub use self::place::{Place, Source, kind, place};
 pub use self::survey::FolderSurvey;
 use crate::keeper::{Launcher, Mark};
 use crate::model::{Name, Result};

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Workspace;
 use crate::model::agent::selection::RunWorkspace;
 use crate::model::catalog::git_url::GitUrl;
 use crate::model::catalog::workspace::WorkspaceKind;
-use crate::model::{Result, Workspace};
-use crate::store::Store;
 
 /// Where each conversation of a workspace works.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,20 +61,6 @@ pub fn place(workspace: &RunWorkspace) -> Place {
 pub fn kind(workspace: &Workspace) -> WorkspaceKind {
     let found = || workspace.path.as_deref().map_or(WorkspaceKind::Checkout, kind_of_folder);
     workspace.kind.unwrap_or_else(found)
-}
-
-/// Stores the kind of each workspace of format 1, so that an agent's `git init` in a shared
-/// folder cannot change it later. One whose folder is away is left for the next time.
-pub fn record_kinds(store: &Store) -> Result<()> {
-    for workspace in store.list::<Workspace>()? {
-        if workspace.kind.is_none() && workspace.path.as_deref().is_some_and(Path::is_dir) {
-            store.update(&workspace.name, |stored: &mut Workspace| {
-                stored.kind = Some(kind(stored));
-                Ok(())
-            })?;
-        }
-    }
-    Ok(())
 }
 
 fn kind_of_folder(folder: &Path) -> WorkspaceKind {

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::Checkouts;
 use super::place::is_repository;
-use crate::model::Result;
+use crate::model::catalog::workspace::WorkspaceKind;
+use crate::model::{Result, Workspace};
+use crate::store::Store;
 use crate::task;
 
 /// Folders that are searched for a repository, nearest first.
@@ -38,6 +40,37 @@ impl Checkouts {
         let folder = folder.to_owned();
         let found = task::blocking("the search for repositories", move || Ok(search(folder)));
         Ok(found.await?.map_or(FolderSurvey::Plain, FolderSurvey::Holds))
+    }
+
+    /// Stores the kind of each workspace and run of format 1, so that an agent's `git init` in a
+    /// shared folder cannot change it later. One whose folder is away is left for the next time.
+    pub async fn record_kinds(&self, store: &Store) -> Result<()> {
+        for workspace in store.list::<Workspace>()?.into_iter().filter(|it| it.kind.is_none()) {
+            if let Some(kind) = self.former_kind(workspace.path.as_deref()).await? {
+                store.update(&workspace.name, |stored: &mut Workspace| {
+                    stored.kind.get_or_insert(kind);
+                    Ok(())
+                })?;
+            }
+        }
+        for mut slot in store.slots()? {
+            let run = slot.run.as_mut().filter(|run| run.selection.workspace.is_some());
+            if let Some(run) = run.filter(|run| run.workspace.kind.is_none()) {
+                run.workspace.kind = self.former_kind(run.workspace.folder.as_deref()).await?;
+                store.commit_step(Some(&slot), &[], |_| None)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Agents go on working in a folder that cannot be cloned, but one turn at a time if Git is there.
+    async fn former_kind(&self, folder: Option<&Path>) -> Result<Option<WorkspaceKind>> {
+        let Some(folder) = folder.filter(|folder| folder.is_dir()) else { return Ok(None) };
+        Ok(Some(match self.survey(folder).await? {
+            FolderSurvey::Repository => WorkspaceKind::Checkout,
+            FolderSurvey::PartOf(_) | FolderSurvey::Holds(_) => WorkspaceKind::InPlace,
+            FolderSurvey::Plain => WorkspaceKind::Shared,
+        }))
     }
 
     /// The folder outside `repository` where Git keeps its data, if it is a linked worktree or

@@ -86,16 +86,17 @@ impl HostContext {
         launcher: Launcher,
         mark: Mark,
     ) -> Result<Arc<Self>> {
-        crate::checkout::record_kinds(&store)?;
+        let launcher = launcher.hiding(&layout);
+        let checkouts = Checkouts::new(&layout, launcher.clone(), mark);
+        checkouts.record_kinds(&store).await?;
         let db = AsyncStore::start(store)?;
         let settings = db.read(Store::settings).await?;
         let vault = Vault::open(&layout, &settings);
-        let launcher = launcher.hiding(&layout);
         Ok(Arc::new(Self {
             gateway: Gateway::start(db.clone(), vault.clone()).await?,
             egress: Egress::start(db.clone()),
             catalog: LiveCatalog::load(&layout, &db).await?,
-            checkouts: Checkouts::new(&layout, launcher.clone(), mark),
+            checkouts,
             launcher,
             logs: AgentLogs::new(db.clone()),
             db,

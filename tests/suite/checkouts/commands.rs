@@ -127,20 +127,30 @@ async fn a_mirror_is_tidied_but_never_pruned() {
     assert_has!(sh(&computer.layout().mirrors(), &script), "first", "rewritten");
 }
 
-#[test]
-fn a_repository_of_format_1_gets_checkouts_and_a_plain_folder_stays_shared() {
+#[tokio::test]
+async fn each_workspace_and_run_of_format_1_gets_its_kind_once() {
     use beehive::model::Workspace;
-    let folder = tempfile::tempdir().unwrap();
-    repository(&folder.path().join("site"));
-    sh(&folder.path().join("plain"), "true");
-    let store = beehive::store::Store::in_memory().unwrap();
-    for name in ["plain", "site"] {
-        let record = json!({ "name": name, "path": folder.path().join(name), "readable": [] });
+    let computer = Computer::new().await;
+    computer.add_practice_runtime().await;
+    repository(&computer.path("site"));
+    sh(&computer.path("plain"), "true");
+    sh(&computer.path("many"), "true");
+    computer.ok(&["workspace", "add", "many", "many"]).await;
+    let agent = computer.start_agent("a", "practice", &["--workspace", "many"]).await;
+    computer.ok(&["service", "stop"]).await;
+    repository(&computer.path("many/one"));
+    let store = computer.store();
+    let mut slot = store.slot(agent).unwrap().unwrap();
+    slot.run.as_mut().unwrap().workspace.kind = None;
+    store.commit_step(Some(&slot), &[], |_| None).unwrap();
+    for name in ["many", "plain", "site"] {
+        let record = json!({ "name": name, "path": computer.path(name), "readable": [] });
         store.put(&serde_json::from_value::<Workspace>(record).unwrap()).unwrap();
     }
-    beehive::checkout::record_kinds(&store).unwrap();
-    repository(&folder.path().join("plain"));
+    computer.ok(&["service", "start"]).await;
+    repository(&computer.path("plain"));
     let stored = store.list::<Workspace>().unwrap();
     let kinds: Vec<_> = stored.iter().map(|it| beehive::checkout::kind(it).to_string()).collect();
-    assert_eq!(kinds, ["shared", "checkout"]);
+    assert_eq!(kinds, ["in-place", "shared", "checkout"]);
+    assert_eq!(store.slot(agent).unwrap().unwrap().run.unwrap().workspace.kind, stored[0].kind);
 }
