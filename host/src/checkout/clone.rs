@@ -27,6 +27,8 @@ pub(super) struct CheckoutRecord {
     pub base: Base,
     /// What the checkout held when it was last packed.
     pub packed: Option<WorkSummary>,
+    /// The commit that was last put in a repository of the operator's, and so is published.
+    pub fetched: Option<String>,
 }
 
 /// Fills `folder`, in place of whatever is there. `home` is an empty folder for Git's own use.

@@ -25,19 +25,29 @@ pub struct Fetched {
     pub commit: String,
     /// Past the checkout's base.
     pub commits: u64,
+    /// Where the branch was before, if `force` took commits off it.
+    pub replaced: Option<String>,
 }
 
 impl Checkout {
     /// Takes what the agent has checked out, or its own branch if that has nothing new. Only
     /// with `force` does it replace a file, or a branch that has other commits.
     pub async fn fetch(&self, destination: Destination, force: bool) -> Result<Fetched> {
-        let open = self.open_files().await?;
+        let mut open = self.open_files().await?;
         let checked = self.temporary("checked");
         let fetched = async {
-            let fetched = take(&open, &checked).await?;
-            deliver(&open, &checked, destination, force).await.map(|()| fetched)
+            let mut fetched = take(&open, &checked).await?;
+            match destination {
+                Destination::Bundle(file) => write_bundle(&open, &checked, &file, force).await?,
+                Destination::Repository(folder) => {
+                    fetched.replaced = put_branch(&open, &checked, &folder, force).await?;
+                    self.note_fetched(&mut open, &fetched.commit).await?;
+                }
+            }
+            Ok(fetched)
         };
-        self.tidy(&open.lock, fetched.await).await
+        let fetched = fetched.await;
+        self.tidy(&open.lock, fetched).await
     }
 }
 
@@ -81,40 +91,62 @@ async fn take(open: &OpenCheckout, checked: &Path) -> Result<Fetched> {
     }
     git().args(["update-ref", &name, commit]).run().await.map_err(refuse)?;
     let count = git().args(["rev-list", "--count", commit, "--not"]).args(base).run().await?;
-    Ok(Fetched { branch, commit: commit.into(), commits: count.trim().parse().unwrap_or(0) })
+    Ok(Fetched {
+        branch,
+        commit: commit.into(),
+        commits: count.trim().parse().unwrap_or(0),
+        replaced: None,
+    })
 }
 
-async fn deliver(
+async fn write_bundle(open: &OpenCheckout, checked: &Path, file: &Path, force: bool) -> Result<()> {
+    let file = std::path::absolute(file).context("cannot find the current folder")?;
+    if !force && file.symlink_metadata().is_ok() {
+        let hint = "run the command with another file, or with `--force`";
+        return Err(Error::conflict(format!("{} exists already", file.display()), hint));
+    }
+    let name = format!("refs/heads/{}", open.record.branch);
+    let create = open.mirror.git.in_bare(checked).args(["bundle", "create", "--quiet"]).arg(&file);
+    let created = create.args([&name, "--not"]).args(&open.record.base.commit).run().await;
+    created.map(drop).map_err(|error| error.with_hint("run the command with another file"))
+}
+
+/// Returns the commit that the branch was at, if it had commits that it now lacks.
+async fn put_branch(
     open: &OpenCheckout,
     checked: &Path,
-    destination: Destination,
+    folder: &Path,
     force: bool,
-) -> Result<()> {
-    let git = &open.mirror.git;
-    let name = format!("refs/heads/{}", open.record.branch);
-    let absolute = |path| std::path::absolute(path).context("cannot find the current folder");
-    match destination {
-        Destination::Bundle(file) => {
-            let file = absolute(file)?;
-            if !force && file.symlink_metadata().is_ok() {
-                let hint = "run the command with another file, or with `--force`";
-                return Err(Error::conflict(format!("{} exists already", file.display()), hint));
-            }
-            let create = git.in_bare(checked).args(["bundle", "create", "--quiet"]).arg(&file);
-            let created = create.args([&name, "--not"]).args(&open.record.base.commit).run().await;
-            created.map(drop).map_err(|error| error.with_hint("run the command with another file"))
-        }
-        Destination::Repository(folder) => {
-            let folder = absolute(folder)?;
-            let fetch = (git.as_operator(Path::new("/")).arg("-C").arg(&folder))
-                .args(["fetch", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"])
-                .args(force.then_some("--force"))
-                .args([checked.as_os_str(), format!("{name}:{name}").as_ref()]);
-            fetch.run().await.map(drop).map_err(|error| {
-                error.within(format_args!("cannot put the branch in {}", folder.display())).with_hint(
-                    "run the command with a repository that is on another branch, and with `--force` to replace the branch",
-                )
-            })
-        }
+) -> Result<Option<String>> {
+    let folder = std::path::absolute(folder).context("cannot find the current folder")?;
+    let branch = &open.record.branch;
+    let name = format!("refs/heads/{branch}");
+    let there = || open.mirror.git.as_operator(Path::new("/")).arg("-C").arg(&folder);
+    let failed =
+        |error: Error| error.within(format_args!("cannot put the branch in {}", folder.display()));
+    let before = there().args(["for-each-ref", "--format=%(objectname)", &name]).run().await;
+    let hint = "run the command with `--into` and the folder of a Git repository";
+    let before = before.map_err(|error| failed(error).with_hint(hint))?;
+    let mut replaced = None;
+    if let Some(before) = before.lines().next() {
+        let keeps_all = open.mirror.git.in_bare(checked).args(["merge-base", "--is-ancestor"]);
+        replaced = keeps_all.args([before, &name]).run().await.is_err().then(|| before.to_owned());
     }
+    if replaced.is_some() && !force {
+        return Err(Error::conflict(
+            format!(
+                "the branch {branch} in {} has commits that the conversation lacks",
+                folder.display()
+            ),
+            format!(
+                "keep them with `git branch -m {branch} NEW-NAME` there and fetch again, or drop them with `--force`"
+            ),
+        ));
+    }
+    let fetch = there().args(["fetch", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"]);
+    let fetch = fetch.args(force.then_some("--force"));
+    let fetched = fetch.args([checked.as_os_str(), format!("{name}:{name}").as_ref()]).run().await;
+    let hint =
+        "if that branch is checked out there, run `git switch` to another branch, then fetch again";
+    fetched.map(|_| replaced).map_err(|error| failed(error).with_hint(hint))
 }

@@ -77,6 +77,7 @@ impl Checkout {
             author: author.into(),
             base: mirror.current_base().await?,
             packed: None,
+            fetched: None,
         };
         self.save(&lock, record.clone()).await?;
         let made = async {
@@ -130,6 +131,15 @@ impl Checkout {
             CheckoutState::Absent => WorkSummary::default(),
         };
         self.tidy(&open.lock, Ok(summary)).await
+    }
+
+    /// Counts `commit` as published from now on. `open` must have the checkout's files.
+    pub(super) async fn note_fetched(&self, open: &mut OpenCheckout, commit: &str) -> Result<()> {
+        open.record.fetched = Some(commit.into());
+        if open.state == CheckoutState::Packed {
+            open.record.packed = Some(open.inspection().status().await.summary);
+        }
+        self.save(&open.lock, open.record.clone()).await
     }
 
     /// Its commits, changes and new files as one patch of at most `limit` bytes.

@@ -53,8 +53,8 @@ impl Inspection<'_> {
     /// A checkout that Git cannot read has a `problem`, and nothing in it counts as rebuildable.
     pub(super) async fn status(&self) -> Status {
         let entries = async {
-            let given: String =
-                self.record.base.refs.values().map(|id| format!("^{id}\n")).collect();
+            let given = self.record.base.refs.values().chain(&self.record.fetched);
+            let given: String = given.map(|id| format!("{id}\n")).collect();
             tokio::fs::write(self.home.join("given"), given)
                 .await
                 .context("cannot write a list")?;

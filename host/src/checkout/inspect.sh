@@ -34,9 +34,13 @@ enter() {
 # Entries end in NUL. Git's own never start with @.
 status() {
   head=$(git symbolic-ref --quiet --short HEAD || true)
-  # The host has listed the tags that the checkout came with.
+  # The host has listed the tags that the checkout came with, and what the operator has fetched.
+  # The agent may have deleted any of those, but a missing commit of its own is a fault.
   given=/dev/null
-  if [ "$1" = . ]; then given=$TMPDIR/given; fi
+  if [ "$1" = . ]; then
+    given=$GIT_DIR/given
+    git cat-file --batch-check='^%(objectname)' <"$TMPDIR/given" | sed '/ missing$/d' >"$given"
+  fi
   commits=$(git rev-list --count --stdin --exclude=refs/stash --all --not --remotes ${2:+"$2"} -- <"$given")
   stashes=0
   if git rev-parse --quiet --verify refs/stash >/dev/null; then

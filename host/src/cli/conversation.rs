@@ -108,10 +108,20 @@ impl ConversationCommand {
                 let target = into.map(FetchTarget::Repository).or(bundle.map(FetchTarget::Bundle));
                 let target = target.unwrap_or(FetchTarget::Workspace);
                 let done = owner.computer().fetch_conversation(&id, target, force).await?;
-                let FetchedWork { id, fetched, path, uncommitted } = &done;
+                let FetchedWork { id, fetched, path, uncommitted, other_commits } = &done;
                 if *uncommitted > 0 {
                     terminal.note(format!(
                         "Its uncommitted changes were not fetched; `beehive conversation diff {id}` shows them."
+                    ));
+                }
+                if *other_commits > 0 {
+                    terminal.note(format!(
+                        "Commits on its other branches or in submodules were not fetched ({other_commits}). Ask the agent to merge them."
+                    ));
+                }
+                if let Some(commit) = &fetched.replaced {
+                    terminal.note(format!(
+                        "The branch was at {commit}. `git branch NAME {commit}` brings those commits back."
                     ));
                 }
                 terminal.show(&done, || {
@@ -119,7 +129,7 @@ impl ConversationCommand {
                         ("branch", fetched.branch.clone()),
                         ("in", path.display().to_string()),
                         ("commit", fetched.commit.clone()),
-                        ("new commits", fetched.commits.to_string()),
+                        ("commits", fetched.commits.to_string()),
                     ])
                 })
             }

@@ -120,6 +120,9 @@ fn describe_list(listed: &NetworkList, workspace: Option<&Name>) -> String {
     for (name, mode) in listed.workspace_modes.iter().filter(|_| workspace.is_none()) {
         text += &format!("It is `{mode}`{}.\n", place(Some(name)));
     }
+    if listed.mode == NetworkMode::None {
+        text += "Only sign-in hosts count under it. `beehive network set listed` opens the rest.\n";
+    }
     match listed.hosts.is_empty() {
         true => text + "No host is listed. Run `beehive network allow HOST`.",
         false => text + "\n" + &table(["HOST", "FOR", "FROM"], listed.hosts.iter().map(list_row)),

@@ -30,6 +30,7 @@ pub(super) enum WorkspaceCommand {
     },
     /// Change a workspace, from each agent's next start
     #[command(group(clap::ArgGroup::new("change").required(true).multiple(true)))]
+    #[command(override_usage = "beehive workspace set <NAME> [DIR|URL] [OPTIONS]")]
     Set {
         /// One of `beehive workspace list`
         name: Name,

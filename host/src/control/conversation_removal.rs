@@ -54,7 +54,7 @@ impl Control {
             ));
         }
         let hint = format!(
-            "run `beehive conversation show {id}` to see it, or `beehive conversation remove {id} --force` to delete it"
+            "run `beehive conversation show {id}` to see it, `beehive conversation fetch {id}` to keep its commits, or `beehive conversation remove {id} --force` to delete it"
         );
         let unchecked = |error: Error| {
             error.within(format_args!("the work of {id} cannot be checked")).with_hint(&hint)

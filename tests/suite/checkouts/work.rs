@@ -85,9 +85,19 @@ async fn the_branch_reaches_the_operators_repository_or_a_bundle() {
     assert_eq!(sh(&site, "git fsck; git rev-parse beehive/bee/one"), fetched.commit);
     assert_eq!(sh(&site, state), before);
 
-    host.agent("one", "git commit -q --amend -m again").await;
-    assert_has!(checkout.fetch(repository(), false).await.unwrap_err(), "--force");
-    checkout.fetch(repository(), true).await.unwrap();
+    assert!(!checkout.summary().await.unwrap().has_work());
+
+    // The commit that was fetched is gone from the checkout.
+    let amend = "git commit -q --amend -m again; git tag -d v9";
+    host.agent("one", &format!("{amend}; git reflog expire --expire=now --all; git prune")).await;
+    let summary = checkout.summary().await.unwrap();
+    assert_eq!((summary.commits, summary.problem), (1, None));
+    assert_has!(checkout.fetch(repository(), false).await.unwrap_err(), "branch -m", "--force");
+    let nowhere = Destination::Repository(host.path("nowhere"));
+    assert_has!(checkout.fetch(nowhere, false).await.unwrap_err(), "--into");
+    checkout.pack().await.unwrap();
+    assert_eq!(checkout.fetch(repository(), true).await.unwrap().replaced, Some(fetched.commit));
+    assert!(!checkout.summary().await.unwrap().has_work());
     assert_eq!(sh(&site, "git log -1 --format=%s beehive/bee/one"), "again");
 
     let bundle = || Destination::Bundle(host.path("work.bundle"));

@@ -20,7 +20,7 @@ async fn a_channel_has_its_own_workspace_until_that_is_ended() {
     }
     let mistyped = host.fails(&["channel", "add", "web", "bee", "--workspace", "sight"]).await;
     assert_has!(mistyped, "no workspace `sight`", "app, site");
-    assert!(!host.ok(&["channel", "list"]).await.contains("bee"));
+    assert!(!host.ok(&["channel", "list"]).await.split_whitespace().any(|word| word == "bee"));
 
     host.ok(&["channel", "add", "general", "bee"]).await;
     let set = ["channel", "add", "#Web", "bee", "--workspace", "SITE"];
@@ -73,7 +73,10 @@ async fn a_move_carries_a_channels_workspace_or_says_that_the_target_lacks_it() 
     let Fleet { desk, hosts: [north, south], .. } = &Fleet::new(|_| {}).await;
     let _providers = [north.add_fake_runtime().await, south.add_fake_runtime().await];
     add_repository(north, "site").await;
-    desk.start_agent("bee", "fake", &["--host", "north"]).await;
+    for host in [north, south] {
+        add_repository(host, "app").await;
+    }
+    desk.start_agent("bee", "fake", &["--host", "north", "--workspace", "app"]).await;
     desk.ok(&["channel", "create", "web"]).await;
     desk.ok(&["channel", "add", "web", "bee", "--workspace", "site"]).await;
     let moving = ["agent", "move", "bee", "--to", "south"];
@@ -81,7 +84,7 @@ async fn a_move_carries_a_channels_workspace_or_says_that_the_target_lacks_it() 
     assert_eq!(workspace_in(desk, "web").await, "site");
 
     add_repository(south, "site").await;
-    desk.ok(&moving).await;
+    assert_has!(desk.ok(&moving).await, "It works in `app` there");
     assert_eq!(workspace_in(desk, "web").await, "site");
     assert_eq!(super::listed(south, &[]).await.len(), 1);
     assert_eq!(super::listed(desk, &["--agent", "bee"]).await.len(), 2);

@@ -131,3 +131,19 @@ async fn bad_ids_and_names_are_refused_and_work_outlasts_its_agent() {
     host.ok(&["conversation", "remove", &id, "--force"]).await;
     assert!(!host.layout().conversation(id.parse().unwrap()).exists());
 }
+
+#[tokio::test]
+async fn fetch_says_which_commits_it_leaves_and_those_stay_unpublished() {
+    let (host, _provider) = host().await;
+    let commit = |name| format!("git commit -q --allow-empty -m {name}");
+    let script = format!(
+        "sh {} && git switch -qc other HEAD~1 && {} && echo done",
+        commit("a"),
+        commit("b")
+    );
+    host.ok(&["ask", "bee", &script]).await;
+    let id = listed(&host, &[]).await.remove(0);
+    let fetched = host.run(&["conversation", "fetch", &id], "").await;
+    assert_has!(fetched.stderr, "other branches", "not fetched (1)");
+    assert_has!(host.fails(&["conversation", "remove", &id]).await, "unpublished work");
+}

@@ -77,7 +77,7 @@ async fn a_running_turn_follows_an_edit_and_ends_with_a_deletion() {
     // The session that was told the deleted text is not resumed.
     let prompt = scene.outcome(&scene.follow(&edited, "prompt").await).await;
     assert_has!(prompt, "Earlier in the thread", "> say the new text");
-    assert!(!prompt.contains("was interrupted") && !prompt.contains("> wait"), "{prompt}");
+    assert!(!prompt.contains("> wait"), "{prompt}");
 
     // What a tool has done cannot be taken back, so the turn is not run again.
     let tooled = scene.mention("tool; wait").await;

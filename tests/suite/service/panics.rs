@@ -5,7 +5,7 @@ use beehive::model::inbox::{InboxChange, Post};
 use beehive::model::slot::Slot;
 use nostr::Keys;
 
-use super::Hive;
+use super::{Hive, host};
 use crate::assert_has;
 use crate::mentions::Scene;
 
@@ -21,7 +21,7 @@ async fn a_driver_that_panics_is_logged_and_started_again_and_its_run_goes_on() 
     put(&Slot { revision: u64::MAX, ..slot.clone() });
     hive.ok(&["service", "start"]).await;
     hive.answers("bee").await;
-    let launches = hive.launches("bee");
+    let keepers = host::keepers(&hive).await;
 
     // The driver finds this only when it starts again, from the disk.
     put(&slot);
@@ -29,7 +29,7 @@ async fn a_driver_that_panics_is_logged_and_started_again_and_its_run_goes_on() 
     hive.until_logged("bee", "the slot's driver failed", 1).await;
     let shown = hive.show("bee").await;
     assert_eq!((&shown["state"], &shown["revision"]), (&"running".into(), &slot.revision.into()));
-    assert_eq!(hive.launches("bee"), launches);
+    assert!(host::keepers(&hive).await.iter().any(|keeper| keepers.contains(keeper)));
     hive.answers("bee").await;
     assert_eq!(hive.json(&["agent", "stop", "bee"]).await["state"], "stopped");
 }

@@ -112,11 +112,13 @@ impl AgentCommand {
                         .await;
                 progress.finish_and_clear();
                 let (moved, detail) = moved?;
-                report(
-                    &moved,
-                    &detail,
-                    &format!("Workspace files do not move: they stay on `{}`.", agent.host.name),
-                )
+                let place = match &detail.next.workspace {
+                    Some(name) => format!("It works in `{name}` there."),
+                    None => "It has no workspace there.".into(),
+                };
+                let left =
+                    format!("Workspace files do not move: they stay on `{}`.", agent.host.name);
+                report(&moved, &detail, &format!("{place} {left}"))
             }
             Self::Reassign { name, to, selection } => {
                 let changes = selection.changes(owner).await?;

@@ -28,6 +28,8 @@ pub struct FetchedWork {
     pub path: PathBuf,
     /// Files with changes that are in no commit, and so were not fetched.
     pub uncommitted: u64,
+    /// Commits on other branches and in submodules, which were not fetched either.
+    pub other_commits: u64,
 }
 
 impl ThisComputer {
@@ -65,9 +67,12 @@ impl ThisComputer {
             true => Destination::Bundle(path.clone()),
             false => Destination::Repository(path.clone()),
         };
-        let uncommitted = checkout.summary().await?.changed;
         let fetched = checkout.fetch(destination, force).await?;
-        Ok(FetchedWork { id, fetched, path, uncommitted })
+        let left = checkout.summary().await?;
+        // A bundle does not count as published, so its commits are still among these.
+        let other_commits =
+            left.commits.saturating_sub(if is_bundle { fetched.commits } else { 0 });
+        Ok(FetchedWork { id, fetched, path, uncommitted: left.changed, other_commits })
     }
 
     /// A whole id also finds a folder that the database does not know.

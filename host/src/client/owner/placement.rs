@@ -11,7 +11,7 @@ use crate::client::computer::nsec;
 use crate::client::target::{Agent, Host};
 use crate::model::agent::channel_workspace::ChannelWorkspaces;
 use crate::model::agent::selection::Selection;
-use crate::model::agent::status::{Detail, Query};
+use crate::model::agent::status::{Detail, Inventory, Query};
 use crate::model::authority::assignment::{Assignment, AssignmentGrant};
 use crate::model::authority::command::{Action, Card, Command, Placement};
 use crate::model::authority::directory::{KeptKey, seal};
@@ -76,7 +76,7 @@ impl Owner {
         self.place(host, grant, parts).await
     }
 
-    /// The workspace is the agent's own folder on the target unless `changes` names one.
+    /// Unless `changes` names a workspace, it keeps its own if the target has one of that name.
     /// Its channels keep their workspaces by name, so the target must have each name.
     pub async fn move_agent(
         &self,
@@ -93,7 +93,10 @@ impl Owner {
             let message = format!("{} is not on a host other than `{}`", agent.name, to.name);
             return Err(Error::conflict(message, "run `beehive agent list`"));
         };
-        let (selection, mut profile) = changes.apply(Selection { workspace: None, ..source.next });
+        let offered: Inventory = self.query(&to, Query::Inventory).await?;
+        let mut selection = source.next;
+        selection.workspace.take_if(|name| !offered.workspaces.contains(name));
+        let (selection, mut profile) = changes.apply(selection);
         if let Some(digest) = selection.profile.clone().filter(|_| profile.is_none()) {
             profile = Some(self.agent_profile(agent, &digest).await?);
         }

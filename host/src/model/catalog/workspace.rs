@@ -79,7 +79,7 @@ impl CatalogEntry for Workspace {
 pub struct WorkSummary {
     /// The branch that is checked out. None if HEAD is detached.
     pub branch: Option<String>,
-    /// On any branch, and neither in the base nor pushed.
+    /// On any branch, and neither in the base, nor pushed, nor fetched.
     pub commits: u64,
     /// Files that are staged, changed or untracked.
     pub changed: u64,
