@@ -19,7 +19,7 @@ const INSIDE: &str = "BEEHIVE_TEST_RERUN";
 
 #[derive(Clone, Copy)]
 pub struct System {
-    /// Root becomes `nobody`; any other user stays who they are.
+    /// Root becomes `nobody`, in a network of its own; any other user stays who they are.
     pub unprivileged: bool,
     /// Calls that fail, as a container's filter makes them.
     pub forbidden: &'static [i64],
@@ -110,6 +110,11 @@ impl System {
         command.args(["--exact", test.split_once("::").unwrap().1]).env(INSIDE, "1");
         if self.unprivileged && nix::unistd::geteuid().is_root() {
             open_the_way(needed(tests));
+            // The servers that it starts are then all that there is to reach.
+            unshare(CloneFlags::CLONE_NEWNET).unwrap();
+            let mut raise = Command::new("ip");
+            raise.args(["link", "set", "lo", "up"]).env("PATH", "/usr/sbin:/sbin:/usr/bin:/bin");
+            assert!(raise.status().unwrap().success());
             command
                 .uid(NOBODY)
                 .gid(NOBODY)

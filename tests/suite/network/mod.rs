@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::mentions::Scene;
 use crate::support::soon;
 
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only `proxy` uses some"))]
 impl Scene {
     /// What a command prints in the agent's shell, once the turn may use tools.
     async fn shell(&self, command: &str) -> String {
