@@ -73,6 +73,19 @@ impl Contract for Pi {
         Vec::new()
     }
 
+    /// Anthropic's and OpenAI's. Pi knows dozens of providers, and the operator allows any other.
+    fn sign_in_hosts(_harness: &Harness) -> Vec<String> {
+        [
+            "api.anthropic.com",
+            "platform.claude.com",
+            "chatgpt.com",
+            "api.openai.com",
+            "auth.openai.com",
+        ]
+        .map(Into::into)
+        .into()
+    }
+
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {
         let cli = launch.path_of(CLI).ok_or_else(|| Refusal::unsupported("`pi` was not found"))?;
         let file = |name: &str| format!("{FOLDER}/{name}");
