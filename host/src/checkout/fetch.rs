@@ -27,6 +27,8 @@ pub struct Fetched {
     pub commits: u64,
     /// Where the branch was before, if `force` took commits off it.
     pub replaced: Option<String>,
+    /// They point to new files of Git LFS, whose content is still only in the checkout.
+    pub lacks_large_files: bool,
 }
 
 impl Checkout {
@@ -40,8 +42,11 @@ impl Checkout {
             match destination {
                 Destination::Bundle(file) => write_bundle(&open, &checked, &file, force).await?,
                 Destination::Repository(folder) => {
-                    fetched.replaced = put_branch(&open, &checked, &folder, force).await?;
-                    self.note_fetched(&mut open, &fetched.commit).await?;
+                    fetched.replaced =
+                        put_branch(&open, &checked, &folder, &fetched.commit, force).await?;
+                    if !fetched.lacks_large_files {
+                        self.note_fetched(&mut open, &fetched.commit).await?;
+                    }
                 }
             }
             Ok(fetched)
@@ -90,12 +95,16 @@ async fn take(open: &OpenCheckout, checked: &Path) -> Result<Fetched> {
         }
     }
     git().args(["update-ref", &name, commit]).run().await.map_err(refuse)?;
+    let pointers =
+        git().args(["log", "-1", "-m", "--root", "--format=%H", "-G^oid sha256:", commit]);
+    let pointers = pointers.arg("--not").args(base).run().await?;
     let count = git().args(["rev-list", "--count", commit, "--not"]).args(base).run().await?;
     Ok(Fetched {
         branch,
         commit: commit.into(),
         commits: count.trim().parse().unwrap_or(0),
         replaced: None,
+        lacks_large_files: !pointers.is_empty(),
     })
 }
 
@@ -116,6 +125,7 @@ async fn put_branch(
     open: &OpenCheckout,
     checked: &Path,
     folder: &Path,
+    commit: &str,
     force: bool,
 ) -> Result<Option<String>> {
     let folder = std::path::absolute(folder).context("cannot find the current folder")?;
@@ -124,7 +134,8 @@ async fn put_branch(
     let there = || open.mirror.git.as_operator(Path::new("/")).arg("-C").arg(&folder);
     let failed =
         |error: Error| error.within(format_args!("cannot put the branch in {}", folder.display()));
-    let before = there().args(["for-each-ref", "--format=%(objectname)", &name]).run().await;
+    let tip = || there().args(["for-each-ref", "--format=%(objectname)", &name]).run();
+    let before = tip().await;
     let hint = "run the command with `--into` and the folder of a Git repository";
     let before = before.map_err(|error| failed(error).with_hint(hint))?;
     let mut replaced = None;
@@ -148,5 +159,11 @@ async fn put_branch(
     let fetched = fetch.args([checked.as_os_str(), format!("{name}:{name}").as_ref()]).run().await;
     let hint =
         "if that branch is checked out there, run `git switch` to another branch, then fetch again";
-    fetched.map(|_| replaced).map_err(|error| failed(error).with_hint(hint))
+    fetched.map_err(|error| failed(error).with_hint(hint))?;
+    // Git only warns when it refuses a shallow history.
+    if tip().await?.trim() != commit {
+        let hint = "run `git pull` there, so that it has the commit that the conversation began at";
+        return Err(failed(Error::refused("Git did not take the commits", hint)));
+    }
+    Ok(replaced)
 }

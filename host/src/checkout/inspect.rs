@@ -82,7 +82,7 @@ impl Inspection<'_> {
 
     /// A bundle of the commits past the base, which is as yet unchecked. None if there are none.
     pub(super) async fn bundle(&self) -> Result<Option<PathBuf>> {
-        self.command("bundle").variable("BRANCH", &self.record.branch).run().await?;
+        self.command("bundle").run().await?;
         let bundle = self.home.join("work.bundle");
         Ok(bundle.symlink_metadata().is_ok_and(|found| found.is_file()).then_some(bundle))
     }
@@ -98,6 +98,7 @@ impl Inspection<'_> {
         let mut command = (self.mirror.git.confined(self.folder, self.home, Vec::new(), read))
             .script(include_str!("inspect.sh"))
             .within(DEADLINE)
+            .variable("BRANCH", &self.record.branch)
             .variable("SETTINGS", settings.text())
             .args([action, ".", base.commit.as_deref().unwrap_or_default()]);
         for submodule in &base.submodules {

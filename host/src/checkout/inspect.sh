@@ -65,23 +65,33 @@ unseen() {
   if [ -n "$(ls -A "$real/worktrees" 2>/dev/null)" ]; then printf '?? worktrees\0'; fi
 }
 
-patch() {
-  # `git add` would run Git in each submodule, with the agent's settings.
-  git ls-files -z --others --exclude-standard | git update-index --add -z --stdin 2>/dev/null
-  prefix=${1#.}/
-  git diff --ignore-submodules=dirty --src-prefix="a$prefix" --dst-prefix="b$prefix" \
-    "${2:-$(git hash-object -t tree /dev/null)}" --
-}
-
-# Takes HEAD, or BRANCH if HEAD has nothing new. If neither has, it writes no file.
-bundle() {
+# Prints HEAD, or BRANCH if HEAD has nothing past the base. If neither has, it prints nothing.
+new_tip() {
   for tip in HEAD "refs/heads/$BRANCH"; do
     git rev-parse --quiet --verify "$tip" >/dev/null || continue
-    if [ "$(git rev-list --count "$tip" ${2:+"^$2"} --)" -gt 0 ]; then
-      git bundle create --quiet "$TMPDIR/work.bundle" "$tip" ${2:+"^$2"}
+    count=$(git rev-list --count "$tip" ${1:+"^$1"} --)
+    if [ "$count" -gt 0 ]; then
+      echo "$tip"
       return
     fi
   done
+}
+
+patch() {
+  base=${2:-$(git hash-object -t tree /dev/null)}
+  # The commits that a fetch would take are shown, even if the agent has left their branch.
+  tip=$(new_tip "$2")
+  if [ "$1" = . ] && [ "${tip:-HEAD}" != HEAD ]; then git diff "$base" "$tip" --; fi
+  # `git add` would run Git in each submodule, with the agent's settings.
+  git ls-files -z --others --exclude-standard | git update-index --add -z --stdin 2>/dev/null
+  prefix=${1#.}/
+  git diff --ignore-submodules=dirty --src-prefix="a$prefix" --dst-prefix="b$prefix" "$base" --
+}
+
+# With no new commit, it writes no file.
+bundle() {
+  tip=$(new_tip "$2")
+  if [ -n "$tip" ]; then git bundle create --quiet "$TMPDIR/work.bundle" "$tip" ${2:+"^$2"}; fi
 }
 
 each() {

@@ -119,6 +119,11 @@ impl ConversationCommand {
                         "Commits on its other branches or in submodules were not fetched ({other_commits}). Ask the agent to merge them."
                     ));
                 }
+                if fetched.lacks_large_files {
+                    terminal.note(format!(
+                        "Its new Git LFS files came only as pointers, so it stays unpublished. Copy them from the folder that `beehive conversation show {id}` names."
+                    ));
+                }
                 if let Some(commit) = &fetched.replaced {
                     terminal.note(format!(
                         "The branch was at {commit}. `git branch NAME {commit}` brings those commits back."

@@ -1,6 +1,6 @@
 //! The host reads a checkout, and takes its commits, without running what the agent wrote.
 
-use beehive::checkout::Destination;
+use beehive::checkout::{Destination, Source};
 use beehive::model::catalog::workspace::WorkSummary;
 
 use super::Host;
@@ -119,4 +119,31 @@ async fn a_commit_that_would_write_into_a_git_folder_is_refused() {
         checkout.fetch(Destination::Repository(host.path("site")), false).await.unwrap_err();
     assert_has!(error, "fail Git's checks", "hasDotgit");
     assert_unchanged(&host.path("site"), &before);
+}
+
+#[tokio::test]
+async fn work_that_a_fetch_did_not_carry_stays_unpublished() {
+    let host = Host::new();
+    let checkout = host.create("one", &host.site()).await;
+    let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{:064}", 1);
+    host.agent("one", &format!("echo '{pointer}' > big; git add big; git commit -qm big")).await;
+    let fetched = checkout.fetch(Destination::Repository(host.path("site")), false).await.unwrap();
+    assert!(fetched.lacks_large_files && checkout.summary().await.unwrap().has_work());
+
+    let script = "git commit -q --allow-empty -m second; git init -q ../empty
+        git clone -q --depth 1 \"file://$PWD\" ../shallow";
+    sh(&host.path("site"), script);
+    let checkout = host.create("two", &Source::Folder(host.path("shallow"))).await;
+    host.agent("two", "git commit -q --allow-empty -m work").await;
+    let empty = Destination::Repository(host.path("empty"));
+    assert_has!(checkout.fetch(empty, false).await.unwrap_err(), "cannot put the branch");
+    assert!(checkout.summary().await.unwrap().has_work());
+}
+
+#[tokio::test]
+async fn a_diff_shows_the_commits_of_a_branch_that_the_agent_has_left() {
+    let host = Host::new();
+    let checkout = host.create("one", &host.site()).await;
+    host.agent("one", "echo left > a; git add a; git commit -qm a; git switch -qd HEAD~1").await;
+    assert_has!(checkout.diff(1000).await.unwrap().text, "+left");
 }

@@ -69,9 +69,10 @@ impl ThisComputer {
         };
         let fetched = checkout.fetch(destination, force).await?;
         let left = checkout.summary().await?;
-        // A bundle does not count as published, so its commits are still among these.
+        // Commits that do not count as published are still among these.
+        let are_counted = is_bundle || fetched.lacks_large_files;
         let other_commits =
-            left.commits.saturating_sub(if is_bundle { fetched.commits } else { 0 });
+            left.commits.saturating_sub(if are_counted { fetched.commits } else { 0 });
         Ok(FetchedWork { id, fetched, path, uncommitted: left.changed, other_commits })
     }
 
