@@ -23,7 +23,7 @@ static ROUTINE_PAGES: Semaphore = Semaphore::const_new(1);
 /// Bytes that one catch-up keeps from those who may ask, the owner apart.
 const ASKED_LIMIT: usize = 128 << 20;
 /// Bytes that it keeps of what gets no answer anyway, and only explains that in `agent why`.
-const IGNORED_LIMIT: usize = 1 << 20;
+const IGNORED_LIMIT: usize = 256 << 10;
 /// Messages that are remembered to be someone else's, so that the relay is not asked at each reply.
 const FOREIGN_KEPT: usize = 64;
 /// The ids in one query.

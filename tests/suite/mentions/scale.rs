@@ -89,6 +89,7 @@ async fn other_peoples_talk_is_not_kept_in_memory_while_catching_up() {
         let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
         peaks_kib.push(peak.parse::<u64>().unwrap());
     }
-    // Each agent reads 10 MB, which for all at once would be 200.
-    assert!(peaks_kib[1] < peaks_kib[0] + 64 * 1024, "{peaks_kib:?}");
+    // Each agent reads 10 MB, and an event is held twice while it is read, so all at once would
+    // be 400. At worst every first page (1.6 MB) and two later pages are held together: 110.
+    assert!(peaks_kib[1] < peaks_kib[0] + 128 * 1024, "{peaks_kib:?}");
 }
