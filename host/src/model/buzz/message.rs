@@ -15,15 +15,19 @@ pub mod kind {
     pub const WRAP: u16 = 1059;
     pub const ADMITTED: u16 = 8000;
     pub const EXPELLED: u16 = 8001;
+    pub const ARCHIVED: u16 = 8002;
     pub const ADD_TO_CHANNEL: u16 = 9000;
     pub const REMOVE_FROM_CHANNEL: u16 = 9001;
     pub const DELETE_MESSAGE: u16 = 9005;
     pub const CREATE_CHANNEL: u16 = 9007;
     pub const ADMIT: u16 = 9030;
     pub const EXPEL: u16 = 9031;
+    pub const ARCHIVE: u16 = 9035;
     pub const AGENT_PROFILE: u16 = 10100;
+    pub const ARCHIVED_LIST: u16 = 13535;
     pub const PRESENCE: u16 = 20001;
     pub const TYPING: u16 = 20002;
+    pub const OBSERVER: u16 = 24200;
     pub const APP_DATA: u16 = 30078;
     pub const MEMORY: u16 = 30174;
     pub const MANAGED_AGENT: u16 = 30177;
@@ -34,6 +38,9 @@ pub mod kind {
     pub const OPEN_DM: u16 = 41010;
     pub const ADDED: u16 = 44100;
     pub const REMOVED: u16 = 44101;
+    pub const TURN_USAGE: u16 = 44200;
+    pub const FORUM_POST: u16 = 45001;
+    pub const FORUM_COMMENT: u16 = 45003;
 }
 
 /// The tag that names an event's channel.

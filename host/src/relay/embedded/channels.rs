@@ -81,9 +81,8 @@ impl EventWrite<'_> {
 
     pub(super) fn may_change_members(&self, channel: Uuid, order: &Event) -> RelayResult {
         let subject = subject(order)?;
-        let owner: Option<String> =
-            self.archive.value("SELECT owner FROM owners WHERE agent = ?", [subject.hex()])?;
-        let owns = owner == Some(self.actor.hex());
+        let owner = self.owner_of(subject)?;
+        let owns = owner == Some(self.actor);
         if order.kind.as_u16() == kind::REMOVE_FROM_CHANNEL {
             let role = self.role(channel, self.actor)?;
             if subject != self.actor {
@@ -149,6 +148,10 @@ impl EventWrite<'_> {
         Ok(self.role(channel, self.actor)?.is_some_and(|role| MANAGERS.contains(&role.as_str())))
     }
 
+    pub(super) fn is_guest(&self, channel: Uuid) -> RelayResult<bool> {
+        Ok(self.role(channel, self.actor)?.is_some_and(|role| role == "guest"))
+    }
+
     fn role(&self, channel: Uuid, key: Key) -> RelayResult<Option<String>> {
         self.archive.value(
             "SELECT role FROM members WHERE channel = ? AND key = ?",
@@ -187,17 +190,21 @@ impl EventWrite<'_> {
         about.extend([flag("closed"), tag("t", [sort])]);
         let members = members.iter().map(|(key, role)| tag("p", [key, "", role])).collect();
         for (kind, tags) in [(kind::CHANNEL, about), (kind::CHANNEL_MEMBERS, members)] {
-            // Each record must be newer than the last to replace it, even within a second.
-            let sql = "SELECT at FROM events WHERE author = ? AND kind = ? AND address = ?";
-            let last: Option<i64> =
-                self.archive.value(sql, (self.archive.keys.public_key().to_hex(), kind, &id))?;
-            let at = Timestamp::from(last.map_or(0, |last| last.unsigned_abs() + 1).max(now()));
+            let at = self.next_stamp(kind, &id)?;
             self.issue(
                 draft(kind, "").tag(Tag::identifier(&id)).tags(tags).custom_created_at(at),
                 Some(channel),
             )?;
         }
         Ok(())
+    }
+
+    /// Each of the relay's records must be newer than the last to replace it, even within a second.
+    pub(super) fn next_stamp(&self, kind: u16, address: &str) -> RelayResult<Timestamp> {
+        let sql = "SELECT at FROM events WHERE author = ? AND kind = ? AND address = ?";
+        let last: Option<i64> =
+            self.archive.value(sql, (self.archive.keys.public_key().to_hex(), kind, address))?;
+        Ok(Timestamp::from(last.map_or(0, |last| last.unsigned_abs() + 1).max(now())))
     }
 
     fn notify(&mut self, channel: Uuid, key: Key, kind: u16, what: &str) -> RelayResult {

@@ -24,7 +24,8 @@ pub(super) const ID_LIMIT: usize = 256;
 
 const RECIPIENT_TAG: SingleLetterTag = SingleLetterTag::lowercase(Alphabet::P);
 /// Only the key that they name may ask for these.
-const PERSONAL: [u16; 3] = [kind::WRAP, kind::ADDED, kind::REMOVED];
+const PERSONAL: [u16; 5] =
+    [kind::WRAP, kind::ADDED, kind::REMOVED, kind::OBSERVER, kind::TURN_USAGE];
 const NOT_SIGNED_IN: &str = "auth-required: not authenticated";
 
 /// What the sockets tell the hub. The number is a connection's.
@@ -219,6 +220,7 @@ impl Hub {
                 let visible = placed
                     .channel
                     .map_or(Ok(true), |channel| self.archive.can_enter(channel, key))?;
+                let visible = visible && placed.is_readable_by(key);
                 if visible && wants(filter, &placed) && seen.insert(placed.event.id) {
                     history.push(format!(
                         r#"["EVENT",{},{}]"#,

@@ -6,6 +6,7 @@ mod blossom;
 mod channels;
 mod files;
 mod hub;
+mod owners;
 mod rules;
 mod socket;
 

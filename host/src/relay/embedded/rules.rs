@@ -14,7 +14,7 @@ const DEPTH_LIMIT: u32 = 100;
 const EMOJI_LIMIT: usize = 64;
 const ADDRESS_LIMIT: usize = 1024;
 /// How far the stamp of an admin's order may be from the relay's clock.
-const ADMIN_WINDOW: u64 = 120;
+pub(super) const ADMIN_WINDOW: u64 = 120;
 
 const NOT_A_MEMBER: &str = "restricted: not a channel member";
 
@@ -49,8 +49,12 @@ impl<'a> EventWrite<'a> {
         )?;
         event.verify().map_err(|cause| RefusalReason(format!("invalid: {cause}")))?;
         let mut change = Self { archive, actor, effects: Vec::new() };
+        if event.kind.as_u16() == kind::OBSERVER && !change.is_known_frame(&event)? {
+            return Ok((String::new(), vec![]));
+        }
         if event.kind.is_ephemeral() {
-            let channel = channel_of(&event).filter(|_| event.kind.as_u16() != kind::PRESENCE);
+            let is_global = [kind::PRESENCE, kind::OBSERVER].contains(&event.kind.as_u16());
+            let channel = channel_of(&event).filter(|_| !is_global);
             change.may_enter(channel)?;
             return Ok((
                 String::new(),
@@ -63,6 +67,7 @@ impl<'a> EventWrite<'a> {
         let answer = match event.kind.as_u16() {
             kind::ADMIT | kind::EXPEL => change.administer(admin, &event).map(|()| String::new()),
             kind::OPEN_DM => change.open_dm(event),
+            kind::ARCHIVE => change.archive_identity(admin, event).map(|()| String::new()),
             _ => change.store(event),
         }?;
         transaction.commit()?;
@@ -111,8 +116,13 @@ impl<'a> EventWrite<'a> {
                 let short = values(&event, "d").all(|address| address.len() <= ADDRESS_LIMIT);
                 require(short, "invalid: d tag too long").map(|()| None)?
             }
-            kind::MESSAGE | kind::RICH_MESSAGE => {
+            kind::TURN_USAGE => self.may_report_usage(&event).map(|()| None)?,
+            kind::MESSAGE | kind::RICH_MESSAGE | kind::FORUM_POST | kind::FORUM_COMMENT => {
                 let channel = named()?;
+                require(
+                    !self.is_guest(channel)?,
+                    "restricted: only members can post in this channel",
+                )?;
                 depth = self.depth(channel, &event)?;
                 Some(channel)
             }
@@ -172,8 +182,10 @@ impl<'a> EventWrite<'a> {
     fn reaction(&self, event: &Event) -> RelayResult<Option<Uuid>> {
         let id = values(event, "e").filter_map(|id| EventId::from_hex(id).ok()).last();
         let id = id.ok_or("invalid: reaction must reference a target event via e tag")?;
-        let channel = self.present(id, "invalid: reaction target event not found")?.channel;
+        let missing = "invalid: reaction target event not found";
+        let channel = self.present(id, missing)?.channel;
         self.may_enter(channel)?;
+        require(!channel.map_or(Ok(false), |channel| self.is_guest(channel))?, missing)?;
         require(
             event.content.chars().count() <= EMOJI_LIMIT,
             "invalid: reaction emoji exceeds 64 characters",
