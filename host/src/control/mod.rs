@@ -7,6 +7,7 @@ mod conversation_reports;
 mod driver;
 pub mod messages;
 mod outbox;
+mod owner_notices;
 mod queries;
 mod relay_inbox;
 mod status;
@@ -88,6 +89,7 @@ impl Control {
         }
         control.tasks.supervise("the relay inbox", control.clone(), relay_inbox::receive);
         control.tasks.supervise("the receipts' outbox", control.clone(), outbox::send_all);
+        control.tasks.supervise("the owner's notices", control.clone(), owner_notices::send_all);
         Ok(control)
     }
 

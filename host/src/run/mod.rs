@@ -87,7 +87,7 @@ use crate::keeper::{Launcher, Mark};
 use crate::model::catalog::limits::Limits;
 use crate::model::{Context, Key, Result, Settings};
 use crate::store::files::Scratch;
-use crate::store::{AgentLogs, AsyncStore, Layout, Recorder, Store};
+use crate::store::{AgentLogs, AsyncStore, Durability, Layout, Recorder, Store};
 use crate::vault::Vault;
 
 /// What all the runs of one host share.
@@ -111,6 +111,8 @@ pub struct HostContext {
     pub forges: Forges,
     /// Has upkeep look at the conversations of an agent that has just been removed.
     pub agent_removed: Notify,
+    /// Has the notices for the owner looked at, when one has been stored.
+    pub owner_notices: Notify,
     permits: WorkerPermits,
     access: Access,
 }
@@ -142,6 +144,7 @@ impl HostContext {
             permits: WorkerPermits::default(),
             access: Access::default(),
             agent_removed: Notify::new(),
+            owner_notices: Notify::new(),
             binary: std::env::current_exe().context("cannot find this program")?,
             layout,
             settings,
@@ -157,6 +160,13 @@ impl HostContext {
 
     pub fn limits(&self) -> Limits {
         self.catalog.current().limits.clone()
+    }
+
+    /// Stores a DM for the owner, which the host sends until the relay has it. An `occasion` is
+    /// told once, however often this is called.
+    pub async fn tell_owner(&self, occasion: String, text: String) -> Result<()> {
+        let add = move |store: &Store| store.add_owner_notice(&occasion, &text);
+        self.db.write(Durability::Synced, add).await.map(|()| self.owner_notices.notify_one())
     }
 
     /// Adds a line to an agent's log, which its owner can read from anywhere.

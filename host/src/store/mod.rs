@@ -13,6 +13,7 @@ mod intents;
 mod layout;
 mod logs;
 mod network;
+mod owner_notices;
 mod progress;
 mod pruning;
 mod pulls;

@@ -36,6 +36,7 @@ impl Store {
             ("heard WHERE outcome IS NOT NULL AND", 7),
             ("record WHERE conversation NOT IN (SELECT id FROM conversations) AND", 1),
             ("progress WHERE", 90),
+            ("owner_notices WHERE", 30),
             ("turn_usage WHERE", 400),
             ("said WHERE", 90),
             ("threads WHERE", 90),

@@ -29,6 +29,14 @@ CREATE TABLE network_log (
 -- The agents that had one home for all their threads, so that it can still be found.
 INSERT INTO facts SELECT 'format-1/' || agent, json_quote(agent) FROM slots;
 
+-- What the host tells its owner. `at` is the stamp of its event.
+CREATE TABLE owner_notices (
+    occasion TEXT PRIMARY KEY,
+    at INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    is_sent INTEGER NOT NULL
+);
+
 -- A progress message, from before it is sent until the relay has its last edit.
 CREATE TABLE progress (
     id TEXT PRIMARY KEY,
