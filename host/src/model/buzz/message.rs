@@ -16,6 +16,7 @@ pub mod kind {
     pub const ADMITTED: u16 = 8000;
     pub const EXPELLED: u16 = 8001;
     pub const ARCHIVED: u16 = 8002;
+    pub const UNARCHIVED: u16 = 8003;
     pub const ADD_TO_CHANNEL: u16 = 9000;
     pub const REMOVE_FROM_CHANNEL: u16 = 9001;
     pub const DELETE_MESSAGE: u16 = 9005;
@@ -23,6 +24,7 @@ pub mod kind {
     pub const ADMIT: u16 = 9030;
     pub const EXPEL: u16 = 9031;
     pub const ARCHIVE: u16 = 9035;
+    pub const UNARCHIVE: u16 = 9036;
     pub const AGENT_PROFILE: u16 = 10100;
     pub const ARCHIVED_LIST: u16 = 13535;
     pub const PRESENCE: u16 = 20001;

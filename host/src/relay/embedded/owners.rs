@@ -83,7 +83,8 @@ impl EventWrite<'_> {
         )
     }
 
-    /// Adds a key to the list of those that clients no longer offer (NIP-IA). It can still sign in.
+    /// Adds a key to the list of those that clients no longer offer (NIP-IA), or takes it off. A
+    /// listed key can still sign in.
     pub(super) fn archive_identity(&mut self, admin: Option<Key>, request: Event) -> RelayResult {
         let timely = request.created_at.as_secs().abs_diff(now()) <= ADMIN_WINDOW;
         require(timely, "invalid: event timestamp out of range")?;
@@ -101,8 +102,10 @@ impl EventWrite<'_> {
         };
         let list = self.record_of(Key::of(&self.archive.keys), kind::ARCHIVED_LIST)?;
         let archived: Vec<_> = list.iter().flat_map(keys).collect();
-        if !archived.contains(&subject) {
-            let notice = draft(kind::ARCHIVED, &request.content).tags([
+        let archives = request.kind.as_u16() == kind::ARCHIVE;
+        if archives != archived.contains(&subject) {
+            let change = if archives { kind::ARCHIVED } else { kind::UNARCHIVED };
+            let notice = draft(change, &request.content).tags([
                 Tag::protected(),
                 Tag::public_key(subject.0),
                 tag("consent", [consent, &self.actor.hex()]),
@@ -111,7 +114,8 @@ impl EventWrite<'_> {
             let details = ["reason", "replaced-by"]
                 .map(|name| values(&request, name).next().map(|value| tag(name, [value])));
             self.issue(notice.tags(details.into_iter().flatten()), None)?;
-            let listed = archived.into_iter().chain([subject]).map(|key| Tag::public_key(key.0));
+            let others = archived.into_iter().filter(|key| *key != subject);
+            let listed = others.chain(archives.then_some(subject)).map(|it| Tag::public_key(it.0));
             let list = draft(kind::ARCHIVED_LIST, "").tag(Tag::protected()).tags(listed);
             self.issue(list.custom_created_at(self.next_stamp(kind::ARCHIVED_LIST, "")?), None)?;
         }

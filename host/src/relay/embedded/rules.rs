@@ -67,7 +67,9 @@ impl<'a> EventWrite<'a> {
         let answer = match event.kind.as_u16() {
             kind::ADMIT | kind::EXPEL => change.administer(admin, &event).map(|()| String::new()),
             kind::OPEN_DM => change.open_dm(event),
-            kind::ARCHIVE => change.archive_identity(admin, event).map(|()| String::new()),
+            kind::ARCHIVE | kind::UNARCHIVE => {
+                change.archive_identity(admin, event).map(|()| String::new())
+            }
             _ => change.store(event),
         }?;
         transaction.commit()?;
