@@ -1,131 +1,94 @@
-//! From a mention leaving the relay to its prompt reaching the harness.
+//! From a mention to its first model request: in a new thread, beside a follow-up.
 
-use std::time::Duration;
+use std::time::Instant;
 
-use beehive::model::buzz::message::{self, Thread, kind};
-use beehive::model::{Key, RelayUrl};
-use beehive::relay::{Link, SubscriptionItem};
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpListener;
-use tokio::sync::mpsc;
-use tokio::time::sleep;
-use uuid::Uuid;
+use beehive::checkout::{Checkouts, Source};
+use beehive::keeper::{Launcher, Mark};
+use beehive::model::buzz::message::Message;
+use beehive::provider::loopback::Loopback;
 
 use crate::figures::{Samples, row};
-use crate::harness::clock;
-use crate::peer::{Buzz, Peer};
-use crate::site::{Relay, Site};
-use crate::support::{Computer, Member, soon};
+use crate::support::{BEEHIVE, Computer, git};
 
-const WARM_UP: usize = 3;
-const MENTIONS: usize = 100;
-/// Lets a turn's aftermath end, and keeps the owner under Buzz's burst limit.
-const PAUSE: Duration = Duration::from_millis(200);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Top,
-    Thread,
-    /// Someone has written in the thread since the agent's last turn.
-    BusyThread,
-}
-
-struct Case {
-    name: String,
-    agent: Key,
-    channel: Uuid,
-    place: Place,
-    thread: Option<Thread>,
-    samples: Samples,
-}
+const FOLDERS: usize = 200;
+const FILES: usize = 100;
+const WARM_UP: usize = 1;
+const ROUNDS: usize = 5;
 
 pub async fn run() {
-    let buzz = Buzz::named();
-    let relay = Relay::start(Computer::blank(), None).await;
-    let url = buzz.as_ref().map_or(relay.url(), |buzz| buzz.url.clone());
-    let site = Site::new(Computer::blank(), &url, buzz.as_ref().map(|buzz| &buzz.admin)).await;
-    // With no profile to find, `buzz-acp` waits half a second and asks again.
-    site.owner
-        .link
-        .publish(
-            &site.owner.link.sign(message::draft(kind::PROFILE, r#"{"name":"Owner"}"#)).unwrap(),
-        )
-        .await
-        .unwrap();
-    let prompts = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let port = prompts.local_addr().unwrap().port();
-    site.computer.ok(&["network", "allow", &format!("127.0.0.1:{port}")]).await;
-    site.add_runtime(port, None).await;
-    // Otherwise the cases would take each other's idle workers and spares.
-    site.computer.ok(&["limit", "set", "workers", "16"]).await;
-    let mut cases = Vec::new();
-    let mut peers = Vec::new();
-    let places = [
-        (Place::Top, "top-level"),
-        (Place::Thread, "in a thread"),
-        (Place::BusyThread, "in a thread with news"),
-    ];
-    for (place, words) in places {
-        let case = |host, agent, channel| {
-            let name = format!("Mention to prompt, {words}, {host}");
-            Case { name, agent, channel, place, thread: None, samples: Samples::default() }
-        };
-        let agent = site.started_agent(&format!("bee{}", cases.len())).await.key;
-        cases.push(case("Beehive", agent, site.owner.channel(&[agent]).await));
-        if buzz.is_some() {
-            let channel = site.owner.channel(&[]).await;
-            let peer = Peer::start(&site.owner.link, channel, port).await;
-            cases.push(case("buzz-acp", peer.key, channel));
-            peers.push(peer);
-        }
+    let repository = Computer::blank();
+    let folder = repository.path("repository");
+    for (at, name) in (0..FOLDERS * FILES).map(|n| (n, format!("part{}/file{n}.txt", n / FILES))) {
+        let file = folder.join(name);
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(file, format!("This is line {at} of a repository.\n").repeat(60)).unwrap();
     }
-    let mut seen = witness(&url, &site.owner, &cases).await;
-    for round in 0..WARM_UP + MENTIONS {
-        for case in &mut cases {
-            if let (Some(thread), Place::BusyThread) = (case.thread, case.place) {
-                site.owner.reply(thread, "A remark in passing.", &[]).await;
-            }
-            sleep(PAUSE).await;
-            let mention = match case.thread.filter(|_| case.place != Place::Top) {
-                Some(thread) => site.owner.reply(thread, "Go on.", &[case.agent]).await,
-                None => site.owner.post(case.channel, "Begin.", &[case.agent]).await,
-            };
-            case.thread = Some(mention.thread());
-            let (mut harness, _) = soon(&case.name, prompts.accept()).await.unwrap();
-            let prompted = harness.read_f64_le().await.unwrap();
-            let delivered = loop {
-                match seen.recv().await.unwrap() {
-                    (id, at) if id == mention.id => break at,
-                    _ => {}
-                }
-            };
-            if round >= WARM_UP {
-                case.samples.add_seconds(prompted - delivered);
-            }
-        }
-    }
-    cases.iter().for_each(|case| row(&case.name, &case.samples));
+    let folder = git::repository(&folder).display().to_string();
+    checkout(&folder).await;
+    compare("claude", "anthropic-messages", "claude-opus-5-5", &folder).await;
+    compare("codex", "openai-responses", "gpt-5.5", &folder).await;
 }
 
-/// When each message reaches a bare subscriber, which is where the relay's own time ends.
-async fn witness(
-    url: &RelayUrl,
-    owner: &Member,
-    cases: &[Case],
-) -> mpsc::UnboundedReceiver<(nostr::EventId, f64)> {
-    let link = Link::open(url.clone(), owner.link.keys().clone(), None);
-    let (tell, seen) = mpsc::unbounded_channel();
-    for case in cases {
-        let mut subscription = link.subscribe(message::in_channel(case.channel).limit(0));
-        assert_eq!(subscription.next().await, Some(SubscriptionItem::Live));
-        let tell = tell.clone();
-        let link = link.clone();
-        tokio::spawn(async move {
-            let _open = link;
-            while let Some(SubscriptionItem::Event(event)) = subscription.next().await
-                && tell.send((event.id, clock())).is_ok()
-            {}
-        });
+async fn compare(harness: &str, dialect: &str, model: &str, repository: &str) {
+    let computer = Computer::with_real_harnesses().await;
+    let provider = Loopback::start("the-real-key").await.unwrap();
+    computer.add_provider(&provider.url(), dialect).await;
+    let runtime = ["--provider", "p", "--harness", harness, "--model", model];
+    computer.ok(&[&["runtime", "add", "r"], &runtime[..]].concat()).await;
+    computer.ok(&["workspace", "add", "w", repository]).await;
+    let agent = computer.start_agent("bee", "r", &["--workspace", "w"]).await;
+    let owner = computer.owner().await;
+    let channel = owner.channel(&[agent]).await;
+    let (mut new, mut follow_up) = (Samples::default(), Samples::default());
+    let timed = async |thread: Option<&Message>| {
+        let (earlier, began) = (provider.requests().len(), Instant::now());
+        let mention = match thread {
+            Some(first) => owner.reply(first.thread(), "Go on.", &[agent]).await,
+            None => owner.post(channel, "Begin.", &[agent]).await,
+        };
+        provider.request(earlier).await;
+        let took = began.elapsed();
+        owner.answer(&mention).await;
+        (mention, took)
+    };
+    for round in 0..WARM_UP + ROUNDS {
+        let (first, took_new) = timed(None).await;
+        computer.until_logged("bee", "a spare is ready", round + 2).await;
+        // People write more slowly than a harness finishes what it does after opening a session.
+        tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        let (_, took_next) = timed(Some(&first)).await;
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        if round >= WARM_UP {
+            new.add(took_new);
+            follow_up.add(took_next);
+        }
     }
-    seen
+    let (new, follow_up) = (new.median(), follow_up.median());
+    row(
+        format!("Mention to first model request, {harness}"),
+        format!(
+            "new thread {new:.0} ms, follow-up {follow_up:.0} ms: {:.1} times",
+            new / follow_up
+        ),
+    );
+}
+
+/// What a new thread waits for besides its harness, when there is no spare.
+async fn checkout(repository: &str) {
+    let computer = Computer::new().await;
+    let layout = computer.layout();
+    let checkouts = Checkouts::new(&layout, Launcher::new(BEEHIVE.into()), Mark::random());
+    let source = Source::Folder(repository.into());
+    let mut samples = Samples::default();
+    for round in 0..WARM_UP + ROUNDS {
+        let folder = layout.conversations().join(round.to_string());
+        std::fs::create_dir_all(&folder).unwrap();
+        let began = Instant::now();
+        checkouts.at(&folder.join("work")).create(&source, "beehive/bee/x", "bee").await.unwrap();
+        if round >= WARM_UP {
+            samples.add(began.elapsed());
+        }
+        std::fs::remove_dir_all(folder).unwrap();
+    }
+    row(format!("A checkout of {} files", FOLDERS * FILES), samples);
 }

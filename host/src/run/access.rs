@@ -114,6 +114,11 @@ impl ConversationLocks {
         WorkerGuard { _worker: self.worker.clone().lock_owned().await, _locks: self }
     }
 
+    /// None if the conversation has a worker.
+    pub(super) fn try_worker(self: Arc<Self>) -> Option<WorkerGuard> {
+        Some(WorkerGuard { _worker: self.worker.clone().try_lock_owned().ok()?, _locks: self })
+    }
+
     pub(super) fn is_in_turn(&self) -> bool {
         self.turns.load(Ordering::SeqCst) > 0
     }
@@ -123,6 +128,12 @@ impl FilesGuard {
     pub(super) fn begin_turn(self) -> TurnGuard {
         self.locks.turns.fetch_add(1, Ordering::SeqCst);
         TurnGuard { evictions: self.locks.evictions.subscribe(), locks: self.locks }
+    }
+
+    /// Resolves when a worker that is made from now on, and has no turn, must stop.
+    pub(super) fn evicted(&self) -> impl Future<Output = ()> + use<> {
+        let mut evictions = self.locks.evictions.subscribe();
+        async move { drop(evictions.changed().await) }
     }
 
     /// Returns when no process of the conversation is left. No turn may be under way.

@@ -8,6 +8,7 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::HostContext;
+use super::access::WorkerGuard;
 use super::destination::Destination;
 use super::error::WorkerError;
 use super::git::WorkerGit;
@@ -112,10 +113,22 @@ impl WorkerFactory {
         destination: &Destination,
         session: Option<&str>,
         permit: WorkerPermit,
+        prepared: Prepared,
+    ) -> Result<ReadyWorker, WorkerError> {
+        let only_worker = self.context.access.locks(destination.conversation.id).worker().await;
+        self.make_as(only_worker, destination, session, permit, prepared).await
+    }
+
+    /// The same, for a caller who already has the right to be the conversation's worker.
+    pub(super) async fn make_as(
+        &self,
+        only_worker: WorkerGuard,
+        destination: &Destination,
+        session: Option<&str>,
+        permit: WorkerPermit,
         Prepared { folder: mut new_folder, mut warning }: Prepared,
     ) -> Result<ReadyWorker, WorkerError> {
         let id = destination.conversation.id;
-        let only_worker = self.context.access.locks(id).worker().await;
         if destination.is_new && new_folder.is_none() {
             new_folder = Some(NewFolder::make(&self.context, id, &self.tracker).await?);
         }

@@ -31,10 +31,11 @@ pub(super) async fn give_guidance(
     let is_trusted = run.workspace.project.trust;
     launch_spec.resolved.set_trust(is_trusted);
     let names = run.selection.skills.clone();
-    let listing = context.db.read(move |store| {
-        let folders = names.iter().map(|name| store.require(name));
-        let listed = folders.map(|folder| folder.map(|folder| (skills_in(&folder), folder)));
-        listed.collect::<Result<Vec<_>>>()
+    let reading =
+        context.db.read(move |store| names.iter().map(|name| store.require(name)).collect());
+    let folders: Vec<SkillFolder> = reading.await?;
+    let listing = blocking("listing skills", move || {
+        Ok(folders.into_iter().map(|folder| (skills_in(&folder), folder)).collect::<Vec<_>>())
     });
     let mut skills = BTreeMap::new();
     for (found, folder) in listing.await? {

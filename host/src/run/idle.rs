@@ -1,6 +1,7 @@
 //! The workers that wait for their conversation's next turn.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::task::JoinHandle;
@@ -55,12 +56,29 @@ impl IdleWorkers {
         &self,
         factory: &Arc<WorkerFactory>,
         id: ConversationId,
-        mut ready: ReadyWorker,
+        ready: ReadyWorker,
+        evicted: impl Future<Output = ()> + Send + 'static,
+    ) {
+        self.park_when_made(factory, id, std::future::ready(Some(ready)), evicted);
+    }
+
+    /// The same for a worker that is still to be made. A recall waits for it.
+    pub(super) fn park_when_made(
+        &self,
+        factory: &Arc<WorkerFactory>,
+        id: ConversationId,
+        making: impl Future<Output = Option<ReadyWorker>> + Send + 'static,
         evicted: impl Future<Output = ()> + Send + 'static,
     ) {
         let own = factory.clone();
         let parked = Parked::spawn(factory, |recalled| async move {
             let context = &own.context;
+            let mut evicted = pin!(evicted);
+            let mut ready = tokio::select! {
+                biased;
+                made = making => made?,
+                () = &mut evicted => return None,
+            };
             let why = tokio::select! {
                 biased;
                 () = context.permits.claimed(KeptFor::FollowUp) => "gave way to a turn".into(),

@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use serde_json::json;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use uuid::Uuid;
@@ -30,7 +31,7 @@ use crate::model::agent::spending::ChargedTurn;
 use crate::model::agent::turn::TurnEnd;
 use crate::model::buzz::message::Thread;
 use crate::model::buzz::prompt;
-use crate::model::{Error, Key, Name, Result};
+use crate::model::{Digest, Error, Key, Name, Result};
 use crate::store::files::remove_tree;
 use crate::store::{Durability, now};
 use crate::task::blocking;
@@ -197,6 +198,50 @@ impl Pool {
         let _awake = self.spares.stay_awake();
         let _ = self.spares.replenish(&self.new_conversation(Some(channel)).await?);
         Ok(())
+    }
+
+    /// Has the worker of a stored conversation made ahead of its next turn, with `session` open,
+    /// unless it has one or the host has no room.
+    pub async fn wake_conversation(&self, destination: Destination, session: String) -> Result<()> {
+        let (context, id) = (self.context(), destination.conversation.id);
+        // While this is held no turn begins, so one that begins later finds the worker.
+        let files = context.access.locks(id).files().await;
+        let is_stored = context.db.read(move |store| store.conversation(id)).await?.is_some();
+        if is_stored
+            && !files.locks.is_in_turn()
+            && let Some(only_worker) = files.locks.clone().try_worker()
+            && let Some(permit) = context.permits.take_unwanted(&context.catalog)
+        {
+            let factory = self.factory.clone();
+            let making = async move {
+                let (session, nothing) = (Some(session.as_str()), Prepared::default());
+                match factory.make_as(only_worker, &destination, session, permit, nothing).await {
+                    Ok(ready) => {
+                        factory.log(format!("the conversation {id} is awake"));
+                        Some(ready)
+                    }
+                    // The turn meets the same error, and reports it.
+                    Err(_) => None,
+                }
+            };
+            self.idle.park_when_made(&self.factory, id, making, files.evicted());
+        }
+        Ok(())
+    }
+
+    /// A hash of all that a session is opened under. One with another is not resumed.
+    pub fn binding(&self, conversation: &Conversation, reaches_all: bool) -> Digest {
+        let (context, run) = (self.context(), &self.run);
+        let terms = json!([
+            run.runtime.fingerprint(),
+            run.selection.profile,
+            conversation.id,
+            context.layout.place(conversation),
+            run.permissions,
+            context.settings.relay,
+            reaches_all
+        ]);
+        Digest::of(terms.to_string())
     }
 
     /// The thread's conversation in the workspace that its channel has now, or a new one there.

@@ -1,6 +1,6 @@
 //! An agent that is awake keeps one spare.
 
-use beehive::model::buzz::message;
+use beehive::model::buzz::message::{self, Thread};
 use beehive::provider::loopback::Answer;
 
 use crate::mentions::Scene;
@@ -42,6 +42,37 @@ async fn a_spare_gives_way_before_a_threads_idle_worker_does() {
     assert_eq!(log.matches("a session is proven").count(), 2, "{log}");
 }
 
+/// Typing is never stored, so it is repeated, as Buzz's clients do.
+async fn type_until_logged(scene: &Scene, thread: Thread, text: &str, count: usize) {
+    let typing = async {
+        loop {
+            scene.owner.publish(message::typing(thread)).await;
+            tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        }
+    };
+    tokio::select! {
+        _ = scene.computer.until_logged("a", text, count) => {}
+        () = typing => {}
+    }
+}
+
+#[tokio::test]
+async fn typing_in_a_thread_wakes_its_own_conversation_whose_worker_then_answers() {
+    let scene = Scene::new(&[]).await;
+    let first = scene.thread("hello").await;
+    scene.computer.until_logged("a", "a spare is ready", 2).await;
+    scene.crash_and_return().await;
+    let awake = format!("the conversation {} is awake", scene.conversation(&first).id);
+    type_until_logged(&scene, first.thread(), &awake, 1).await;
+    let log = scene.computer.ok(&["agent", "logs", "a"]).await;
+    assert_eq!(log.matches("a spare is ready").count(), 2, "{log}");
+    scene.go_on(&first, "again").await;
+    // One more worker has been made since, and that is the next spare.
+    let later = scene.computer.until_logged("a", "a spare is ready", 3).await;
+    let [before, after] = [&log, &later].map(|log| log.matches("a session is proven").count());
+    assert_eq!(after, before + 1, "{later}");
+}
+
 #[tokio::test]
 async fn it_sleeps_with_the_agent_and_the_last_askers_typing_wakes_it_also_after_a_crash() {
     let scene = Scene::new(&[]).await;
@@ -50,17 +81,7 @@ async fn it_sleeps_with_the_agent_and_the_last_askers_typing_wakes_it_also_after
     let left_behind = scene.spares();
     scene.crash_and_return().await;
     scene.limit("idle", 1).await;
-    // Typing is never stored, so it is repeated, as Buzz's clients do.
-    let typing = async {
-        loop {
-            scene.owner.publish(message::typing(first.thread())).await;
-            tokio::time::sleep(std::time::Duration::from_millis(300)).await;
-        }
-    };
-    tokio::select! {
-        _ = scene.computer.until_logged("a", "a spare is ready", 3) => {}
-        () = typing => {}
-    }
+    type_until_logged(&scene, Thread::top_level(first.channel), "a spare is ready", 3).await;
     scene.computer.until_logged("a", "the spare went to sleep", 1).await;
     scene.until_asleep().await;
     let layout = scene.computer.layout();

@@ -2,10 +2,8 @@
 
 use futures_util::future::OptionFuture;
 use nostr::EventId;
-use serde_json::json;
 
 use super::TurnTask;
-use crate::model::agent::conversation::Conversation;
 use crate::model::agent::record::RecordKind;
 use crate::model::agent::turn::TurnEnd;
 use crate::model::buzz::files::{Attachment, with_names};
@@ -14,7 +12,7 @@ use crate::model::buzz::post::Purpose;
 use crate::model::buzz::prompt::{Prompt, PromptMessage, Role};
 use crate::model::inbox::{Ask, ThreadState, TurnInput};
 use crate::model::text::line;
-use crate::model::{Digest, Result};
+use crate::model::Result;
 use crate::run::Lease;
 
 /// The channel's messages above a new thread whose files it is given.
@@ -40,19 +38,22 @@ impl TurnTask {
         let owner = self.chat.context.settings.owner;
         destination.is_owners_own = self.order.mentions.iter().all(|it| it.author == owner);
         let left = destination.left;
-        let binding = self.binding(&destination.conversation);
+        let binding = self.pool.binding(&destination.conversation, destination.reaches_all);
         let known = known.filter(|session| session.binding == binding);
 
         let asked: Vec<_> = asks.iter().map(|ask| ask.message.id).collect();
         let finished = known.as_ref().filter(|session| !session.seen.is_empty());
         let unseen =
             finished.and_then(|session| self.view.unseen.of(thread, &session.seen, &asked));
-        let (mut history, ()) =
-            tokio::join!(self.read_history(&asks, unseen.as_deref()), self.refresh_memory());
         let session = known.as_ref().map(|session| session.id.as_str());
         let above = OptionFuture::from(finished.is_none().then(|| self.read_above(&asks)));
-        let (lease, mut above, dm_root) =
-            tokio::join!(self.pool.begin(destination, session), above, self.read_dm_root());
+        let (mut history, (), lease, mut above, dm_root) = tokio::join!(
+            self.read_history(&asks, unseen.as_deref()),
+            self.refresh_memory(),
+            self.pool.begin(destination, session),
+            above,
+            self.read_dm_root()
+        );
         let mut lease = lease?;
         if !approved_askers.is_empty() {
             self.tell(TurnInput::ApprovedAskers(approved_askers));
@@ -144,24 +145,9 @@ impl TurnTask {
 
     fn prepared(&self, lease: Lease, prompt: String, given: Vec<EventId>) -> PreparedTurn {
         let session = lease.session().to_owned();
-        let binding = self.binding(lease.conversation());
+        let binding = self.pool.binding(lease.conversation(), self.reaches_all());
         let opened = TurnInput::Prompted { session, binding, is_fresh: !lease.resumed, given };
         PreparedTurn { lease, prompt, opened }
-    }
-
-    /// A hash of all that a session is opened under.
-    fn binding(&self, conversation: &Conversation) -> Digest {
-        let (context, run) = (&self.chat.context, &self.pool.run);
-        let terms = json!([
-            run.runtime.fingerprint(),
-            run.selection.profile,
-            conversation.id,
-            context.layout.place(conversation),
-            run.permissions,
-            context.settings.relay,
-            self.reaches_all()
-        ]);
-        Digest::of(terms.to_string())
     }
 
     /// The turn's messages, and what is kept of its conversation.

@@ -206,6 +206,11 @@ pub fn typing(thread: Thread) -> EventBuilder {
     draft(kind::TYPING, "").tag(tag("h", [thread.channel])).tags(under(thread))
 }
 
+/// The root of the thread in which someone types. None at a channel's top level.
+pub fn typed_under(typing: &Event) -> Option<EventId> {
+    marked(typing, "root").or_else(|| marked(typing, "reply"))
+}
+
 pub fn presence(online: bool) -> EventBuilder {
     draft(kind::PRESENCE, if online { "online" } else { "offline" })
 }
