@@ -19,7 +19,7 @@ pub async fn run() {
     for size in SIZES {
         let relay = Relay::start(Computer::blank(), None).await;
         let site = Site::new(Computer::blank(), &relay.url(), None).await;
-        site.add_runtime(0, None).await;
+        site.add_runtime(None).await;
         let agent = site.started_agent("bee").await.key;
         let channel = site.owner.channel(&[agent]).await;
         let first = now();

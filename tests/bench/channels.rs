@@ -12,7 +12,7 @@ pub async fn run() {
         let elsewhere = Computer::blank();
         let relay = Sieve::start(&elsewhere).await;
         let site = Site::new(Computer::blank(), &relay.url.parse().unwrap(), None).await;
-        site.add_runtime(0, None).await;
+        site.add_runtime(None).await;
         let agent = site.started_agent("bee").await.key;
         site.computer.ok(&["service", "stop"]).await;
         let mut channels = vec![];

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use crate::support::processes::descendants;
+
 pub fn row(measure: impl Display, figure: impl Display) {
     println!("| {measure} | {figure} |");
 }
@@ -22,6 +24,10 @@ impl Samples {
 
     pub fn median(&self) -> f64 {
         self.percentile(50)
+    }
+
+    pub fn with_worst(&self) -> String {
+        format!("median {:.0} ms, worst {:.0} ms", self.median(), self.percentile(100))
     }
 
     /// By nearest rank.
@@ -48,6 +54,11 @@ impl Process {
         self.memory("Anonymous:")
     }
 
+    /// With all its descendants.
+    pub fn tree_private_kib(self) -> f64 {
+        descendants(self.0).into_iter().map(Self).chain([self]).map(Self::private_kib).sum()
+    }
+
     pub fn resident_kib(self) -> f64 {
         self.memory("Rss:")
     }
@@ -64,10 +75,12 @@ impl Process {
         std::fs::read_dir(format!("/proc/{}/{folder}", self.0)).unwrap().count()
     }
 
+    /// One that has ended has none.
     fn memory(self, field: &str) -> f64 {
-        let rollup = self.read("smaps_rollup");
-        let value = rollup.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-        value.trim_end_matches("kB").trim().parse().unwrap()
+        let rollup = std::fs::read_to_string(format!("/proc/{}/smaps_rollup", self.0));
+        let rollup = rollup.unwrap_or_default();
+        let value = rollup.lines().find_map(|line| line.strip_prefix(field));
+        value.map_or(0.0, |value| value.trim_end_matches("kB").trim().parse().unwrap())
     }
 
     fn read(self, file: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -23,21 +23,14 @@ pub struct StreamTimes {
     pub end: Duration,
 }
 
-/// Seconds, on a clock that all processes share.
-pub fn clock() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
-}
-
-/// Sends the time of each prompt to a loopback `port`, unless that is 0. With a
-/// gateway in its environment, it makes one model request in each turn.
-pub fn serve(port: u16) {
+/// With a gateway in its environment, it makes one model request in each turn.
+pub fn serve() {
     let send = |mut frame: Value| {
         frame["jsonrpc"] = "2.0".into();
         // Its host may have been ended in mid-turn.
         let _ = writeln!(std::io::stdout(), "{frame}");
     };
     for line in std::io::stdin().lines() {
-        let arrived = clock();
         let request = serde_json::from_str::<Value>(&line.unwrap()).unwrap();
         let model = json!({ "id": "model", "category": "model", "type": "select", "currentValue": MODEL, "options": [{ "value": MODEL }] });
         let result = match request["method"].as_str().unwrap_or_default() {
@@ -49,10 +42,6 @@ pub fn serve(port: u16) {
             "session/new" => json!({ "sessionId": uuid::Uuid::new_v4(), "configOptions": [model] }),
             "session/load" => json!({ "configOptions": [model] }),
             "session/prompt" => {
-                if port != 0 {
-                    let mut bench = TcpStream::connect(("127.0.0.1", port)).unwrap();
-                    bench.write_all(&arrived.to_le_bytes()).unwrap();
-                }
                 let gateway = std::env::var("GATEWAY_URL").ok();
                 let text = gateway
                     .map(|url| ask_model(url.trim_start_matches("http://")))

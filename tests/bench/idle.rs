@@ -26,7 +26,7 @@ pub async fn run() {
 async fn beehive() {
     let relay = Relay::start(Computer::blank(), None).await;
     let site = Site::new(Computer::blank(), &relay.url(), None).await;
-    site.add_runtime(0, None).await;
+    site.add_runtime(None).await;
     let service = site.restart().await;
     sleep(SETTLING).await;
     let empty = service.private_kib();
@@ -69,7 +69,7 @@ async fn peers(buzz: &Buzz) {
             let owner = Member::new(&buzz.url, buzz.admin.link.keys().clone());
             let channel = owner.channel(&[]).await;
             for _ in 0..IN_A_CHANNEL {
-                peers.push(Peer::start(&owner.link, channel, 0).await);
+                peers.push(Peer::start(&owner.link, &[channel], None).await);
             }
         }
         sleep(SETTLING).await;

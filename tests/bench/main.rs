@@ -4,17 +4,18 @@
 //! Buzz's own `buzz-acp` is measured too when the variables of `tests/buzz` are set.
 #![allow(clippy::unwrap_used)]
 
+mod bare;
 mod catch_up;
 mod channels;
-mod contract;
+mod day;
 mod figures;
 mod gateway;
 mod harness;
 mod idle;
 mod mention;
-mod new_thread;
 mod peer;
 mod ready;
+mod real;
 mod service;
 mod site;
 mod slow_disk;
@@ -27,13 +28,12 @@ use futures_util::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 11] = [
+const BENCHMARKS: [(&str, Benchmark); 10] = [
     ("mention", || mention::run().boxed_local()),
-    ("new-thread", || new_thread::run().boxed_local()),
+    ("day", || day::run().boxed_local()),
     ("ready", || ready::run().boxed_local()),
     ("gateway", || gateway::run().boxed_local()),
     ("slow-disk", || slow_disk::run().boxed_local()),
-    ("contract", || contract::run().boxed_local()),
     ("service", || service::run().boxed_local()),
     ("catch-up", || catch_up::run().boxed_local()),
     ("channels", || channels::run().boxed_local()),
@@ -44,7 +44,7 @@ const BENCHMARKS: [(&str, Benchmark); 11] = [
 fn main() {
     let names: Vec<_> = std::env::args().skip(1).filter(|name| name != "--bench").collect();
     match names.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [harness::ARGUMENT, port] => return harness::serve(port.parse().unwrap()),
+        [harness::ARGUMENT] => return harness::serve(),
         // A harness that is opened directly reaches its tools through this program.
         ["pipe", socket] => return drop(beehive::run::pipe(socket.as_ref())),
         _ => {}

@@ -61,10 +61,10 @@ impl Site {
     }
 
     /// Adds the runtime `bench`, whose harness is [`harness::serve`].
-    pub async fn add_runtime(&self, port: u16, provider: Option<&str>) {
+    pub async fn add_runtime(&self, provider: Option<&str>) {
         let mut definition = json!({
             "id": "bench", "label": "Bench", "contract": "acp", "profile": "system-prompt",
-            "executable": std::env::current_exe().unwrap(), "args": [harness::ARGUMENT, port.to_string()],
+            "executable": std::env::current_exe().unwrap(), "args": [harness::ARGUMENT],
         });
         let mut runtime = vec!["runtime", "add", "bench", "--harness", "bench"];
         runtime.extend(["--model", harness::MODEL]);

@@ -35,7 +35,7 @@ pub async fn run() {
 async fn measure(shim: &Path, delay: Duration) {
     let relay = Relay::start(Computer::blank(), None).await;
     let mut site = Site::new(Computer::blank(), &relay.url(), None).await;
-    site.add_runtime(0, Some(&provider(TOKENS).await)).await;
+    site.add_runtime(Some(&provider(TOKENS).await)).await;
     let timed = site.started_agent("timed").await;
     let mut busy = Vec::new();
     for n in 0..BUSY_AGENTS {

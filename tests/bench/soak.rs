@@ -46,7 +46,7 @@ async fn soak(calendar: &Calendar) {
     let relay = Relay::start(computer(), Some(&cable.url)).await;
     cable.plug(relay.address);
     let site = Site::new(computer(), &cable.url.parse().unwrap(), None).await;
-    site.add_runtime(0, Some(&provider(1).await)).await;
+    site.add_runtime(Some(&provider(1).await)).await;
     let mut agents = Vec::new();
     for n in 0..AGENTS {
         let agent = site.started_agent(&format!("bee{n}")).await;
