@@ -74,7 +74,8 @@ pub async fn run() {
         } => {}
     }
     site.until_idle().await;
-    for (host, samples) in ["Beehive", "buzz-acp"].iter().zip(&samples).take(1 + buzz.iter().len()) {
+    for (host, samples) in ["Beehive", "buzz-acp"].iter().zip(&samples).take(1 + buzz.iter().len())
+    {
         let each = |kib: f64| kib / 1024.0 / AGENTS as f64;
         let mean = each(samples.iter().sum::<f64>() / samples.len() as f64);
         let most = each(samples.iter().copied().fold(0.0, f64::max));

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,8 @@ pub const ARGUMENT: &str = "serve-acp";
 pub const MODEL: &str = "the-model";
 /// A prompt that has this is answered with the [`StreamTimes`] of its model request.
 pub const TIME_IT: &str = "Time the tokens.";
+/// The rest of a line that has this is run by a shell, whose output is the answer.
+pub const RUN: &str = "Run this: ";
 
 /// When a stream's tokens reached the harness, from the sending of its request.
 #[derive(Default, Serialize, Deserialize)]
@@ -30,9 +33,13 @@ pub fn serve() {
         // Its host may have been ended in mid-turn.
         let _ = writeln!(std::io::stdout(), "{frame}");
     };
+    let mut folder = String::new();
     for line in std::io::stdin().lines() {
         let request = serde_json::from_str::<Value>(&line.unwrap()).unwrap();
         let model = json!({ "id": "model", "category": "model", "type": "select", "currentValue": MODEL, "options": [{ "value": MODEL }] });
+        if let Some(named) = request["params"]["cwd"].as_str() {
+            folder = named.into();
+        }
         let result = match request["method"].as_str().unwrap_or_default() {
             _ if request["id"].is_null() => continue,
             "initialize" => json!({
@@ -46,7 +53,9 @@ pub fn serve() {
                 let text = gateway
                     .map(|url| ask_model(url.trim_start_matches("http://")))
                     .filter(|_| request["params"].to_string().contains(TIME_IT))
-                    .map_or("Done.".into(), |times| json!(times).to_string());
+                    .map(|times| json!(times).to_string());
+                let prompt = request["params"]["prompt"][0]["text"].as_str().unwrap();
+                let text = text.or_else(|| run(prompt, &folder)).unwrap_or("Done.".into());
                 let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } });
                 let params =
                     json!({ "sessionId": request["params"]["sessionId"], "update": update });
@@ -57,6 +66,12 @@ pub fn serve() {
         };
         send(json!({ "id": request["id"], "result": result }));
     }
+}
+
+fn run(prompt: &str, folder: &str) -> Option<String> {
+    let script = prompt.rsplit_once(RUN)?.1.lines().next()?;
+    let ran = Command::new("sh").args(["-c", script]).current_dir(folder).output().unwrap();
+    Some(String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap())
 }
 
 fn ask_model(address: &str) -> StreamTimes {

@@ -22,17 +22,19 @@ mod slow_disk;
 mod soak;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod traffic;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 10] = [
+const BENCHMARKS: [(&str, Benchmark); 11] = [
     ("mention", || mention::run().boxed_local()),
     ("day", || day::run().boxed_local()),
     ("ready", || ready::run().boxed_local()),
     ("gateway", || gateway::run().boxed_local()),
+    ("traffic", || traffic::run().boxed_local()),
     ("slow-disk", || slow_disk::run().boxed_local()),
     ("service", || service::run().boxed_local()),
     ("catch-up", || catch_up::run().boxed_local()),

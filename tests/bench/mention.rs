@@ -53,7 +53,8 @@ pub async fn run() {
         let url = buzz.as_ref().map_or(relay.url(), |buzz| buzz.url.clone());
         let provider = Provider::start().await;
         let admin = buzz.as_ref().map(|buzz| &buzz.admin);
-        let bench = Bench { site: harness.site(&url, admin, &provider, &repository).await, provider };
+        let bench =
+            Bench { site: harness.site(&url, admin, &provider, &repository).await, provider };
         let agent = bench.site.computer.start_agent("bee", "r", &["--workspace", "w"]).await;
         let channel = bench.site.owner.channel(&[agent]).await;
         let peer = match buzz {
@@ -69,7 +70,7 @@ pub async fn run() {
             }
             row(format!("{}, buzz-acp, a fresh session", harness.id), fresh.with_worst());
         }
-        bench.from_sleep(harness, agent, channel).await;
+        bench.asleep(harness, agent, channel).await;
     }
 }
 
@@ -137,7 +138,7 @@ impl Bench {
         row(format!("{id}, with no host or relay, a follow-up"), direct.with_worst());
     }
 
-    async fn from_sleep(&self, harness: Harness, agent: Key, channel: Uuid) {
+    async fn asleep(&self, harness: Harness, agent: Key, channel: Uuid) {
         let computer = &self.site.computer;
         computer.ok(&["limit", "set", "idle", IDLE]).await;
         computer.ok(&["agent", "restart", "bee"]).await;

@@ -3,28 +3,30 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy, split};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, copy_buf, split};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 /// How long a server may be silent once the program has sent all. The program has then usually
 /// gone, and a stuck server would keep one of its connections for ever.
 const LAST_SILENCE: Duration = Duration::from_secs(60);
+/// Bytes in one read. A connection that carries less never touches the rest of the memory.
+const CHUNK: usize = 128 * 1024;
 
 pub(super) async fn copy_both_ways(
     inside: impl AsyncRead + AsyncWrite,
     outside: impl AsyncRead + AsyncWrite,
 ) -> io::Result<()> {
-    let (mut from_inside, mut to_inside) = split(inside);
+    let (from_inside, mut to_inside) = split(inside);
     let (mut from_outside, mut to_outside) = split(outside);
     let all_sent = CancellationToken::new();
     let outward = async {
-        copy(&mut from_inside, &mut to_outside).await?;
+        copy_buf(&mut BufReader::with_capacity(CHUNK, from_inside), &mut to_outside).await?;
         all_sent.cancel();
         to_outside.shutdown().await
     };
     let inward = async {
-        let mut buffer = vec![0; 16 * 1024];
+        let mut buffer = vec![0; CHUNK];
         loop {
             let abandoned = async {
                 all_sent.cancelled().await;

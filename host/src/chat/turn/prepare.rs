@@ -4,6 +4,7 @@ use futures_util::future::OptionFuture;
 use nostr::EventId;
 
 use super::TurnTask;
+use crate::model::Result;
 use crate::model::agent::record::RecordKind;
 use crate::model::agent::turn::TurnEnd;
 use crate::model::buzz::files::{Attachment, with_names};
@@ -12,7 +13,6 @@ use crate::model::buzz::post::Purpose;
 use crate::model::buzz::prompt::{Prompt, PromptMessage, Role};
 use crate::model::inbox::{Ask, ThreadState, TurnInput};
 use crate::model::text::line;
-use crate::model::Result;
 use crate::run::Lease;
 
 /// The channel's messages above a new thread whose files it is given.
