@@ -9,6 +9,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod hosting;
+mod identity;
 #[path = "../support/mod.rs"]
 pub mod support;
 

@@ -4,6 +4,7 @@ mod agents;
 mod calendar;
 pub mod chatgpt;
 mod computer;
+mod departure;
 mod fleet;
 pub mod git;
 pub mod gitea;

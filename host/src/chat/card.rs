@@ -49,6 +49,14 @@ pub async fn publish(
     amend(db, link, kind::AGENT_PROFILE, listing, policy).await
 }
 
+/// Publishes the card in place of one under the agent's earlier name.
+pub async fn rename(db: &AsyncStore, link: &Link, slot: &Slot) -> Result<()> {
+    let shown = slot.card.display_name.clone().unwrap_or(slot.name.to_string());
+    let names = json!({ "name": slot.name, "display_name": shown });
+    amend(db, link, kind::PROFILE, names, async { Ok(json!({})) }).await?;
+    publish(db, link, slot, Some(&crate::relay::channels::of(link, slot.agent).await?)).await
+}
+
 /// Sets `fields` in the published object, and `defaults` where it has none. A
 /// key that came from elsewhere keeps the rest of its profile.
 async fn amend(

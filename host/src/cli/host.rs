@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::Terminal;
-use crate::client::{HostReport, Owner, Pairing};
-use crate::model::text::{ago, list};
+use crate::client::{CopiedChannel, HostReport, OldRelay, Owner, Pairing, RelayChange};
+use crate::model::text::{ago, list, quoted};
 use crate::model::{Name, RelayUrl, Result};
 use crate::store::{Layout, now};
 
@@ -27,6 +27,14 @@ pub(super) enum HostCommand {
     Remove {
         /// The host's name or key
         name: String,
+    },
+    /// Go to another relay, such as a Buzz workspace's, with keys, catalog, agents and their notes
+    SetRelay {
+        /// The new relay
+        url: RelayUrl,
+        /// Copy nothing from the old relay, which no longer answers
+        #[arg(long)]
+        skip_old_relay: bool,
     },
     /// On a host: print its pairing command again
     Pairing,
@@ -88,6 +96,15 @@ impl HostCommand {
                 let host = owner.unpair(&name).await?;
                 terminal.show(&host, || format!("`{}` is no longer listed.", host.name))
             }
+            Self::SetRelay { url, skip_old_relay } => {
+                let old = if skip_old_relay { OldRelay::Skip } else { OldRelay::Copy };
+                let progress = terminal.progress(format!("Going to {url}"));
+                let change = owner.set_relay(url, old).await;
+                progress.finish_and_clear();
+                let change = change?;
+                change.warnings.iter().for_each(|it| terminal.note(format!("warning: {it}")));
+                terminal.show(&change, || describe_change(&change))
+            }
             Self::Pairing => {
                 let computer = owner.computer();
                 let command =
@@ -110,4 +127,35 @@ fn state(report: &HostReport) -> String {
         (None, Some(at)) => format!("unknown, last seen {}", ago(at, now())),
         (None, None) => "unknown, never seen".into(),
     }
+}
+
+fn describe_change(
+    RelayChange { from, to, agents, channels, other_hosts, .. }: &RelayChange,
+) -> String {
+    if from == to {
+        return format!("This computer is on {to} already.");
+    }
+    let channel =
+        |CopiedChannel { name, former_name, .. }: &CopiedChannel| match name == former_name {
+            true => quoted(name),
+            false => format!("{} (since {} is taken there)", quoted(name), quoted(former_name)),
+        };
+    let mut lines = vec![
+        format!("This computer is now on {to}."),
+        format!("Agents: {}.", list(agents)),
+        format!(
+            "Channels made there, with you and your agents: {}.",
+            list(channels.iter().map(channel))
+        ),
+        "Messages stay on the old relay.".into(),
+    ];
+    for host in other_hosts {
+        lines.push(format!("Next, on `{}`:\n  {}", host.name, host.commands.join("\n  ")));
+    }
+    if other_hosts.is_empty() {
+        lines.push(
+            "Next: run `beehive channel list`, and `beehive channel add CHANNEL NAME`.".into(),
+        );
+    }
+    lines.join("\n")
 }

@@ -47,7 +47,7 @@ pub(super) enum RuntimeCommand {
     },
     /// List the runtimes
     List,
-    /// Let no agent start with a runtime any more. Its name stays taken
+    /// Let no agent start with a runtime any more. `runtime add` can then use its name again
     Retire {
         /// One of `beehive runtime list`
         name: Name,
@@ -110,6 +110,13 @@ impl RuntimeCommand {
                     format!("Added the runtime `{name}` ({})", shown.fingerprint.short())
                 })?;
                 super::harness::remark(terminal, &harness);
+                let agents = operator.agents_on(&name)?;
+                if !agents.is_empty() {
+                    terminal.note(format!(
+                        "It replaces a retired one. These have it from their next start or restart: {}.",
+                        list(&agents)
+                    ));
+                }
                 Ok(())
             }
             Self::Show { name } => show(&Operator::open(layout)?, &name, terminal).await,

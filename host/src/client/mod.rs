@@ -35,5 +35,6 @@ pub use self::owner::{
     OwnerThread, Pairing, ProfileRevision, SAVED_FILES, SelectionChanges, WorkLeft, answer_desktop,
     read_attachments,
 };
+pub use self::owner::{CopiedChannel, HostToFollow, KeyRotation, OldRelay, RelayChange};
 pub use self::secret_input::{MalformedSecret, clean_secret};
 pub use self::target::{Agent, Host};

@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
-use crate::model::{HostIdentity, Key, Name};
+use crate::model::agent::status::Detail;
+use crate::model::authority::assignment::AssignmentGrant;
+use crate::model::{Error, HostIdentity, Key, Name, Result};
 
 /// A computer that runs agents: this one, or one that the owner has paired.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -26,4 +28,15 @@ pub struct Agent {
     pub name: Name,
     pub key: Key,
     pub host: Host,
+}
+
+impl Agent {
+    /// The deed by which its host, whose `detail` this is, holds it.
+    pub(super) fn held_deed<'a>(&self, detail: &'a Detail) -> Result<&'a AssignmentGrant> {
+        let deed = detail.assignment.as_ref().map(|assignment| &*assignment.deed);
+        deed.filter(|deed| deed.host == Some(self.host.key)).ok_or_else(|| {
+            let message = format!("{} is not assigned to `{}`", self.name, self.host.name);
+            Error::conflict(message, "run `beehive agent list`")
+        })
+    }
 }

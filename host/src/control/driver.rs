@@ -285,6 +285,7 @@ impl SlotDriver {
             match effect {
                 SlotEffect::Converge => self.converge().await,
                 SlotEffect::Work => self.begin_work().await,
+                SlotEffect::Succeed(successor) => self.hand_over_to(*successor).await,
                 SlotEffect::Erase => self.erase().await,
                 SlotEffect::Receipt(receipt, _) => {
                     has_receipts = true;
@@ -350,6 +351,16 @@ impl SlotDriver {
             self.candidate = Some(pool);
         }
         self.work = Some(AbortOnDropHandle::new(tokio::spawn(work.supervised())));
+    }
+
+    /// The agent's new key gets a driver of its own, and this one ends.
+    async fn hand_over_to(&mut self, successor: Slot) {
+        let key = successor.agent;
+        self.slot = None;
+        self.control.context.gateway.change_key(self.agent, key).await;
+        self.show();
+        let driver = Self::spawn(self.control.clone(), key, Some(successor));
+        self.control.drivers().insert(key, driver);
     }
 
     /// Upkeep deletes its conversations, but for those that hold unpublished work.

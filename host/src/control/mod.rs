@@ -5,6 +5,7 @@ mod carried;
 mod conversation_removal;
 mod conversation_reports;
 mod driver;
+mod identity;
 pub mod messages;
 mod outbox;
 mod owner_notices;

@@ -13,7 +13,7 @@ use crate::chat::{Chat, Health, card};
 use crate::model::agent::selection::Run;
 use crate::model::agent::status::State;
 use crate::model::authority::assignment::{Assignment, Cursor, Release};
-use crate::model::authority::command::Command;
+use crate::model::authority::command::{Command, Rotation};
 use crate::model::authority::directory::superseding;
 use crate::model::authority::signed::Signed;
 use crate::model::authority::wire::ControlMessage;
@@ -84,13 +84,7 @@ impl SlotWork {
             }
             (TaskStep::Awaiting { leave, .. }, _) => self.ask_to_leave(leave).await,
             (TaskStep::Leaving { deed, was_running }, _) => {
-                let cursor = loop {
-                    match self.send_last_replies().await {
-                        Ok(cursor) => break cursor,
-                        Err(error) => tracing::error!("cannot hand an agent over yet: {error}"),
-                    }
-                    sleep(RETRY).await;
-                };
+                let cursor = until_done("hand an agent over", || self.send_last_replies()).await;
                 let handing_over = || self.control.hand_branches_over(deed);
                 self.move_branches(handing_over).await;
                 let release = Release { deed: deed.id, was_running: *was_running, cursor };
@@ -106,9 +100,35 @@ impl SlotWork {
             }
             // Only the end of an assignment is announced, not the removal of a standby.
             (TaskStep::Removing, Some(assignment)) if assignment.deed.host.is_none() => {
-                finished(self.announce_patiently(assignment).await.map(drop))
+                let newer = self.announce_patiently(assignment).await;
+                // An agent that was assigned anew meanwhile stays in its channels.
+                if let Ok(None) = newer {
+                    self.control.put_key_out(&self.slot, None).await;
+                }
+                finished(newer.map(drop))
             }
-            (TaskStep::Announcing { .. } | TaskStep::Removing, _) => finished(Ok(())),
+            (step @ (TaskStep::Renaming | TaskStep::Copying { .. }), Some(assignment)) => {
+                match (self.announce_patiently(assignment).await, step) {
+                    (Ok(Some(newer)), _) => SlotInput::Assigned(newer),
+                    (Err(error), _) => finished(Err(error)),
+                    (Ok(None), TaskStep::Copying { rotation, .. }) => {
+                        until_done("send an agent's replies", || self.send_last_replies()).await;
+                        finished(self.control.copy_identity(&self.slot, rotation).await)
+                    }
+                    (Ok(None), _) => finished(self.rename().await),
+                }
+            }
+            (TaskStep::Retiring { rotation, .. }, _) => {
+                until_done("change an agent's key", || self.retire(rotation)).await;
+                finished(Ok(()))
+            }
+            (
+                TaskStep::Announcing { .. }
+                | TaskStep::Removing
+                | TaskStep::Renaming
+                | TaskStep::Copying { .. },
+                _,
+            ) => finished(Ok(())),
             (TaskStep::Describing, _) => finished(self.describe().await),
             (TaskStep::Settling, _) => {
                 self.until_started().await;
@@ -197,6 +217,18 @@ impl SlotWork {
         card::publish(&context.db, &self.chat().connect().await?, &self.slot, None).await
     }
 
+    async fn rename(&self) -> Result<()> {
+        card::rename(&self.control.context.db, &self.chat().connect().await?, &self.slot).await
+    }
+
+    /// The new deed comes first, so that the relay never lacks the agent, even if this host is lost.
+    async fn retire(&self, rotation: &Rotation) -> Result<()> {
+        for deed in [rotation.successor.clone(), rotation.end.clone()] {
+            self.announce_patiently(&Assignment { deed, release: None }).await?;
+        }
+        self.control.replace_key(&self.slot, rotation).await
+    }
+
     /// Waits until the active run, if there is one, can answer or shows why it cannot.
     async fn until_started(&self) {
         let Some(mut health) = self.health.clone() else { return };
@@ -210,5 +242,16 @@ impl SlotWork {
 
     fn chat(&self) -> Arc<Chat> {
         Chat::new(self.control.context.clone(), &self.slot, self.inputs.clone())
+    }
+}
+
+/// For work that cannot be given up.
+async fn until_done<T, F: Future<Output = Result<T>>>(what: &str, attempt: impl Fn() -> F) -> T {
+    loop {
+        match attempt().await {
+            Ok(done) => return done,
+            Err(error) => tracing::error!("cannot {what} yet: {error}"),
+        }
+        sleep(RETRY).await;
     }
 }

@@ -43,6 +43,17 @@ impl Ledger {
         self.add_to([Spender::Host, Spender::Agent(agent)].into_iter().chain(asker), day, spend);
     }
 
+    /// Counts what an agent has spent under its old key towards its new one.
+    pub(super) fn change_key(&mut self, old: Key, new: Key) {
+        let is_old = |(spender, _): &(Spender, Period), _: &mut Spend| matches!(spender, Spender::Agent(agent) | Spender::Asker { agent, .. } if *agent == old);
+        for ((mut spender, period), spend) in self.sums.extract_if(is_old).collect::<Vec<_>>() {
+            if let Spender::Agent(agent) | Spender::Asker { agent, .. } = &mut spender {
+                *agent = new;
+            }
+            self.sums.insert((spender, period), spend);
+        }
+    }
+
     pub(super) fn use_of(&self, cap: Cap) -> BudgetUse {
         BudgetUse::new(cap, self.sums.get(&(cap.spender, cap.period)).copied().unwrap_or_default())
     }

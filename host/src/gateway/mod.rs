@@ -131,6 +131,14 @@ impl Gateway {
         self.state.usage.spent_budget(admission, asker, Store::day_of(now())).await
     }
 
+    /// Follows the database, where an agent's usage has been given to its new key.
+    pub async fn change_key(&self, old: Key, new: Key) {
+        // Sums that cannot be read now are read later, under the new key.
+        if let Ok(ledger) = self.state.usage.ledger(Store::day_of(now())).await {
+            task::lock(ledger).change_key(old, new);
+        }
+    }
+
     /// Each budget when it becomes nearly spent, with the agent whose request showed that.
     pub fn budget_warnings(&self) -> broadcast::Receiver<(Key, BudgetUse)> {
         self.state.usage.warnings.subscribe()

@@ -44,13 +44,17 @@ impl UsageCounter {
         asker: Option<Key>,
         day: Day,
     ) -> Result<Option<BudgetUse>> {
-        let load = || self.db.read(move |store| Ledger::load(store, day).map(Mutex::new));
-        let ledger = self.ledger.get_or_try_init(load).await?;
+        let ledger = self.ledger(day).await?;
         let host = self.db.read(Store::host_budget).await?;
         *lock(&self.host_budget) = host;
         let caps = admission.caps(host, asker.filter(|asker| *asker != self.owner), day);
         let ledger = lock(ledger);
         Ok(caps.into_iter().map(|cap| ledger.use_of(cap)).find(BudgetUse::is_spent))
+    }
+
+    pub(super) async fn ledger(&self, today: Day) -> Result<&Mutex<Ledger>> {
+        let load = || self.db.read(move |store| Ledger::load(store, today).map(Mutex::new));
+        self.ledger.get_or_try_init(load).await
     }
 
     /// Counts a request that began on `day`. The write is queued ahead of whatever the

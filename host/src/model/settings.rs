@@ -36,10 +36,7 @@ pub struct HostIdentity {
 impl HostIdentity {
     /// What the owner runs to list this host.
     pub fn pairing_command(&self, relay: &RelayUrl) -> String {
-        let relay = relay.to_string();
-        let is_plain = relay.chars().all(|c| c.is_ascii_alphanumeric() || ":/.-_".contains(c));
-        let relay = if is_plain { relay } else { format!("'{}'", relay.replace('\'', "%27")) };
-        format!("beehive host add {} {} --relay {relay}", self.name, self.key)
+        format!("beehive host add {} {} --relay {}", self.name, self.key, relay.as_argument())
     }
 }
 
@@ -76,6 +73,13 @@ impl RelayUrl {
 
     pub fn url(&self) -> &Url {
         &self.0
+    }
+
+    /// As it is typed in a shell.
+    pub fn as_argument(&self) -> String {
+        let text = self.to_string();
+        let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || ":/.-_".contains(c));
+        if is_plain { text } else { format!("'{}'", text.replace('\'', "%27")) }
     }
 
     /// Where the same relay answers plain requests.

@@ -103,15 +103,15 @@ pub fn changes(me: Key) -> Filter {
 
 /// A channel that everyone in the workspace can read and post to.
 pub async fn create(link: &Link, name: &str) -> Result<Uuid> {
-    create_as(link, name, "open").await
+    create_with_id(link, Uuid::new_v4(), name, false).await
 }
 
 pub async fn create_private(link: &Link, name: &str) -> Result<Uuid> {
-    create_as(link, name, "private").await
+    create_with_id(link, Uuid::new_v4(), name, true).await
 }
 
-async fn create_as(link: &Link, name: &str, visibility: &str) -> Result<Uuid> {
-    let id = Uuid::new_v4();
+pub async fn create_with_id(link: &Link, id: Uuid, name: &str, private: bool) -> Result<Uuid> {
+    let visibility = if private { "private" } else { "open" };
     let tags = [
         tag("h", [id]),
         tag("name", [name]),
@@ -145,11 +145,16 @@ pub async fn remove(link: &Link, channel: Uuid, agent: Key) -> Result<()> {
 
 /// The DM between the link's key and `peer`, which is made if there is none.
 pub async fn open_dm(link: &Link, peer: Key) -> Result<Uuid> {
+    open_group_dm(link, &[peer]).await
+}
+
+pub async fn open_group_dm(link: &Link, peers: &[Key]) -> Result<Uuid> {
     #[derive(Deserialize)]
     struct Opened {
         channel_id: Uuid,
     }
-    let open = || order(link, kind::OPEN_DM, [Tag::public_key(peer.0)]);
+    let tags: Vec<_> = peers.iter().map(|peer| Tag::public_key(peer.0)).collect();
+    let open = || order(link, kind::OPEN_DM, tags.clone());
     let mut answer = open().await?;
     // The relay names the channel only the first time that it sees an order, and that answer can be lost.
     if answer.starts_with("duplicate:") {
@@ -169,7 +174,11 @@ pub async fn admit(link: &Link, key: Key) -> Result<()> {
 }
 
 /// The nonce keeps the relay from taking a repeated order for a resent one.
-async fn order(link: &Link, kind: u16, tags: impl IntoIterator<Item = Tag>) -> Result<String> {
+pub(super) async fn order(
+    link: &Link,
+    kind: u16,
+    tags: impl IntoIterator<Item = Tag>,
+) -> Result<String> {
     let draft =
         draft(kind, "").tags(tags).tag(tag("nonce", [rand::random::<u64>()])).allow_self_tagging();
     Ok(link.publish(&link.sign(draft)?).await?)

@@ -2,7 +2,9 @@
 //! small relay of our own that keeps the same rules.
 
 pub mod channels;
+pub mod copying;
 pub mod deadline;
+pub mod departure;
 mod describe;
 mod dial;
 mod driver;
@@ -12,6 +14,7 @@ mod link;
 pub mod media;
 mod pace;
 mod requests;
+pub mod roles;
 mod types;
 mod work;
 pub mod wrap;

@@ -19,6 +19,8 @@ mod pruning;
 mod pulls;
 mod pushes;
 mod record;
+mod relay_change;
+mod rotation;
 mod slots;
 mod usage;
 mod writer;

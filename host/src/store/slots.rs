@@ -78,6 +78,10 @@ impl Store {
                     (SlotEffect::Inherit(cursor), Some(slot)) => {
                         forget_conversations(db, slot.agent, *cursor)?
                     }
+                    (SlotEffect::Succeed(successor), Some(slot)) => {
+                        super::rotation::change_key(db, slot.agent, successor.agent)?;
+                        put_slot(db, successor)?
+                    }
                     (SlotEffect::Erase, Some(slot)) => erase(db, slot.agent)?,
                     _ => {}
                 }
@@ -176,7 +180,11 @@ fn add_to_outbox(db: &Connection, entry: &OutboxEntry) -> Result<()> {
 }
 
 /// Drops all that is unfinished. The relay's record says what is still to be answered.
-fn forget_conversations(db: &Connection, agent: Key, cursor: Option<Cursor>) -> Result<()> {
+pub(super) fn forget_conversations(
+    db: &Connection,
+    agent: Key,
+    cursor: Option<Cursor>,
+) -> Result<()> {
     for rows in ["heard WHERE outcome IS NULL AND", "posts WHERE", "threads WHERE"] {
         run(db, &format!("DELETE FROM {rows} agent = ?"), [agent.to_string()])?;
     }

@@ -55,10 +55,13 @@ async fn a_runtime_is_fingerprinted_and_never_changes() {
     let again = "add A --harness claude --model other";
     assert_has!(runtime(&computer, again).await.fails(), "the runtime `a` exists already");
     runtime(&computer, "retire a").await.ok();
-    assert_has!(runtime(&computer, again).await.fails(), "the runtime `a` exists already");
+    assert_has!(runtime(&computer, "add a --harness goose --model m").await.fails(), "a provider");
     let mut expected = listed;
     expected[0]["retired"] = true.into();
     assert_eq!(computer.json(&["runtime", "list"]).await, expected);
+    runtime(&computer, again).await.ok();
+    let reused = &computer.json(&["runtime", "list"]).await[0];
+    assert_eq!((&reused["model"], &reused["retired"]), (&json!("other"), &json!(false)));
     assert_has!(runtime(&computer, "retire z").await.fails(), "there is no runtime `z`");
 }
 
@@ -134,4 +137,9 @@ async fn a_launch_checks_the_effort_again_and_refuses_a_retired_runtime() {
     assert_ne!(computer.ask("scout", "hello").await, "");
     computer.ok(&["agent", "stop", "scout"]).await;
     assert_has!(computer.fails(&["agent", "start", "scout"]).await, "`practice` is retired");
+
+    let reused = runtime(&computer, "add practice --harness practice --model next").await;
+    assert_has!(reused.stderr, "next start or restart: scout");
+    let started = computer.json(&["agent", "start", "scout"]).await;
+    assert_eq!(started["running"]["runtime"]["model"], "next");
 }

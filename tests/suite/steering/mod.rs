@@ -1,9 +1,11 @@
 //! The owner steers every agent on every host over the relay.
 
 mod guards;
+mod identity;
 mod moves;
 mod operations;
 mod receipts;
+mod relay_change;
 
 use crate::support::Fleet;
 

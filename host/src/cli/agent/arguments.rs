@@ -82,6 +82,21 @@ pub(crate) enum AgentCommand {
         #[arg(long, value_name = "URL")]
         picture: Option<String>,
     },
+    /// Give it another name, here and in Buzz. Its key stays
+    Rename {
+        /// The agent's name or key
+        name: String,
+        /// What to call it from now on
+        new: Name,
+    },
+    /// Give it a new key, and put the old one out. It keeps all but its DMs
+    RotateKey {
+        /// The agent's name or key
+        name: String,
+        /// Do not ask on a terminal
+        #[arg(long)]
+        yes: bool,
+    },
     /// Hand it to another host; workspace files do not move
     #[command(after_help = KEPT)]
     Move {
@@ -104,7 +119,7 @@ pub(crate) enum AgentCommand {
         #[command(flatten)]
         selection: SelectionArgs,
     },
-    /// Stop it, and delete its key, history and home on that host; its workspace stays
+    /// Stop it, take it out of its channels, and delete its key, history and home; its workspace stays
     Remove {
         #[command(flatten)]
         target: AgentArgs,
@@ -152,5 +167,9 @@ pub(crate) struct DecisionArgs {
 impl AgentArgs {
     pub(crate) async fn find(&self, owner: &Owner) -> Result<Agent> {
         owner.agent(&self.name, self.host.as_deref()).await
+    }
+
+    pub(crate) async fn find_to_remove(&self, owner: &Owner) -> Result<Agent> {
+        owner.agent_to_remove(&self.name, self.host.as_deref()).await
     }
 }

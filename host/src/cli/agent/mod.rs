@@ -2,6 +2,7 @@
 
 mod arguments;
 pub(super) mod config;
+mod identity;
 mod memory;
 mod selection;
 mod views;
@@ -110,6 +111,10 @@ impl AgentCommand {
                     "Published its profile.",
                 )
             }
+            Self::Rename { name, new } => identity::rename(owner, &name, new, terminal).await,
+            Self::RotateKey { name, yes } => {
+                identity::rotate_key(owner, &name, yes, terminal).await
+            }
             Self::Move { target, to, selection } => {
                 let changes = selection.changes(owner).await?;
                 let agent = target.find(owner).await?;
@@ -144,22 +149,7 @@ impl AgentCommand {
                     ),
                 )
             }
-            Self::Remove { target, yes } => {
-                let agent = target.find(owner).await?;
-                if !yes && terminal.is_interactive() {
-                    terminal.confirm(
-                        &format!("Remove {} from `{}`?", agent.name, agent.host.name),
-                        "--yes",
-                    )?;
-                }
-                owner.remove_agent(&agent).await?;
-                terminal.show(&agent, || {
-                    format!(
-                        "Removed {} from `{}`. Its workspace stays.",
-                        agent.name, agent.host.name
-                    )
-                })
-            }
+            Self::Remove { target, yes } => identity::remove(owner, &target, yes, terminal).await,
             Self::Register => {
                 let registration =
                     owner.computer().register(&terminal.secret("The agent's secret key")?).await?;

@@ -45,7 +45,7 @@ impl ThisComputer {
         }
     }
 
-    /// Fails unless a relay answers at `url`. A state folder keeps its relay for good.
+    /// Fails unless a relay answers at `url`.
     pub async fn check_relay(url: &RelayUrl) -> Result<()> {
         crate::relay::describe(url).await?;
         Ok(())

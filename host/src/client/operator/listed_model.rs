@@ -1,4 +1,4 @@
-//! Catches a mistyped model before a runtime, whose name is taken for good, is saved with it.
+//! Catches a mistyped model before a runtime, which never changes, is saved with it.
 
 use std::time::Duration;
 

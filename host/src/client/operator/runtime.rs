@@ -8,7 +8,7 @@ use crate::model::catalog::effort::Effort;
 use crate::model::catalog::model_data::{ModelOverrides, ModelSizes, Price};
 use crate::model::catalog::provider::{Dialect, Provider};
 use crate::model::catalog::runtime::Runtime;
-use crate::model::{ModelId, Name, Result};
+use crate::model::{Error, ModelId, Name, Result};
 
 /// A runtime, with what its harness would be told and its requests would cost.
 #[derive(serde::Serialize)]
@@ -22,6 +22,7 @@ pub struct RuntimeReport {
 
 impl Operator {
     /// Refuses an impossible pairing or effort. The harness may be installed later: the report says if it must be.
+    /// It takes the place of a retired runtime of that name.
     pub async fn add_runtime(
         &self,
         runtime: Runtime,
@@ -36,8 +37,21 @@ impl Operator {
         }
         let provider = provider.map(|provider| provider.name);
         let runtime = Runtime { harness: resolved.harness.id.parse()?, provider, ..runtime };
-        let hint = "choose another name, since a runtime never changes; `beehive runtime list` shows those taken";
-        self.insert(&runtime, hint)?;
+        let name = &runtime.name;
+        let hint = format!(
+            "a runtime never changes, so choose another name, or first run `beehive runtime retire {name}`"
+        );
+        match self.computer.store.get::<Runtime>(name)? {
+            None => self.insert(&runtime, &hint)?,
+            Some(_) => drop(self.computer.store.update(name, |old: &mut Runtime| {
+                if !old.retired {
+                    let message = format!("the runtime `{}` exists already", old.name);
+                    return Err(Error::conflict(message, hint));
+                }
+                *old = runtime.clone();
+                Ok(())
+            })?),
+        }
         self.survey(&resolved).await
     }
 
@@ -65,7 +79,14 @@ impl Operator {
         self.computer.store.update(name, change).map(drop)
     }
 
-    /// Its runs go on, and it starts no new one.
+    /// The agents of this host whose next run is on the runtime of this name.
+    pub fn agents_on(&self, runtime: &Name) -> Result<Vec<Name>> {
+        let slots = self.computer.store.slots()?.into_iter();
+        let users = slots.filter(|slot| slot.is_holder() && slot.selection().runtime == *runtime);
+        Ok(users.map(|slot| slot.name).collect())
+    }
+
+    /// Its runs go on, and it starts no new one. Its name is free for another.
     pub fn retire_runtime(&self, name: &Name) -> Result<Runtime> {
         self.computer.store.update(name, |runtime: &mut Runtime| {
             runtime.retired = true;

@@ -29,30 +29,32 @@ impl Owner {
                 .ok()
                 .and_then(Result::ok)
                 .flatten();
-            let latest = known
-                .into_iter()
-                .chain(slot.assignment)
-                .max_by_key(|assignment| assignment.deed.rank());
-            match latest.and_then(|latest| latest.deed.host).filter(|host| *host != slot.host) {
-                Some(host) if self.computer.is_logged_in().await? => {
-                    return Ok(Agent {
-                        name: slot.name,
-                        key: slot.agent,
-                        host: self.host_by_key(host).await?,
-                    });
-                }
-                _ => {
-                    return Ok(Agent {
-                        name: slot.name,
-                        key: slot.agent,
-                        host: self.local_host()?,
-                    });
-                }
-            }
+            // A renamed agent's deed keeps its rank, so the relay's comes last.
+            let latest = slot.assignment.into_iter().chain(known).max_by_key(|it| it.deed.rank());
+            let here = Agent { name: slot.name, key: slot.agent, host: self.local_host()? };
+            let deed = match latest.map(|it| it.deed).filter(|deed| deed.host != Some(slot.host)) {
+                Some(deed) if self.computer.is_logged_in().await? => deed,
+                _ => return Ok(here),
+            };
+            // A standby keeps a name that the agent may have lost since, perhaps to another key.
+            return match deed.host {
+                Some(host) if is_meant(wanted, &deed.name, deed.agent) => Ok(Agent {
+                    name: deed.name.clone(),
+                    host: self.host_by_key(host).await?,
+                    ..here
+                }),
+                Some(_) => self.assigned_agent(wanted).await,
+                None => self.assigned_agent(wanted).await.or(Ok(here)),
+            };
         }
         if self.local_host().is_ok() && !self.computer.is_logged_in().await? {
             return Err(missing(wanted));
         }
+        self.assigned_agent(wanted).await
+    }
+
+    /// As the relay's assignments have it.
+    async fn assigned_agent(&self, wanted: &str) -> Result<Agent> {
         let mut found = self.assignments().await?;
         found.retain(|found| is_meant(wanted, &found.deed.name, found.deed.agent));
         match found.as_slice() {
@@ -155,7 +157,7 @@ impl Owner {
     }
 }
 
-fn is_meant(wanted: &str, name: &Name, key: Key) -> bool {
+pub(super) fn is_meant(wanted: &str, name: &Name, key: Key) -> bool {
     wanted.parse().as_ref() == Ok(name) || wanted.parse() == Ok(key)
 }
 

@@ -8,9 +8,8 @@ use uuid::Uuid;
 
 use super::Owner;
 use crate::client::target::Agent;
-use crate::model::authority::directory::KeptKey;
 use crate::model::buzz::memory::{Memory, Note, Slug};
-use crate::model::{Attestation, Context, Error, Result};
+use crate::model::{Attestation, Error, Result};
 use crate::relay::channels;
 use crate::store::now;
 
@@ -104,10 +103,8 @@ impl AgentMemory {
 
     async fn agent_keys(&self) -> Result<Keys> {
         let Agent { name, key, host } = &self.agent;
-        match self.owner.record::<KeptKey>(&key.hex()).await? {
-            Some(kept) => {
-                Keys::parse(&kept.secret).context("the owner's copy of its key is damaged")
-            }
+        match self.owner.kept_keys(*key).await? {
+            Some(keys) => Ok(keys),
             None => self.owner.computer.vault()?.keys(*key).await.map_err(|_| {
                 Error::refused(
                     format!(

@@ -1,5 +1,6 @@
 //! What the owner does, on any host: agents, hosts, channels, conversations, profiles and threads.
 
+mod admission;
 mod agents;
 mod approval;
 mod channel;
@@ -15,6 +16,10 @@ mod operations;
 mod placement;
 mod profile;
 mod records;
+mod relay_change;
+mod removal;
+mod rename;
+mod rotation;
 mod selection;
 mod thread;
 mod transport;
@@ -22,7 +27,7 @@ mod transport;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
 pub use self::agents::AgentRow;
 pub use self::channel::{ChannelReport, Membership};
@@ -34,6 +39,8 @@ pub use self::memory::AgentMemory;
 pub use self::moved_work::{MovedWork, WorkLeft};
 pub use self::operations::{Operation, OperationState};
 pub use self::profile::ProfileRevision;
+pub use self::relay_change::{CopiedChannel, HostToFollow, OldRelay, RelayChange};
+pub use self::rotation::KeyRotation;
 pub use self::selection::SelectionChanges;
 pub use self::thread::{AgentReply, OwnerThread};
 use super::computer::ThisComputer;
@@ -49,8 +56,8 @@ const OPTIONAL_WAIT: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub struct Owner {
     computer: ThisComputer,
-    /// Opened when it is first needed, and shared by clones.
-    link: Arc<OnceCell<Link>>,
+    /// Opened when it is first needed and when the relay has changed, and shared by clones.
+    link: Arc<Mutex<Option<Link>>>,
 }
 
 impl Owner {
@@ -75,12 +82,14 @@ impl Owner {
 
     /// A connected link as the owner. An embedded relay is started if need be.
     pub async fn owner_link(&self) -> Result<Link> {
-        let link = self
-            .link
-            .get_or_try_init(|| async {
-                self.computer.open_link(self.computer.owner_keys().await?, None).await
-            })
-            .await?;
-        link.ready().await.map(|()| link.clone())
+        let mut open = self.link.lock().await;
+        let relay = self.computer.settings()?.relay;
+        let link = match open.clone().filter(|link| *link.url() == relay) {
+            Some(link) => link,
+            None => self.computer.open_link(self.computer.owner_keys().await?, None).await?,
+        };
+        *open = Some(link.clone());
+        drop(open);
+        link.ready().await.map(|()| link)
     }
 }

@@ -1,22 +1,21 @@
-//! Giving an agent a host, another host, or none.
+//! Giving an agent a host, or another host.
 
-use nostr::Keys;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use uuid::Uuid;
 
 use super::Owner;
 use super::operations::sign;
 use super::selection::SelectionChanges;
-use crate::client::computer::nsec;
 use crate::client::target::{Agent, Host};
 use crate::model::agent::channel_workspace::ChannelWorkspaces;
 use crate::model::agent::selection::Selection;
 use crate::model::agent::status::{Detail, Inventory, Query};
-use crate::model::authority::assignment::{Assignment, AssignmentGrant};
+use crate::model::authority::assignment::AssignmentGrant;
 use crate::model::authority::command::{Action, Card, Command, Placement};
 use crate::model::authority::directory::{KeptKey, seal};
 use crate::model::authority::signed::Signed;
 use crate::model::{Attestation, Error, Key, Name, Result};
+use crate::relay::departure;
 use crate::store::now;
 
 /// What a host is given with an agent, besides its key and its grant.
@@ -53,9 +52,15 @@ impl Owner {
                 hint,
             ));
         }
-        let made = Keys::generate();
-        let key = registered.unwrap_or(Key::of(&made));
-        let epoch = self.assignment(key).await?.map_or(1, |removed| removed.deed.epoch + 1);
+        let key = match registered {
+            Some(key) => key,
+            None => self.keep_new_key().await?,
+        };
+        let removed = self.assignment(key).await?;
+        if removed.is_some() {
+            departure::let_back_in(&self.owner_link().await?, key).await?;
+        }
+        let epoch = removed.map_or(1, |removed| removed.deed.epoch + 1);
         let grant = AssignmentGrant {
             id: Uuid::new_v4(),
             epoch,
@@ -66,13 +71,6 @@ impl Owner {
             from: None,
         };
         self.publish_local_host(&host).await?;
-        if registered.is_none() {
-            self.publish_record(&KeptKey {
-                agent: key,
-                secret: nsec(&made).expose_secret().into(),
-            })
-            .await?;
-        }
         self.place(host, grant, parts).await
     }
 
@@ -139,30 +137,6 @@ impl Owner {
             .overruled(Uuid::new_v4(), Some(to.key));
         self.publish_local_host(&to).await?;
         self.place(to, grant, parts).await
-    }
-
-    /// Stops it, and deletes its slot, home and key on that host. Its workspace stays.
-    pub async fn remove_agent(&self, agent: &Agent) -> Result<()> {
-        let owner = self.computer.owner_keys().await?;
-        let detail = self.detail(agent).await?;
-        // The agent may have been reassigned without this host knowing. It is then sent that newer grant, not one that ends it.
-        let latest = self
-            .assignment(agent.key)
-            .await?
-            .into_iter()
-            .chain(detail.assignment)
-            .max_by_key(|known| known.deed.rank());
-        let grant =
-            latest.map(|Assignment { deed: grant, .. }| match grant.host == Some(agent.host.key) {
-                true => Signed::new(grant.overruled(Uuid::new_v4(), None), &owner),
-                false => grant,
-            });
-        let is_last = grant.as_ref().is_some_and(|grant| grant.host.is_none());
-        self.send_command(agent, detail.revision, Action::Remove(grant)).await?;
-        if is_last {
-            self.update_desktop_record(agent, None).await;
-        }
-        Ok(())
     }
 
     /// The owner's copy of a key that `agent add` made.

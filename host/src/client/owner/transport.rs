@@ -26,7 +26,7 @@ use crate::store::now;
 /// How long a host has for the first or next page of an answer.
 const ANSWER_WAIT: Duration = Duration::from_secs(10);
 /// How long a command is waited for: a harness's start-up, and more.
-const RECEIPT_WAIT: Duration = Duration::from_secs(240);
+pub(super) const RECEIPT_WAIT: Duration = Duration::from_secs(240);
 /// How much longer it has when it must run Git in a checkout, which may be packed.
 const CHECKOUT_WAIT: Duration = Duration::from_secs(60);
 const FIRST_RESEND: Duration = Duration::from_secs(3);

@@ -37,6 +37,11 @@ impl AssignmentGrant {
         Self { id, epoch: self.epoch + 2, host, from: None, ..self.clone() }
     }
 
+    /// The same deed under another name, and so of the same rank.
+    pub fn renamed(&self, name: Name) -> Self {
+        Self { name, ..self.clone() }
+    }
+
     pub fn rank(&self) -> (u64, Uuid) {
         (self.epoch, self.id)
     }

@@ -70,6 +70,9 @@ pub enum Action {
     },
     Configure(Configure),
     Describe(Card),
+    /// With the present deed under the new name.
+    Rename(Signed<AssignmentGrant>),
+    RotateKey(Box<Rotation>),
     /// With no workspace, the channel has the selection's again.
     SetWorkspace {
         channel: Uuid,
@@ -97,6 +100,8 @@ impl Action {
             Self::Save { .. } => "save",
             Self::Configure(_) => "configure",
             Self::Describe(_) => "describe",
+            Self::Rename(_) => "rename",
+            Self::RotateKey(_) => "rotate-key",
             Self::SetWorkspace { .. } => "set-workspace",
             Self::Start => "start",
             Self::Restart => "restart",
@@ -123,6 +128,19 @@ pub struct Placement {
     /// In a Move, the command that the target passes to the source once it has
     /// proven the selection. So the owner need not stay online.
     pub leave: Option<Signed<Command>>,
+}
+
+/// All that a host needs to give an agent a new key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rotation {
+    /// The deed that ends the old key's assignment.
+    pub end: Signed<AssignmentGrant>,
+    /// The new key's first deed.
+    pub successor: Signed<AssignmentGrant>,
+    pub attestation: Attestation,
+    /// The new secret key, NIP-44 encrypted to the host.
+    pub sealed_key: String,
 }
 
 /// A change to a slot's named selections.

@@ -174,6 +174,11 @@ impl Memory {
         self.versions().filter(|note| !note.text.is_empty())
     }
 
+    /// A forgotten one too.
+    pub fn version(&self, slug: &Slug) -> Option<&Note> {
+        self.notes.get(slug)
+    }
+
     pub fn get(&self, slug: &Slug) -> Option<&Note> {
         self.notes.get(slug).filter(|note| !note.text.is_empty())
     }
@@ -209,6 +214,17 @@ impl Memory {
         now: Seconds,
     ) -> Result<EventBuilder> {
         self.check(slug, text)?;
+        self.write_unchecked(slug, text, agent, now)
+    }
+
+    /// For a copy of a note, which another program may have written beyond Beehive's limits.
+    pub fn write_unchecked(
+        &self,
+        slug: &Slug,
+        text: &str,
+        agent: &Keys,
+        now: Seconds,
+    ) -> Result<EventBuilder> {
         let body = match slug.0.as_str() {
             CORE => json!({ "slug": slug, "profile": text }),
             _ => json!({ "slug": slug, "value": Some(text).filter(|text| !text.is_empty()) }),

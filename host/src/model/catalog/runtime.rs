@@ -15,7 +15,7 @@ pub struct Runtime {
     pub provider: Option<Name>,
     pub model: ModelId,
     pub effort: Option<Effort>,
-    /// A retired runtime keeps its name, but starts no new run.
+    /// A retired runtime starts no new run, and is listed until another takes its name.
     pub retired: bool,
     /// They are no part of the choice, so they can change.
     #[serde(default, skip_serializing_if = "ModelOverrides::is_empty")]

@@ -34,7 +34,7 @@ impl Slot {
             return Err(Error::conflict(message, show));
         }
         let overrules = match &command.action {
-            Action::Place(placement) => placement.leave.is_none(),
+            Action::Place(placement) => placement.leave.is_none() && self.successor().is_none(),
             action => matches!(action, Action::Stop | Action::Remove(_)),
         };
         if self.task.is_some() && !overrules {
@@ -46,6 +46,8 @@ impl Slot {
                 | Action::Restart
                 | Action::Leave(_)
                 | Action::Describe(_)
+                | Action::Rename(_)
+                | Action::RotateKey(_)
                 | Action::SetWorkspace { .. }
         );
         if needs_authority && !self.is_holder() {
@@ -78,6 +80,8 @@ impl Slot {
                 self.card = card.clone();
                 self.begin(operation, TaskStep::Describing, out);
             }
+            Action::Rename(deed) => self.rename(operation, deed, out)?,
+            Action::RotateKey(rotation) => self.rotate_key(operation, rotation, out)?,
             Action::SetWorkspace { channel, workspace } => {
                 match workspace {
                     Some(workspace) => self.channel_workspaces.insert(*channel, workspace.clone()),
@@ -164,6 +168,12 @@ impl Slot {
             Some(TaskStep::Awaiting { run, .. } | TaskStep::Announcing { run }) => {
                 *run = None;
                 out.extend([SlotEffect::Work, self.receipt(operation, Ok(None), None)]);
+                return Ok(());
+            }
+            // So does a rotation, which stopped the agent when it began.
+            Some(TaskStep::Copying { run, .. } | TaskStep::Retiring { run, .. }) => {
+                *run = None;
+                out.push(self.receipt(operation, Ok(None), None));
                 return Ok(());
             }
             Some(TaskStep::Leaving { .. } | TaskStep::Removing) => {

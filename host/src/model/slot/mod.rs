@@ -5,6 +5,7 @@
 
 mod commands;
 mod configurations;
+mod identity;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
@@ -118,6 +119,13 @@ impl Slot {
                         self.announced = true;
                         self.settle(operation, run, out);
                     }
+                    (Ok(()), TaskStep::Renaming) => self.end_renaming(operation, out),
+                    (copied, TaskStep::Copying { rotation, run }) => {
+                        self.end_copying(operation, copied.map(|()| rotation), run, out)
+                    }
+                    (Ok(()), TaskStep::Retiring { rotation, run }) => {
+                        self.end_retiring(*rotation, run, out)
+                    }
                     (Ok(()), TaskStep::Removing) => {
                         self.finish(Ok(None), out);
                         out.push(SlotEffect::Erase);
@@ -126,6 +134,7 @@ impl Slot {
                         result,
                         TaskStep::Announcing { .. }
                         | TaskStep::Describing
+                        | TaskStep::Renaming
                         | TaskStep::Settling
                         | TaskStep::Removing,
                     ) => {
@@ -191,7 +200,7 @@ impl Slot {
             }
             TaskStep::Awaiting { leave, .. } | TaskStep::Preparing { leave }
                 if expected(&leave) > deed.rank() => {}
-            TaskStep::Removing => {}
+            TaskStep::Removing | TaskStep::Retiring { .. } => {}
             _ => self.finish(Err(self.superseded()), out),
         }
     }

@@ -285,9 +285,12 @@ impl<'a> World<'a> {
                     SlotInput::Finished(operation, Ok(()))
                 }
             },
-            TaskStep::Describing | TaskStep::Settling | TaskStep::Removing => {
-                SlotInput::Finished(operation, Ok(()))
-            }
+            TaskStep::Describing
+            | TaskStep::Renaming
+            | TaskStep::Copying { .. }
+            | TaskStep::Retiring { .. }
+            | TaskStep::Settling
+            | TaskStep::Removing => SlotInput::Finished(operation, Ok(())),
         };
         self.step(at, input);
     }
@@ -342,7 +345,10 @@ impl<'a> World<'a> {
                     host.speaking
                         .take_if(|live| slot.run.as_ref().is_none_or(|run| run.id != *live)),
                 ),
-                SlotEffect::Inherit(_) | SlotEffect::Work | SlotEffect::Erase => {}
+                SlotEffect::Inherit(_)
+                | SlotEffect::Succeed(_)
+                | SlotEffect::Work
+                | SlotEffect::Erase => {}
             }
         }
         host.slot = Some(slot);

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::Slot;
 use crate::model::agent::selection::Run;
 use crate::model::authority::assignment::{Assignment, AssignmentGrant, Cursor, Release};
-use crate::model::authority::command::{Command, Receipt};
+use crate::model::authority::command::{Command, Receipt, Rotation};
 use crate::model::authority::signed::Signed;
 use crate::model::{Error, Key, Result, Seconds};
 
@@ -32,6 +33,13 @@ pub enum TaskStep {
     Announcing { run: Option<Run> },
     /// The agent's card is being published.
     Describing,
+    /// The deed and the card are being published under a new name.
+    Renaming,
+    /// Rotation: the agent has stopped, and its new key is being given what the old one has on the
+    /// relay. `run` goes on afterwards, and Stop clears it.
+    Copying { rotation: Box<Rotation>, run: Option<Run> },
+    /// Rotation: both deeds are being announced and the old key put out. Nothing cancels this.
+    Retiring { rotation: Box<Rotation>, run: Option<Run> },
     /// Processes are being brought in line with `run`.
     Settling,
     /// The end of the assignment is being announced; then the slot is erased.
@@ -39,8 +47,16 @@ pub enum TaskStep {
 }
 
 impl TaskStep {
+    /// Whether the agent is on its way to another host, or to another key.
     pub fn is_move(&self) -> bool {
-        matches!(self, Self::Preparing { .. } | Self::Awaiting { .. } | Self::Leaving { .. })
+        matches!(
+            self,
+            Self::Preparing { .. }
+                | Self::Awaiting { .. }
+                | Self::Leaving { .. }
+                | Self::Copying { .. }
+                | Self::Retiring { .. }
+        )
     }
 }
 
@@ -76,6 +92,8 @@ pub enum SlotEffect {
     Converge,
     /// Begin the work that the task's step names, in place of any earlier work.
     Work,
+    /// Replace the slot by this one of another key, which takes over all of the agent's records.
+    Succeed(Box<Slot>),
     /// Delete the slot, with the agent's records, home and key.
     Erase,
 }

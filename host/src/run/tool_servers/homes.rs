@@ -50,11 +50,11 @@ pub(in crate::run) async fn sweep_tool_homes(context: &HostContext) -> Result<()
     });
     let found = found.await?;
     let (servers, agents) =
-        context.db.read(|store| Ok((store.list::<ToolServer>()?, store.agent_names()?))).await?;
+        context.db.read(|store| Ok((store.list::<ToolServer>()?, store.slots()?))).await?;
     let servers: HashSet<_> =
         servers.iter().map(|server| context.layout.tool_homes(server.credential)).collect();
-    let kept: HashSet<_> =
-        agents.keys().map(|agent| agent.short()).chain([LISTING.into()]).collect();
+    let keys = agents.iter().flat_map(|slot| [Some(slot.agent), slot.successor()]).flatten();
+    let kept: HashSet<_> = keys.map(|agent| agent.short()).chain([LISTING.into()]).collect();
     let is_kept = |home: &PathBuf| {
         home.file_name().is_some_and(|name| kept.contains(&*name.to_string_lossy()))
     };

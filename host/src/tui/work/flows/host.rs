@@ -42,7 +42,7 @@ pub(super) async fn set_up(layout: &Layout, asker: &mut FormAsker) -> FlowResult
     Ok("This computer is now a host.".into())
 }
 
-/// A folder keeps its relay for good, so a mistyped address must be caught now.
+/// Catches a mistyped address before a folder is set up with it.
 async fn check_relay(url: &RelayUrl, asker: &mut FormAsker) -> FlowResult<()> {
     asker.busy("Asking the relay");
     let Err(error) = ThisComputer::check_relay(url).await else { return Ok(()) };
