@@ -1,21 +1,22 @@
 //! Beehive in a real, members-only Buzz workspace, with Buzz's CLI as the person.
 //!
 //! It builds none of Buzz. Run `tests/real` once for the harnesses, then
-//! `cargo test --workspace --test buzz -- --test-threads 1` with:
+//! `cargo test --workspace --test buzz -- --test-threads 1 --nocapture` with:
 //!
 //! - `BUZZ_TEST_RELAY`: the relay's URL. It must take NIP-OA attestations, and have S3 for Git.
 //! - `BUZZ_TEST_ADMIN`: the secret key of that relay's owner, in hex. Use a relay that you can throw away.
-//! - `BUZZ_TEST_BIN`: the folder that has `buzz` and `buzz-acp`.
+//! - `BUZZ_TEST_BIN`: the folder that has `buzz`, `buzz-acp`, `buzz-agent` and `buzz-dev-mcp`.
 #![allow(clippy::unwrap_used)]
 
 mod hosting;
 mod identity;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod watching;
 
 use beehive::model::buzz::message::{Message, draft, kind, tag};
 use beehive::model::{Key, RelayUrl};
-use beehive::provider::loopback::{Answer, REPLY};
+use beehive::provider::loopback::{Answer, Loopback, REPLY};
 use nostr::Keys;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -34,13 +35,17 @@ fn program(name: &str) -> String {
 
 /// A new owner, who is an admin of the relay, with two paired hosts.
 async fn fleet() -> Fleet {
+    fleet_with(Computer::give_real_harnesses).await
+}
+
+async fn fleet_with(equip: impl Fn(&mut Computer)) -> Fleet {
     let (url, keys): (RelayUrl, _) =
         (setting("BUZZ_TEST_RELAY").parse().unwrap(), Keys::generate());
     let admin = Member::new(&url, Keys::parse(&setting("BUZZ_TEST_ADMIN")).unwrap()).link;
     let admission =
         draft(kind::ADMIT, "").tags([tag("p", [Key::of(&keys).hex()]), tag("role", ["admin"])]);
     admin.publish(&admin.sign(admission).unwrap()).await.unwrap();
-    Fleet::on(Computer::blank(), &url.to_string(), keys, Computer::give_real_harnesses).await
+    Fleet::on(Computer::blank(), &url.to_string(), keys, equip).await
 }
 
 /// The owner at Buzz's CLI. The link only waits for what the CLI then reads.
@@ -48,6 +53,10 @@ struct Person<'a>(&'a Member);
 
 impl Person<'_> {
     async fn buzz(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.text(args).await).unwrap()
+    }
+
+    async fn text(&self, args: &[&str]) -> String {
         let mut command = tokio::process::Command::new(program("buzz"));
         command
             .args(args)
@@ -60,7 +69,7 @@ impl Person<'_> {
             "buzz {args:?}: {}",
             String::from_utf8_lossy(&output.stderr)
         );
-        serde_json::from_slice(&output.stdout).unwrap()
+        String::from_utf8(output.stdout).unwrap()
     }
 
     async fn channel(&self, name: &str, agent: Key) -> Uuid {
@@ -182,7 +191,34 @@ async fn an_agent_is_a_full_member() {
     assert_eq!(far.requests().len(), 1, "nothing that was settled ran again");
     desk.ok(&["profile", "publish", "long", &desk.write("long", "word ".repeat(13_000))]).await;
     desk.ok(&["agent", "save", "scout", "--use-profile", "long"]).await;
+    let posts = owner.written_by(agent, channel).await.len();
     desk.ok(&["agent", "remove", "scout"]).await;
+    println!(
+        "{posts} posts over a thread, six tools, an approval and a Move; a DM was answered too"
+    );
+}
+
+#[tokio::test]
+async fn buzzs_own_agent_runs_a_shell_command() {
+    let Fleet { desk, hosts: [north, _], owner, .. } =
+        &fleet_with(|host| host.env.push(("BEEHIVE_SEARCH_PATH", setting("BUZZ_TEST_BIN").into())))
+            .await;
+    let (person, provider) = (Person(owner), Loopback::start("the-real-key").await.unwrap());
+    north.add_provider(&provider.url(), "openai-chat").await;
+    let add = ["runtime", "add", "r", "--harness", "buzz-agent", "--provider", "p"];
+    north.ok(&[&add[..], &["--model", "gpt-5.5"]].concat()).await;
+    let agent = desk.start_agent("bee", "r", &["--host", "north", "--permissions", "allow"]).await;
+    let channel = person.channel("team", agent).await;
+    provider.once(Answer::Shell("echo it-$((6 * 7)) | tee made; env".into()));
+    let answer = person.answer(&person.send(channel, "@bee make a file", None).await).await;
+    let last = provider.requests().pop().unwrap();
+    let output = last.tool_results.concat();
+    assert_has!(output, "it-42", "HOME=");
+    assert!(!output.contains("the-real-key") && last.key_matched && last.model == "gpt-5.5");
+    let conversation = north.store().conversations(Some(agent)).unwrap().remove(0);
+    let made = std::fs::read_to_string(north.layout().place(&conversation).join("made")).unwrap();
+    assert_eq!((&*made, &*answer.text), ("it-42\n", REPLY));
+    println!("buzz-agent, by buzz-dev-mcp, wrote {made:?} and answered {:?}", answer.text);
 }
 
 #[tokio::test]
@@ -257,6 +293,10 @@ async fn buzz_acp_drives_the_four_reply_journey() {
     desk.ok(&["agent", "start", "scout"]).await;
     converse(one, "Fourth.").await;
     assert_eq!(owner.written_by(agent, one).await.len(), 3);
+    println!(
+        "buzz-acp posted four replies; {} processes had the key, and no harness",
+        holders.len()
+    );
 }
 
 #[tokio::test]
@@ -275,7 +315,8 @@ async fn files_go_both_ways_and_a_progress_message_is_edited() {
     assert_eq!([saved("pixel.png"), saved("notes.txt")], [support::media::PICTURE, b"honey"]);
     let dm = beehive::relay::channels::open_dm(&owner.link, agent).await.unwrap();
     let edits = beehive::model::buzz::message::of_kinds(dm, [kind::EDIT]);
-    owner.event(edits, |edit| edit.content.starts_with("Done in")).await;
+    let done = owner.event(edits, |edit| edit.content.starts_with("Done in")).await;
+    println!("pixel.png and notes.txt came back unchanged; the progress message: {}", done.content);
 
     let page = desk.write("page.html", "<!DOCTYPE html><p>");
     assert_has!(desk.fails(&["ask", "a", "See.", "--attach", &page]).await, "415", "archive");

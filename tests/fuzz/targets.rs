@@ -10,6 +10,7 @@ use beehive::model::authority::assignment::Assignment;
 use beehive::model::authority::wire::Reassembler;
 use beehive::model::buzz::files::Attachment;
 use beehive::model::buzz::message::{Message, Thread};
+use beehive::model::buzz::observer::{ControlFrame, ControlOrder};
 use beehive::model::buzz::post::{self, Draft, Purpose};
 use beehive::model::buzz::prompt::{Prompt, PromptMessage, Role};
 use beehive::model::catalog::definition::Definition;
@@ -27,8 +28,9 @@ use uuid::Uuid;
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 9] = [
+pub const ALL: [(&str, Target); 10] = [
     ("acp", acp),
+    ("control", control),
     ("definition", definition),
     ("event", event),
     ("letter", letter),
@@ -104,6 +106,15 @@ fn proxy(data: &[u8]) {
     let stream = tokio::io::join(std::io::Cursor::new(data.to_vec()), tokio::io::sink());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     runtime.block_on(beehive::egress::serve_requests(stream, answer));
+}
+
+/// The plaintext of a control frame.
+fn control(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let Some(frame) = ControlFrame::parse(EventId::all_zeros(), 0, &text) else { return };
+    assert!(frame.echo.to_string().len() <= 2 * ControlFrame::LIMIT);
+    let is_for_all = frame.order == ControlOrder::Cancel(None);
+    assert!(!is_for_all || frame.echo["type"] == "cancel_turn");
 }
 
 /// The file of a custom harness.

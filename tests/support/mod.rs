@@ -5,6 +5,7 @@ mod calendar;
 pub mod chatgpt;
 mod computer;
 mod departure;
+mod desktop;
 mod fleet;
 pub mod git;
 pub mod gitea;
@@ -24,6 +25,7 @@ pub mod toolchains;
 
 pub use calendar::Calendar;
 pub use computer::{BEEHIVE, Computer, Ran};
+pub use desktop::Desktop;
 pub use fleet::Fleet;
 pub use media::Media;
 pub use member::Member;

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::feed::{ChannelFeed, FeedEvent};
 use super::feedback::Feedback;
+use super::observer::Observer;
 use super::progress::ProgressMessages;
 use super::pulls::{Follower, Pulls};
 use super::sending::{LinkSigner, send};
@@ -26,9 +27,10 @@ use crate::model::agent::status::{State, TurnReport};
 use crate::model::agent::turn::Decision;
 use crate::model::buzz::message::Thread;
 use crate::model::buzz::news::News;
+use crate::model::buzz::observer::ControlFrame;
 use crate::model::inbox::{
-    HeardEvents, Inbox, InboxChange, InboxEffect, InboxInput, Listener, Recalled, TurnInput,
-    TurnOrder,
+    HeardEvents, Inbox, InboxChange, InboxEffect, InboxInput, Listener, Recalled, Records,
+    TurnInput, TurnOrder,
 };
 use crate::model::slot::SlotInput;
 use crate::model::{Context, Error, Result};
@@ -50,6 +52,7 @@ pub(super) struct InboxDriver {
     feed_error: Option<Error>,
     feedback: Feedback,
     progress: ProgressMessages,
+    observer: Observer,
     /// None with no run.
     typing: Option<TypingWatch>,
     pulls: Arc<Pulls>,
@@ -119,6 +122,7 @@ impl InboxDriver {
             feed: ChannelFeed::start(chat.clone(), view.clone(), listener),
             feed_error: None,
             progress: ProgressMessages::open(chat.clone(), &link).await?,
+            observer: Observer::start(chat.clone(), &link, run.is_some()),
             feedback: Feedback::new(link),
             typing,
             follower: run.map(|_| Follower::start(pulls.clone())),
@@ -152,6 +156,7 @@ impl InboxDriver {
                     let _ = stored.send(());
                     continue;
                 }
+                frame = self.observer.next_control() => Box::pin(self.recall_control(frame)).await?,
                 Some(sent) = self.sending.join_next() => sent.context("a post was not sent")?,
                 Some(_) = self.turn_tasks.join_next() => continue,
                 Ok(()) = link.changed() => match *link.borrow_and_update() {
@@ -209,6 +214,12 @@ impl InboxDriver {
         self.step(input).await
     }
 
+    async fn recall_control(&self, frame: ControlFrame) -> Result<InboxInput> {
+        let (agent, id) = (self.chat.agent, frame.id);
+        let outcome = self.chat.context.db.read(move |store| store.records(agent).outcome(id));
+        Ok(InboxInput::Control { frame, was_heard: outcome.await?.is_some() })
+    }
+
     fn carry_out(&mut self, effect: InboxEffect<Event>) {
         match effect {
             InboxEffect::FindMentions { since, wants_all } => {
@@ -246,6 +257,12 @@ impl InboxDriver {
                 let waiting = self.turns.get_mut(&thread).and_then(|turn| turn.posts.remove(&call));
                 let _ = waiting.map(|waiting| waiting.send(result));
             }
+            InboxEffect::AnswerControl(frame, status) => self.observer.answer(frame, status),
+            InboxEffect::SwitchModel(frame, model) => {
+                if let Some(pool) = &self.pool {
+                    self.observer.switch_model(frame, model, pool.run.id);
+                }
+            }
             InboxEffect::FindNames { post, channel, text } => {
                 let view = self.view.clone();
                 self.sending.spawn(async move {
@@ -268,13 +285,14 @@ impl InboxDriver {
         let Some(pool) = self.pool.clone() else { return };
         let (offers, offered) = mpsc::unbounded_channel();
         let handle = TurnHandle { offers: Some(offers), ..TurnHandle::default() };
+        let observed = self.observer.begin(&order, pool.run.runtime.clone());
         let task = TurnTask {
             chat: self.chat.clone(),
             view: self.view.clone(),
             pulls: self.pulls.clone(),
             cancel: handle.cancel.clone(),
             requests: self.requester.clone(),
-            watch: TurnWatch::new(self.progress.begin(order.thread)),
+            watch: TurnWatch::new(self.progress.begin(order.thread), observed),
             pool,
             order,
         };
@@ -417,7 +435,7 @@ impl InboxDriver {
             while let Some(Ok(sent)) = self.sending.join_next().await {
                 self.step(sent).await?;
             }
-            tokio::join!(self.feedback.leave(), self.progress.ended());
+            tokio::join!(self.feedback.leave(), self.progress.ended(), self.observer.leave());
             Ok(())
         };
         timeout(LAST_SENDS, sending).await.unwrap_or(Ok(()))

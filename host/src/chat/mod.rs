@@ -10,6 +10,7 @@ mod feedback;
 mod lookup;
 mod membership;
 mod memory;
+mod observer;
 mod profiles;
 mod progress;
 mod pulls;
@@ -20,7 +21,7 @@ mod typing;
 mod unseen;
 mod view;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
@@ -28,6 +29,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::driver::InboxDriver;
+pub use self::observer::ModelSwitch;
 use crate::model::agent::selection::Driver;
 use crate::model::agent::status::{State, TurnReport};
 use crate::model::authority::assignment::{Assignment, Cursor};
@@ -65,6 +67,7 @@ pub struct Chat {
     rank: Option<(u64, uuid::Uuid)>,
     /// Where a newer assignment, drift and `!shutdown` are reported.
     slot: mpsc::UnboundedSender<SlotInput>,
+    model_switcher: OnceLock<Box<dyn Fn(ModelSwitch) + Send + Sync>>,
     health: watch::Sender<Health>,
 }
 
@@ -81,8 +84,14 @@ impl Chat {
             attestation: slot.attestation.clone(),
             rank: slot.assignment.as_ref().map(|assignment| assignment.deed.rank()),
             slot: inputs,
+            model_switcher: OnceLock::new(),
             health: watch::Sender::default(),
         })
+    }
+
+    /// Names who carries out the owner's choice of another model in Buzz.
+    pub fn pass_model_switches_to(&self, switcher: impl Fn(ModelSwitch) + Send + Sync + 'static) {
+        self.model_switcher.get_or_init(|| Box::new(switcher));
     }
 
     pub fn health(&self) -> watch::Receiver<Health> {

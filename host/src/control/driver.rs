@@ -324,6 +324,7 @@ impl SlotDriver {
             Pool::new(context.clone(), agent, slot.name.clone(), run.clone(), None)
         });
         let chat = Chat::new(context, slot, self.input_sender.clone());
+        chat.pass_model_switches_to(self.control.clone().model_switcher());
         self.active = Some(ActiveRun::start(&self.control, agent, chat, pool));
     }
 

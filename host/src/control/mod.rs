@@ -7,6 +7,7 @@ mod conversation_reports;
 mod driver;
 mod identity;
 pub mod messages;
+mod model_switch;
 mod outbox;
 mod owner_notices;
 mod queries;
@@ -97,8 +98,12 @@ impl Control {
     /// Carries out a command from the local socket, or repeats its receipt.
     pub async fn submit(self: &Arc<Self>, command: Signed<Command>) -> Result<Receipt> {
         let id = command.id;
-        let mut receipts = self.receipts.subscribe();
         self.accept(command, CommandSource::Socket).await?;
+        self.wait_for_receipt(id).await
+    }
+
+    async fn wait_for_receipt(&self, id: Uuid) -> Result<Receipt> {
+        let mut receipts = self.receipts.subscribe();
         loop {
             if let Some(receipt) = self.receipt(id).await? {
                 return Ok(receipt);

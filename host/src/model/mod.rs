@@ -12,6 +12,7 @@ mod key;
 pub mod money;
 mod name;
 pub mod pull;
+pub mod redaction;
 
 mod settings;
 pub mod slot;

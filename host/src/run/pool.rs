@@ -22,7 +22,7 @@ use super::setup::{self, Prepared};
 use super::shell::ConversationShell;
 use super::spare::{Awake, Spare, Spares};
 use super::tool_scope::ToolScope;
-use super::work_log::WorkReport;
+use super::work_log::{TrafficObserver, WorkReport};
 use crate::contract::ResolvedHarness;
 use crate::gateway::{Admission, TokenGuard};
 use crate::model::agent::conversation::{Conversation, ConversationId};
@@ -31,6 +31,7 @@ use crate::model::agent::spending::ChargedTurn;
 use crate::model::agent::turn::TurnEnd;
 use crate::model::buzz::message::Thread;
 use crate::model::buzz::prompt;
+use crate::model::redaction::Redactor;
 use crate::model::{Digest, Error, Key, Name, Result};
 use crate::store::files::remove_tree;
 use crate::store::{Durability, now};
@@ -131,6 +132,16 @@ impl Lease {
     /// Puts a file into the prompt too, if it is an image that the harness takes.
     pub fn show_image(&mut self, mime: &str, bytes: &[u8]) {
         self.ready.worker.show_image(mime, bytes);
+    }
+
+    /// Has `observer` shown what passes between the host and the harness in this turn.
+    pub fn observe(&mut self, observer: TrafficObserver) {
+        self.ready.worker.work.observer = Some(observer);
+    }
+
+    /// Knows every secret that the host has given the turn's worker.
+    pub fn redactor(&self) -> Redactor {
+        self.ready.worker.redactor()
     }
 
     /// The turn's plan and step as they change, and at its end what it spent.

@@ -5,6 +5,7 @@ use tokio::sync::mpsc;
 
 use super::events::SteeringMessage;
 use super::worker::Worker;
+use crate::model::buzz::observer::SessionTraffic;
 
 /// One turn's messages. The harness is sent one at a time, so that they keep their order.
 pub(super) struct Steering {
@@ -92,6 +93,7 @@ impl Steering {
         };
         parameters.insert("sessionId".into(), session.into());
         parameters.insert("prompt".into(), json!([{ "type": "text", "text": message.text }]));
+        worker.work.show(SessionTraffic::Steering(&message.text));
         self.sent.push((message, requests(worker)));
         self.call = Some((worker.acp.call(method, parameters.into()), None));
     }

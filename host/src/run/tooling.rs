@@ -10,6 +10,7 @@ use super::{HostContext, folders};
 use crate::discovery::{SYSTEM_FOLDERS, distinct, without_credentials};
 use crate::model::Result;
 use crate::model::agent::selection::RunWorkspace;
+use crate::model::redaction::Redactor;
 use crate::task::blocking;
 
 /// Some harnesses run each command in a login shell, whose system-wide settings replace `PATH`.
@@ -92,11 +93,15 @@ impl Tooling {
 
     /// `text` without the values of the secret variables.
     pub(super) fn redact(&self, text: &str) -> String {
+        self.redactor().redact(text)
+    }
+
+    pub(super) fn redactor(&self) -> Redactor {
+        let mut redactor = Redactor::default();
         let values = self.secrets.iter().map(|(name, value)| (name, value.expose_secret()));
         let telling = values.filter(|(_, value)| value.len() >= SHORTEST_SECRET);
-        telling.fold(text.into(), |text: String, (name, value)| {
-            text.replace(value, &format!("[{name}]"))
-        })
+        telling.for_each(|(name, value)| redactor.add(name, value));
+        redactor
     }
 }
 

@@ -19,6 +19,7 @@ use crate::acp::Incoming;
 use crate::gateway::{Setback, TokenGuard, ToolGate};
 
 use crate::model::agent::turn::{Decision, TurnEnd};
+use crate::model::buzz::observer::SessionTraffic;
 use crate::model::catalog::limits::Limit;
 use crate::model::catalog::network::NetworkRefusal;
 
@@ -176,6 +177,7 @@ impl Execution<'_> {
             .collect();
         let params = json!({ "sessionId": self.turn.session, "prompt": blocks });
         self.open_prompt = Some(worker.acp.call("session/prompt", params));
+        worker.work.show(SessionTraffic::Prompt(text));
         self.steering.is_closed = false;
         let answer = self.follow().await?;
         self.steering.conclude(self.worker);

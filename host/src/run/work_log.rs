@@ -6,6 +6,7 @@ use tokio::sync::watch;
 use crate::acp::{Deed, WorkReader};
 use crate::model::agent::record::RecordKind;
 use crate::model::agent::work::Work;
+use crate::model::buzz::observer::SessionTraffic;
 use crate::model::money::Spend;
 use crate::store::RecordWriter;
 
@@ -17,6 +18,9 @@ pub struct WorkReport {
     pub spend: Option<Spend>,
 }
 
+/// Is shown a turn's prompts and updates as they are, with any secrets. It must not wait.
+pub type TrafficObserver = Box<dyn Fn(SessionTraffic) + Send + Sync>;
+
 /// One worker's.
 #[derive(Default)]
 pub(super) struct WorkLog {
@@ -24,6 +28,8 @@ pub(super) struct WorkLog {
     pub record: Option<RecordWriter>,
     /// Where it works, with a final slash. The record names files from there.
     place: String,
+    /// Of the present turn.
+    pub observer: Option<TrafficObserver>,
     reader: WorkReader,
     report: watch::Sender<WorkReport>,
 }
@@ -39,8 +45,13 @@ impl WorkLog {
         self.report.subscribe()
     }
 
-    /// Takes a plan or a tool call, and passes over any other update.
+    pub(super) fn show(&self, traffic: SessionTraffic) {
+        self.observer.iter().for_each(|observer| observer(traffic));
+    }
+
+    /// Shows any update, and keeps what a plan or a tool call tells.
     pub(super) fn note(&mut self, update: &Value, redact: impl Fn(&str) -> String) {
+        self.show(SessionTraffic::Update(update));
         if update["sessionUpdate"] != "plan" && update["toolCallId"].is_null() {
             return;
         }
@@ -51,6 +62,7 @@ impl WorkLog {
     }
 
     pub(super) fn end(&mut self, spend: Option<Spend>) {
+        self.observer = None;
         let deeds = std::mem::take(&mut self.reader).finish();
         self.write(deeds);
         self.report.send_replace(WorkReport { work: Work::default(), spend });

@@ -32,6 +32,7 @@ use crate::gateway::TokenGuard;
 use crate::keeper::{Keeper, Tail};
 use crate::model::buzz::files::IMAGES;
 use crate::model::money::Spend;
+use crate::model::redaction::Redactor;
 use crate::model::text::{fenced, line, quoted};
 use crate::model::{Context, Error, Result};
 use crate::task;
@@ -41,6 +42,8 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 /// Bytes in an image that goes inside a prompt, and the encoded bytes of all that do.
 const IMAGE_LIMIT: usize = 3 << 20;
 const IMAGES_LIMIT: usize = 16 << 20;
+/// A shorter value of a custom harness's variable is taken for a setting, not a secret.
+const SHORTEST_DEFINED_SECRET: usize = 16;
 const LOGS: &str = "run `beehive agent logs AGENT`";
 
 /// A running harness. Dropping it ends all of its processes, in a task of its tracker.
@@ -298,7 +301,18 @@ impl Worker {
         self.launch_spec.tooling.redact(&self.redact(text))
     }
 
-    /// Shows its log of work a plan or a tool call.
+    /// For text that leaves the host whole: its token, and the secret variables of its workspace
+    /// and of its definition.
+    pub(super) fn redactor(&self) -> Redactor {
+        let mut redactor = self.launch_spec.tooling.redactor();
+        self.token.iter().for_each(|guard| redactor.add("token", guard.token().expose_secret()));
+        let defined = self.launch_spec.resolved.definition.iter().flat_map(|it| &it.env);
+        let telling = defined.filter(|(_, value)| value.len() >= SHORTEST_DEFINED_SECRET);
+        telling.for_each(|(name, value)| redactor.add(name, value));
+        redactor
+    }
+
+    /// Shows its log of work an update.
     pub(super) fn note_work(&mut self, update: &Value) {
         let mut work = std::mem::take(&mut self.work);
         work.note(update, |text| self.without_secrets(text));

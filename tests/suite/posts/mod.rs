@@ -1,5 +1,6 @@
 //! What an agent's thread and its record show of a turn: answers, progress and files.
 
+mod activity;
 mod answers;
 mod files;
 mod markdown;

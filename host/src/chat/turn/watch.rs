@@ -1,22 +1,25 @@
-//! What a turn shows of itself: in its progress message, and in its conversation's record.
+//! What a turn shows of itself: in its progress message, its conversation's record and Buzz's Activity.
 
 use std::sync::OnceLock;
 
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use crate::chat::observer::ObservedTurn;
 use crate::chat::progress::TurnStatus;
 use crate::model::agent::conversation::Conversation;
 use crate::model::agent::record::RecordKind;
 use crate::model::agent::turn::TurnEnd;
 use crate::model::buzz::progress;
+use crate::model::money::Spend;
 use crate::run::{FileExchange, Lease, TurnEvent, WorkReport};
 use crate::store::{RecordWriter, Recorder};
 
-/// Dropping it ends the turn in both, however the turn ended.
+/// Dropping it ends the turn in all three, however the turn ended.
 pub(in crate::chat) struct TurnWatch {
     began: Instant,
     status: watch::Sender<TurnStatus>,
+    observed: ObservedTurn,
     setting: OnceLock<TurnSetting>,
 }
 
@@ -29,11 +32,12 @@ pub(super) struct TurnSetting {
 }
 
 impl TurnWatch {
-    pub(in crate::chat) fn new(status: watch::Sender<TurnStatus>) -> Self {
-        Self { began: Instant::now(), status, setting: OnceLock::new() }
+    pub(in crate::chat) fn new(status: watch::Sender<TurnStatus>, observed: ObservedTurn) -> Self {
+        Self { began: Instant::now(), status, observed, setting: OnceLock::new() }
     }
 
     pub(super) fn begin(&self, lease: &mut Lease, recorder: &Recorder) {
+        self.observed.open(lease);
         let conversation = lease.conversation().clone();
         self.setting.get_or_init(|| TurnSetting {
             record: recorder.of(conversation.id),
@@ -81,9 +85,13 @@ impl TurnWatch {
     }
 
     pub(super) fn end(&self, end: &TurnEnd) {
-        let spend = self.setting().and_then(|setting| setting.report.borrow().spend);
-        let words = progress::ended(end, self.began.elapsed().as_secs(), spend);
+        let words = progress::ended(end, self.began.elapsed().as_secs(), self.spend());
         self.status.send_modify(|status| status.last_words = Some(words));
+        self.observed.end(end, self.spend());
+    }
+
+    fn spend(&self) -> Option<Spend> {
+        self.setting().and_then(|setting| setting.report.borrow().spend)
     }
 }
 
@@ -91,7 +99,8 @@ impl Drop for TurnWatch {
     fn drop(&mut self) {
         let words = self.status.borrow().last_words.clone();
         let mut words = words.unwrap_or_else(|| progress::stopped(self.began.elapsed().as_secs()));
-        if let Some(spend) = self.setting().and_then(|setting| setting.report.borrow().spend) {
+        self.observed.end(&TurnEnd::Cancelled, self.spend());
+        if let Some(spend) = self.spend() {
             let tokens = spend.tokens;
             words += &format!(
                 " ({} in, {} of them cached; {} out)",

@@ -7,6 +7,7 @@ pub mod memory;
 pub mod message;
 pub mod names;
 pub mod news;
+pub mod observer;
 pub mod owner_notice;
 pub mod post;
 pub mod progress;

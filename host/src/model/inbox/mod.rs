@@ -17,6 +17,7 @@
 
 mod approvals;
 mod channels;
+mod controls;
 mod duplicates;
 mod endings;
 mod event;
@@ -134,6 +135,7 @@ impl<S: Signer> Inbox<S> {
             InboxInput::CatchUpFailed(catch_up, error) => self.fail_catch_up(catch_up, error),
             InboxInput::Turn(thread, input) => self.follow_turn(thread, input),
             InboxInput::News { news, was_posted } => self.post_news(news, was_posted),
+            InboxInput::Control { frame, was_heard } => self.hear_control(frame, was_heard),
             InboxInput::Named(post, keys) => self.add_names(post, keys),
             InboxInput::Sent(post, delivery) => self.note_delivery(post, delivery),
             InboxInput::CatalogChanged(limits) => {

@@ -11,6 +11,7 @@ use crate::model::agent::question::{Question, QuestionReply};
 use crate::model::agent::turn::{Decision, TurnEnd};
 use crate::model::buzz::message::Thread;
 use crate::model::buzz::news::News;
+use crate::model::buzz::observer::{ControlFrame, ControlStatus};
 use crate::model::buzz::post::{Chain, Draft};
 use crate::model::catalog::limits::Limits;
 use crate::model::catalog::network::NetworkRefusal;
@@ -56,6 +57,12 @@ pub enum InboxInput {
     News {
         news: News,
         was_posted: bool,
+    },
+    /// The owner has signed this. `was_heard` says that the [`Records`](super::Records) have an
+    /// outcome for it.
+    Control {
+        frame: ControlFrame,
+        was_heard: bool,
     },
     /// Answers [`InboxEffect::FindNames`].
     Named(u64, Vec<Key>),
@@ -176,6 +183,10 @@ pub enum InboxEffect<E> {
         call: u64,
         result: Result<EventId>,
     },
+    /// Tell the owner's client what has come of its order.
+    AnswerControl(ControlFrame, ControlStatus),
+    /// Pass this order for another model on to the agent's slot.
+    SwitchModel(ControlFrame, String),
     /// Find the channel's members whom `text` names with an `@`.
     FindNames {
         post: u64,

@@ -1,5 +1,6 @@
 //! What the simulation cannot show: exact times, counts and orders.
 
+mod controls;
 mod talk;
 
 use std::rc::Rc;

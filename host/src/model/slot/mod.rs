@@ -6,6 +6,7 @@
 mod commands;
 mod configurations;
 mod identity;
+mod model_switch;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]

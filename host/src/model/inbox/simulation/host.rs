@@ -449,6 +449,7 @@ impl World {
             }
             InboxEffect::DecideTool(thread, decision) => self.decide_tool(thread, decision),
             InboxEffect::AnswerQuestion(thread, reply) => self.answer_question(thread, reply),
+            InboxEffect::AnswerControl(frame, _) => self.check_stop(&frame),
             InboxEffect::Steer(thread, mention) => self.steer(thread, mention),
             InboxEffect::FindNames { post, .. } => process.names.push(post),
             InboxEffect::Send { post, event, .. } => {
@@ -457,6 +458,7 @@ impl World {
             }
             InboxEffect::FindMentions { .. }
             | InboxEffect::Unsubscribe(_)
+            | InboxEffect::SwitchModel(..)
             | InboxEffect::EndRun(_) => {
                 unreachable!("no schedule leads to that")
             }

@@ -8,6 +8,7 @@
 //! `tests/mutants/run.py` shows that some schedule fails when any one mend is taken out.
 
 mod checks;
+mod controls;
 pub(super) mod disk;
 mod host;
 mod news;
@@ -32,6 +33,7 @@ use super::{InboxInput, Listener};
 use crate::model::agent::selection::Audience;
 use crate::model::authority::assignment::Cursor;
 use crate::model::buzz::message::Thread;
+use crate::model::buzz::observer::ControlFrame;
 use crate::model::catalog::limits::{Limit, LimitSetting, Limits};
 use crate::model::{Key, Seconds};
 
@@ -112,6 +114,8 @@ struct World {
     /// In which conversation the owner has approved all tools of whose turns.
     approved: BTreeSet<(Thread, Key)>,
     has_owner_cancelled: bool,
+    /// The Stops that the owner has pressed, each with the number of take-overs when it was obeyed.
+    stops: Vec<(ControlFrame, Option<u32>)>,
     /// For the position of each event that this disk has judged, how many the relay had by then.
     judged: BTreeMap<usize, usize>,
     fault: Option<&'static str>,
@@ -164,6 +168,7 @@ impl World {
             repliers: VecDeque::new(),
             approved: BTreeSet::new(),
             has_owner_cancelled: false,
+            stops: vec![],
             judged: BTreeMap::new(),
             fault: None,
             is_traced: false,
@@ -226,6 +231,7 @@ impl World {
             189 => self.backup = Some(self.disk.clone()),
             190 | 191 => self.take_over(),
             192..=194 => self.bring_news(),
+            195 => self.press_stop(),
             _ => self.pass(1),
         }
     }
