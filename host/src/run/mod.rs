@@ -76,7 +76,7 @@ pub use self::sockets::{WorkerSockets, pipe};
 pub use self::tool_servers::try_tool_server;
 pub use self::tooling::Tooling;
 pub use self::upkeep::keep_conversations;
-pub use self::work_log::WorkReport;
+pub use self::work_log::{TrafficObserver, WorkReport};
 pub use self::worker::{Worker, check_evidence};
 use crate::checkout::Checkouts;
 use crate::egress::Egress;
