@@ -1,7 +1,8 @@
 //! An owner and two hosts, as separate processes and folders that share only a relay.
 
 use beehive::model::Key;
-use beehive::relay::embedded::Server;
+use beehive::model::buzz::message::kind;
+use beehive::relay::embedded::{Server, Strictness};
 use nostr::{Keys, ToBech32};
 
 use super::{Computer, Member};
@@ -17,11 +18,15 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// `equip` is given each host before its service starts.
+    /// `equip` is given each host before its service starts. The relay shows application data
+    /// only to its author, so that nothing comes to depend on more.
     pub async fn new(equip: impl Fn(&mut Computer)) -> Self {
         let desk = Computer::blank();
         let relay =
             Server::start(([127, 0, 0, 1], 0).into(), &desk.path("relay.db")).await.unwrap();
+        relay
+            .imitate(Strictness { private_kinds: vec![kind::APP_DATA], ..Default::default() })
+            .await;
         let fleet = Self::on(desk, &relay.url().to_string(), Keys::generate(), equip).await;
         Self { _embedded: Some(relay), ..fleet }
     }

@@ -17,6 +17,7 @@ use super::feedback::Feedback;
 use super::observer::Observer;
 use super::progress::ProgressMessages;
 use super::pulls::{Follower, Pulls};
+use super::seen::SeenMarks;
 use super::sending::{LinkSigner, send};
 use super::turn::{ReplySender, TurnRequest, TurnTask, TurnWatch};
 use super::typing::{self, TypingWatch};
@@ -107,6 +108,10 @@ impl InboxDriver {
             audience,
             started: run.map_or(0, |run| run.started),
         };
+        let mut marks = SeenMarks::open(chat.clone(), &link, &stored.mentions).await?;
+        if run.is_some() {
+            marks.sweep(&stored.mentions);
+        }
         let signer = LinkSigner(link.clone());
         let view = WorkspaceView::new(link.clone(), chat.context.settings.owner);
         let pulls = Pulls::new(chat.clone(), link.clone());
@@ -123,7 +128,7 @@ impl InboxDriver {
             feed_error: None,
             progress: ProgressMessages::open(chat.clone(), &link).await?,
             observer: Observer::start(chat.clone(), &link, run.is_some()),
-            feedback: Feedback::new(link),
+            feedback: Feedback::new(link, marks),
             typing,
             follower: run.map(|_| Follower::start(pulls.clone())),
             pulls,

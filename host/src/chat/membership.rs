@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use nostr::EventId;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::view::WorkspaceView;
 use super::{Chat, card, shared_wake_time};
@@ -15,8 +16,12 @@ use crate::model::authority::command::Card;
 use crate::model::catalog::limits::Limit;
 use crate::model::inbox::JoinedChannels;
 use crate::relay::{LinkState, Subscription, SubscriptionItem, channels};
+use crate::task;
 
 const RETRY: Duration = Duration::from_secs(5);
+/// How long a listing waits for the agent's profile to be published. Buzz may hold that back for a
+/// minute, when a new channel's answers would get through.
+const CARD_WAIT: Duration = Duration::from_secs(2);
 /// Rechecks in a row that may leave channels' names and people's profiles unread.
 const BRIEF_RECHECKS: u32 = 4;
 
@@ -34,6 +39,8 @@ pub(super) struct MembershipWatch {
     basis: (Vec<EventId>, Option<Card>),
     brief_rechecks_left: u32,
     has_reported_card: bool,
+    /// The latest publishing of the profile, which may outlast its listing.
+    publishing: Option<AbortOnDropHandle<Option<Result<()>>>>,
 }
 
 impl MembershipWatch {
@@ -48,6 +55,7 @@ impl MembershipWatch {
             basis: Default::default(),
             brief_rechecks_left: 0,
             has_reported_card: false,
+            publishing: None,
         }
     }
 
@@ -122,11 +130,18 @@ impl MembershipWatch {
         }
         let joined = channels::described(link, &rosters).await?;
         let mut brief_rechecks = BRIEF_RECHECKS;
-        if let Some(slot) = slot
-            && let Err(error) = card::publish(db, link, &slot, Some(&joined)).await
-        {
-            brief_rechecks = 0;
-            if !std::mem::replace(&mut self.has_reported_card, true) {
+        if let Some(slot) = slot {
+            let (db, link, joined) = (db.clone(), link.clone(), joined.clone());
+            let publishing = async move { card::publish(&db, &link, &slot, Some(&joined)).await };
+            let publishing =
+                AbortOnDropHandle::new(task::spawn("publishing a profile", publishing));
+            let published = timeout(CARD_WAIT, self.publishing.insert(publishing)).await;
+            if !matches!(published, Ok(Ok(Some(Ok(()))))) {
+                brief_rechecks = 0;
+            }
+            if let Ok(Ok(Some(Err(error)))) = published
+                && !std::mem::replace(&mut self.has_reported_card, true)
+            {
                 self.chat.log(format!("cannot publish the agent's profile: {error}"));
             }
         }

@@ -15,6 +15,7 @@ mod profiles;
 mod progress;
 mod pulls;
 mod recent;
+mod seen;
 mod sending;
 mod turn;
 mod typing;
@@ -35,7 +36,7 @@ use crate::model::agent::status::{State, TurnReport};
 use crate::model::authority::assignment::{Assignment, Cursor};
 use crate::model::slot::{Slot, SlotInput};
 use crate::model::{Attestation, Error, Key, Name, Result, Seconds};
-use crate::relay::{Fence, Link};
+use crate::relay::{Fence, FenceRecord, Link};
 use crate::run::{HostContext, Pool};
 use crate::store::Durability;
 
@@ -145,17 +146,28 @@ impl Chat {
         }
     }
 
-    /// The agent's link. On every connection it reads the assignment before it
+    /// The agent's link. On every connection the relay must show it its assignment before it
     /// says anything, and it closes for good when a newer one appears.
     pub async fn connect(&self) -> Result<Link> {
         let keys = self.context.vault.keys(self.agent).await?;
         let (owner, rank, slot) = (self.context.settings.owner, self.rank, self.slot.clone());
-        let allows = move |record: &nostr::Event| {
-            let newer =
-                Assignment::read(record, owner).filter(|found| Some(found.deed.rank()) > rank);
-            newer.map(|newer| drop(slot.send(SlotInput::Assigned(newer)))).is_none()
+        let (agent, context) = (self.agent, self.context.clone());
+        let judge = move |record: &nostr::Event| match Assignment::read(record, owner) {
+            Some(newer) if Some(newer.deed.rank()) > rank => {
+                let _ = slot.send(SlotInput::Assigned(newer));
+                FenceRecord::Newer
+            }
+            // Only another key's record shows that the relay would serve another host's.
+            Some(own) if Some(own.deed.rank()) == rank && record.pubkey != agent.0 => {
+                FenceRecord::Own
+            }
+            _ => FenceRecord::Other,
         };
-        let fence = Fence { filter: Assignment::of_agent(self.agent), allows: Arc::new(allows) };
+        let fence = Fence {
+            filter: Assignment::of_agent(agent),
+            judge: Arc::new(judge),
+            on_missing: Arc::new(move || context.assignment_missed.notify_one()),
+        };
         Ok(Link::open_fenced(
             self.context.settings.relay.clone(),
             keys,

@@ -257,8 +257,9 @@ impl OwnerLine {
         let draft = observer::turn_usage(self.link.keys(), self.owner(), report)?;
         let event = self.link.sign(draft)?;
         for _ in 0..USAGE_TRIES {
-            match self.link.with_priority(Priority::Lowest).publish(&event).await {
+            match self.link.publish_if_room(&event).await {
                 Ok(_) => break,
+                Err(error) if error.is_rate_limited() => {}
                 Err(RequestError::Offline(_)) => {}
                 Err(error) => return Err(error.into()),
             }

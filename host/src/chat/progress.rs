@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use nostr::{Event, EventBuilder, EventId};
+use nostr::{Event, EventId};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
@@ -20,11 +20,12 @@ use crate::relay::{Link, Priority, RequestError};
 use crate::store::{Durability, now};
 use crate::task::{self, lock};
 
-/// The least time between two edits by one agent, which is a sixth of what Buzz allows it.
+/// The least time between two edits by one agent.
 const EDIT_PAUSE: Duration = Duration::from_secs(3);
 /// How often a message is compared with its turn.
 const TICK: Duration = Duration::from_secs(1);
-/// The wait before an edit is sent again that the relay did not get.
+/// The wait before a message is tried again for which there was no room, or a last edit that
+/// the relay did not get.
 const RETRY: Duration = Duration::from_secs(5);
 
 /// What a turn wants shown. Dropping its sender ends the message.
@@ -79,7 +80,7 @@ impl ProgressMessages {
     pub(super) async fn open(chat: Arc<Chat>, link: &Link) -> Result<Self> {
         let agent = chat.agent;
         let left = chat.context.db.read(move |store| store.open_progress(agent)).await?;
-        let link = link.with_priority(Priority::Lowest);
+        let link = link.clone();
         let poster =
             Poster { chat, link, opened: now(), next_edit: Arc::new(Instant::now().into()) };
         let mut messages = Self { poster, tasks: JoinSet::new(), adopted: HashSet::new() };
@@ -128,20 +129,29 @@ impl Poster {
         let elapsed = || began.elapsed().as_secs();
         let wait = self.chat.context.limits().time(Limit::Progress);
         let _ = timeout(wait, status.wait_for(|status| status.is_urgent)).await;
-        if status.has_changed().is_err() {
-            return;
-        }
-        let mut shown = self.current(thread, &status);
         let text = |it: &TurnStatus| progress::working(&it.work, it.remark.as_deref(), elapsed());
-        let mut stamp = now().max(self.opened + 1);
-        let post = progress::post(thread, &text(&shown)).custom_created_at(stamp.into());
-        let Ok(message) = self.link.sign(post) else { return };
-        let mut open = OpenProgress { thread, id: message.id, last_words: ABANDONED.into() };
-        self.remember(&open).await;
-        // After a lost connection the relay may have it, so only a refusal is final.
-        if let Err(RequestError::Rejected(_)) = self.link.publish(&message).await {
-            return self.forget(open.id);
-        }
+        let (mut shown, mut stamp, mut open) = loop {
+            if status.has_changed().is_err() {
+                return;
+            }
+            let shown = self.current(thread, &status);
+            let stamp = now().max(self.opened + 1);
+            let post = progress::post(thread, &text(&shown)).custom_created_at(stamp.into());
+            let Ok(message) = self.link.sign(post) else { return };
+            let open = OpenProgress { thread, id: message.id, last_words: ABANDONED.into() };
+            self.remember(&open).await;
+            // After a lost connection the relay may have it, so only a refusal is final.
+            let Err(refusal @ RequestError::Rejected(_)) =
+                self.link.publish_if_room(&message).await
+            else {
+                break (shown, stamp, open);
+            };
+            self.forget(open.id);
+            if !refusal.is_rate_limited() {
+                return;
+            }
+            let _ = timeout(RETRY, status.wait_for(|_| false)).await;
+        };
         let mut edited = Instant::now();
         while timeout(TICK, status.wait_for(|_| false)).await.is_err() {
             let current = self.current(thread, &status);
@@ -150,9 +160,12 @@ impl Poster {
                     >= progress::pause(&shown.work, &current.work, elapsed());
             if is_due && self.may_edit() {
                 stamp = now().max(stamp + 1);
-                // The next edit makes up for one that is lost.
-                let _ = self.publish(open.edit(&text(&current)), stamp).await;
-                (shown, edited) = (current, Instant::now());
+                let edit = open.edit(&text(&current)).custom_created_at(stamp.into());
+                let Ok(edit) = self.link.sign(edit) else { continue };
+                // With no room it stays due. The next edit makes up for one that is lost.
+                if !self.link.publish_if_room(&edit).await.is_err_and(|it| it.is_rate_limited()) {
+                    (shown, edited) = (current, Instant::now());
+                }
             }
         }
         let last_words = status.borrow().last_words.clone();
@@ -161,9 +174,11 @@ impl Poster {
         tokio::join!(self.remember(&open), self.end(&open, now().max(stamp + 1)));
     }
 
+    /// The last edit is never left out, but it goes behind the answers.
     async fn end(&self, open: &OpenProgress, stamp: Seconds) {
-        while let Err(RequestError::Offline(_)) =
-            self.publish(open.last_edit(), now().max(stamp)).await
+        let link = self.link.with_priority(Priority::Lowest);
+        while let Ok(edit) = link.sign(open.last_edit().custom_created_at(now().max(stamp).into()))
+            && let Err(RequestError::Offline(_)) = link.publish(&edit).await
         {
             sleep(RETRY).await;
         }
@@ -190,11 +205,6 @@ impl Poster {
             *next = Instant::now() + EDIT_PAUSE;
         }
         may
-    }
-
-    async fn publish(&self, edit: EventBuilder, at: Seconds) -> Result<String, RequestError> {
-        let event = self.link.sign(edit.custom_created_at(at.into()));
-        self.link.publish(&event.map_err(|error| RequestError::Rejected(error.message))?).await
     }
 
     async fn remember(&self, open: &OpenProgress) {

@@ -13,6 +13,7 @@ use crate::model::agent::conversation::{Conversation, Place};
 use crate::model::agent::push::PushedBranch;
 use crate::model::authority::assignment::AssignmentGrant;
 use crate::model::authority::directory::{seal, superseding, unseal};
+use crate::model::buzz::message::kind;
 use crate::model::catalog::forge::Upstream;
 use crate::model::catalog::git_url::GitUrl;
 use crate::model::slot::Slot;
@@ -65,7 +66,7 @@ impl Control {
             let text = serde_json::to_string(page).context("cannot write a record")?;
             let sealed = seal(self.link.keys(), target, &text)?;
             let old = earlier.iter().find(|old| old.tags.identifier() == Some(&address));
-            let record = EventBuilder::new(Kind::ApplicationSpecificData, sealed);
+            let record = EventBuilder::new(Kind::from(kind::SHARED_RECORD), sealed);
             let record = superseding(record.tag(Tag::identifier(address.clone())), old, now());
             self.link.publish(&self.link.sign(record)?).await?;
         }
@@ -162,5 +163,5 @@ fn address(agent: Key, page: usize) -> String {
 
 fn records(agent: Key, host: Key) -> Filter {
     let addresses = (0..PAGES).map(|page| address(agent, page));
-    Filter::new().kind(Kind::ApplicationSpecificData).author(host.0).identifiers(addresses)
+    Filter::new().kind(Kind::from(kind::SHARED_RECORD)).author(host.0).identifiers(addresses)
 }

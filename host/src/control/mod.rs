@@ -1,6 +1,7 @@
 //! The one path of authority: the owner's signed commands, whichever way they came.
 
 mod admission;
+mod announcements;
 mod carried;
 mod conversation_removal;
 mod conversation_reports;
@@ -26,6 +27,7 @@ use uuid::Uuid;
 use self::driver::{DriverRequest, SlotDriver};
 use self::status_cache::StatusCache;
 use self::supervisor::AgentSupervisor;
+use crate::chat::Chat;
 use crate::model::authority::command::{Action, Command, Receipt};
 use crate::model::authority::signed::Signed;
 use crate::model::{Error, HostIdentity, Key, Result};
@@ -45,6 +47,8 @@ pub struct Control {
     receipts: watch::Sender<()>,
     /// Held during the removal of a conversation, so that a repeated command waits for its receipt.
     removing: tokio::sync::Mutex<()>,
+    /// Held while an assignment is published, so that an older one never takes its place.
+    announcing: tokio::sync::Mutex<()>,
     tasks: TaskGroup,
 }
 
@@ -83,12 +87,18 @@ impl Control {
             status_cache: StatusCache::new(),
             receipts: watch::Sender::default(),
             removing: tokio::sync::Mutex::default(),
+            announcing: tokio::sync::Mutex::default(),
             tasks: TaskGroup::default(),
         });
         for slot in slots {
             let agent = slot.agent;
+            if slot.is_holder() && slot.run.is_none() {
+                let chat = Chat::new(control.context.clone(), &slot, mpsc::unbounded_channel().0);
+                control.tasks.spawn("taking back reactions", chat.take_back_seen_marks());
+            }
             control.drivers().insert(agent, SlotDriver::spawn(control.clone(), agent, Some(slot)));
         }
+        control.tasks.supervise("the announcements", control.clone(), announcements::keep_up);
         control.tasks.supervise("the relay inbox", control.clone(), relay_inbox::receive);
         control.tasks.supervise("the receipts' outbox", control.clone(), outbox::send_all);
         control.tasks.supervise("the owner's notices", control.clone(), owner_notices::send_all);

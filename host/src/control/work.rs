@@ -14,7 +14,6 @@ use crate::model::agent::selection::Run;
 use crate::model::agent::status::State;
 use crate::model::authority::assignment::{Assignment, Cursor, Release};
 use crate::model::authority::command::{Command, Rotation};
-use crate::model::authority::directory::superseding;
 use crate::model::authority::signed::Signed;
 use crate::model::authority::wire::ControlMessage;
 use crate::model::slot::{Slot, SlotInput, SlotTask, TaskStep};
@@ -184,32 +183,14 @@ impl SlotWork {
         }
     }
 
-    /// As [`announce`](Self::announce), but waits for a relay that is away.
+    /// As [`Control::announce`], but waits for a relay that is away.
     async fn announce_patiently(&self, assignment: &Assignment) -> Result<Option<Assignment>> {
         loop {
-            match self.announce(assignment).await {
+            match self.control.announce(assignment).await {
                 Err(SendError::Offline(_)) => sleep(RETRY).await,
                 announced => return Ok(announced?),
             }
         }
-    }
-
-    /// Puts the assignment on the relay, unless the relay has a newer one, which is then returned.
-    async fn announce(&self, assignment: &Assignment) -> Result<Option<Assignment>, SendError> {
-        let link = &self.control.link;
-        let owner = self.control.context.settings.owner;
-        let records = link.query_all(Assignment::of_agent(assignment.deed.agent)).await?;
-        let known = records.iter().filter_map(|record| Assignment::read(record, owner));
-        if let Some(newer) = known
-            .filter(|known| known.deed.rank() > assignment.deed.rank())
-            .max_by_key(|known| known.deed.rank())
-        {
-            return Ok(Some(newer));
-        }
-        let own = records.iter().find(|record| record.pubkey == link.key().0);
-        let record = link.sign(superseding(assignment.record(owner), own, now()));
-        link.publish(&record.map_err(SendError::Refused)?).await?;
-        Ok(None)
     }
 
     async fn describe(&self) -> Result<()> {

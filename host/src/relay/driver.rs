@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_tungstenite::tungstenite::Message;
 
 use super::dial::{Caller, DialError, Socket};
+use super::quota::OwnerQuota;
 use super::requests::{LinkCommand, Requests};
 use super::{Fence, LinkState, deadline};
 use crate::model::Result;
@@ -37,7 +38,8 @@ pub(super) async fn run(
     commands: mpsc::UnboundedReceiver<LinkCommand>,
     state: watch::Sender<LinkState>,
 ) {
-    let requests = Requests::new(fence, caller.attestation.is_some(), Instant::now());
+    let quota = caller.attestation.as_ref().map(|it| OwnerQuota::shared(&caller.url, it.owner));
+    let requests = Requests::new(fence, quota.unwrap_or_default(), Instant::now());
     let mut driver = LinkDriver { caller, commands, requests, state };
     // A panic ends the connection like any other failure, and the requests are sent again.
     while let Err(panic) = task::catch(driver.stay_connected()).await {
@@ -107,7 +109,10 @@ impl LinkDriver {
             while let Some(frame) = self.requests.next_frame(Instant::now()) {
                 caller.send(socket, Message::text(frame)).await?;
             }
-            let wake = self.requests.wake().map_or(quiet_until, |wake| wake.min(quiet_until));
+            let wake = self
+                .requests
+                .wake(Instant::now())
+                .map_or(quiet_until, |wake| wake.min(quiet_until));
             tokio::select! {
                 // What has arrived counts before any deadline, however late this task runs.
                 biased;
@@ -131,6 +136,7 @@ impl LinkDriver {
                 }
                 () = sleep_until(wake) => {
                     let (now, limit) = (Instant::now(), deadline::ANSWER);
+                    self.requests.check_fence(now, &caller)?;
                     if self.requests.overdue(now) {
                         return Err(caller.unavailable(format_args!("left a request unanswered for {limit:?}")));
                     } else if now >= quiet_until && pinged {

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
 
 use super::dial::Caller;
-use super::pace::Priority;
+use super::pace::{Priority, Traffic};
 use super::requests::LinkCommand;
 use super::types::{Fence, LinkState, RequestError, SubscriptionItem};
 use super::work::{PAGE, ReaderMessage, Work, one_page};
@@ -89,6 +89,11 @@ impl Link {
         self.0.state.clone()
     }
 
+    /// Whether its fence has closed it for good.
+    pub fn has_ended(&self) -> bool {
+        self.0.state.has_changed().is_err()
+    }
+
     /// Waits for the first attempt, and fails if the link is down.
     pub async fn ready(&self) -> Result<()> {
         let mut state = self.state();
@@ -110,8 +115,19 @@ impl Link {
     /// Sends `event` until the relay gives a verdict, and returns the text of
     /// its OK. An event that the relay already has is a success.
     pub async fn publish(&self, event: &Event) -> Result<String, RequestError> {
-        let frame = frame(event)?;
-        self.ask(|verdict| Work::Publish { event: event.id, frame, verdict })
+        self.send_event(event, false).await
+    }
+
+    /// As [`publish`](Self::publish), for an event that can be done without. Where the rate
+    /// limits are near, or the relay says that they are met, it fails at once: see
+    /// [`RequestError::is_rate_limited`].
+    pub async fn publish_if_room(&self, event: &Event) -> Result<String, RequestError> {
+        self.send_event(event, true).await
+    }
+
+    async fn send_event(&self, event: &Event, is_optional: bool) -> Result<String, RequestError> {
+        let (frame, traffic) = (frame(event)?, Traffic::of(event));
+        self.ask(|verdict| Work::Publish { event: event.id, frame, traffic, is_optional, verdict })
             .await
             .map_err(RequestError::Offline)?
     }
@@ -119,7 +135,7 @@ impl Link {
     /// Sends what can be lost, such as typing, unless the link is down or the rate limit is near.
     pub fn offer(&self, event: Event) {
         if let (LinkState::Connected, Ok(frame)) = (&*self.0.state.borrow(), frame(&event)) {
-            self.send(LinkCommand::Offer(frame));
+            self.send(LinkCommand::Offer(frame, Traffic::of(&event)));
         }
     }
 

@@ -1,6 +1,7 @@
 //! The Buzz relay: each identity's link to it, what travels over a link, and a
 //! small relay of our own that keeps the same rules.
 
+pub mod assignments;
 pub mod channels;
 pub mod copying;
 pub mod deadline;
@@ -13,6 +14,7 @@ mod history;
 mod link;
 pub mod media;
 mod pace;
+mod quota;
 mod requests;
 pub mod roles;
 mod types;
@@ -28,7 +30,7 @@ pub use describe::{Description, describe};
 pub use history::Pages;
 pub use link::{Link, Subscription};
 pub use pace::Priority;
-pub use types::{Fence, LinkState, Missing, RequestError, SubscriptionItem};
+pub use types::{Fence, FenceRecord, LinkState, Missing, RequestError, SubscriptionItem};
 
 use crate::model::Seconds;
 use crate::model::buzz::message::{CHANNEL_TAG, values};

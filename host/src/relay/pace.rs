@@ -3,19 +3,20 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use nostr::Event;
 use tokio::time::Instant;
+
+use super::quota::{self, Charge, OwnerQuota};
 
 /// Buzz takes 50 frames in 5 s. The margin is for frames that bunch up on the way.
 const BURST: usize = 48;
 const BURST_WINDOW: Duration = Duration::from_millis(5250);
-/// Buzz takes this many events a minute from a person, and twice as many from an agent.
-const EVENTS: usize = 60;
-const EVENT_WINDOW: Duration = Duration::from_secs(60);
 /// For a refusal that names no time.
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
 
-/// How much of the burst limit a request may fill. What it leaves is there for those above it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Which request goes first, and how much of the burst limit it may fill. An event below
+/// `Normal` also waits while any of this host's is refused for the same quota.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
     Normal,
     Low,
@@ -32,56 +33,65 @@ impl Priority {
     }
 }
 
-/// The two sorts of frame, which the relay can pause apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a frame spends, besides its place in the key's burst.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Traffic {
     Read,
-    Write,
+    Ephemeral,
+    Stored(Charge),
 }
 
-/// Reads and writes wait for the burst limit, and beyond that only when the relay
-/// says so: its other quotas are its admin's choice, and often absent. Offers may
-/// take half of each quota, so that the other half is always there for replies.
+impl Traffic {
+    pub(super) fn of(event: &Event) -> Self {
+        Charge::of(event).map_or(Self::Ephemeral, Self::Stored)
+    }
+}
+
+/// Requests wait for the burst limit, and beyond that only when the relay says so: its other
+/// quotas are its admin's choice, and often absent. What is optional never waits. It goes only
+/// while there is plenty of room, so that the rest is always there for answers.
 pub(super) struct Pace {
     pub metered: bool,
-    offer_quota: usize,
+    quota: OwnerQuota,
     frames: VecDeque<Instant>,
     /// Those of `frames` that had normal priority.
     normal_frames: VecDeque<Instant>,
-    events: VecDeque<Instant>,
     reads_from: Instant,
-    writes_from: Instant,
-    offers_from: Instant,
+    optional_from: Instant,
 }
 
 impl Pace {
-    pub(super) fn new(agent: bool, now: Instant) -> Self {
-        let offer_quota = if agent { EVENTS } else { EVENTS / 2 };
+    pub(super) fn new(quota: OwnerQuota, now: Instant) -> Self {
         Self {
             metered: true,
-            offer_quota,
+            quota,
             frames: VecDeque::new(),
             normal_frames: VecDeque::new(),
-            events: VecDeque::new(),
             reads_from: now,
-            writes_from: now,
-            offers_from: now,
+            optional_from: now,
         }
     }
 
-    /// The earliest time for the next such frame.
-    pub(super) fn opens(&self, traffic: Traffic, priority: Priority) -> Instant {
-        let paused = if traffic == Traffic::Read { self.reads_from } else { self.writes_from };
-        frees(&self.frames, priority.burst(), BURST_WINDOW).map_or(paused, |free| free.max(paused))
+    /// The earliest time for such a frame, if anything holds it back.
+    pub(super) fn opens(&self, traffic: Traffic, priority: Priority) -> Option<Instant> {
+        let paused = match traffic {
+            Traffic::Read => Some(self.reads_from),
+            Traffic::Stored(charge) if priority != Priority::Normal => {
+                self.quota.paused_until(charge)
+            }
+            Traffic::Stored(_) | Traffic::Ephemeral => None,
+        };
+        frees(&self.frames, priority.burst()).max(paused)
     }
 
-    pub(super) fn allows_offer(&self, now: Instant) -> bool {
-        let quotas = [
-            frees(&self.frames, BURST - 4, BURST_WINDOW),
-            frees(&self.normal_frames, BURST / 2, BURST_WINDOW),
-            frees(&self.events, self.offer_quota, EVENT_WINDOW),
-        ];
-        quotas.into_iter().flatten().chain([self.offers_from]).all(|free| free <= now)
+    /// Whether an optional frame may go now.
+    pub(super) fn has_room(&self, traffic: Traffic, now: Instant) -> bool {
+        let bursts = [frees(&self.frames, BURST - 4), frees(&self.normal_frames, BURST / 2)];
+        bursts.into_iter().flatten().chain([self.optional_from]).all(|free| free <= now)
+            && match traffic {
+                Traffic::Stored(charge) => self.quota.has_room(charge, now),
+                Traffic::Read | Traffic::Ephemeral => true,
+            }
     }
 
     pub(super) fn count(&mut self, traffic: Traffic, priority: Priority, now: Instant) {
@@ -90,32 +100,45 @@ impl Pace {
             if priority == Priority::Normal {
                 record(&mut self.normal_frames, BURST / 2, now);
             }
-            if traffic == Traffic::Write {
-                record(&mut self.events, self.offer_quota, now);
+            if let Traffic::Stored(charge) = traffic {
+                self.quota.count(charge, now);
             }
         }
     }
 
-    /// Obeys a refusal such as "rate-limited: quota exceeded; retry in 7s".
-    /// With no `traffic` it was an offer's, and holds up nothing else.
-    pub(super) fn pause(&mut self, traffic: Option<Traffic>, reason: &str, now: Instant) {
+    /// For each event that the relay pushes.
+    pub(super) fn overhear(&self, event: &Event, now: Instant) {
+        if self.metered {
+            self.quota.overhear(event, now);
+        }
+    }
+
+    /// Obeys a refusal such as "rate-limited: quota exceeded; retry in 7s", and returns when that
+    /// frame may go again. It does not say which quota is spent, so it holds up no other event of
+    /// normal priority: the relay may well take that one.
+    pub(super) fn pause(&mut self, traffic: Traffic, reason: &str, now: Instant) -> Instant {
         let seconds = reason
             .split_once("retry in ")
             .and_then(|(_, rest)| rest.split_once('s')?.0.parse().ok());
-        let until =
-            now + seconds.map_or(USUAL_PAUSE, Duration::from_secs).clamp(USUAL_PAUSE, EVENT_WINDOW);
-        self.offers_from = self.offers_from.max(until);
+        let pause =
+            seconds.map_or(USUAL_PAUSE, Duration::from_secs).clamp(USUAL_PAUSE, quota::WINDOW);
+        let until = now + pause;
         match traffic {
-            Some(Traffic::Read) => self.reads_from = until,
-            Some(Traffic::Write) => self.writes_from = until,
-            None => {}
+            Traffic::Read => self.reads_from = until,
+            Traffic::Stored(charge) => self.quota.pause(charge, until, now),
+            Traffic::Ephemeral => {}
         }
+        // A longer pause is for a minute's quota, which typing and other channels do not spend.
+        if pause <= BURST_WINDOW || !matches!(traffic, Traffic::Stored(_)) {
+            self.optional_from = self.optional_from.max(until);
+        }
+        until
     }
 }
 
-/// When fewer than `quota` of `sent` will be within `window`.
-fn frees(sent: &VecDeque<Instant>, quota: usize, window: Duration) -> Option<Instant> {
-    Some(*sent.get(sent.len().checked_sub(quota)?)? + window)
+/// When fewer than `quota` of `sent` will be within the burst's window.
+fn frees(sent: &VecDeque<Instant>, quota: usize) -> Option<Instant> {
+    Some(*sent.get(sent.len().checked_sub(quota)?)? + BURST_WINDOW)
 }
 
 fn record(sent: &mut VecDeque<Instant>, keep: usize, now: Instant) {
@@ -127,13 +150,26 @@ fn record(sent: &mut VecDeque<Instant>, keep: usize, now: Instant) {
 
 #[cfg(test)]
 mod tests {
+    use nostr::Keys;
+    use uuid::Uuid;
+
     use super::*;
+    use crate::model::buzz::message::post;
+
+    fn pace(now: Instant) -> Pace {
+        Pace::new(OwnerQuota::default(), now)
+    }
+
+    fn stored(channel: Uuid) -> Traffic {
+        Traffic::of(&post(channel, "hi", &[]).sign_with_keys(&Keys::generate()).unwrap())
+    }
 
     /// When each of `count` frames leaves, sent as early as allowed.
     fn send(pace: &mut Pace, count: usize, mut now: Instant) -> Vec<Instant> {
         let next = |_| {
-            now = now.max(pace.opens(Traffic::Write, Priority::Normal));
-            pace.count(Traffic::Write, Priority::Normal, now);
+            let traffic = stored(Uuid::nil());
+            now = pace.opens(traffic, Priority::Normal).map_or(now, |at| at.max(now));
+            pace.count(traffic, Priority::Normal, now);
             now
         };
         (0..count).map(next).collect()
@@ -142,7 +178,7 @@ mod tests {
     #[test]
     fn a_burst_leaves_at_once_and_no_five_seconds_hold_over_fifty_frames() {
         let now = Instant::now();
-        let sent = send(&mut Pace::new(true, now), 500, now);
+        let sent = send(&mut pace(now), 200, now);
         assert_eq!(sent[BURST - 1], now);
         assert!(sent.windows(51).all(|frames| frames[50] - frames[0] > Duration::from_secs(5)));
     }
@@ -150,10 +186,11 @@ mod tests {
     #[test]
     fn each_priority_leaves_room_for_those_above_it() {
         let now = Instant::now();
-        let mut pace = Pace::new(true, now);
+        let mut pace = pace(now);
         for priority in [Priority::Lowest, Priority::Low, Priority::Normal] {
-            assert!(pace.allows_offer(now) && pace.opens(Traffic::Read, priority) <= now);
-            while pace.opens(Traffic::Read, priority) <= now {
+            assert!(pace.has_room(Traffic::Ephemeral, now));
+            assert!(pace.opens(Traffic::Read, priority) <= Some(now));
+            while pace.opens(Traffic::Read, priority) <= Some(now) {
                 pace.count(Traffic::Read, priority, now);
             }
         }
@@ -163,44 +200,42 @@ mod tests {
     #[test]
     fn a_relay_without_limits_is_not_paced() {
         let now = Instant::now();
-        let mut pace = Pace { metered: false, ..Pace::new(true, now) };
-        assert_eq!(send(&mut pace, 500, now).last(), Some(&now));
-        assert!(pace.allows_offer(now));
+        let mut pace = Pace { metered: false, ..pace(now) };
+        assert_eq!(send(&mut pace, 200, now).last(), Some(&now));
+        assert!(pace.has_room(stored(Uuid::nil()), now));
     }
 
     #[test]
-    fn offers_leave_half_of_each_quota_for_replies() {
-        for (agent, quota) in [(true, 120), (false, 60)] {
-            let start = Instant::now();
-            let mut pace = Pace::new(agent, start);
-            let mut offered = 0;
-            for now in (0..6000).map(|tick| start + Duration::from_millis(10 * tick)) {
-                if pace.allows_offer(now) {
-                    pace.count(Traffic::Write, Priority::Normal, now);
-                    offered += 1;
-                }
-                assert!(pace.opens(Traffic::Write, Priority::Normal) <= now);
+    fn ephemeral_events_leave_half_of_each_burst_and_spend_nothing_of_the_minute() {
+        let start = Instant::now();
+        let mut pace = pace(start);
+        let mut offered = 0;
+        for now in (0..5250).map(|tick| start + Duration::from_millis(10 * tick)) {
+            if pace.has_room(Traffic::Ephemeral, now) {
+                pace.count(Traffic::Ephemeral, Priority::Normal, now);
+                offered += 1;
             }
-            assert_eq!(offered, quota / 2);
+            assert!(pace.opens(Traffic::Ephemeral, Priority::Normal) <= Some(now));
         }
+        assert_eq!(offered, 10 * BURST / 2);
+        assert!(pace.has_room(stored(Uuid::nil()), start + 11 * BURST_WINDOW));
     }
 
     #[test]
-    fn a_refusal_pauses_its_own_traffic_for_the_time_that_it_names() {
+    fn a_refusal_holds_up_only_lesser_events_of_the_same_quota() {
         let now = Instant::now();
+        let (here, elsewhere) = (stored(Uuid::nil()), stored(Uuid::max()));
         for (reason, seconds) in
             [("quota exceeded; retry in 7s", 7), ("retry in 9999999999s", 60), ("busy", 1)]
         {
-            let mut pace = Pace::new(true, now);
-            pace.pause(None, reason, now);
-            assert!(!pace.allows_offer(now));
-            assert_eq!(pace.opens(Traffic::Write, Priority::Normal), now);
-            pace.pause(Some(Traffic::Write), reason, now);
-            assert_eq!(
-                pace.opens(Traffic::Write, Priority::Normal),
-                now + Duration::from_secs(seconds)
-            );
-            assert_eq!(pace.opens(Traffic::Read, Priority::Normal), now);
+            let mut pace = pace(now);
+            let until = pace.pause(stored(Uuid::nil()), reason, now);
+            assert_eq!(until, now + Duration::from_secs(seconds));
+            assert_eq!(pace.opens(here, Priority::Normal), None);
+            assert!(pace.opens(here, Priority::Low) > Some(until) && !pace.has_room(here, until));
+            assert_eq!(pace.opens(elsewhere, Priority::Low), None);
+            assert_eq!(pace.opens(Traffic::Read, Priority::Normal), Some(now));
+            assert_eq!(pace.has_room(Traffic::Ephemeral, now), seconds > 5);
         }
     }
 }

@@ -18,6 +18,9 @@ pub enum LinkState {
     Down(Error),
 }
 
+/// How a refusal for a spent quota begins.
+pub(super) const RATE_LIMITED: &str = "rate-limited:";
+
 /// The bytes of events that one query gathers.
 pub(super) const GATHER_LIMIT: usize = 128 << 20;
 
@@ -51,11 +54,29 @@ pub enum SubscriptionItem {
 #[derive(Clone)]
 pub struct Fence {
     pub filter: Filter,
-    /// False for any match, stored or live, closes the link for good.
-    pub allows: Arc<dyn Fn(&Event) -> bool + Send + Sync>,
+    /// Is given each match, stored or live.
+    pub judge: Arc<dyn Fn(&Event) -> FenceRecord + Send + Sync>,
+    /// Is called when the stored matches have no [`FenceRecord::Own`].
+    pub on_missing: Arc<dyn Fn() + Send + Sync>,
+}
+
+/// What a record means for a fenced link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FenceRecord {
+    /// The one that it speaks under. It waits for this, since a relay that hides it would also
+    /// hide a newer one.
+    Own,
+    /// It closes for good.
+    Newer,
+    Other,
 }
 
 impl RequestError {
+    /// An optional event was not sent or not taken, to leave the quota to others.
+    pub fn is_rate_limited(&self) -> bool {
+        matches!(self, Self::Rejected(reason) if reason.starts_with(RATE_LIMITED))
+    }
+
     /// What the relay no longer has, if that is why it rejected an event. Buzz says so only in words.
     pub fn missing(&self) -> Option<Missing> {
         match self {

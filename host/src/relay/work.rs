@@ -18,6 +18,9 @@ pub(super) enum Work {
     Publish {
         event: EventId,
         frame: String,
+        traffic: Traffic,
+        /// It is given up where it would have to wait for a quota.
+        is_optional: bool,
         verdict: oneshot::Sender<Result<String, RequestError>>,
     },
     Query {
@@ -25,7 +28,12 @@ pub(super) enum Work {
         page: Page,
         done: oneshot::Sender<Result<Page, RequestError>>,
     },
-    Fence(Fence),
+    Fence {
+        fence: Fence,
+        /// What has come since it was last asked for: the link's own record, and the EOSE.
+        has_own: bool,
+        has_history: bool,
+    },
     Subscribe {
         filter: Filter,
         reader: mpsc::Sender<ReaderMessage>,
@@ -54,7 +62,15 @@ pub(super) fn one_page(filter: Filter) -> Filter {
 
 impl Work {
     pub(super) fn traffic(&self) -> Traffic {
-        if matches!(self, Self::Publish { .. }) { Traffic::Write } else { Traffic::Read }
+        if let Self::Publish { traffic, .. } = self { *traffic } else { Traffic::Read }
+    }
+
+    pub(super) fn is_write(&self) -> bool {
+        matches!(self, Self::Publish { .. })
+    }
+
+    pub(super) fn is_optional(&self) -> bool {
+        matches!(self, Self::Publish { is_optional: true, .. })
     }
 
     /// Its share of what may be unanswered at once, which is [`AWAITED_LIMIT`] frames.
@@ -63,7 +79,7 @@ impl Work {
             Self::Publish { .. } => AWAITED_LIMIT / AT_ONCE,
             Self::Query { filter, .. }
             | Self::Subscribe { filter, .. }
-            | Self::Fence(Fence { filter, .. }) => {
+            | Self::Fence { fence: Fence { filter, .. }, .. } => {
                 filter.limit.unwrap_or(AWAITED_LIMIT).clamp(AWAITED_LIMIT / AT_ONCE, AWAITED_LIMIT)
             }
         }
@@ -74,20 +90,22 @@ impl Work {
             Self::Publish { verdict, .. } => verdict.is_closed(),
             Self::Query { done, .. } => done.is_closed(),
             Self::Subscribe { reader, .. } => reader.is_closed(),
-            Self::Fence(_) => false,
+            Self::Fence { .. } => false,
         }
     }
 
     /// The frame that asks for it from the start.
     pub(super) fn begin(&mut self, id: u64) -> String {
-        if let Self::Query { page, .. } = self {
-            *page = Page::default();
+        match self {
+            Self::Query { page, .. } => *page = Page::default(),
+            Self::Fence { has_own, has_history, .. } => (*has_own, *has_history) = (false, false),
+            Self::Publish { .. } | Self::Subscribe { .. } => {}
         }
         match self {
             Self::Publish { frame, .. } => frame.clone(),
             Self::Query { filter, .. }
             | Self::Subscribe { filter, .. }
-            | Self::Fence(Fence { filter, .. }) => {
+            | Self::Fence { fence: Fence { filter, .. }, .. } => {
                 format!(r#"["REQ","{id}",{}]"#, filter.as_json())
             }
         }

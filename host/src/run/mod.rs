@@ -111,6 +111,8 @@ pub struct HostContext {
     pub forges: Forges,
     /// Has upkeep look at the conversations of an agent that has just been removed.
     pub agent_removed: Notify,
+    /// The relay has not shown an agent its assignment, so the host is to publish that again.
+    pub assignment_missed: Notify,
     /// Has the notices for the owner looked at, when one has been stored.
     pub owner_notices: Notify,
     permits: WorkerPermits,
@@ -144,6 +146,7 @@ impl HostContext {
             permits: WorkerPermits::default(),
             access: Access::default(),
             agent_removed: Notify::new(),
+            assignment_missed: Notify::new(),
             owner_notices: Notify::new(),
             binary: std::env::current_exe().context("cannot find this program")?,
             layout,

@@ -21,6 +21,7 @@ mod pushes;
 mod record;
 mod relay_change;
 mod rotation;
+mod seen;
 mod slots;
 mod usage;
 mod writer;
@@ -38,6 +39,7 @@ pub use intents::Intent;
 pub use layout::Layout;
 pub use logs::AgentLogs;
 pub use record::{RecordWriter, Recorder};
+pub use seen::SeenMark;
 pub use slots::OutboxEntry;
 pub use usage::Usage;
 

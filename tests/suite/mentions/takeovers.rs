@@ -77,10 +77,12 @@ async fn a_turn_that_used_a_tool_on_a_lost_host_is_not_run_again() {
     let plain = hosts.mention("model").await;
     near.request(1).await;
     hosts.fleet.hosts[0].until_logged("a", "using tools", 1).await;
+    hosts.fleet.owner.sees_eyes_on(&plain).await;
     hosts.lose_north().await;
     assert_has!(hosts.fleet.owner.answer(&tooled).await.text, "interrupted");
     assert_eq!(hosts.fleet.owner.answer(&plain).await.text, "from the south");
     assert_eq!(far.requests().len(), 1);
+    hosts.fleet.owner.until_no_eyes(hosts.channel).await;
 }
 
 #[tokio::test]

@@ -23,7 +23,7 @@ use crate::model::authority::assignment::Cursor;
 use crate::model::catalog::limits::Limit;
 use crate::model::catalog::tool_server::Bridge;
 use crate::model::text::line;
-use crate::model::{Error, Key, Result, slot};
+use crate::model::{Error, ErrorKind, Key, Result, slot};
 use crate::relay::{Link, LinkState, channels};
 use crate::run::{ConfinedProcess, Pool, WorkerSockets};
 use crate::store::{Durability, now};
@@ -118,6 +118,10 @@ async fn drive(
             } else {
                 None
             };
+            // It would go on speaking over its own connection, where this link may not.
+            if let Some(error) = reason.clone().filter(|it| it.kind == ErrorKind::Refused) {
+                return error;
+            }
             chat.health.send_replace(Health {
                 state: if reason.is_some() { State::Offline } else { State::Running },
                 reason,
@@ -129,14 +133,14 @@ async fn drive(
     let tail = Tail::default();
     let reading = async { tokio::join!(tail.clone().follow(stdout), tail.clone().follow(stderr)) };
     let ended = tokio::select! {
-        () = stop.cancelled() => None,
-        () = watching => None,
-        ended = async { tokio::join!(keeper.exited(), reading).0 } => Some(ended),
+        () = stop.cancelled() => Ok(None),
+        error = watching => Err(error),
+        ended = async { tokio::join!(keeper.exited(), reading).0 } => Ok(Some(ended)),
     };
     drop(sockets);
     tracker.close();
     tokio::join!(keeper.stop(), tracker.wait());
-    match ended {
+    match ended? {
         Some(exit) if exit.success() => {
             // The owner's `!shutdown`.
             let _ = chat.slot.send(slot::SlotInput::Ended(pool.run.id, None));

@@ -1,14 +1,12 @@
 //! The owner's own records on the relay: paired hosts, kept keys, profiles and assignments.
 
-use std::collections::BTreeMap;
-
 use nostr::Filter;
 
 use super::Owner;
 use crate::model::authority::assignment::Assignment;
 use crate::model::authority::directory::{OwnerRecord, superseding};
 use crate::model::{Key, Result};
-use crate::relay::Link;
+use crate::relay::assignments;
 use crate::store::now;
 
 impl Owner {
@@ -54,17 +52,7 @@ impl Owner {
     }
 
     async fn highest_assignments(&self, filter: Filter) -> Result<Vec<Assignment>> {
-        highest_assignments(&self.owner_link().await?, filter).await
+        let link = self.owner_link().await?;
+        Ok(assignments::highest(&link, link.key(), filter).await?)
     }
-}
-
-/// On the relay of `link`, which is the owner's.
-pub(super) async fn highest_assignments(link: &Link, filter: Filter) -> Result<Vec<Assignment>> {
-    let records = link.query_all(filter).await?;
-    let mut all: Vec<_> =
-        records.iter().filter_map(|record| Assignment::read(record, link.key())).collect();
-    all.sort_by_key(|assignment| assignment.deed.rank());
-    let highest_assignments: BTreeMap<_, _> =
-        all.into_iter().map(|assignment| (assignment.deed.agent, assignment)).collect();
-    Ok(highest_assignments.into_values().collect())
 }

@@ -3,11 +3,14 @@
 //! Every assignment is signed by the owner and has a rank, so all who have read
 //! the same records on the relay agree on the holder, with no chain to follow.
 
+use std::collections::BTreeMap;
+
 use nostr::{Event, EventBuilder, Filter, Kind, Tag};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::model::authority::signed::{Signed, Statement};
+use crate::model::buzz::message::kind;
 use crate::model::{Key, Name, Seconds};
 
 /// The owner's signed statement of which host runs an agent. The protocol calls it a deed.
@@ -109,7 +112,7 @@ impl Assignment {
     /// The record on the relay. Each author has its own, so none can overwrite a newer one.
     pub fn record(&self, owner: Key) -> EventBuilder {
         let content = serde_json::to_string(self).expect("an assignment has only string keys");
-        EventBuilder::new(Kind::ApplicationSpecificData, content)
+        EventBuilder::new(Kind::from(kind::SHARED_RECORD), content)
             .tags([Tag::identifier(Self::address(self.deed.agent)), Tag::public_key(owner.0)])
             .allow_self_tagging()
     }
@@ -121,12 +124,19 @@ impl Assignment {
         (in_place && assignment.holds(owner)).then_some(assignment)
     }
 
+    /// Each agent's highest, and of equals the last.
+    pub fn highest(all: impl IntoIterator<Item = Self>) -> BTreeMap<Key, Self> {
+        let mut all: Vec<_> = all.into_iter().collect();
+        all.sort_by_key(|assignment| assignment.deed.rank());
+        all.into_iter().map(|assignment| (assignment.deed.agent, assignment)).collect()
+    }
+
     pub fn of_agent(agent: Key) -> Filter {
-        Filter::new().kind(Kind::ApplicationSpecificData).identifier(Self::address(agent))
+        Filter::new().kind(Kind::from(kind::SHARED_RECORD)).identifier(Self::address(agent))
     }
 
     pub fn of_owner(owner: Key) -> Filter {
-        Filter::new().kind(Kind::ApplicationSpecificData).pubkey(owner.0)
+        Filter::new().kind(Kind::from(kind::SHARED_RECORD)).pubkey(owner.0)
     }
 
     fn address(agent: Key) -> String {

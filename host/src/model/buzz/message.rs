@@ -30,6 +30,9 @@ pub mod kind {
     pub const PRESENCE: u16 = 20001;
     pub const TYPING: u16 = 20002;
     pub const OBSERVER: u16 = 24200;
+    /// NIP-51's named list of keys. Beehive's records that other keys must read have this kind,
+    /// since a relay may serve [`APP_DATA`] only to its author.
+    pub const SHARED_RECORD: u16 = 30000;
     pub const APP_DATA: u16 = 30078;
     pub const MEMORY: u16 = 30174;
     pub const MANAGED_AGENT: u16 = 30177;

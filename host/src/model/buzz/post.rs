@@ -260,8 +260,10 @@ impl Draft {
         let builder = match self.posted_form() {
             PostForm::Message if self.orphaned => message::post(thread.channel, text, mentions),
             PostForm::Message => message::reply(*thread, text, mentions),
+            // With `h` Buzz charges it to its channel, and not to the one quota for all else.
             PostForm::Reaction(id) => {
                 message::reaction(id, if text.is_empty() { SETTLED } else { text })
+                    .tag(tag("h", [thread.channel]))
             }
             PostForm::Edit(id) => about(kind::EDIT, id),
             PostForm::Deletion(id) => about(kind::DELETE_MESSAGE, id),

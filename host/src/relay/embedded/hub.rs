@@ -2,15 +2,18 @@
 //! order, so no event falls between a subscription's history and its live part.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Instant;
 
 use axum::extract::ws::Utf8Bytes;
 use nostr::{Alphabet, ClientMessage, Event, EventId, Filter, JsonUtil, Kind, SingleLetterTag};
 use serde_json::json;
 use tokio::sync::mpsc::{self, error::TrySendError};
+use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::archive::{Archive, PlacedEvent};
 use super::rules::{ClientUpdate, EventWrite};
+use super::strictness::{Meter, Strictness};
 use super::{NAME, OUTPUT_QUEUE, RefusalReason, RelayResult, require};
 use crate::model::buzz::message::{CHANNEL_TAG, kind, values};
 use crate::model::{Attestation, Key, RelayUrl};
@@ -35,6 +38,7 @@ pub(super) enum HubInput {
     Closed(u64),
     /// Work of the routes for files.
     Archive(Box<dyn FnOnce(&Archive) + Send>),
+    Imitate(Strictness, oneshot::Sender<()>),
     Stop,
 }
 
@@ -43,6 +47,9 @@ pub(super) struct Hub {
     archive: Archive,
     url: RelayUrl,
     admin: Option<Key>,
+    strictness: Strictness,
+    /// None without rate limits.
+    meter: Option<Meter>,
     clients: HashMap<u64, RelayClient>,
     /// The clients and subscriptions that an event of each topic may match.
     listeners: BTreeSet<(Topic, u64, String)>,
@@ -66,7 +73,15 @@ enum Topic {
 
 impl Hub {
     pub(super) fn new(archive: Archive, url: RelayUrl, admin: Option<Key>) -> Self {
-        Self { archive, url, admin, clients: HashMap::new(), listeners: BTreeSet::new() }
+        Self {
+            archive,
+            url,
+            admin,
+            strictness: Strictness::default(),
+            meter: None,
+            clients: HashMap::new(),
+            listeners: BTreeSet::new(),
+        }
     }
 
     pub(super) fn key(&self) -> Key {
@@ -80,6 +95,12 @@ impl Hub {
                 HubInput::Frame(id, text) => self.survive(|hub| hub.frame(id, &text)),
                 HubInput::Closed(id) => self.survive(|hub| hub.drop_client(id)),
                 HubInput::Archive(work) => self.survive(|hub| work(&hub.archive)),
+                HubInput::Imitate(strictness, done) => {
+                    self.meter = strictness.rate_limits.then(Meter::default);
+                    self.strictness = strictness;
+                    self.drop_all_clients();
+                    let _ = done.send(());
+                }
                 HubInput::Stop => return,
             }
         }
@@ -90,8 +111,7 @@ impl Hub {
     fn survive(&mut self, step: impl FnOnce(&mut Self)) {
         if let Err(panic) = catch_call(|| step(self)) {
             tracing::error!("{}", panic.in_task(NAME));
-            self.clients.clear();
-            self.listeners.clear();
+            self.drop_all_clients();
         }
     }
 
@@ -164,6 +184,11 @@ impl Hub {
     }
 
     fn publish(&mut self, key: Key, event: Event) -> RelayResult<String> {
+        if let Some(meter) = &mut self.meter {
+            let sql = "SELECT owner FROM owners WHERE agent = ?";
+            let owner = self.archive.value::<String>(sql, [key.hex()])?;
+            meter.admit_event(key, owner.and_then(|it| it.parse().ok()), &event, Instant::now())?;
+        }
         let (answer, effects) = EventWrite::make(&self.archive, self.admin, key, event)?;
         for effect in effects {
             match effect {
@@ -192,8 +217,11 @@ impl Hub {
         for (id, name) in
             topics.into_iter().flat_map(|topic| self.listening(topic)).collect::<Vec<_>>()
         {
-            let subscription =
-                self.clients.get(&id).and_then(|client| client.subscriptions.get(&name));
+            let may_read = |client: &&RelayClient| {
+                client.key.is_some_and(|key| self.strictness.shows(&placed.event, key))
+            };
+            let client = self.clients.get(&id).filter(may_read);
+            let subscription = client.and_then(|client| client.subscriptions.get(&name));
             if subscription
                 .is_some_and(|(_, filters)| filters.iter().any(|filter| wants(filter, placed)))
             {
@@ -203,7 +231,9 @@ impl Hub {
     }
 
     fn subscribe(&mut self, id: u64, key: Key, name: &str, filters: Vec<Filter>) -> RelayResult {
+        self.meter.as_mut().map_or(Ok(()), |meter| meter.admit_frame(key, Instant::now()))?;
         self.unsubscribe(id, name);
+        filters.iter().try_for_each(|filter| self.strictness.check_filter(filter, key))?;
         let topic = Topic::of(&filters);
         if let Topic::Channel(channel) = topic {
             require(self.archive.can_enter(channel, key)?, "restricted: not a channel member")?;
@@ -220,7 +250,9 @@ impl Hub {
                 let visible = placed
                     .channel
                     .map_or(Ok(true), |channel| self.archive.can_enter(channel, key))?;
-                let visible = visible && placed.is_readable_by(key);
+                let visible = visible
+                    && placed.is_readable_by(key)
+                    && self.strictness.shows(&placed.event, key);
                 if visible && wants(filter, &placed) && seen.insert(placed.event.id) {
                     history.push(format!(
                         r#"["EVENT",{},{}]"#,
@@ -279,6 +311,11 @@ impl Hub {
         if let Some(Err(TrySendError::Full(_))) = sent {
             self.drop_client(id);
         }
+    }
+
+    fn drop_all_clients(&mut self) {
+        self.clients.clear();
+        self.listeners.clear();
     }
 
     fn drop_client(&mut self, id: u64) {

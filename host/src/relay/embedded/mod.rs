@@ -9,18 +9,22 @@ mod hub;
 mod owners;
 mod rules;
 mod socket;
+mod strictness;
 
 use std::net::SocketAddr;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::archive::Archive;
 use self::hub::{Hub, HubInput};
+pub use self::strictness::Strictness;
 use crate::model::{Context, Error, Key, RelayUrl, Result};
 use crate::task;
 
@@ -37,6 +41,9 @@ const HISTORY_LIMIT: usize = 1000;
 pub struct Server {
     address: SocketAddr,
     url: RelayUrl,
+    inputs: mpsc::Sender<HubInput>,
+    /// New connections are not told that there are no rate limits.
+    is_metered: Arc<AtomicBool>,
     stopping: CancellationToken,
     _stop_on_drop: DropGuard,
     task: JoinHandle<()>,
@@ -82,7 +89,14 @@ impl Server {
         let archive = task::blocking("opening the relay", move || Archive::open(&database)).await?;
         let hub = Hub::new(archive, url.clone(), options.admin);
         let (inputs, queue) = mpsc::channel(INPUT_QUEUE);
-        let app = socket::app(inputs.clone(), &url, hub.key(), options.admin.is_some());
+        let is_metered = Arc::<AtomicBool>::default();
+        let app = socket::app(
+            inputs.clone(),
+            &url,
+            hub.key(),
+            options.admin.is_some(),
+            is_metered.clone(),
+        );
         let app = app.merge(blossom::routes(inputs.clone(), &url, options.admin));
 
         // A thread of its own, since every write waits for the disk.
@@ -97,6 +111,7 @@ impl Server {
 
         let stop = CancellationToken::new();
         let stopping = stop.clone();
+        let to_hub = inputs.clone();
         let task = tokio::spawn(async move {
             let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
             tokio::select! {
@@ -105,10 +120,26 @@ impl Server {
                 () = stopping.cancelled() => {}
             }
             stopping.cancel();
-            let _ = inputs.send(HubInput::Stop).await;
+            let _ = to_hub.send(HubInput::Stop).await;
             hub_ended.cancelled().await;
         });
-        Ok(Self { address, url, stopping: stop.clone(), _stop_on_drop: stop.drop_guard(), task })
+        Ok(Self {
+            address,
+            url,
+            inputs,
+            is_metered,
+            stopping: stop.clone(),
+            _stop_on_drop: stop.drop_guard(),
+            task,
+        })
+    }
+
+    /// For tests. It ends every connection, as a relay does that is upgraded.
+    pub async fn imitate(&self, strictness: Strictness) {
+        self.is_metered.store(strictness.rate_limits, Ordering::Relaxed);
+        let (done, applied) = oneshot::channel();
+        let _ = self.inputs.send(HubInput::Imitate(strictness, done)).await;
+        let _ = applied.await;
     }
 
     /// Resolves only if the relay has stopped by itself, which takes a bug.

@@ -114,7 +114,7 @@ impl<'a> EventWrite<'a> {
                 let json = serde_json::from_str::<serde::de::IgnoredAny>(&event.content).is_ok();
                 require(json, "invalid: kind:0 content must be valid JSON").map(|()| None)?
             }
-            kind::APP_DATA | kind::MEMORY | kind::MANAGED_AGENT => {
+            kind::SHARED_RECORD | kind::APP_DATA | kind::MEMORY | kind::MANAGED_AGENT => {
                 let short = values(&event, "d").all(|address| address.len() <= ADDRESS_LIMIT);
                 require(short, "invalid: d tag too long").map(|()| None)?
             }

@@ -1,7 +1,7 @@
 //! The relay's HTTP side: its description, and a WebSocket to the hub for each client.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use axum::Router;
@@ -30,6 +30,7 @@ struct HttpState {
     hub: mpsc::Sender<HubInput>,
     url: RelayUrl,
     description: String,
+    is_metered: Arc<AtomicBool>,
     next_client: AtomicU64,
 }
 
@@ -38,6 +39,7 @@ pub(super) fn app(
     url: &RelayUrl,
     key: Key,
     members_only: bool,
+    is_metered: Arc<AtomicBool>,
 ) -> Router {
     let nips: Vec<_> = [1, 10, 11, 25, 29, 42, 50]
         .into_iter()
@@ -62,6 +64,7 @@ pub(super) fn app(
         hub,
         url: url.clone(),
         description: description.to_string(),
+        is_metered,
         next_client: AtomicU64::new(0),
     };
     Router::new().fallback(axum::routing::get(upgrade_or_describe)).with_state(Arc::new(state))
@@ -82,8 +85,9 @@ async fn upgrade_or_describe(
     }
     let upgrade = upgrade.read_buffer_size(2048).write_buffer_size(16 * 1024);
     let upgrade = upgrade.max_message_size(FRAME_LIMIT).max_frame_size(FRAME_LIMIT);
-    ([(UNMETERED_HEADER, "true")], upgrade.on_upgrade(move |socket| serve_client(state, socket)))
-        .into_response()
+    let unmetered =
+        (!state.is_metered.load(Ordering::Relaxed)).then_some([(UNMETERED_HEADER, "true")]);
+    (unmetered, upgrade.on_upgrade(move |socket| serve_client(state, socket))).into_response()
 }
 
 impl HttpState {

@@ -5,15 +5,17 @@ use std::time::Duration;
 use nostr::{Event, Filter, RelayMessage};
 use tokio::time::Instant;
 
+use super::fence::unchecked;
 use super::{FENCE, PendingRequest, RequestStage, Requests, close};
+use crate::model::Result;
 use crate::model::buzz::message::kind;
 use crate::model::text::line;
-use crate::model::{Error, Result};
 use crate::relay::dial::Caller;
+use crate::relay::pace::Traffic;
+use crate::relay::types::RATE_LIMITED;
 use crate::relay::work::{ReaderMessage, Work};
-use crate::relay::{AWAITED_LIMIT, Fence, RequestError, SubscriptionItem, deadline, matches};
+use crate::relay::{AWAITED_LIMIT, RequestError, SubscriptionItem, deadline, matches};
 
-const RATE_LIMITED: &str = "rate-limited:";
 /// The wait before a request is sent again to a relay that was not ready for it.
 const SECOND_TRY: Duration = Duration::from_secs(1);
 
@@ -27,13 +29,17 @@ impl Requests {
     ) -> Result<()> {
         match message {
             RelayMessage::Event { subscription_id, event } => {
-                if let Ok(id) = subscription_id.as_str().parse() {
-                    self.event(id, event.into_owned(), now)?;
+                match subscription_id.as_str().parse() {
+                    Ok(FENCE) => self.hear_fence(Some(&event), now)?,
+                    Ok(id) => self.event(id, event.into_owned(), now),
+                    Err(_) => {}
                 }
             }
-            RelayMessage::EndOfStoredEvents(id) => {
-                _ = id.as_str().parse().map(|id| self.end_of_history(id))
-            }
+            RelayMessage::EndOfStoredEvents(id) => match id.as_str().parse() {
+                Ok(FENCE) => self.hear_fence(None, now)?,
+                Ok(id) => self.end_of_history(id),
+                Err(_) => {}
+            },
             RelayMessage::Closed { subscription_id, message } => {
                 if let Ok(id) = subscription_id.as_str().parse() {
                     self.refused(id, &message, now, caller)?;
@@ -43,7 +49,8 @@ impl Requests {
                 let sent = self.open.iter().find(|(_, request)| {
                     let this =
                         matches!(request.work, Work::Publish { event, .. } if event == event_id);
-                    this && matches!(request.stage, RequestStage::Sent(_))
+                    // After a notice that was another frame's, it may be waiting to go again.
+                    this && (status || matches!(request.stage, RequestStage::Sent(_)))
                 });
                 match sent.map(|(id, _)| *id) {
                     Some(id) if !status && !message.starts_with("duplicate:") => {
@@ -57,14 +64,14 @@ impl Requests {
                         }
                     }
                     None if message.starts_with(RATE_LIMITED) => {
-                        self.pace.pause(None, &message, now)
+                        self.pace.pause(Traffic::Ephemeral, &message, now);
                     }
                     None => {}
                 }
             }
             // Some Buzz relays do not say which frame they refused, so all that are unanswered go again.
             RelayMessage::Notice(notice) if notice.starts_with(RATE_LIMITED) => {
-                self.pace.pause(None, &notice, now);
+                self.pace.pause(Traffic::Ephemeral, &notice, now);
                 for request in self
                     .open
                     .values_mut()
@@ -72,8 +79,8 @@ impl Requests {
                 {
                     // A query whose events have begun to arrive was not the one.
                     if !matches!(&request.work, Work::Query { page, .. } if page.sent > 0) {
-                        self.pace.pause(Some(request.work.traffic()), &notice, now);
-                        request.stage = RequestStage::Waiting(now);
+                        let until = self.pace.pause(request.work.traffic(), &notice, now);
+                        request.stage = RequestStage::Waiting(until);
                     }
                 }
             }
@@ -82,8 +89,8 @@ impl Requests {
         Ok(())
     }
 
-    fn event(&mut self, id: u64, event: Event, now: Instant) -> Result<()> {
-        let Some(request) = self.open.get_mut(&id) else { return Ok(()) };
+    fn event(&mut self, id: u64, event: Event, now: Instant) {
+        let Some(request) = self.open.get_mut(&id) else { return };
         let wanted = |filter: &Filter| {
             let names_no_channel = matches!(event.kind.as_u16(), kind::REACTION | kind::DELETION);
             matches(filter, &event, |_| names_no_channel) && event.verify().is_ok()
@@ -99,29 +106,23 @@ impl Requests {
                     page.events.push(event);
                 }
             }
-            (Work::Subscribe { filter, .. }, RequestStage::Sent(_) | RequestStage::Live)
-                if wanted(filter) =>
-            {
+            (
+                Work::Subscribe { filter, .. },
+                stage @ (RequestStage::Sent(_) | RequestStage::Live),
+            ) if wanted(filter) => {
+                if stage == RequestStage::Live {
+                    self.pace.overhear(&event, now);
+                }
                 self.deliver(id, SubscriptionItem::Event(Box::new(event)));
-            }
-            (Work::Fence(Fence { filter, allows }), _) if wanted(filter) && !allows(&event) => {
-                request.stage = RequestStage::Halted;
-                let message =
-                    "the relay's record says that this host no longer speaks for this key";
-                return Err(Error::refused(
-                    message,
-                    "run `beehive agent list` to see which host does",
-                ));
             }
             _ => {}
         }
-        Ok(())
     }
 
     fn end_of_history(&mut self, id: u64) {
         match self.open.get_mut(&id) {
             Some(PendingRequest {
-                work: Work::Subscribe { .. } | Work::Fence(_),
+                work: Work::Subscribe { .. },
                 stage: stage @ RequestStage::Sent(_),
                 ..
             }) => {
@@ -168,18 +169,18 @@ impl Requests {
         else {
             return Ok(());
         };
-        if reason.starts_with(RATE_LIMITED) {
-            self.pace.pause(Some(request.work.traffic()), reason, now);
-            request.stage = RequestStage::Waiting(now);
+        let pause = reason
+            .starts_with(RATE_LIMITED)
+            .then(|| self.pace.pause(request.work.traffic(), reason, now));
+        if let Some(until) = pause.filter(|_| !request.work.is_optional()) {
+            request.stage = RequestStage::Waiting(until);
         } else if reason.starts_with("auth-required:") {
             if std::mem::replace(&mut request.bounced, true) {
                 return Err(caller.unavailable(format_args!("forgot the sign-in ({reason})")));
             }
             request.stage = RequestStage::Waiting(now + SECOND_TRY);
         } else if id == FENCE {
-            return Err(caller.unavailable(format_args!(
-                "withholds a record that must be read first ({reason})"
-            )));
+            return Err(unchecked(caller, reason));
         } else if reason.starts_with("error:") && matches!(request.work, Work::Subscribe { .. }) {
             request.stage = RequestStage::Waiting(now + SECOND_TRY);
         } else if let Some(request) = self.open.remove(&id) {

@@ -2,12 +2,15 @@
 //! A request stays here across connections until it is answered or given up.
 
 mod answers;
+mod fence;
 
 use std::collections::{BTreeMap, VecDeque};
 
 use tokio::time::Instant;
 
 use super::pace::{Pace, Priority, Traffic};
+use super::quota::OwnerQuota;
+use super::types::RATE_LIMITED;
 use super::work::Work;
 use super::{AWAITED_LIMIT, FRAME_LIMIT, Fence, RequestError, deadline};
 
@@ -20,7 +23,7 @@ pub(super) enum LinkCommand {
     /// An overrun subscription's reader has caught up.
     Resume(u64),
     End(u64),
-    Offer(String),
+    Offer(String, Traffic),
 }
 
 struct PendingRequest {
@@ -46,6 +49,11 @@ impl PendingRequest {
     fn new(work: Work, priority: Priority, now: Instant) -> Self {
         Self { work, priority, stage: RequestStage::Waiting(now), bounced: false }
     }
+
+    /// Of the requests that are due, the lowest goes first.
+    fn rank(&self) -> (bool, Priority) {
+        (self.work.is_optional(), self.priority)
+    }
 }
 
 /// All of one link's requests.
@@ -57,22 +65,14 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    pub(super) fn new(fence: Option<Fence>, agent: bool, now: Instant) -> Self {
-        let fence = fence
-            .map(|fence| (FENCE, PendingRequest::new(Work::Fence(fence), Priority::Normal, now)));
+    pub(super) fn new(fence: Option<Fence>, quota: OwnerQuota, now: Instant) -> Self {
+        let fence = fence.map(|fence| Work::Fence { fence, has_own: false, has_history: false });
+        let fence = fence.map(|work| (FENCE, PendingRequest::new(work, Priority::Normal, now)));
         Self {
             open: fence.into_iter().collect(),
             loose: VecDeque::new(),
-            pace: Pace::new(agent, now),
+            pace: Pace::new(quota, now),
         }
-    }
-
-    pub(super) fn past_fence(&self) -> bool {
-        self.open.get(&FENCE).is_none_or(|fence| fence.stage == RequestStage::Live)
-    }
-
-    pub(super) fn fenced_off(&self) -> bool {
-        self.open.get(&FENCE).is_some_and(|fence| fence.stage == RequestStage::Halted)
     }
 
     /// A new connection knows nothing of the last.
@@ -108,11 +108,12 @@ impl Requests {
                     self.loose.push_back(close(id));
                 }
             }
-            LinkCommand::Offer(frame) if self.past_fence() && self.pace.allows_offer(now) => {
-                self.pace.count(Traffic::Write, Priority::Normal, now);
-                self.loose.push_back(frame);
+            LinkCommand::Offer(frame, traffic) => {
+                if self.past_fence() && self.pace.has_room(traffic, now) {
+                    self.pace.count(traffic, Priority::Normal, now);
+                    self.loose.push_back(frame);
+                }
             }
-            LinkCommand::Offer(_) => {}
         }
     }
 
@@ -122,15 +123,16 @@ impl Requests {
         }
         loop {
             // A reply goes before the many reads that follow a reconnect.
-            let due = |traffic| {
-                self.next(traffic).filter(|(at, _)| *at <= now).map(|(_, id)| (id, traffic))
-            };
-            let (id, traffic) = due(Traffic::Write).or_else(|| due(Traffic::Read))?;
+            let due = |writes| self.next(writes, now).filter(|(at, _)| *at <= now);
+            let (_, id) = due(true).or_else(|| due(false))?;
             let mut request = self.open.remove(&id)?;
-            let priority = request.priority;
+            let (traffic, priority) = (request.work.traffic(), request.priority);
             let frame = request.work.begin(id);
             if frame.len() > FRAME_LIMIT && id != FENCE {
                 let reason = format!("invalid: the filter takes over {FRAME_LIMIT} bytes");
+                request.work.refuse(RequestError::Rejected(reason));
+            } else if request.work.is_optional() && !self.pace.has_room(traffic, now) {
+                let reason = format!("{RATE_LIMITED} what is left is kept for answers");
                 request.work.refuse(RequestError::Rejected(reason));
             } else if !request.work.abandoned() {
                 self.open.insert(
@@ -143,32 +145,33 @@ impl Requests {
         }
     }
 
-    /// The request of this sort that goes next, and when. None while too much is unanswered.
-    fn next(&self, traffic: Traffic) -> Option<(Instant, u64)> {
-        let mut first = None::<(Instant, u64, usize)>;
-        let mut load = 0;
+    /// The write, or else the read, that goes next, and when. None while too much is unanswered.
+    fn next(&self, writes: bool, now: Instant) -> Option<(Instant, u64)> {
         let allowed = self.open.range(if self.past_fence() { 0 } else { FENCE }..);
-        for (id, request) in allowed.filter(|(_, request)| request.work.traffic() == traffic) {
+        let mut first = None;
+        let mut load = 0;
+        for (id, request) in allowed.filter(|(_, request)| request.work.is_write() == writes) {
             match request.stage {
                 RequestStage::Sent(_) => load += request.work.load(),
                 RequestStage::Waiting(at) => {
-                    let at = at.max(self.pace.opens(traffic, request.priority));
-                    if first.is_none_or(|(earliest, ..)| at < earliest) {
-                        first = Some((at, *id, request.work.load()));
-                    }
+                    let opens = match request.work.is_optional() {
+                        true => None,
+                        false => self.pace.opens(request.work.traffic(), request.priority),
+                    };
+                    let at = at.max(opens.unwrap_or(now)).max(now);
+                    let place = (at, request.rank(), *id, request.work.load());
+                    first = first.into_iter().chain([place]).min();
                 }
                 RequestStage::Live | RequestStage::Halted => {}
             }
         }
-        let (at, id, more) = first?;
+        let (at, _, id, more) = first?;
         (load + more <= AWAITED_LIMIT).then_some((at, id))
     }
 
     /// When a frame or an answer is next due.
-    pub(super) fn wake(&self) -> Option<Instant> {
-        let sends = [Traffic::Read, Traffic::Write]
-            .into_iter()
-            .filter_map(|traffic| Some(self.next(traffic)?.0));
+    pub(super) fn wake(&self, now: Instant) -> Option<Instant> {
+        let sends = [true, false].into_iter().filter_map(|writes| Some(self.next(writes, now)?.0));
         sends.chain(self.deadlines()).min()
     }
 

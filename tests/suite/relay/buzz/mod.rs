@@ -1,6 +1,7 @@
 //! The rules that Buzz and the embedded relay share.
 
 mod admission;
+mod assignments;
 mod channels;
 mod events;
 mod reading;
@@ -19,7 +20,7 @@ use super::wire::Wire;
 struct Workspace {
     url: RelayUrl,
     admin: Link,
-    _embedded: Option<(Server, TempDir)>,
+    embedded: Option<(Server, TempDir)>,
 }
 
 impl Workspace {
@@ -27,7 +28,7 @@ impl Workspace {
         if let Ok(url) = std::env::var("BUZZ_TEST_RELAY") {
             let admin = Keys::parse(&std::env::var("BUZZ_TEST_ADMIN").unwrap()).unwrap();
             let url: RelayUrl = url.parse().unwrap();
-            return Self { admin: Link::open(url.clone(), admin, None), url, _embedded: None };
+            return Self { admin: Link::open(url.clone(), admin, None), url, embedded: None };
         }
         let folder = tempfile::tempdir().unwrap();
         let admin = Keys::generate();
@@ -36,7 +37,7 @@ impl Workspace {
         let server =
             Server::start_with(([127, 0, 0, 1], 0).into(), &database, options).await.unwrap();
         let url = server.url().clone();
-        Self { admin: Link::open(url.clone(), admin, None), url, _embedded: Some((server, folder)) }
+        Self { admin: Link::open(url.clone(), admin, None), url, embedded: Some((server, folder)) }
     }
 
     async fn member(&self) -> Link {

@@ -1,5 +1,6 @@
 use beehive::model::Key;
-use beehive::relay::{SubscriptionItem, channels, deadline};
+use beehive::model::buzz::message::{deletion, reaction};
+use beehive::relay::{Priority, SubscriptionItem, channels, deadline};
 use nostr::{Filter, Timestamp};
 use tokio::time::Instant;
 
@@ -52,6 +53,35 @@ async fn a_rate_limited_frame_goes_again_after_the_time_that_the_relay_names() {
         assert!(refused.elapsed() >= 15 * SECOND);
         verdict.await.unwrap().unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_refused_reaction_or_edit_holds_up_no_answer_and_goes_again_behind_it() {
+    let (mut stage, link) = Stage::with_link().await;
+    let mut wire = stage.admit().await;
+    let later = Err("rate-limited: quota exceeded; retry in 15s");
+    let (edit, answer) = (message("edit"), message("answer"));
+    let seen = link.sign(reaction(answer.id, "👀")).unwrap();
+    let (refusal, _) = tokio::join!(link.publish_if_room(&seen), wire.judge("EVENT", later));
+    assert!(refusal.unwrap_err().is_rate_limited());
+    let edited = publishing(&link.with_priority(Priority::Low), &edit);
+    wire.judge("EVENT", later).await;
+    wire.settle().await;
+
+    // Neither of these is sent while the relay refuses their like.
+    assert!(link.publish_if_room(&seen).await.unwrap_err().is_rate_limited());
+    let removal = link.sign(deletion(seen.id)).unwrap();
+    publishing(&link.with_priority(Priority::Lowest), &removal);
+    let refused = Instant::now();
+    publishing(&link, &answer);
+    assert_eq!(wire.judge("EVENT", later).await, answer);
+    assert!(refused.elapsed() < 14 * SECOND);
+    wire.settle().await;
+    skip(19 * SECOND).await;
+    for event in [answer, edit, removal] {
+        assert_eq!(wire.judge("EVENT", Ok(())).await, event);
+    }
+    edited.await.unwrap().unwrap();
 }
 
 #[tokio::test]

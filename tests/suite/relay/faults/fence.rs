@@ -1,15 +1,20 @@
 use std::sync::Arc;
 
 use beehive::model::ErrorKind;
-use beehive::relay::Fence;
+use beehive::relay::{Fence, FenceRecord};
 
 use super::*;
 use crate::assert_has;
 
 async fn fenced() -> (Stage, Link) {
     let stage = Stage::new().await;
+    let judge = |event: &Event| match event.content.as_str() {
+        "moved" => FenceRecord::Newer,
+        "here" => FenceRecord::Own,
+        _ => FenceRecord::Other,
+    };
     let fence =
-        Fence { filter: in_channel(CHANNEL), allows: Arc::new(|event| event.content != "moved") };
+        Fence { filter: in_channel(CHANNEL), judge: Arc::new(judge), on_missing: Arc::new(|| ()) };
     let link = Link::open_fenced(stage.url.clone(), Keys::generate(), None, fence);
     (stage, link)
 }
@@ -56,7 +61,7 @@ async fn a_stored_record_that_says_no_closes_the_link_with_nothing_said() {
 async fn a_live_record_that_says_no_closes_the_link_too() {
     let (mut stage, link) = fenced().await;
     let mut wire = stage.admit().await;
-    let id = wire.serve(&[]).await;
+    let id = wire.serve(&[message("here")]).await;
     link.ready().await.unwrap();
     wire.send(json!(["EVENT", id, message("moved")])).await;
     assert_has!(goes_down(&link).await, "no longer speaks");
@@ -72,7 +77,19 @@ async fn a_fence_that_cannot_be_read_lets_nothing_through() {
     let id = wire.asked().await;
     wire.send(json!(["CLOSED", id, "error: database error"])).await;
     assert_eq!(wire.read().await, None);
+    assert_has!(goes_down(&link).await, "stays silent", "database error");
+
+    // A relay that leaves the link's own record out would leave a newer one out too.
     let mut wire = stage.admit().await;
-    wire.serve(&[]).await;
+    wire.serve(&[message("older")]).await;
+    wire.settle().await;
+    skip(Duration::from_secs(5)).await;
+    assert_eq!(wire.read().await, None);
+
+    let mut wire = stage.admit().await;
+    assert_has!(goes_down(&link).await, "stays silent", "hidden or lost");
+    let id = wire.serve(&[]).await;
+    wire.settle().await;
+    wire.send(json!(["EVENT", id, message("here")])).await;
     assert_eq!(wire.judge("EVENT", Ok(())).await.content, "reply");
 }

@@ -9,16 +9,15 @@ use super::channels::copy_channels;
 use super::{OldRelay, RelayChange};
 use crate::client::owner::Owner;
 use crate::client::owner::admission::{get_in, sign_in};
-use crate::client::owner::records::highest_assignments;
 use crate::client::target::Host;
 use crate::model::authority::assignment::Assignment;
 use crate::model::authority::directory::superseding;
 use crate::model::buzz::message::kind;
 use crate::model::text::list;
 use crate::model::{Attestation, Error, Key, Name, RelayUrl, Result};
-use crate::relay::Link;
 use crate::relay::copying::{copy_notes, copy_records};
 use crate::relay::departure::refusal;
+use crate::relay::{Link, assignments};
 use crate::store::now;
 use crate::vault::VaultError;
 
@@ -72,13 +71,12 @@ impl Owner {
         let all = || Assignment::of_owner(settings.owner);
         let mut known = Vec::new();
         if let Some(link) = party.owner_on(url).await? {
-            known.extend(highest_assignments(&link, all()).await?);
+            known.extend(assignments::highest(&link, settings.owner, all()).await?);
         }
         let reads_old = old == OldRelay::Copy && party.owner_keys.is_some();
         if reads_old {
-            known.extend(
-                highest_assignments(&self.owner_link().await.map_err(unread)?, all()).await?,
-            );
+            let link = self.owner_link().await.map_err(unread)?;
+            known.extend(assignments::highest(&link, settings.owner, all()).await?);
             party.other_hosts = self.hosts().await?.into_iter().filter(|it| !it.is_local).collect();
         } else if let (OldRelay::Copy, Some(host)) = (old, party.host.clone()) {
             computer.open_link(host.keys, host.attestation).await?.ready().await.map_err(unread)?;
