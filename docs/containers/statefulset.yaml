@@ -5,7 +5,7 @@ metadata:
   name: beehive
 spec:
   replicas: 1
-  # No such Service is needed, since a host opens no port.
+  # No such Service is needed. Prometheus finds the pods by their port `metrics`.
   serviceName: beehive
   # Hosts know nothing of each other.
   podManagementPolicy: Parallel
@@ -19,7 +19,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 30
+      # Running turns get the setting `drain` to end, which is 600 s unless you change it.
+      terminationGracePeriodSeconds: 630
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
@@ -36,7 +37,11 @@ spec:
           command:
             - sh
             - -c
-            - beehive host pairing 2>/dev/null || beehive init --secrets file --owner "$OWNER" --relay "$RELAY"
+            - |
+              set -e
+              beehive host pairing 2>/dev/null || beehive init --secrets file --owner "$OWNER" --relay "$RELAY"
+              # The kubelet's probes come to the pod's address, not to its loopback.
+              beehive metrics enable --listen 0.0.0.0:9743
           env:
             - name: OWNER
               value: YOUR-NPUB
@@ -60,6 +65,9 @@ spec:
           image: *image
           securityContext: *confined
           volumeMounts: *mounts
+          ports:
+            - name: metrics
+              containerPort: 9743
           resources:
             requests:
               cpu: 250m
@@ -68,16 +76,17 @@ spec:
               memory: 4Gi
           # A start reads the whole database.
           startupProbe:
-            exec: &status
-              command: [beehive, service, status]
+            httpGet: &health
+              path: /healthz
+              port: metrics
             periodSeconds: 5
-            timeoutSeconds: 15
+            timeoutSeconds: 10
             failureThreshold: 60
           # It passes while the relay is down, which no restart would mend.
           livenessProbe:
-            exec: *status
+            httpGet: *health
             periodSeconds: 30
-            timeoutSeconds: 15
+            timeoutSeconds: 10
       volumes:
         - name: credentials
           secret:

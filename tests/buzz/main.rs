@@ -12,6 +12,7 @@ mod hosting;
 mod identity;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod trouble;
 mod watching;
 
 use beehive::model::buzz::message::{Message, draft, kind, tag};

@@ -19,6 +19,7 @@ use beehive::model::catalog::provider::Dialect;
 use beehive::model::git::ci::FileChange;
 use beehive::model::git::protocol::{PushCommands, is_object_id};
 use beehive::model::inbox::{Circumstances, Listener, OtherAgent};
+use beehive::model::metrics_address::MetricsAddress;
 use beehive::model::text::{fenced, line, plain};
 use beehive::model::{Digest, Error, Key, ModelId, Name, RelayUrl};
 use beehive::provider::Credential;
@@ -221,6 +222,7 @@ fn text(data: &[u8]) {
     reads_back::<Key>(text);
     reads_back::<ModelId>(text);
     reads_back::<RelayUrl>(text);
+    reads_back::<MetricsAddress>(text);
     reads_back::<Digest>(text);
     assert!(line(text, 20).chars().count() <= 20);
     assert_harmless(&line(text, 20));

@@ -6,6 +6,7 @@ mod contracts;
 mod discovery;
 mod manual;
 mod mentions;
+mod monitoring;
 mod network;
 mod plugins;
 mod projects;

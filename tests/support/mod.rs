@@ -9,6 +9,7 @@ mod desktop;
 mod fleet;
 pub mod git;
 pub mod gitea;
+mod host_dm;
 #[cfg(target_os = "linux")]
 pub mod https_git;
 pub mod internet;
@@ -27,6 +28,7 @@ pub use calendar::Calendar;
 pub use computer::{BEEHIVE, Computer, Ran};
 pub use desktop::Desktop;
 pub use fleet::Fleet;
+pub use host_dm::HostDm;
 pub use media::Media;
 pub use member::Member;
 
@@ -43,6 +45,13 @@ pub fn repository() -> &'static std::path::Path {
 pub fn require_sandbox() {
     let confinement = beehive::keeper::confinement();
     assert!(confinement.is_on(), "this test needs the sandbox, which is {confinement}");
+}
+
+/// The status and the body of a page on loopback. None if nothing answers.
+pub async fn get(url: &str) -> Option<(u16, String)> {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let response = client.get(url).timeout(PATIENCE).send().await.ok()?;
+    Some((response.status().as_u16(), response.text().await.ok()?))
 }
 
 /// Waits for an event, and fails in place of hanging.

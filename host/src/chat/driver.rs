@@ -200,7 +200,10 @@ impl InboxDriver {
                             typing.follow(ask.message.author, ask.message.channel);
                         }
                     }
-                    InboxChange::Settled(id, _) => self.feedback.settled(id),
+                    InboxChange::Settled(id, outcome) => {
+                        self.chat.context.endings.add(agent, &outcome);
+                        self.feedback.settled(id);
+                    }
                     _ => {}
                 }
             }
@@ -404,6 +407,7 @@ impl InboxDriver {
                 waiting: self.inbox.unsettled(),
                 turns: turns.collect(),
                 warning: self.inbox.warning(),
+                fitness: self.inbox.fitness(),
             };
             std::mem::replace(shown, health) != *shown
         });

@@ -31,6 +31,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::driver::InboxDriver;
 pub use self::observer::ModelSwitch;
+use crate::model::agent::fitness::Fitness;
 use crate::model::agent::selection::Driver;
 use crate::model::agent::status::{State, TurnReport};
 use crate::model::authority::assignment::{Assignment, Cursor};
@@ -51,11 +52,19 @@ pub struct Health {
     pub waiting: usize,
     pub turns: Vec<TurnReport>,
     pub warning: Option<String>,
+    pub fitness: Fitness,
 }
 
 impl Default for Health {
     fn default() -> Self {
-        Self { state: State::Starting, reason: None, waiting: 0, turns: vec![], warning: None }
+        Self {
+            state: State::Starting,
+            reason: None,
+            waiting: 0,
+            turns: vec![],
+            warning: None,
+            fitness: Fitness::Untried,
+        }
     }
 }
 

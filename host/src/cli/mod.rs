@@ -19,6 +19,7 @@ mod internal;
 mod keyboard;
 mod limit;
 mod manual;
+mod metrics;
 mod model_overrides;
 mod network;
 mod operation;
@@ -128,6 +129,9 @@ enum TopCommand {
     Service(service::ServiceCommand),
     /// Check this host, and give the fix for each fault
     Doctor(doctor::DoctorArgs),
+    /// Serve Prometheus metrics and a health check
+    #[command(subcommand)]
+    Metrics(metrics::MetricsCommand),
     /// Show the tokens and dollars spent on this host, by agent, asker, conversation or turn
     Usage(usage::UsageArgs),
     /// Show and change the budget of all of this host's agents together
@@ -234,6 +238,7 @@ impl TopCommand {
             Self::Tool(args) => args.run(layout, terminal).await,
             Self::Service(args) => args.run(layout, terminal).await,
             Self::Doctor(args) => args.run(layout, terminal).await,
+            Self::Metrics(args) => args.run(layout, terminal).await,
             Self::Usage(args) => args.run(layout, terminal).await,
             Self::Budget(args) => args.run(layout, terminal),
             Self::Limit(args) => args.run(layout, terminal),

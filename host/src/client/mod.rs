@@ -21,6 +21,7 @@ pub use self::computer::{
 };
 pub use self::demo::Demo;
 pub use self::doctor::{Finding, Severity, examine};
+pub use self::operator::MetricsReport;
 pub use self::operator::{
     BudgetReport, BuiltPlugin, CredentialMethod, HarnessReport, KeyKind, LimitReport, ListedHost,
     ListedRegistry, LiveTest, LoggedContact, NetworkList, NewForge, Operator, PluginCandidate,

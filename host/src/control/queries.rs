@@ -10,7 +10,7 @@ use super::Control;
 use super::driver::DriverRequest;
 use crate::model::agent::conversation::ConversationId;
 use crate::model::agent::record::{RecordEntry, RecordPage};
-use crate::model::agent::status::{Inventory, LogLine, Query, WATCH_SECONDS};
+use crate::model::agent::status::{Inventory, LogLine, Query, Summary, WATCH_SECONDS};
 use crate::model::{Context, Key, Result};
 use crate::store::Store;
 
@@ -38,6 +38,10 @@ impl Control {
             Query::Record { id, page } => value(self.record_entries(id, page).await?),
             Query::Profile(digest) => value(db.read(move |store| store.profile(&digest)).await?),
         }
+    }
+
+    pub async fn summaries(&self) -> Vec<Summary> {
+        self.status_cache.listing(None).await.agents
     }
 
     pub async fn inventory(&self) -> Inventory {

@@ -41,6 +41,7 @@ impl SlotDriver {
             workers: self.active.as_ref().map_or(0, |active| active.vitals.borrow().workers),
             waiting: health.waiting,
             approvals: health.turns.iter().filter(|turn| turn.approval.is_some()).count(),
+            fitness: health.fitness,
         }
     }
 

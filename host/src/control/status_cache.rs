@@ -132,6 +132,7 @@ pub(super) mod tests {
             workers: 0,
             waiting: 0,
             approvals: 0,
+            fitness: Default::default(),
         }
     }
 

@@ -90,6 +90,25 @@ pub(super) fn with_query(mut url: Url, pairs: &[(&str, &str)]) -> Url {
 }
 
 impl Api {
+    /// What all the API's addresses begin with.
+    pub(super) fn root(&self) -> Url {
+        let mut root = self.forge.url.clone();
+        let host = root.host_str().unwrap_or_default().to_owned();
+        // A server of one's own has the API under a path, and GitHub's own under another name.
+        let is_githubs = host == "github.com" || host.ends_with(".ghe.com");
+        let version = match self.forge.kind {
+            ForgeKind::Github
+                if is_githubs && root.set_host(Some(&format!("api.{host}"))).is_ok() =>
+            {
+                return root;
+            }
+            ForgeKind::Github => "v3",
+            ForgeKind::Gitlab => "v4",
+            ForgeKind::Gitea | ForgeKind::Git => "v1",
+        };
+        under(&root, ["api", version])
+    }
+
     pub(super) async fn get<T: DeserializeOwned>(&self, url: Url) -> ForgeResult<T> {
         self.parse(&self.request(Method::GET, url, None, Wanted::Json).await?.body)
     }

@@ -32,8 +32,7 @@ struct ReviewJson {
 
 impl Gitea {
     pub(super) fn new(api: Api, path: &str) -> Self {
-        let root = under(&api.forge.url, ["api", "v1"]);
-        Self(Github::at(api, &root, path))
+        Self(Github::new(api, path))
     }
 }
 

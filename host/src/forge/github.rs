@@ -123,18 +123,7 @@ struct PermissionJson {
 
 impl Github {
     pub(super) fn new(api: Api, path: &str) -> Self {
-        let mut root = api.forge.url.clone();
-        let host = root.host_str().unwrap_or_default().to_owned();
-        // A server of one's own has the API under a path, and GitHub's own under another name.
-        let is_githubs = host == "github.com" || host.ends_with(".ghe.com");
-        if !is_githubs || root.set_host(Some(&format!("api.{host}"))).is_err() {
-            root = under(&root, ["api", "v3"]);
-        }
-        Self::at(api, &root, path)
-    }
-
-    pub(super) fn at(api: Api, root: &Url, path: &str) -> Self {
-        let base = under(root, ["repos"].into_iter().chain(path.split('/')));
+        let base = under(&api.root(), ["repos"].into_iter().chain(path.split('/')));
         Self { api, base, owner: path.split('/').next().unwrap_or_default().into() }
     }
 

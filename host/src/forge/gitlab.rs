@@ -107,7 +107,7 @@ struct MemberJson {
 
 impl Gitlab {
     pub(super) fn new(api: Api, path: &str) -> Self {
-        Self { base: under(&api.forge.url, ["api", "v4", "projects", path]), api }
+        Self { base: under(&api.root(), ["projects", path]), api }
     }
 
     fn url(&self, subject: Subject) -> Url {

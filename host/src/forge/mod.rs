@@ -16,10 +16,11 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use secrecy::SecretString;
+use serde::de::IgnoredAny;
 use uuid::Uuid;
 
 pub use self::api::Urgency;
-use self::api::{Account, Api};
+use self::api::{Account, Api, under};
 pub use self::buzz::Buzz;
 pub use self::error::{ForgeError, ForgeResult};
 use crate::model::agent::push::PushedBranch;
@@ -95,6 +96,28 @@ impl Forges {
                 return Err(Error::refused(message, "run `beehive forge list`"));
             }
         })
+    }
+}
+
+/// Fails unless the forge's API answers, and knows the token.
+pub async fn check_token(forge: &Forge, token: SecretString) -> Result<()> {
+    let api = Api { forge: forge.clone(), account: Arc::default(), token, urgency: Urgency::Now };
+    match api.get::<IgnoredAny>(under(&api.root(), ["user"])).await {
+        // A token that is limited to repositories is known, and may not read its user.
+        Ok(_) | Err(ForgeError { status: Some(403), .. }) => Ok(()),
+        Err(ForgeError { status: Some(status @ (300..400 | 404 | 410)), .. }) => {
+            Err(Error::not_found(
+                format!(
+                    "{} has no API of the kind `{}`: it answered {status}",
+                    forge.url, forge.kind
+                ),
+                format!(
+                    "run `beehive forge remove {}`, and add it with the right kind and URL",
+                    forge.name
+                ),
+            ))
+        }
+        Err(failure) => Err(failure.into()),
     }
 }
 

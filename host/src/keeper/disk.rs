@@ -13,9 +13,8 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::{Exit, Mark, os};
+use crate::model::disk_space::DiskSpace;
 
-/// A disk is nearly full below this many free bytes, or a quarter of its size if that is less.
-const LOW_SPACE: u64 = 1 << 30;
 /// What a tree may write even to a disk that has less than this left.
 const LEAST_ALLOWANCE: u64 = 1 << 20;
 /// Bytes that a disk is assumed to take in a millisecond, for choosing when to look again.
@@ -93,19 +92,19 @@ impl DiskWatch {
 
 impl Disk {
     fn of(folder: &Path) -> Option<Self> {
-        let (free, size) = space(folder)?;
+        let space = disk_space(folder)?;
         Some(Self {
             device: folder.metadata().ok()?.dev(),
             folder: folder.into(),
-            free,
-            low: LOW_SPACE.min(size / 4),
+            free: space.free,
+            low: space.low_mark(),
             whole_life: Period::from_now(),
             lately: Period::from_now(),
         })
     }
 
     fn read_free_space(&mut self) {
-        let Some((free, _)) = space(&self.folder) else { return };
+        let Some(DiskSpace { free, .. }) = disk_space(&self.folder) else { return };
         let taken = self.free.saturating_sub(free);
         self.free = free;
         self.whole_life.taken += taken;
@@ -131,12 +130,12 @@ impl Period {
     }
 }
 
-/// The free and the total bytes of the disk that holds `folder`.
-fn space(folder: &Path) -> Option<(u64, u64)> {
+/// Of the disk that holds `folder`.
+pub fn disk_space(folder: &Path) -> Option<DiskSpace> {
     let disk = nix::sys::statvfs::statvfs(folder).ok()?;
     // These numbers' widths differ between systems.
     let bytes = |blocks| u64::try_from(u128::from(blocks) * u128::from(disk.fragment_size())).ok();
-    bytes(disk.blocks_available()).zip(bytes(disk.blocks()))
+    Some(DiskSpace { free: bytes(disk.blocks_available())?, size: bytes(disk.blocks())? })
 }
 
 /// The bytes on `device` of the files that have changed since then: those in `folders`, and

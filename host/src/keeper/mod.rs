@@ -32,6 +32,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
 pub use confinement::{Confinement, exposes};
+pub use disk::disk_space;
 pub use launcher::{Keeper, Launcher, Output, Pipes};
 pub use mark::Mark;
 pub use ports::{PORT_LIMIT, PendingListener, Port};

@@ -2,14 +2,22 @@
 
 use crate::gateway::Admission;
 use crate::model::agent::budget::{BudgetUse, Spender};
+use crate::model::agent::selection::Run;
 use crate::model::agent::turn::{Hold, HoldCause, TurnEnd};
 use crate::model::catalog::provider::ProviderKind;
-use crate::model::{Error, Key};
+use crate::model::{Error, Key, Result};
 
 use super::HostContext;
 use super::destination::Destination;
+use super::launch_spec::admission;
 
 impl HostContext {
+    /// The budget that would hold the agent at its next turn, if one would.
+    pub async fn spent_budget(&self, agent: Key, run: &Run) -> Result<Option<BudgetUse>> {
+        let Some(admission) = admission(agent, run) else { return Ok(None) };
+        self.gateway.spent_budget(&admission, None).await
+    }
+
     /// The first of the turn's askers whose budgets are not spent. With no askers it is nobody.
     pub(super) async fn payer(
         &self,

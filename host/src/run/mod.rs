@@ -8,6 +8,7 @@ mod commands;
 mod confined;
 mod conversation;
 mod destination;
+mod endings;
 mod error;
 mod events;
 mod exchange;
@@ -54,6 +55,7 @@ pub use self::catalog::{Catalog, LiveCatalog, default_permissions};
 pub use self::confined::ConfinedProcess;
 pub use self::conversation::HeldConversation;
 pub use self::destination::Destination;
+pub use self::endings::EndingCounts;
 pub use self::error::WorkerError;
 pub use self::events::{SteeringMessage, ToolCall, Turn, TurnEvent};
 pub use self::exchange::FileExchange;
@@ -109,6 +111,7 @@ pub struct HostContext {
     pub checkouts: Checkouts,
     pub preparations: Preparations,
     pub forges: Forges,
+    pub endings: EndingCounts,
     /// Has upkeep look at the conversations of an agent that has just been removed.
     pub agent_removed: Notify,
     /// The relay has not shown an agent its assignment, so the host is to publish that again.
@@ -139,6 +142,7 @@ impl HostContext {
             checkouts,
             preparations: Preparations::default(),
             forges: Forges::default(),
+            endings: EndingCounts::default(),
             launcher,
             logs: AgentLogs::new(db.clone()),
             recorder: Recorder::new(db.clone()),

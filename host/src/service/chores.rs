@@ -1,5 +1,5 @@
 //! What a service does unasked: it follows the catalog and the relay, prunes, keeps
-//! conversations within their limits, and feeds systemd's watchdog.
+//! conversations within their limits, watches for trouble, serves metrics, and feeds systemd's watchdog.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -9,6 +9,8 @@ use sd_notify::NotifyState;
 use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval};
 
+use super::alerts::watch_for_trouble;
+use super::metrics_server::MetricsServer;
 use crate::control::Control;
 use crate::model::{Context, Result, Seconds};
 use crate::relay::{self, Link, LinkState};
@@ -28,16 +30,22 @@ const LOG_LIMIT: u64 = 8 << 20;
 pub(super) struct Chores {
     pub tasks: TaskGroup,
     pub relay_name: watch::Sender<Option<String>>,
+    pub metrics: MetricsServer,
 }
 
-pub(super) fn start(control: &Control) -> Chores {
+pub(super) fn start(control: &Arc<Control>) -> Chores {
     let chores = Chores::default();
-    let Chores { tasks, relay_name } = &chores;
+    let Chores { tasks, relay_name, metrics } = &chores;
     tasks.supervise("the service's upkeep", control.context.clone(), upkeep);
     tasks.supervise("the loading of contracts", control.context.clone(), load_contracts);
     tasks.supervise("the watch on the network's settings", control.context.clone(), follow_network);
     tasks.supervise("the upkeep of conversations", control.context.clone(), keep_conversations);
     tasks.supervise("the preparing of checkouts", control.context.clone(), keep_prepared);
+    tasks.supervise("the watch for trouble", control.clone(), watch_for_trouble);
+    let metrics = metrics.clone();
+    tasks.supervise("the upkeep of the metrics' server", control.clone(), move |control| {
+        metrics.clone().follow_setting(control)
+    });
     let relay_name = relay_name.clone();
     tasks.supervise("the watch on the relay", control.link.clone(), move |link| {
         watch_relay(link, relay_name.clone())

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::chores::Chores;
 use super::socket::ServiceRequest;
 use crate::control::Control;
+use crate::model::metrics_address::MetricsAddress;
 use crate::model::{Context, Error, Key, Name, RelayUrl, Result, Seconds};
 use crate::relay::LinkState;
 use crate::store::now;
@@ -35,6 +36,9 @@ pub struct Status {
     /// Why the saved catalog is not the loaded one.
     pub catalog_error: Option<Error>,
     pub agents: usize,
+    /// Where it serves metrics, or why it cannot.
+    pub metrics: Option<MetricsAddress>,
+    pub metrics_error: Option<Error>,
     /// The host's own tasks that have panicked since the start. An agent's show in its status.
     #[serde(default)]
     pub faults: Vec<Error>,
@@ -95,6 +99,7 @@ impl RequestHandler {
         let _ = timeout_at(self.settled, connected).await;
         let agents = self.control.inventory().await.agents;
         let saved_revision = context.db.read(|store| store.catalog_revision()).await?;
+        let metrics = self.chores.metrics.converge(&self.control).await;
         Ok(Status {
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").into(),
@@ -108,6 +113,8 @@ impl RequestHandler {
             loaded_revision: context.catalog.current().revision,
             catalog_error,
             agents,
+            metrics: metrics.clone().ok().flatten(),
+            metrics_error: metrics.err(),
             faults: [self.control.faults(), self.chores.tasks.faults()].concat(),
         })
     }

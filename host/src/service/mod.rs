@@ -1,8 +1,11 @@
 //! The host process: wiring and teardown.
 
+mod alerts;
 mod chores;
 mod endpoint;
 mod handler;
+mod metrics;
+mod metrics_server;
 mod socket;
 
 use std::sync::Arc;
@@ -15,6 +18,7 @@ pub use self::endpoint::Endpoint;
 use self::endpoint::ServiceLock;
 use self::handler::RequestHandler;
 pub use self::handler::Status;
+pub use self::metrics_server::listen_for_metrics;
 pub use self::socket::ServiceRequest;
 use crate::control::Control;
 use crate::keeper::{self, Launcher, Mark};

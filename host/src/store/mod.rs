@@ -12,6 +12,7 @@ mod inbox;
 mod intents;
 mod layout;
 mod logs;
+mod metrics;
 mod network;
 mod owner_notices;
 mod progress;

@@ -9,7 +9,7 @@ use crate::model::agent::spending::{AgentSpending, ChargedTurn, TurnSpend};
 use crate::model::catalog::calendar::{Day, first_of_month};
 use crate::model::catalog::provider::Tokens;
 use crate::model::money::{Cost, Dollars, Spend};
-use crate::model::{Context, Key, ModelId, Result, Seconds};
+use crate::model::{Context, Key, ModelId, Name, Result, Seconds};
 
 /// The columns that both tables begin a selection with, as [`spend`] reads them.
 const SUMS: &str = "coalesce(sum(requests), 0), coalesce(sum(input), 0), coalesce(sum(cached), 0),
@@ -102,6 +102,17 @@ impl Store {
                 spend,
             })
         })
+    }
+
+    /// All that each agent which is still here has ever used of each model.
+    pub fn spend_by_model(&self) -> Result<Vec<(Name, ModelId, Spend)>> {
+        let names = self.agent_names()?;
+        let sums = self.sums("agent, model FROM usage GROUP BY 7, 8", [], |row, spend| {
+            let name = names.get(&text(row, 6)?.parse::<Key>()?).cloned();
+            let model: ModelId = text(row, 7)?.parse()?;
+            Ok(name.map(|name| (name, model, spend)))
+        })?;
+        Ok(sums.into_iter().flatten().collect())
     }
 
     /// What each asker used of each agent on each day: agent, asker, day and sum.

@@ -9,7 +9,7 @@ use tokio::process::Command;
 
 use super::processes::build_attempt;
 use super::system::cover;
-use crate::support::{BEEHIVE, Computer, PATIENCE};
+use crate::support::{BEEHIVE, Computer, HostDm, PATIENCE};
 use crate::{assert_has, on_systems};
 
 #[tokio::test]
@@ -88,12 +88,16 @@ async fn a_full_disk_is_reported_and_loses_nothing() {
     is_full(computer.run(&["doctor"], "").await.stdout);
     std::fs::remove_file(&filler).unwrap();
     let service = computer.json(&["service", "start"]).await["pid"].clone();
+    let dm = HostDm::open(&computer, &computer.owner().await).await;
 
     fill();
     // A running service has set space aside for its database.
     computer.ok(&["workspace", "add", "reserved", "user"]).await;
     assert_has!(computer.run(&["doctor"], "").await.stdout, "0 MiB free");
+    assert_has!(dm.until("is short of disk").await, "0 MiB free");
     std::fs::remove_file(&filler).unwrap();
+    dm.until("Cleared").await;
+    assert_eq!(dm.count().await, 2);
     computer.ok(&["workspace", "add", "later", "user"]).await;
     assert_eq!(computer.json(&["service", "status"]).await["pid"], service);
     let names = computer.ok(&["workspace", "list"]).await;

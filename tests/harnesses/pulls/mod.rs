@@ -1,5 +1,6 @@
 //! From a push to a merged pull request, on a real Gitea. All but `journey` use the fake harness.
 
+mod doctor;
 mod following;
 mod front;
 mod gate;

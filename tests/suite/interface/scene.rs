@@ -195,6 +195,8 @@ pub fn status() -> Status {
         saved_revision: 7,
         loaded_revision: 7,
         catalog_error: None,
+        metrics: None,
+        metrics_error: None,
         faults: vec![],
         agents: 3,
     }
@@ -210,6 +212,7 @@ pub fn summary(number: u32, called: &str, state: State) -> Summary {
         workers: 1,
         waiting: 0,
         approvals: 0,
+        fitness: Default::default(),
     }
 }
 

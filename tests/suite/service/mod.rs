@@ -6,9 +6,11 @@ mod catalog;
 mod doctor;
 mod endpoint;
 pub mod host;
+mod metrics;
 mod panics;
 mod recovery;
 mod sleep;
+mod trouble;
 mod unit;
 
 use std::os::unix::fs::PermissionsExt;

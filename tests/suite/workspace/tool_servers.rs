@@ -83,10 +83,10 @@ async fn doctor_names_a_server_that_dies_or_never_answers() {
     let finding = |name: &str| {
         findings.iter().find(|it| it["subject"] == format!("tool {name}")).unwrap().to_string()
     };
-    assert_has!(finding("dying"), "warning", "exited with status 3, after writing `bad [value]`");
-    assert_has!(finding("quitting"), "warning", "exited with status 0");
-    assert_has!(finding("silent"), "warning", "did not answer in 4 s");
-    assert_has!(finding("refusing"), "warning", "401");
+    assert_has!(finding("dying"), "fault", "exited with status 3, after writing `bad [value]`");
+    assert_has!(finding("quitting"), "fault", "exited with status 0");
+    assert_has!(finding("silent"), "fault", "did not answer in 4 s");
+    assert_has!(finding("refusing"), "fault", "401");
     assert_has!(finding("sound"), r#""ok""#);
     assert!(!(report + &computer.ok(&["tool", "list", "--json"]).await).contains("sk-secret"));
     computer.ok(&["tool", "remove", "sound"]).await;

@@ -17,6 +17,7 @@ impl ThisComputer {
             workers: 0,
             waiting: 0,
             approvals: 0,
+            fitness: Default::default(),
         };
         let agents = self.store.slots()?.into_iter().map(summary).collect();
         Ok(Listing { version: 0, partial: false, agents })

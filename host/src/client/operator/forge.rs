@@ -5,6 +5,7 @@ use uuid::Uuid;
 
 use super::Operator;
 use crate::checkout;
+use crate::forge::check_token;
 use crate::model::catalog::forge::{Forge, ForgeKind, Upstream};
 use crate::model::text::quoted;
 use crate::model::{Error, Name, Result, Workspace};
@@ -81,9 +82,13 @@ impl Operator {
         self.computer.store.remove::<Forge>(name)
     }
 
-    /// Fails if its token is gone.
-    pub async fn check_forge(&self, forge: &Forge) -> Result<()> {
-        checkout::forge_token(&self.computer.vault()?, forge).await.map(drop)
+    /// Tries its token, and says what that has shown.
+    pub async fn check_forge(&self, forge: &Forge) -> Result<String> {
+        let token = checkout::forge_token(&self.computer.vault()?, forge).await?;
+        if forge.kind == ForgeKind::Git {
+            return Ok("it has a token, which only a workspace's fetch can try".into());
+        }
+        check_token(forge, token).await.map(|()| "it accepts the token".into())
     }
 
     /// Where the branches of a workspace's conversations go. None if it has no such place.

@@ -119,6 +119,7 @@ impl Owner {
                 workers: 0,
                 waiting: 0,
                 approvals: 0,
+                fitness: Default::default(),
             }
         };
         let assigned = self

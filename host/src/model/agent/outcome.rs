@@ -32,3 +32,26 @@ pub enum Outcome {
     /// It asked nothing of the agent when it came. It is recorded so that it can mean nothing later.
     Noted,
 }
+
+impl Outcome {
+    /// None for a message that was not to get a turn.
+    pub fn ending(&self) -> Option<Ending> {
+        match self {
+            Self::Posted(Purpose::Answer | Purpose::Silence) => Some(Ending::Answered),
+            Self::Posted(Purpose::Failure | Purpose::Interrupted) | Self::Undeliverable(_) => {
+                Some(Ending::Failed)
+            }
+            Self::Posted(Purpose::Cancelled) | Self::Withdrawn => Some(Ending::Cancelled),
+            _ => None,
+        }
+    }
+}
+
+/// How a mention ended, as the metrics count it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Ending {
+    Answered,
+    Failed,
+    Cancelled,
+}

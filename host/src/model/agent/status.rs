@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::agent::channel_workspace::ChannelWorkspaces;
 use crate::model::agent::conversation::ConversationId;
 use crate::model::agent::conversation_report::ConversationFilter;
+use crate::model::agent::fitness::{Fitness, Trouble, TroubleKind};
 use crate::model::agent::outcome::{Outcome, Stage};
 use crate::model::agent::record::RecordPage;
 use crate::model::agent::selection::{Proof, Run, Selection};
@@ -76,6 +77,22 @@ pub struct Summary {
     pub waiting: usize,
     /// Turns that wait for the owner's decision.
     pub approvals: usize,
+    #[serde(default)]
+    pub fitness: Fitness,
+}
+
+impl Summary {
+    /// Why it cannot work though the owner wants it to, unless that is the relay.
+    pub fn trouble(&self) -> Option<Trouble> {
+        let of_reason = |kind| self.reason.clone().map(|error| Trouble::new(kind, error));
+        match (self.state, &self.fitness) {
+            (State::Held | State::Running, Fitness::Troubled(trouble)) => Some(trouble.clone()),
+            (_, Fitness::Recovering) => None,
+            (State::Held, _) => of_reason(TroubleKind::Fault),
+            (State::Stopped, _) => of_reason(TroubleKind::Ended),
+            _ => None,
+        }
+    }
 }
 
 /// What an agent is doing, in one word.

@@ -60,6 +60,10 @@ pub enum Limit {
     WakeUps,
     /// Seconds until a held agent first tries again; it doubles up to an hour
     Hold,
+    /// Seconds that trouble lasts until the owner is told, and between two such messages
+    Alert,
+    /// Seconds that trouble stays away until the owner is told that it has cleared
+    Recovery,
     /// Seconds for a workspace's set-up
     Setup,
     /// Seconds for a workspace's check
@@ -90,7 +94,8 @@ impl Limit {
             Self::Push => 2048,
             Self::Checkouts => 10_240,
             Self::ToolHome => 4096,
-            Self::Hold => 60,
+            Self::Hold | Self::Alert => 60,
+            Self::Recovery => 300,
             Self::Startup | Self::Recheck => 120,
             Self::Idle | Self::Silence | Self::Approval => 600,
             Self::Check => 900,

@@ -179,6 +179,8 @@ impl<S: Signer> Inbox<S> {
         error: &Error,
     ) {
         let pause = |earlier: u32| ((1 << earlier.min(16)) / 2).min(LONGEST_CRASH_PAUSE);
+        let in_a_row = self.pauses.crashes.as_ref().map_or(0, |(count, _)| *count);
+        self.pauses.crashes = Some((in_a_row.saturating_add(1), error.clone()));
         let earlier = running.iter().filter_map(|id| Some(self.mentions.get(*id)?.crashes)).max();
         running.iter().for_each(|id| self.update(*id, |mention| mention.crashes += 1));
         if self.retry(thread, running, error, |mention| mention.crashes >= CRASH_TRIES) {
@@ -200,16 +202,21 @@ impl<S: Signer> Inbox<S> {
         let is_spent =
             |mention: &Mention| may_be_the_request && mention.lone_refusals + 1 >= REFUSAL_TRIES;
         let is_the_request = running.iter().filter_map(|id| self.mentions.get(*id)).any(is_spent);
-        self.retry(thread, running, &hold.error, is_spent);
-        if is_the_request || turn.setbacks != self.pauses.setbacks {
-            return;
+        let error = hold.error.clone();
+        if !is_the_request && turn.setbacks == self.pauses.setbacks {
+            self.begin_hold(hold);
         }
+        self.retry(thread, running, &error, is_spent);
+    }
+
+    fn begin_hold(&mut self, hold: Hold) {
         let first = self.limits.get(Limit::Hold);
         let wait = (first << self.pauses.holds.min(12)).min(LONGEST_HOLD.max(first));
         self.pauses.until = Some(hold.until.unwrap_or(self.now + wait).max(self.now + 1));
         self.pauses.setbacks += 1;
         self.pauses.holds += 1;
         self.pauses.hold = Some(hold);
+        self.pauses.is_proven = false;
     }
 
     /// Returns whether the mentions wait for another try.
@@ -247,8 +254,15 @@ impl<S: Signer> Inbox<S> {
         } else {
             deleted.into_iter().for_each(|id| self.settle(id, Outcome::Withdrawn));
         }
+        let next = match self.pauses.hold.as_ref().filter(|_| self.has_run) {
+            Some(hold) => format!(
+                "The agent is on hold, so a message to go on waits until that clears.{}",
+                hold.error.next()
+            ),
+            None => "Ask again to go on.".into(),
+        };
         let text = format!(
-            "This turn was interrupted: {cause}. It had begun using tools, so it is not run again. Ask again to go on."
+            "This turn was interrupted: {cause}. It had begun using tools, so it is not run again. {next}"
         );
         self.answer(Draft::new(thread, Purpose::Interrupted, text), &interrupted);
         unharmed.into_iter().for_each(|id| self.update(id, |it| it.stage = Stage::Waiting));

@@ -10,11 +10,15 @@ use super::requests::{Request, Requests};
 use super::steps::{InboxEffect, TurnInput, TurnOrder};
 use super::tool_posts::ToolPosts;
 use super::{Inbox, Signer};
+use crate::model::agent::fitness::{Fitness, Trouble, TroubleKind};
 use crate::model::agent::turn::{Hold, HoldCause};
 use crate::model::buzz::message::{Thread, short};
 use crate::model::buzz::post::{Chain, Draft, Purpose};
 use crate::model::catalog::limits::Limit;
 use crate::model::{Error, Key, Seconds};
+
+/// Crashes in a row from which an agent is said to keep crashing.
+const CRASHING: u32 = 3;
 
 pub(super) struct RunningTurn {
     pub(super) conversation: Thread,
@@ -70,6 +74,10 @@ pub(super) struct Pauses {
     pub(super) holds: u32,
     /// Why the last launch failed, if no turn has got further since.
     pub(super) failed_launch: Option<Error>,
+    /// Turns that have crashed since the provider was last reached, and why the last one did.
+    pub(super) crashes: Option<(u32, Error)>,
+    /// The provider has been reached, and nothing has held the agent since.
+    pub(super) is_proven: bool,
 }
 
 impl RunningTurn {
@@ -82,7 +90,26 @@ impl RunningTurn {
 impl Pauses {
     /// The provider has been reached, so nothing holds the agent.
     pub(super) fn clear(&mut self) {
-        *self = Self { threads: std::mem::take(&mut self.threads), ..Self::default() };
+        *self =
+            Self { threads: std::mem::take(&mut self.threads), is_proven: true, ..Self::default() };
+    }
+
+    fn fitness(&self) -> Fitness {
+        match (&self.hold, &self.crashes) {
+            (Some(Hold { cause, error, until }), _) => {
+                let kind = match cause {
+                    HoldCause::Credential => TroubleKind::Credential,
+                    HoldCause::Budget => TroubleKind::Budget,
+                    HoldCause::Quota => TroubleKind::Quota,
+                };
+                Fitness::Troubled(Trouble { kind, error: error.clone(), until: *until })
+            }
+            (_, Some((CRASHING.., error))) => {
+                Fitness::Troubled(Trouble::new(TroubleKind::Crashing, error.clone()))
+            }
+            _ if self.is_proven => Fitness::Proven,
+            _ => Fitness::Untried,
+        }
     }
 
     /// Ends the waiting. A hold stays until the next turn shows that its cause is gone.
@@ -103,6 +130,17 @@ impl Pauses {
 }
 
 impl<S: Signer> Inbox<S> {
+    /// Only its end shows that a turn has got past a trouble, and that can be hours away.
+    pub fn fitness(&self) -> Fitness {
+        let is_at_work = |turn: &RunningTurn| {
+            turn.tools != ToolsRecord::NotBegun && turn.setbacks == self.pauses.setbacks
+        };
+        match self.pauses.fitness() {
+            Fitness::Troubled(_) if self.turns.values().any(is_at_work) => Fitness::Recovering,
+            fitness => fitness,
+        }
+    }
+
     pub(super) fn is_in_a_turn(&self, mention: &Mention) -> bool {
         self.turn_of(mention).is_some()
     }

@@ -1,22 +1,29 @@
 //! Checks a state folder and all that it depends on. It repairs no fault.
 
+mod agents;
+mod finding;
+
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use serde::Serialize;
 
+use self::agents::examine_agents;
+pub use self::finding::{Finding, Severity};
 use super::apparmor::AppArmor;
 use super::computer::ThisComputer;
 use super::operator::Operator;
 use crate::checkout::{self, Checkouts, Place};
 use crate::contract::HarnessState;
-use crate::keeper::{Confinement, Launcher, Mark, Sandbox, Spec, confinement, lacks_namespaces};
+use crate::keeper::{
+    Confinement, Launcher, Mark, Sandbox, Spec, confinement, disk_space, lacks_namespaces,
+};
 use crate::model::catalog::definition::Definition;
 use crate::model::catalog::forge::Forge;
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
 use crate::model::catalog::workspace::WorkspaceKind;
+use crate::model::disk_space::DiskSpace;
 use crate::model::text::{line, list};
 use crate::model::{Attestation, Context, Error, Key, Result, Settings, Workspace};
 use crate::relay::{self, AUTH_WINDOW, Link};
@@ -24,54 +31,8 @@ use crate::service::Status;
 use crate::store::Layout;
 use crate::vault::{SecretId, VaultError};
 
-/// Free bytes under which the state folder's disk is reported.
-const LOW_SPACE: u64 = 100 << 20;
 const TRIAL_LIMIT: Duration = Duration::from_secs(30);
 const RESTORE: &str = "move the state folder aside, then run `beehive restore FILE` with a backup";
-
-/// The result of one check.
-#[derive(Debug, Serialize)]
-pub struct Finding {
-    pub subject: String,
-    pub verdict: Severity,
-    pub detail: String,
-    /// None when all is well.
-    pub fix: Option<String>,
-}
-
-/// How much a finding matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Severity {
-    Ok,
-    /// Agents can answer all the same.
-    Warning,
-    Fault,
-}
-
-impl Finding {
-    fn of(subject: impl Into<String>, outcome: Result<String>) -> Self {
-        let (verdict, detail, fix) = match outcome {
-            Ok(detail) => (Severity::Ok, detail, None),
-            Err(error) => (Severity::Fault, error.message, Some(error.hint)),
-        };
-        Self { subject: subject.into(), verdict, detail, fix }
-    }
-
-    fn warning(
-        subject: impl Into<String>,
-        detail: impl Into<String>,
-        fix: impl Into<String>,
-    ) -> Self {
-        Self {
-            subject: subject.into(),
-            verdict: Severity::Warning,
-            detail: detail.into(),
-            fix: Some(fix.into()),
-        }
-    }
-}
 
 /// A fault in one check hides none of the others, unless they need the database.
 pub async fn examine(layout: Layout) -> Vec<Finding> {
@@ -103,13 +64,18 @@ pub async fn examine(layout: Layout) -> Vec<Finding> {
         add("relay", doctor.examine_relay(&settings).await);
     }
     if settings.host.is_some() {
-        let (harnesses, providers) =
-            tokio::join!(doctor.examine_harnesses(), doctor.examine_providers());
+        let (harnesses, providers, forges) = tokio::join!(
+            doctor.examine_harnesses(),
+            doctor.examine_providers(),
+            doctor.examine_forges()
+        );
         add("harnesses", harnesses);
         add("providers", providers);
+        add("forges", forges);
         add("workspaces", doctor.examine_workspaces().await);
         add("tools", doctor.examine_tools().await);
         add("skills", doctor.examine_skills());
+        add("agents", examine_agents(&doctor.computer).await);
         findings.push(sandbox(&layout).await);
     }
     findings
@@ -151,11 +117,6 @@ impl Doctor {
                 let error =
                     Error::from(error).with_hint("run `beehive harness add FILE --replace`");
                 findings.push(Finding::of(format!("`env` of harness {id}"), Err(error)));
-            }
-        }
-        for forge in self.computer.store.list::<Forge>()? {
-            if let Err(error) = self.operator.check_forge(&forge).await {
-                findings.push(Finding::of(format!("forge {}", forge.name), Err(error)));
             }
         }
         if let Err(error) = self.computer.move_definition_values().await {
@@ -256,11 +217,19 @@ impl Doctor {
         Ok(join_all(self.computer.store.list()?.into_iter().map(examine)).await)
     }
 
-    /// An agent answers without a server that does not work.
+    async fn examine_forges(&self) -> Result<Vec<Finding>> {
+        let examine = async |forge: Forge| {
+            Finding::of(format!("forge {}", forge.name), self.operator.check_forge(&forge).await)
+        };
+        Ok(join_all(self.computer.store.list()?.into_iter().map(examine)).await)
+    }
+
     async fn examine_tools(&self) -> Result<Vec<Finding>> {
-        let finding = |(name, tried): (_, Result<usize>)| match tried {
-            Ok(count) => Finding::of(format!("tool {name}"), Ok(format!("tools offered: {count}"))),
-            Err(error) => Finding::warning(format!("tool {name}"), error.message, error.hint),
+        let finding = |(name, tried): (_, Result<usize>)| {
+            Finding::of(
+                format!("tool {name}"),
+                tried.map(|count| format!("tools offered: {count}")),
+            )
         };
         Ok(self.operator.try_tools().await?.into_iter().map(finding).collect())
     }
@@ -336,15 +305,10 @@ fn state(layout: &Layout) -> Finding {
                 "run `chmod 700` on that folder",
             ));
         }
-        let disk = nix::sys::statvfs::statvfs(layout.root()).context("cannot measure the disk")?;
-        Ok(u128::from(disk.blocks_available()) * u128::from(disk.fragment_size()))
+        Ok(disk_space(layout.root()).and_then(DiskSpace::shortage))
     };
     match measure() {
-        Ok(free) if free < LOW_SPACE.into() => Finding::warning(
-            "state",
-            format!("{root} has {} MiB free", free >> 20),
-            "free some space on its disk",
-        ),
+        Ok(Some(shortage)) => Finding::warning("state", shortage.message, shortage.hint),
         measured => {
             Finding::of("state", measured.map(|_| format!("{root}, with a whole database")))
         }
@@ -381,6 +345,7 @@ fn service(status: Option<Status>) -> Finding {
             "run `beehive service start`, or `beehive service install`",
         ),
         Some(Status { catalog_error: Some(error), .. }) => Finding::of("service", Err(error)),
+        Some(Status { metrics_error: Some(error), .. }) => Finding::of("service", Err(error)),
         Some(Status { faults, .. }) if !faults.is_empty() => Finding::warning(
             "service",
             list(faults.iter().map(|fault| &fault.message)),
