@@ -20,6 +20,7 @@ use beehive::model::git::ci::FileChange;
 use beehive::model::git::protocol::{PushCommands, is_object_id};
 use beehive::model::inbox::{Circumstances, Listener, OtherAgent};
 use beehive::model::metrics_address::MetricsAddress;
+use beehive::model::team::TeamFile;
 use beehive::model::text::{fenced, line, plain};
 use beehive::model::{Digest, Error, Key, ModelId, Name, RelayUrl};
 use beehive::provider::Credential;
@@ -29,7 +30,7 @@ use uuid::Uuid;
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 10] = [
+pub const ALL: [(&str, Target); 11] = [
     ("acp", acp),
     ("control", control),
     ("definition", definition),
@@ -39,6 +40,7 @@ pub const ALL: [(&str, Target); 10] = [
     ("push", push),
     ("request", request),
     ("stream", stream),
+    ("team", team),
     ("text", text),
 ];
 
@@ -130,6 +132,22 @@ fn definition(data: &[u8]) {
             }
         }
         Err(error) => assert_harmless(&error.message),
+    }
+}
+
+/// A team file, which may come from anyone's repository.
+fn team(data: &[u8]) {
+    match TeamFile::parse(&String::from_utf8_lossy(data)) {
+        // A contract's options may hold what TOML reads and JSON cannot, such as `nan`.
+        Ok((file, _)) if file.harnesses.values().all(|harness| harness.options.is_empty()) => {
+            let (again, _) = TeamFile::parse(&file.to_toml().unwrap()).unwrap();
+            assert!(again == file);
+        }
+        Ok(_) => {}
+        Err(error) => {
+            assert!(error.message.starts_with("line "), "{error}");
+            assert_harmless(&error.message);
+        }
     }
 }
 

@@ -25,5 +25,6 @@ mod steering;
 mod stored;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod team;
 mod turns;
 mod workspace;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::Terminal;
 use super::terminal::{fields, table};
-use crate::client::{HarnessReport, Operator, ProgramReport, read_definition};
+use crate::client::{DefinitionFile, HarnessReport, Operator, ProgramReport, read_definition};
 use crate::contract::HarnessState;
 use crate::discovery::InstallProgress;
 use crate::model::text::list;
@@ -31,7 +31,7 @@ pub(super) enum HarnessCommand {
     },
     /// Add any other ACP program as a custom harness, from a JSON file
     Add {
-        /// Its definition, with mode 600
+        /// Its definition, or Buzz Desktop's of it
         file: PathBuf,
         /// Replace the custom harness of the same id
         #[arg(long)]
@@ -94,12 +94,13 @@ impl HarnessCommand {
             }
             Self::Add { file, replace } => {
                 let operator = Operator::open(layout)?;
-                let definition = read_definition(&file)?;
+                let DefinitionFile { definition, notes } = read_definition(&file)?;
                 let report = match replace {
                     true => operator.replace_definition(definition).await?,
                     false => operator.add_definition(definition).await?,
                 };
                 terminal.show(&report, || format!("Saved the harness `{}`", report.id))?;
+                notes.iter().for_each(|note| terminal.note(format!("note: {note}")));
                 remark(terminal, &report);
                 Ok(())
             }

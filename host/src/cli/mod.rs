@@ -12,6 +12,7 @@ mod desktop_backend;
 mod doctor;
 mod driver;
 mod editor;
+mod first_agent;
 mod forge;
 mod harness;
 mod host;
@@ -37,6 +38,7 @@ mod service;
 mod setup;
 mod signals;
 mod skill;
+mod team;
 mod terminal;
 mod tool;
 mod usage;
@@ -80,6 +82,10 @@ enum TopCommand {
     Demo(demo::DemoArgs),
     /// Set this computer up as a host, where agents run
     Init(setup::InitArgs),
+    /// Make this host's catalog, agents, channels and schedules what a file says
+    Apply(team::ApplyArgs),
+    /// Print this host's catalog, agents, channels and schedules as a file, with no secret
+    Export(team::ExportArgs),
     /// Find and install harnesses: the programs that agents run on
     #[command(subcommand)]
     Harness(harness::HarnessCommand),
@@ -177,7 +183,7 @@ pub fn main() -> ExitCode {
     if desktop_backend::is_invoked() {
         return run_to_exit(&Terminal { json: false }, desktop_backend::run);
     }
-    let Cli { json, command } = Cli::parse();
+    let Cli { json, command } = values::parse_with_typed_paths();
     let terminal = Terminal { json };
     match command {
         Some(command) => {
@@ -221,6 +227,8 @@ impl TopCommand {
         match self {
             Self::Demo(args) => args.run(layout, terminal).await,
             Self::Init(args) => args.run(layout, terminal).await,
+            Self::Apply(args) => args.run(layout, terminal).await,
+            Self::Export(args) => args.run(layout, terminal).await,
             Self::Harness(args) => args.run(layout, terminal).await,
             Self::Provider(args) => args.run(layout, terminal).await,
             Self::Runtime(args) => args.run(layout, terminal).await,

@@ -1,5 +1,7 @@
 //! `beehive init`, `login`, `logout` and `export-key`.
 
+use std::io::{IsTerminal, stderr, stdout};
+
 use secrecy::ExposeSecret;
 use serde_json::json;
 
@@ -12,6 +14,7 @@ use crate::store::Layout;
 
 /// The arguments of `beehive init`.
 #[derive(clap::Args)]
+#[command(after_help = "On a terminal it offers to go on to a first agent and its first answer.")]
 pub(super) struct InitArgs {
     /// The host's name [default: the computer's]
     #[arg(long)]
@@ -96,7 +99,7 @@ impl InitArgs {
             Some(command) => format!(
                 "Next: run `beehive service start` here, and this on the owner's computer:\n\n  {command}"
             ),
-            None => "Next: run `beehive provider add NAME --kind KIND`, or `beehive harness list`."
+            None => "Next: run `beehive provider add NAME --kind KIND`, `beehive harness list` or `beehive apply FILE`."
                 .into(),
         };
         let relay =
@@ -112,7 +115,16 @@ impl InitArgs {
             "name": host.name, "key": host.key, "owner": settings.owner, "relay": settings.relay,
             "embedded": settings.embedded, "secrets": settings.secrets, "pairing": pairing,
         });
-        terminal.show(&value, || format!("{text}\n{next}"))
+        let is_watched =
+            terminal.is_interactive() && stdout().is_terminal() && stderr().is_terminal();
+        if !is_owner || !is_watched || terminal.json {
+            return terminal.show(&value, || format!("{text}\n{next}"));
+        }
+        terminal.show(&value, || text)?;
+        if !super::first_agent::offer(computer, terminal).await? {
+            terminal.note(next);
+        }
+        Ok(())
     }
 }
 

@@ -1,11 +1,14 @@
-//! Parses the enums of `model`, and counts of tokens, as arguments.
+//! Parses the enums of `model`, counts of tokens and paths as arguments.
 
+use std::any::TypeId;
 use std::fmt::Display;
+use std::path::PathBuf;
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
 use strum::{EnumMessage, VariantArray};
 
-use crate::model::{Error, Result};
+use crate::client::typed_path;
+pub(super) use crate::model::text::tokens;
 
 /// Takes any case of `T` by its name. Each case's doc comment is its help.
 pub(super) fn one_of<T>() -> impl TypedValueParser<Value = T>
@@ -23,36 +26,17 @@ where
     })
 }
 
-/// Digits, in groups of three or not, or with `k` or `M`.
-pub(super) fn tokens(text: &str) -> Result<u64> {
-    let text = text.trim().to_ascii_lowercase();
-    let suffixed = |(suffix, factor)| Some((text.strip_suffix(suffix)?, factor));
-    let (digits, factor) =
-        [('k', 1000), ('m', 1_000_000)].into_iter().find_map(suffixed).unwrap_or((&text, 1));
-    let groups: Vec<_> = digits.split([',', '_']).collect();
-    let count = groups[1..]
-        .iter()
-        .all(|group| group.len() == 3)
-        .then(|| groups.concat().parse::<u64>().ok())
-        .flatten();
-    let count = count.and_then(|count| count.checked_mul(factor)).filter(|count| *count <= 1 << 50);
-    count.ok_or_else(|| {
-        Error::invalid(
-            "that is not a whole number of tokens",
-            "write it like 500000, 500,000 or 500k",
-        )
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn budgets_read_as_people_type_them() {
-        for text in ["2000000", "2,000,000", " 2_000k", "2M"] {
-            assert_eq!(super::tokens(text), Ok(2_000_000), "{text}");
-        }
-        for text in ["1,5M", "1.5M", "", "-1", "99999999999999999999"] {
-            assert!(super::tokens(text).is_err(), "{text}");
-        }
+/// The command line, with every argument that is a path read by [`typed_path`]. A shell leaves
+/// the `~` in `--read=~/bin`, and cannot know how a file's accents are spelt.
+pub(super) fn parse_with_typed_paths<P: clap::Parser>() -> P {
+    fn lenient(command: clap::Command) -> clap::Command {
+        let path = PathBufValueParser::new().map(|typed| typed_path("".as_ref(), &typed));
+        let read =
+            |arg: clap::Arg| match arg.get_value_parser().type_id() == TypeId::of::<PathBuf>() {
+                true => arg.value_parser(path.clone()),
+                false => arg,
+            };
+        command.mut_args(read).mut_subcommands(lenient)
     }
+    P::from_arg_matches(&lenient(P::command()).get_matches()).unwrap_or_else(|error| error.exit())
 }

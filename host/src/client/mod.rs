@@ -2,16 +2,19 @@
 //!
 //! There is one type for each role. [`ThisComputer`] is the state folder and its service.
 //! [`Operator`] keeps the catalog and [`Owner`] commands agents; each is built on the first, and
-//! neither knows the other. Only the demo and the doctor use more than one.
+//! neither knows the other. Only the demo, the doctor, [`FirstAgent`] and [`Team`] use more than one.
 
 mod apparmor;
 mod computer;
 mod demo;
 mod doctor;
+mod first_agent;
 mod operator;
 mod owner;
 mod secret_input;
 mod target;
+mod team;
+mod typed_path;
 
 pub use self::apparmor::{AppArmor, InstalledProfile};
 pub use self::computer::{
@@ -21,6 +24,7 @@ pub use self::computer::{
 };
 pub use self::demo::Demo;
 pub use self::doctor::{Finding, Severity, examine};
+pub use self::first_agent::{FirstAgent, OfferedFolder};
 pub use self::operator::MetricsReport;
 pub use self::operator::{
     BudgetReport, BuiltPlugin, CredentialMethod, HarnessReport, KeyKind, LimitReport, ListedHost,
@@ -29,7 +33,7 @@ pub use self::operator::{
     ProviderSetupStage, PushedPlugin, RegistryLogin, RemovedPlugin, RuntimeReport, SavedProvider,
     SavedWorkspace, SignedPlugin, WorkspaceChanges, needs_proof, read_definition,
 };
-pub use self::operator::{NewVariable, ProjectChanges, WorkspaceReport};
+pub use self::operator::{DefinitionFile, NewVariable, ProjectChanges, WorkspaceReport};
 pub use self::owner::{
     AgentMemory, AgentReply, AgentRow, ChannelReport, ConversationList, ConversationRow,
     HostReport, Membership, MovedWork, Operation, OperationState, OtherFolderRow, Owner,
@@ -39,3 +43,5 @@ pub use self::owner::{
 pub use self::owner::{CopiedChannel, HostToFollow, KeyRotation, OldRelay, RelayChange};
 pub use self::secret_input::{MalformedSecret, clean_secret};
 pub use self::target::{Agent, Host};
+pub use self::team::{Change, ChangeVerb, NeededSecret, Plan, PlanSecrets, Team};
+pub use self::typed_path::typed_path;

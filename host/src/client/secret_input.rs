@@ -45,7 +45,7 @@ pub fn clean_secret(pasted: &str) -> Result<&str, MalformedSecret> {
     }
 }
 
-fn unquoted(text: &str) -> &str {
+pub(super) fn unquoted(text: &str) -> &str {
     let text = text.trim();
     let inner =
         QUOTES.iter().find_map(|&(open, close)| text.strip_prefix(open)?.strip_suffix(close));

@@ -19,6 +19,7 @@ pub mod redaction;
 
 mod settings;
 pub mod slot;
+pub mod team;
 pub mod text;
 
 pub use catalog::workspace::Workspace;

@@ -1,5 +1,7 @@
 //! Keeps other people's text harmless and bounded.
 
+use super::{Error, Result};
+
 /// `text` with every character that could steer a terminal replaced. Line
 /// breaks and tabs stay.
 pub fn plain(text: &str) -> String {
@@ -72,6 +74,27 @@ pub fn duration(seconds: super::Seconds) -> String {
     }
 }
 
+/// Digits, in groups of three or not, or with `k` or `M`.
+pub fn tokens(text: &str) -> Result<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    let suffixed = |(suffix, factor)| Some((text.strip_suffix(suffix)?, factor));
+    let (digits, factor) =
+        [('k', 1000), ('m', 1_000_000)].into_iter().find_map(suffixed).unwrap_or((&text, 1));
+    let groups: Vec<_> = digits.split([',', '_']).collect();
+    let count = groups[1..]
+        .iter()
+        .all(|group| group.len() == 3)
+        .then(|| groups.concat().parse::<u64>().ok())
+        .flatten();
+    let count = count.and_then(|count| count.checked_mul(factor)).filter(|count| *count <= 1 << 50);
+    count.ok_or_else(|| {
+        Error::invalid(
+            "that is not a whole number of tokens",
+            "write it like 500000, 500,000 or 500k",
+        )
+    })
+}
+
 /// The items, separated by commas, or "none".
 pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
@@ -88,6 +111,16 @@ mod tests {
             plain("a\u{1b}[2J\u{9b}\r\n\tb\u{202e}\r"),
             "a\u{fffd}[2J\u{fffd}\n\tb\u{fffd}\u{fffd}"
         );
+    }
+
+    #[test]
+    fn budgets_read_as_people_type_them() {
+        for text in ["2000000", "2,000,000", " 2_000k", "2M"] {
+            assert_eq!(tokens(text), Ok(2_000_000), "{text}");
+        }
+        for text in ["1,5M", "1.5M", "", "-1", "99999999999999999999"] {
+            assert!(tokens(text).is_err(), "{text}");
+        }
     }
 
     #[test]

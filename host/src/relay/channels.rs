@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use nostr::{Event, Filter, Kind, Tag};
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 use uuid::Uuid;
 
 use super::{Link, RequestError};
@@ -29,8 +30,13 @@ pub struct Channel {
 
 impl Channel {
     pub fn is_called(&self, name: &str) -> bool {
-        !self.dm && bare(&self.name).to_lowercase() == bare(name).to_lowercase()
+        !self.dm && comparable(&self.name) == comparable(name)
     }
+}
+
+/// Equal for two spellings of one channel's name.
+pub fn comparable(name: &str) -> String {
+    bare(name).to_lowercase().nfc().collect()
 }
 
 /// A channel's name without the `#` that Buzz shows before it.

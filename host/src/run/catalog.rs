@@ -85,7 +85,7 @@ impl LiveCatalog {
 }
 
 impl Catalog {
-    fn load(layout: &Layout, store: &Store) -> Result<Self> {
+    pub fn load(layout: &Layout, store: &Store) -> Result<Self> {
         Ok(Self {
             revision: store.catalog_revision()?,
             limits: Limits::new(store.list()?),

@@ -1,5 +1,8 @@
 //! `docs/first-agent.md`, followed to the letter.
 
+#[cfg(target_os = "linux")]
+mod init;
+
 use std::process::Stdio;
 
 use beehive::provider::loopback::{Answer, Loopback, REPLY};

@@ -147,15 +147,37 @@ async fn each_limit_can_be_met_but_not_passed() {
 }
 
 #[tokio::test]
-async fn a_file_that_others_can_read_is_refused() {
+async fn a_file_that_others_can_change_is_refused() {
     let computer = computer().await;
     let file = computer.write("harness.json", sample().to_string());
-    std::fs::set_permissions(&file, PermissionsExt::from_mode(0o640)).unwrap();
+    std::fs::set_permissions(&file, PermissionsExt::from_mode(0o660)).unwrap();
     assert_has!(
         computer.fails(&["harness", "add", &file]).await,
-        "other users can read",
+        "other users can change",
         "chmod 600"
     );
+}
+
+#[tokio::test]
+async fn buzz_desktops_file_is_taken_as_it_is() {
+    let mut computer = Computer::new().await;
+    let folder = std::path::Path::new(crate::support::BEEHIVE).parent().unwrap();
+    computer.env.push(("PATH", format!("{}:/usr/bin:/bin", folder.display()).into()));
+    let add = async |env: Value| {
+        let file = json!({ "id": "mine", "label": "Mine", "command": "beehive", "args": ["practice-agent"], "env": env });
+        let file = computer.write("mine.json", file.to_string());
+        std::fs::set_permissions(&file, PermissionsExt::from_mode(0o644)).unwrap();
+        computer.run(&["harness", "add", &file], "").await
+    };
+    let reserved = json!({ "PATH": "/opt", "OPENAI_API_KEY": PRIVATE, "GOOSE_MODE": "auto" });
+    assert_has!(add(reserved).await.fails(), "`PATH`", "OPENAI_API_KEY", "GOOSE_MODE");
+
+    let added = add(json!({ "MY_KEY": PRIVATE })).await;
+    assert_has!(added.stderr, "names no contract", "other users can read the values");
+    added.ok();
+    computer.ok(&["runtime", "add", "r", "--harness", "mine", "--model", "none"]).await;
+    computer.start_agent("bee", "r", &[]).await;
+    assert_has!(computer.ask("bee", "hello").await, "You said");
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ mod install;
 mod passing;
 mod presets;
 mod runtimes;
+mod typed;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;

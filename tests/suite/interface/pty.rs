@@ -52,6 +52,20 @@ impl Pty {
         Self { child, parser, bytes: vec![], keyboard, output, device }
     }
 
+    /// `beehive` in `folder`, with the terminal as its controlling one, which a hidden prompt needs.
+    #[cfg(target_os = "linux")]
+    pub fn shell(
+        computer: &crate::support::Computer,
+        folder: &std::path::Path,
+        args: &[&str],
+    ) -> Self {
+        let mut command = Command::new("/bin/sh");
+        // A session's leader gets the first terminal that it opens.
+        command.args(["-c", r#"exec "$@" < "$(tty)""#, "sh", crate::support::BEEHIVE]).args(args);
+        command.env_clear().envs(computer.env.clone()).current_dir(folder);
+        Self::run(command)
+    }
+
     pub fn press(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }

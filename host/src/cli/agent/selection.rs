@@ -71,19 +71,10 @@ impl SelectionArgs {
             (_, Some(published)) => Some(owner.profile(&published).await?.text),
             _ => None,
         };
-        let audience = self.respond_to.map(|who| match who.trim().to_ascii_lowercase().as_str() {
-            "owner" | "owner-only" => Ok(Audience::Owner),
-            "anyone" => Ok(Audience::Anyone),
-            keys => {
-                let keys = keys
-                    .split([',', ' ', '\n'])
-                    .filter(|key| !key.is_empty())
-                    .map(str::parse)
-                    .collect::<Result<_>>();
-                keys.map(Audience::Listed).map_err(|error| {
-                    error.within("--respond-to is not `owner`, `anyone` or a list of keys")
-                })
-            }
+        let audience = self.respond_to.map(|who| {
+            who.parse::<Audience>().map_err(|error| {
+                error.within("--respond-to is not `owner`, `anyone` or a list of keys")
+            })
         });
         Ok(SelectionChanges {
             runtime: self.runtime,

@@ -146,7 +146,8 @@ impl PluginCommand {
 
 impl PluginTestArgs {
     async fn run(self, operator: &Operator, terminal: &Terminal) -> Result<()> {
-        let definition = self.definition.as_deref().map(read_definition).transpose()?;
+        let definition =
+            self.definition.as_deref().map(read_definition).transpose()?.map(|it| it.definition);
         let live = self.live.then_some(LiveTest {
             harness: self.harness,
             model: self.model,

@@ -1,8 +1,7 @@
 //! The harnesses of this computer: finding, installing and defining them.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
@@ -16,7 +15,6 @@ use crate::model::catalog::provider::Dialect;
 use crate::model::catalog::runtime::Runtime;
 use crate::model::text::list;
 use crate::model::{Error, Name, Permissions, Result};
-use crate::store::files;
 
 /// Harnesses probed at a time.
 const AT_ONCE: usize = 4;
@@ -113,13 +111,19 @@ impl Operator {
                     .with_hint(retire(&runtime))
             })?;
         }
+        self.put_definition(&definition).await?;
+        self.survey(&resolved).await
+    }
+
+    /// Stores one that has been checked, in place of any other of its id.
+    pub(in crate::client) async fn put_definition(&self, definition: &Definition) -> Result<()> {
         let computer = &self.computer;
         let replaced = computer.store.get::<Definition>(&definition.id)?;
-        computer.store_definition(&definition, |record| computer.store.put(record)).await?;
-        if let Some(replaced) = replaced {
-            computer.remove_values(&replaced).await?;
+        computer.store_definition(definition, |record| computer.store.put(record)).await?;
+        match replaced {
+            Some(replaced) => computer.remove_values(&replaced).await,
+            None => Ok(()),
         }
-        self.survey(&resolved).await
     }
 
     /// Removes a custom harness that no runtime uses, or what `harness install` installed.
@@ -148,15 +152,15 @@ impl Operator {
         Err(Error::not_found(message, "run `beehive harness list`"))
     }
 
-    async fn define(&self, definition: &Definition) -> Result<ResolvedHarness> {
+    /// Fails as adding would, and stores nothing.
+    pub(in crate::client) async fn define(
+        &self,
+        definition: &Definition,
+    ) -> Result<ResolvedHarness> {
         definition.check()?;
-        if let Some(name) = definition.env.keys().find(|name| check_variable(name).is_err()) {
-            let hint = "remove it from `env`, then run `beehive harness add FILE` again";
-            return Err(Error::invalid(format!("the variable `{name}` is reserved"), hint));
-        }
         let registry = self.contracts().await?;
         let id = &definition.id;
-        let resolved = registry.define(definition).await?;
+        let resolved = define_with(&registry, definition.clone()).await?;
         if self.computer.store.get::<Definition>(id)?.is_none()
             && let Ok(taken) = registry.resolve(id).await
         {
@@ -182,7 +186,7 @@ impl Operator {
         .await
     }
 
-    pub(super) async fn contracts(&self) -> Result<Registry> {
+    pub(in crate::client) async fn contracts(&self) -> Result<Registry> {
         Registry::load(&self.computer.layout, &self.computer.store)
     }
 
@@ -191,18 +195,30 @@ impl Operator {
     }
 }
 
-/// Reads a definition from a file that only its owner can read or change: it names a program to run, and may hold secrets.
-pub fn read_definition(path: &Path) -> Result<Definition> {
-    let text = files::read_text(path, Definition::FILE_LIMIT)?;
-    let name = path.display();
-    let private = |file: std::fs::Metadata| {
-        file.uid() == nix::unistd::geteuid().as_raw() && file.mode() & 0o077 == 0
+/// A contract refuses one variable at a time, so each that it names is left out for another try,
+/// and one error has them all.
+async fn define_with(registry: &Registry, mut trial: Definition) -> Result<ResolvedHarness> {
+    let reserved = |name: &String| {
+        let hint = "remove it from `env`, then run the command again";
+        Error::invalid(format!("the variable `{name}` is reserved"), hint)
     };
-    if !path.metadata().is_ok_and(private) {
-        let hint = "make it your own, run `chmod 600 FILE`, and add it again";
-        return Err(Error::refused(format!("other users can read or change {name}"), hint));
+    let refused = trial.env.extract_if(.., |name, _| check_variable(name).is_err());
+    let mut refusals: Vec<_> = refused.map(|(name, _)| reserved(&name)).collect();
+    loop {
+        let refusal = match registry.define(&trial).await {
+            Ok(resolved) if refusals.is_empty() => return Ok(resolved),
+            Ok(_) => break,
+            Err(refusal) => refusal,
+        };
+        let mut words = refusal.message.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let names_a_variable = words.any(|word| trial.env.remove(word).is_some());
+        refusals.push(refusal);
+        if !names_a_variable {
+            break;
+        }
     }
-    Definition::parse(&text).map_err(|error| error.within(name))
+    let messages: Vec<_> = refusals.iter().map(|refusal| refusal.message.as_str()).collect();
+    Err(Error { message: messages.join("; "), ..refusals[0].clone() })
 }
 
 fn retire(runtime: &Runtime) -> String {

@@ -1,6 +1,7 @@
 //! The operator's catalog: harnesses, plugins, providers, runtimes, workspaces, MCP servers and limits.
 
 mod budget;
+mod definition_file;
 mod forge;
 mod harness;
 mod limits;
@@ -19,8 +20,9 @@ mod tools;
 mod workspace;
 
 pub use self::budget::BudgetReport;
+pub use self::definition_file::{DefinitionFile, read_definition};
 pub use self::forge::NewForge;
-pub use self::harness::{HarnessReport, ProgramReport, read_definition};
+pub use self::harness::{HarnessReport, ProgramReport};
 pub use self::limits::LimitReport;
 pub use self::metrics::MetricsReport;
 pub use self::network::{ListedHost, LoggedContact, NetworkList};
@@ -34,8 +36,10 @@ pub use self::plugin::{PluginInfo, RemovedPlugin};
 pub use self::project::{NewVariable, ProjectChanges, WorkspaceReport};
 pub use self::provider::SavedProvider;
 pub use self::provider_change::ProviderChange;
+pub(super) use self::provider_setup::key_to_ask;
 pub use self::provider_setup::{CredentialMethod, KeyKind, ProviderQuestions, ProviderSetupStage};
 pub use self::runtime::RuntimeReport;
+pub(super) use self::tools::find_program;
 pub use self::workspace::{SavedWorkspace, WorkspaceChanges};
 use super::computer::ThisComputer;
 use crate::model::agent::selection::Selection;

@@ -60,7 +60,7 @@ pub struct WorkspaceReport {
 }
 
 /// The values of the secret variables, if they have changed and are yet to be stored.
-pub(super) type UnsavedSecrets = Option<BTreeMap<String, SecretString>>;
+pub(in crate::client) type UnsavedSecrets = Option<BTreeMap<String, SecretString>>;
 
 impl Operator {
     pub fn workspace_report(&self, name: &Name) -> Result<WorkspaceReport> {
@@ -93,7 +93,7 @@ impl Operator {
     }
 
     /// Applies all but `toolchains`.
-    pub(super) async fn change_project(
+    pub(in crate::client) async fn change_project(
         &self,
         workspace: &mut Workspace,
         changes: ProjectChanges,
@@ -224,6 +224,7 @@ impl Operator {
             ))
         });
         let (given, found) = looking.await?;
+        workspace.project.no_toolchains = wanted.map_or(workspace.project.no_toolchains, |it| !it);
         let toolchains = &mut workspace.project.toolchains;
         toolchains.retain(|toolchain| !toolchain.is_given && wanted.is_none());
         toolchains.splice(..0, given);

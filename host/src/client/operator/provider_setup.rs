@@ -85,20 +85,7 @@ impl Operator {
         questions: &mut Q,
     ) -> Result<SavedProvider, Q::Halt> {
         self.can_add_provider(&provider.name).await?;
-        if provider.is_exposed() {
-            questions.agree_to_plain_http(&provider).await?;
-        }
-        let credential = match (provider.kind, method) {
-            // A mesh node takes no key, unless the operator says that this one does.
-            (ProviderKind::Mesh, None) => Credential::key("".into()),
-            // Nor does Ollama, but for its hosted service.
-            (ProviderKind::Ollama, None) if provider.url.scheme() == "http" => {
-                Credential::key("".into())
-            }
-            _ => obtain(&provider, self.computer.settings()?.id, method, questions).await?,
-        };
-        let credential = with_secret_headers(&provider, credential, questions).await?;
-        questions.begin(ProviderSetupStage::CheckingCredential);
+        let credential = self.first_credential(&provider, method, questions).await?;
         let header: HeaderName = WORKSPACE_HEADER.parse()?;
         let refusal = match self.store_provider(provider.clone(), credential.clone()).await {
             Err(error) if error.message.contains(WORKSPACE_HEADER) => error,
@@ -108,6 +95,37 @@ impl Operator {
         provider.headers.insert(header, id);
         questions.begin(ProviderSetupStage::CheckingCredential);
         Ok(self.store_provider(provider, credential).await?)
+    }
+
+    /// Puts a provider of another kind or address in the place of the one of its name, with a
+    /// credential of its own. Running agents need a restart.
+    pub(in crate::client) async fn readdress_provider<Q: ProviderQuestions>(
+        &self,
+        new: Provider,
+        method: Option<CredentialMethod>,
+        questions: &mut Q,
+    ) -> Result<SavedProvider, Q::Halt> {
+        let old: Provider = self.entry(&new.name)?;
+        let credential = self.first_credential(&new, method, questions).await?;
+        Ok(self.replace_provider(&old, new, credential).await?)
+    }
+
+    async fn first_credential<Q: ProviderQuestions>(
+        &self,
+        provider: &Provider,
+        method: Option<CredentialMethod>,
+        questions: &mut Q,
+    ) -> Result<Credential, Q::Halt> {
+        if provider.is_exposed() {
+            questions.agree_to_plain_http(provider).await?;
+        }
+        let credential = match takes_no_key(provider, method) {
+            true => Credential::key("".into()),
+            false => obtain(provider, self.computer.settings()?.id, method, questions).await?,
+        };
+        let credential = with_secret_headers(provider, credential, questions).await?;
+        questions.begin(ProviderSetupStage::CheckingCredential);
+        Ok(credential)
     }
 
     /// Gets another credential, as adding does. Running agents use it from their next request on.
@@ -144,6 +162,26 @@ pub(super) async fn with_secret_headers<Q: ProviderQuestions>(
         }
     }
     Ok(credential)
+}
+
+/// A mesh node takes none unless the operator says that this one does. Nor does Ollama, but for its hosted service.
+fn takes_no_key(provider: &Provider, method: Option<CredentialMethod>) -> bool {
+    let is_own_ollama = provider.kind == ProviderKind::Ollama && provider.url.scheme() == "http";
+    method.is_none() && (provider.kind == ProviderKind::Mesh || is_own_ollama)
+}
+
+/// The secret that adding will ask for, by `method` or else by the usual one.
+pub(in crate::client) fn key_to_ask(
+    provider: &Provider,
+    method: Option<CredentialMethod>,
+) -> Result<Option<KeyKind>> {
+    let methods = methods_of(provider.kind);
+    Ok(match method.unwrap_or(methods[0]) {
+        other if !methods.contains(&other) => return Err(not_of_its_kind(provider, other)),
+        CredentialMethod::Key if !takes_no_key(provider, method) => Some(key_kind(provider)),
+        CredentialMethod::Principal => Some(KeyKind { name: "Client secret", is_optional: false }),
+        CredentialMethod::Key | CredentialMethod::Browser => None,
+    })
 }
 
 /// The usual one first.

@@ -112,7 +112,7 @@ impl Operator {
         Ok(discovery::efforts(&resolved.harness, self.provider_named(provider)?.as_ref(), model))
     }
 
-    pub(super) fn check_pairing(
+    pub(in crate::client) fn check_pairing(
         &self,
         runtime: &Runtime,
         resolved: &ResolvedHarness,

@@ -17,7 +17,7 @@ use crate::model::catalog::tool_server::{
     Bridge, NewToolServer, ServerAddress, ToolProgram, ToolServer, Transport,
 };
 use crate::model::text::quoted;
-use crate::model::{Error, Name, Result};
+use crate::model::{Context, Error, Name, Result};
 use crate::run::{HostContext, try_tool_server};
 use crate::store::files::remove_tree;
 use crate::vault::SecretId;
@@ -51,18 +51,45 @@ impl Operator {
             checked.push(record.map_err(|error| error.within(format_args!("`{name}`")))?);
         }
         for (server, secret) in &checked {
-            let insert = async || self.computer.store.insert(server);
-            if server.has_secret() {
-                self.computer.discard_unrecorded_credentials().await?;
-                self.computer
-                    .vault()?
-                    .add(SecretId::Tool(server.credential), secret, insert)
-                    .await?;
-            } else {
-                insert().await?;
-            }
+            self.store_tool(server, secret, || self.computer.store.insert(server)).await?;
         }
         Ok(checked.into_iter().map(|(server, _)| server).collect())
+    }
+
+    /// Adds a server, or replaces the one of that name, whose homes it keeps.
+    pub(in crate::client) async fn put_tool(
+        &self,
+        new: NewToolServer,
+        readable: &[PathBuf],
+    ) -> Result<()> {
+        let (server, secret) = self.checked(new, readable)?;
+        let old = self.computer.store.get::<ToolServer>(&server.name)?;
+        self.store_tool(&server, &secret, || self.computer.store.put(&server)).await?;
+        let Some(old) = old else { return Ok(()) };
+        let [from, to] = [&old, &server].map(|it| self.computer.layout.tool_homes(it.credential));
+        if from.exists() {
+            std::fs::rename(from, to).context("cannot hand the server's homes over")?;
+        }
+        match old.has_secret() {
+            true => self.computer.vault()?.remove(SecretId::Tool(old.credential)).await,
+            false => Ok(()),
+        }
+    }
+
+    async fn store_tool(
+        &self,
+        server: &ToolServer,
+        secret: &SecretString,
+        commit: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if !server.has_secret() {
+            return commit();
+        }
+        self.computer.discard_unrecorded_credentials().await?;
+        self.computer
+            .vault()?
+            .add(SecretId::Tool(server.credential), secret, async || commit())
+            .await
     }
 
     /// Deletes its values and its homes too.
@@ -117,7 +144,7 @@ impl Operator {
     }
 
     /// The record, and what the vault is to keep for it.
-    fn checked(
+    pub(in crate::client) fn checked(
         &self,
         NewToolServer { name, address, values }: NewToolServer,
         readable: &[PathBuf],
@@ -188,7 +215,7 @@ impl Operator {
 }
 
 /// The absolute path of a name on PATH, or of a path.
-fn find_program(wanted: &Path) -> Result<PathBuf> {
+pub(in crate::client) fn find_program(wanted: &Path) -> Result<PathBuf> {
     let found = which::which(wanted).ok().and_then(|found| std::path::absolute(found).ok());
     found.filter(|found| found.to_str().is_some()).ok_or_else(|| {
         let message = format!("{} is no program", quoted(&wanted.to_string_lossy()));

@@ -116,7 +116,8 @@ impl Operator {
         Ok(SavedWorkspace { workspace, pushes, branch: base.branch, gaps, proposed_setup })
     }
 
-    async fn changed(
+    /// The record with all of `changes` but those of its project. Nothing is stored or fetched.
+    pub(in crate::client) async fn changed(
         &self,
         mut workspace: Workspace,
         changes: WorkspaceChanges,
@@ -278,7 +279,7 @@ impl Operator {
     }
 
     /// `path` with no link in it, if an agent may be given it.
-    pub(super) fn shareable(&self, path: &Path) -> Result<PathBuf> {
+    pub(in crate::client) fn shareable(&self, path: &Path) -> Result<PathBuf> {
         let shown = path.display();
         let real = path.canonicalize().map_err(|cause| {
             Error::invalid(

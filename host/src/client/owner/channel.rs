@@ -40,12 +40,21 @@ pub struct Membership {
     pub warning: Option<Error>,
 }
 
+/// A name that would change on its way to a terminal could not be typed again.
+pub(in crate::client) fn check_channel_name(name: &str) -> Result<()> {
+    if name.is_empty() || line(name, NAME_LIMIT) != name || is_secret_key(name) {
+        return Err(Error::invalid(
+            format!("{} cannot be a channel's name", quoted(name)),
+            format!("use 1 to {NAME_LIMIT} characters, with single spaces between words"),
+        ));
+    }
+    Ok(())
+}
+
 impl Owner {
     /// The channels that the owner is in, without DMs.
     pub async fn channels(&self) -> Result<Vec<ChannelReport>> {
-        let link = self.owner_link().await?;
-        let mut channels = channels::of(&link, link.key()).await?;
-        channels.retain(|channel| !channel.dm);
+        let channels = self.own_channels().await?;
         let grants = self.assignments().await?.into_iter().map(|assignment| assignment.deed);
         let grants: BTreeMap<_, _> = grants.map(|grant| (grant.agent, grant)).collect();
         let members = channels.iter().flat_map(|channel| &channel.members);
@@ -78,13 +87,7 @@ impl Owner {
 
     pub async fn create_channel(&self, name: &str, private: bool) -> Result<Channel> {
         let name = channels::bare(name);
-        // A name that would change on its way to a terminal could not be typed again.
-        if name.is_empty() || line(name, NAME_LIMIT) != name || is_secret_key(name) {
-            return Err(Error::invalid(
-                format!("{} cannot be a channel's name", quoted(name)),
-                format!("use 1 to {NAME_LIMIT} characters, with single spaces between words"),
-            ));
-        }
+        check_channel_name(name)?;
         let link = self.owner_link().await?;
         if channels::of(&link, link.key()).await?.iter().any(|channel| channel.is_called(name)) {
             return Err(Error::conflict(
@@ -190,7 +193,7 @@ impl Owner {
         Ok(chosen)
     }
 
-    async fn set_workspace(
+    pub(in crate::client) async fn set_workspace(
         &self,
         agent: &Agent,
         channel: Uuid,

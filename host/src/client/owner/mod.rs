@@ -6,6 +6,7 @@ mod approval;
 mod channel;
 mod commands;
 mod conversations;
+mod declared;
 mod deploy;
 mod desktop_record;
 mod files;
@@ -30,6 +31,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 
 pub use self::agents::AgentRow;
+pub(super) use self::channel::check_channel_name;
 pub use self::channel::{ChannelReport, Membership};
 pub use self::conversations::{ConversationList, ConversationRow, OtherFolderRow};
 pub use self::deploy::answer_desktop;

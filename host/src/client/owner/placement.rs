@@ -10,7 +10,7 @@ use crate::client::target::{Agent, Host};
 use crate::model::agent::channel_workspace::ChannelWorkspaces;
 use crate::model::agent::selection::Selection;
 use crate::model::agent::status::{Detail, Inventory, Query};
-use crate::model::authority::assignment::AssignmentGrant;
+use crate::model::authority::assignment::{Assignment, AssignmentGrant};
 use crate::model::authority::command::{Action, Card, Command, Placement};
 use crate::model::authority::directory::{KeptKey, seal};
 use crate::model::authority::signed::Signed;
@@ -36,7 +36,31 @@ impl Owner {
         changes: SelectionChanges,
     ) -> Result<(Agent, Detail)> {
         let parts = PlacementParts::chosen(changes)?;
-        let taken = self.assignments().await?;
+        self.add_unless_taken(host, name, registered, parts, &self.assignments().await?).await
+    }
+
+    /// The same for a caller that has found the name and the key free, and may add many.
+    pub(in crate::client) async fn add_checked_agent(
+        &self,
+        host: Host,
+        name: Name,
+        registered: Option<Key>,
+        selection: (Selection, Option<String>),
+    ) -> Result<(Agent, Detail)> {
+        let runtime = Some(selection.0.runtime.clone());
+        let blank = PlacementParts::chosen(SelectionChanges { runtime, ..Default::default() })?;
+        self.add_unless_taken(host, name, registered, PlacementParts { selection, ..blank }, &[])
+            .await
+    }
+
+    async fn add_unless_taken(
+        &self,
+        host: Host,
+        name: Name,
+        registered: Option<Key>,
+        parts: PlacementParts,
+        taken: &[Assignment],
+    ) -> Result<(Agent, Detail)> {
         if let Some(other) = taken
             .iter()
             .map(|other| &other.deed)

@@ -38,6 +38,14 @@ impl Owner {
         }
     }
 
+    /// The agents of this computer whose removal was interrupted.
+    pub(in crate::client) fn half_removed(&self) -> Result<Vec<Agent>> {
+        let host = self.local_host()?;
+        let begun: Vec<BegunRemoval> = self.computer.store.facts(BEGUN)?;
+        let here = begun.into_iter().filter(|it| it.host == host.key);
+        Ok(here.map(|it| Agent { name: it.name, key: it.key, host: host.clone() }).collect())
+    }
+
     /// Stops it, and deletes its slot, home and key on that host. Its workspace stays. Unless that
     /// was only a standby, the key leaves every channel and list. Returns what the relay refused.
     pub async fn remove_agent(&self, agent: &Agent) -> Result<Vec<Error>> {

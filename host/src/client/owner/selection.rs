@@ -25,7 +25,7 @@ pub struct SelectionChanges {
 
 impl SelectionChanges {
     /// The changed selection, and the text of its profile if that is new.
-    pub(super) fn apply(self, old: Selection) -> (Selection, Option<String>) {
+    pub(in crate::client) fn apply(self, old: Selection) -> (Selection, Option<String>) {
         let text =
             self.profile.map(|text| Some(text.trim().to_owned()).filter(|text| !text.is_empty()));
         let selection = Selection {

@@ -145,6 +145,22 @@ impl Audience {
     }
 }
 
+/// From `owner`, `anyone`, or keys separated by commas.
+impl std::str::FromStr for Audience {
+    type Err = crate::model::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "owner" | "owner-only" => Ok(Self::Owner),
+            "anyone" => Ok(Self::Anyone),
+            keys => {
+                let keys = keys.split([',', ' ', '\n']).filter(|key| !key.is_empty());
+                keys.map(str::parse).collect::<Result<_, _>>().map(Self::Listed)
+            }
+        }
+    }
+}
+
 /// A selection with its names resolved. It never changes between Start and Stop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {

@@ -48,9 +48,20 @@ pub struct Definition {
 
 impl Definition {
     pub const FILE_LIMIT: usize = 256 * 1024;
+    /// The template for any ACP program.
+    pub const USUAL_CONTRACT: &str = "acp";
 
     /// Reads a definition file. An error names the place, and never what stands there.
     pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_with(text, |command| Ok(command.into())).map(|(definition, _)| definition)
+    }
+
+    /// Also reads Buzz Desktop's files, which have a `command` for `locate` to find and no
+    /// contract. It says whether it had to choose one.
+    pub fn parse_with(
+        text: &str,
+        locate: impl Fn(&str) -> Result<PathBuf>,
+    ) -> Result<(Self, bool)> {
         let mut file: JsonMembers = serde_json::from_str(text).map_err(|cause| {
             let fault = if cause.is_data() { "is not a JSON object" } else { "is not valid JSON" };
             invalid(format!("it {fault} at line {}, column {}", cause.line(), cause.column()))
@@ -59,11 +70,23 @@ impl Definition {
             return Err(invalid(format!("the key {} stands twice", quoted(&file.0[position].0))));
         }
         let id = file.required("id")?.parse::<Name>();
-        let definition = Self {
+        let command = file.text("command")?;
+        let named_contract = file.text("contract")?.to_ascii_lowercase();
+        let is_completed = !command.is_empty() && named_contract.is_empty();
+        let mut definition = Self {
             id: id.map_err(|error| Error::invalid("`id` is not a name", error.hint))?,
             label: file.required("label")?,
-            executable: file.required("executable")?.into(),
-            contract: file.required("contract")?.to_ascii_lowercase(),
+            executable: match (file.text("executable")?.as_str(), command.as_str()) {
+                ("", "") => return Err(missing("executable")),
+                ("", command) => locate(command)?,
+                (executable, "") => executable.into(),
+                _ => return Err(invalid("it has both `executable` and `command`")),
+            },
+            contract: match named_contract {
+                _ if is_completed => Self::USUAL_CONTRACT.into(),
+                named if named.is_empty() => return Err(missing("contract")),
+                named => named,
+            },
             args: file.take("args", "a list of strings")?.unwrap_or_default(),
             env: file
                 .take::<JsonMembers>("env", "an object")?
@@ -79,7 +102,14 @@ impl Definition {
                 .map(|(key, raw)| Ok((key.clone(), read(raw, &quoted(key), "JSON")?)))
                 .collect::<Result<_>>()?,
         };
-        definition.check().map(|()| definition)
+        if is_completed {
+            definition.options.entry("profile").or_insert("system-prompt".into());
+            // Desktop allows plain HTTP there, and the address is only ever shown.
+            if definition.install_url.starts_with("http://") {
+                definition.install_url.clear();
+            }
+        }
+        definition.check().map(|()| (definition, is_completed))
     }
 
     /// Holds a definition to the limits, wherever it came from. Its contract refuses reserved variables.
@@ -136,6 +166,10 @@ impl CatalogEntry for Definition {
 
 fn invalid(message: impl Into<String>) -> Error {
     Error::invalid(message, "correct the file, then run `beehive harness add FILE` again")
+}
+
+fn missing(key: &str) -> Error {
+    invalid(format!("`{key}` is missing or empty"))
 }
 
 fn one_line(key: &str, text: &str, limit: usize) -> Result<()> {
@@ -211,9 +245,7 @@ impl JsonMembers {
     }
 
     fn required(&mut self, key: &str) -> Result<String> {
-        Some(self.text(key)?)
-            .filter(|text| !text.is_empty())
-            .ok_or_else(|| invalid(format!("`{key}` is missing or empty")))
+        Some(self.text(key)?).filter(|text| !text.is_empty()).ok_or_else(|| missing(key))
     }
 }
 

@@ -29,6 +29,9 @@ const SECRET_WORDS: &str =
 pub struct Project {
     /// In the order of their folders on `PATH`.
     pub toolchains: Vec<Toolchain>,
+    /// The operator wants none but those that are given.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_toolchains: bool,
     pub env: BTreeMap<String, String>,
     pub secret_env: Option<SecretVariables>,
     /// The shell command that prepares a new checkout.

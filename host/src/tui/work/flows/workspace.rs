@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::client::{Operator, ProjectChanges, SavedWorkspace, WorkspaceChanges};
+use crate::client::{Operator, ProjectChanges, SavedWorkspace, WorkspaceChanges, typed_path};
 use crate::model::catalog::forge::Upstream;
 use crate::model::catalog::workspace::WorkspaceKind;
 use crate::model::{Error, Name};
@@ -50,10 +50,7 @@ async fn offer_setup(
 
 /// No shell has read it, so quotes and `~` are still there.
 fn location(typed: &str) -> Result<PathBuf, Error> {
-    let path = Path::new(typed.trim_matches(['"', '\'']));
-    match (path.strip_prefix("~"), dirs::home_dir()) {
-        _ if path == Path::new("") => Err(Error::invalid("it is empty", "type a folder or a URL")),
-        (Ok(rest), Some(home)) => Ok(home.join(rest)),
-        _ => Ok(path.into()),
-    }
+    Some(typed_path(Path::new(""), typed.as_ref()))
+        .filter(|path| !path.as_os_str().is_empty())
+        .ok_or_else(|| Error::invalid("it is empty", "type a folder or a URL"))
 }
