@@ -34,7 +34,7 @@ use crate::model::inbox::{
     TurnInput, TurnOrder,
 };
 use crate::model::slot::SlotInput;
-use crate::model::{Context, Error, Result};
+use crate::model::{Context, Error, ErrorKind, Result};
 use crate::relay::{Link, LinkState};
 use crate::run::Pool;
 use crate::store::{Durability, now};
@@ -387,7 +387,10 @@ impl InboxDriver {
             (.., Some(hold)) => (State::Held, Some(hold.error.clone())),
             _ => (State::Running, None),
         };
-        if self.chat.health.borrow().state != state && self.pool.is_some() {
+        // A refusal lasts until a person acts, so it is logged also when it follows another fault.
+        let is_refused = reason.as_ref().is_some_and(|it| it.kind == ErrorKind::Refused);
+        let is_news = |shown: &Health| shown.state != state || is_refused && shown.reason != reason;
+        if is_news(&self.chat.health.borrow()) && self.pool.is_some() {
             self.chat
                 .log(reason.as_ref().map_or(state.to_string(), |why| format!("{state}: {why}")));
         }

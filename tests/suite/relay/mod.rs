@@ -7,6 +7,7 @@ mod buzz;
 mod commands;
 mod embedded;
 mod faults;
+mod quotas;
 mod wire;
 mod wraps;
 
