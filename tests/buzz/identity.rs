@@ -76,4 +76,5 @@ async fn a_trial_joins_the_workspace_and_its_keys_come_and_go() {
     computer.start_agent("back", "practice", &["--key", &second.to_string()]).await;
     assert_has!(computer.ask("back", "here again").await, "here again");
     assert!(!copy.is_archived().await);
+    println!("{} was renamed, replaced by {}, and put out", first.short(), second.short());
 }

@@ -23,4 +23,5 @@ async fn a_host_tells_its_owner_of_a_held_agent_and_when_that_clears() {
 
     let host = north.store().settings().unwrap().host.unwrap().key.hex();
     assert_has!(person.buzz(&["users", "get", "--pubkey", &host]).await, "Beehive on north");
+    println!("`Beehive on north` sent its owner two DMs: the hold, and its end");
 }

@@ -28,7 +28,7 @@ async fn a_turn_is_followed_and_stopped_and_the_model_is_switched() {
     let end = desktop.in_turn(first.id, "turn_completed").await;
     assert_eq!(desktop.said(&end), answer.text);
     let calls = ["tool_call", "tool_call_update"].map(|kind| desktop.updates(&end, kind));
-    assert_has!(json!(calls), "seq 5000", "it-42", "…[elided ");
+    assert_has!(json!(calls), "seq 5000", "it-42 [token]", "…[elided ");
     let kinds: Vec<_> = desktop.events.iter().map(|it| it["kind"].as_str().unwrap()).collect();
     println!("a turn with a shell command, as events of kind 24200: {}", kinds.join(" "));
 

@@ -31,6 +31,8 @@ pub enum Fault {
     Withheld(Chosen),
     /// These requests are refused.
     Refused(Chosen),
+    /// These events are rejected, for this reason.
+    Rejected(Chosen, &'static str),
     /// The next such event is stored, and its connection ends before the verdict.
     VerdictLost(Chosen),
 }
@@ -153,6 +155,10 @@ async fn forward(mut client: TcpStream, relay: SocketAddr, shared: Arc<Shared>) 
                     Fault::Refused(is_chosen) if is_chosen(&said) => {
                         let refusal = json!(["CLOSED", said[1], "restricted: not today"]);
                         client.send(Message::text(refusal.to_string())).await.ok()?;
+                    }
+                    Fault::Rejected(is_chosen, reason) if is_chosen(&said) => {
+                        let verdict = json!(["OK", said[1]["id"], false, reason]);
+                        client.send(Message::text(verdict.to_string())).await.ok()?;
                     }
                     Fault::VerdictLost(is_chosen) if is_chosen(&said) => {
                         unanswered = Some(said[1]["id"].clone());

@@ -257,6 +257,7 @@ impl OwnerLine {
         let draft = observer::turn_usage(self.link.keys(), self.owner(), report)?;
         let event = self.link.sign(draft)?;
         for _ in 0..USAGE_TRIES {
+            // It is charged to a quota that the owner's other agents need for their answers.
             match self.link.publish_if_room(&event).await {
                 Ok(_) => break,
                 Err(error) if error.is_rate_limited() => {}

@@ -11,7 +11,7 @@ use super::{command, saying, sending};
 use crate::assert_has;
 use crate::mentions::Scene;
 use crate::support::sieve::Fault;
-use crate::support::{Computer, Desktop};
+use crate::support::{BEEHIVE, Computer, Desktop};
 
 fn is_event_of(frame: &Value, kind: u16) -> bool {
     frame[0] == "EVENT" && frame[1]["kind"] == kind
@@ -55,14 +55,56 @@ async fn a_turn_is_shown_frame_by_frame_with_no_secret_and_its_usage_is_kept() {
 
     let filter = Filter::new().kind(Kind::from(kind::TURN_USAGE)).pubkey(scene.owner.key().0);
     let usage = desktop.decrypt(&scene.owner.event(filter, |_| true).await);
-    let counts =
-        json!({ "inputTokens": 10, "outputTokens": 3, "totalTokens": null, "costUsd": null });
+    let counts = json!({
+        "inputTokens": 10, "cacheReadTokens": 4, "outputTokens": 3, "totalTokens": null, "costUsd": null,
+    });
     assert_eq!((&usage["turn"], &usage["turnId"]), (&counts, &end["turnId"]));
     assert_eq!([&usage["harness"], &usage["stopReason"]], ["fake", "end_turn"]);
 
     let failing = scene.mention("tool; crash").await;
     let error = desktop.in_turn(failing.id, "turn_error").await;
     assert_has!(error["payload"]["error"], "something broke");
+}
+
+#[tokio::test]
+async fn a_harness_with_its_own_key_shows_neither_that_nor_figures() {
+    let computer = Computer::new().await;
+    let definition = json!({
+        "id": "own", "label": "Own", "contract": "acp", "profile": "system-prompt",
+        "executable": std::path::Path::new(BEEHIVE).with_file_name("examples/fake-harness"),
+        "env": { "FAKE_REPORT": "m", "VENDOR_KEY": "sixteen-bytes-of" },
+    });
+    computer.ok(&["harness", "add", &computer.write("own.json", definition.to_string())]).await;
+    computer.ok(&["runtime", "add", "own", "--harness", "own", "--model", "m"]).await;
+    let (agent, owner) = (computer.start_agent("a", "own", &[]).await, computer.owner().await);
+    let mut desktop = Desktop::open(&owner, agent).await;
+    let channel = owner.channel(&[agent]).await;
+    let mention = owner.post(channel, "sh echo $VENDOR_KEY $FAKE_REPORT", &[agent]).await;
+    let end = desktop.in_turn(mention.id, "turn_completed").await;
+    assert_eq!(desktop.said(&end), "[VENDOR_KEY] m");
+    let filter = Filter::new().kind(Kind::from(kind::TURN_USAGE)).pubkey(owner.key().0);
+    let usage = desktop.decrypt(&owner.event(filter, |_| true).await);
+    assert!(usage["turn"].is_null() && usage["deltaReliable"] == false, "{usage}");
+}
+
+#[tokio::test]
+async fn what_a_relay_refuses_is_sent_once() {
+    let (scene, sieve) = Scene::behind_sieve(Computer::blank(), &[]).await;
+    let is_private =
+        |frame: &Value| is_event_of(frame, kind::OBSERVER) || is_event_of(frame, kind::TURN_USAGE);
+    sieve.set(Fault::Rejected(Arc::new(is_private), "restricted: unknown event kind"));
+    scene.ask("say one").await;
+    sieve.frames_until(scene.agent, |frame| is_event_of(frame, kind::TURN_USAGE)).await;
+    scene.computer.until_logged("a", "Buzz will show no activity", 1).await;
+    sieve.forget_frames();
+    assert_eq!(scene.ask("say two").await, "answer: two");
+    // A stopping agent sends at once all that it still means to.
+    scene.computer.ok(&["agent", "stop", "a"]).await;
+    scene.computer.ok(&["agent", "start", "a"]).await;
+    let sent = sieve.frames_until(scene.agent, |frame| frame[0] == "AUTH").await;
+    assert_eq!(sent.iter().filter(|frame| is_private(frame)).count(), 0);
+    let log = scene.computer.ok(&["agent", "logs", "a"]).await;
+    assert_eq!(log.matches("unknown event kind").count(), 1, "{log}");
 }
 
 #[tokio::test]
@@ -115,9 +157,13 @@ async fn stop_ends_one_thread_or_a_channel_and_only_once() {
     // Frames are judged in order.
     assert_eq!(desktop.order(of_thread(one.id), &[]).await.1["status"], "no_active_turn");
     assert_eq!(desktop.frames.iter().filter(|it| it["kind"] == "control_result").count(), 4);
-    scene.computer.until("a", |agent| agent.turns.len() == 1).await;
+    assert_eq!(scene.computer.until("a", |_| true).await.turns.len(), 1);
     let why = scene.computer.ok(&["agent", "why", "a"]).await;
     assert_has!(why, "(Stop, in Buzz)", "older than this run");
+
+    // A turn that goes with its agent does not stay shown as working.
+    scene.computer.ok(&["agent", "stop", "a"]).await;
+    desktop.in_turn(three.id, "turn_completed").await;
 }
 
 #[tokio::test]

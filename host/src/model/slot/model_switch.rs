@@ -59,3 +59,37 @@ impl Slot {
         Ok(Selection { runtime: nearest.name.clone(), ..run.selection.clone() })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::slot::tests::{Cast, run_of};
+
+    #[test]
+    fn the_nearest_runtime_with_the_model_is_chosen_and_never_one_of_two() {
+        let (slot, run) = (Cast::new().running(), run_of(1));
+        let runtime = |name: &str, harness: &str, provider: Option<&str>| Runtime {
+            name: name.parse().unwrap(),
+            harness: harness.parse().unwrap(),
+            provider: provider.map(|it| it.parse().unwrap()),
+            model: "big".parse().unwrap(),
+            ..run.runtime.clone()
+        };
+        let all = [
+            Runtime { retired: true, ..runtime("retired", "h", None) },
+            runtime("far", "other", None),
+            runtime("near", "h", Some("p")),
+            runtime("twin", "h", Some("p")),
+            runtime("rival", "h", Some("q")),
+        ];
+        let choice = |heard_in: Uuid, count: usize| {
+            let chosen = slot.selection_with_model("big", heard_in, &all[..count]);
+            chosen.map_or_else(|it| <&str>::from(it).to_owned(), |it| it.runtime.to_string())
+        };
+        assert_eq!(
+            [1, 2, 3, 4, 5].map(|count| choice(run.id, count)),
+            ["unsupported_model", "far", "near", "near", "failure"]
+        );
+        assert_eq!(choice(Uuid::nil(), 2), "failure");
+    }
+}
