@@ -5,9 +5,11 @@
 //!
 //! - `BUZZ_TEST_RELAY`: the relay's URL. It must take NIP-OA attestations, and have S3 for Git.
 //! - `BUZZ_TEST_ADMIN`: the secret key of that relay's owner, in hex. Use a relay that you can throw away.
+//! - `BUZZ_TEST_SELF`: the relay's own secret key, in hex, with which a workflow's message is imitated.
 //! - `BUZZ_TEST_BIN`: the folder that has `buzz`, `buzz-acp`, `buzz-agent` and `buzz-dev-mcp`.
 #![allow(clippy::unwrap_used)]
 
+mod hearing;
 mod hosting;
 mod identity;
 #[path = "../support/mod.rs"]

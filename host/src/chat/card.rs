@@ -3,15 +3,19 @@
 use nostr::{Event, Filter, Kind};
 use serde_json::{Map, Value, json};
 
+use crate::model::agent::selection::Audience;
 use crate::model::authority::command::Card;
 use crate::model::authority::directory::superseding;
+use crate::model::buzz::listing::{is_for_anyone, set_audience};
 use crate::model::buzz::message::{draft, kind};
-
 use crate::model::slot::Slot;
 use crate::model::{Attestation, Digest, Result};
 use crate::relay::Link;
 use crate::relay::channels::Channel;
 use crate::store::{AsyncStore, Durability, now};
+
+/// The field of a kind 10100 that says who may add the agent to a channel.
+const INVITERS: &str = "channel_add_policy";
 
 /// Publishes the agent's attested kind 0 and, given its channels, its kind 10100,
 /// unless this host has published the same before.
@@ -30,21 +34,22 @@ pub async fn publish(
     let Some(channels) = channels else { return Ok(()) };
     let open = || channels.iter().filter(|channel| !channel.private && !channel.dm);
     let audience = &slot.current_selection().audience;
-    let listing = json!({
+    let mut listing = json!({
         "name": display_name.clone().unwrap_or(slot.name.to_string()),
         "agent_type": "agent",
         "channels": open().take(200).map(|channel| &channel.name).collect::<Vec<_>>(),
         "channel_ids": channels.iter().filter(|channel| !channel.dm).take(200).map(|channel| channel.id).collect::<Vec<_>>(),
-        "respond_to": audience.in_buzz(),
-        "respond_to_allowlist": audience.listed_in_buzz(),
     });
+    if let Some(listing) = listing.as_object_mut() {
+        // Whoever may ask it may invite it too.
+        listing.extend((*audience == Audience::Anyone).then(|| (INVITERS.into(), "anyone".into())));
+        set_audience(listing, audience);
+    }
     let policy = async {
         // Buzz records no owner for an agent that is itself a member, so `owner_only` would shut its owner out.
         let admissions =
             link.query(Filter::new().kind(Kind::from(kind::ADMITTED)).pubkey(link.key().0)).await?;
-        Ok(
-            json!({ "channel_add_policy": if admissions.is_empty() { "owner_only" } else { "anyone" } }),
-        )
+        Ok(json!({ INVITERS: if admissions.is_empty() { "owner_only" } else { "anyone" } }))
     };
     amend(db, link, kind::AGENT_PROFILE, listing, policy).await
 }
@@ -82,8 +87,12 @@ async fn amend(
     let given = |value: Value| {
         value.as_object().cloned().into_iter().flatten().filter(|(_, value)| !value.is_null())
     };
-    let merged: Map<_, _> =
-        given(defaults.await?).chain(published.clone()).chain(given(fields)).collect();
+    let mut kept = published.clone();
+    // It was open to invitations because everyone could ask it, which may be over.
+    if is_for_anyone(&published) && fields.get("respond_to").is_some() {
+        kept.remove(INVITERS);
+    }
+    let merged: Map<_, _> = given(defaults.await?).chain(kept).chain(given(fields)).collect();
     let is_attested = |old: &Event| {
         Attestation::on(old)
             .is_some_and(|found| Some(found.owner) == link.attestation().map(|own| own.owner))

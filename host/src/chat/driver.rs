@@ -271,15 +271,24 @@ impl InboxDriver {
                     self.observer.switch_model(frame, model, pool.run.id);
                 }
             }
-            InboxEffect::FindNames { post, channel, text } => {
+            InboxEffect::FindNames { post, channel, asker, text } => {
                 let view = self.view.clone();
                 self.sending.spawn(async move {
-                    InboxInput::Named(post, view.named_in(channel, &text).await)
+                    InboxInput::Named(post, view.named_in(channel, &text, asker).await)
                 });
             }
             InboxEffect::Send { post, event, is_patient } => {
                 let sending = send(self.chat.clone(), self.view.link.clone(), event, is_patient);
                 self.sending.spawn(async move { InboxInput::Sent(post, sending.await) });
+            }
+            InboxEffect::TellOwner { occasion, text } => {
+                let chat = self.chat.clone();
+                self.sending.spawn(async move {
+                    if let Err(error) = chat.context.tell_owner(occasion, text).await {
+                        chat.log(format!("cannot tell the owner: {error}"));
+                    }
+                    InboxInput::Tick
+                });
             }
             InboxEffect::EndRun(error) => {
                 let run = self.pool.as_ref().map(|pool| pool.run.id);
@@ -294,13 +303,14 @@ impl InboxDriver {
         let (offers, offered) = mpsc::unbounded_channel();
         let handle = TurnHandle { offers: Some(offers), ..TurnHandle::default() };
         let observed = self.observer.begin(&order, pool.run.runtime.clone());
+        let is_in_forum = self.view.channel(order.thread.channel).is_some_and(|it| it.forum);
         let task = TurnTask {
             chat: self.chat.clone(),
             view: self.view.clone(),
             pulls: self.pulls.clone(),
             cancel: handle.cancel.clone(),
             requests: self.requester.clone(),
-            watch: TurnWatch::new(self.progress.begin(order.thread), observed),
+            watch: TurnWatch::new(self.progress.begin(order.thread, is_in_forum), observed),
             pool,
             order,
         };

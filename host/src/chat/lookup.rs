@@ -158,6 +158,10 @@ impl Lookup {
                 ChannelEvent::Deletion { .. } | ChannelEvent::Own(_) => {}
             }
         }
+        if let Err(error) = self.view.relay_key.verify(link, events, &mut heard).await {
+            self.chat
+                .log(format!("a workflow's mention waits, since its signer is unknown: {error}"));
+        }
         self.add_originals(link, channel, &mut heard).await?;
         self.add_agents(link, &mut heard).await?;
         self.add_own_parents(link, channel, &mut heard).await?;

@@ -73,6 +73,7 @@ impl MembershipWatch {
         self.recheck_at = self.recheck_at.filter(|at| !is_recheck && *at < next).or(Some(next));
         listed.map(|()| JoinedChannels {
             channels: self.view.channels(),
+            venues: self.view.venues(),
             display_name: self.view.profiles.get(self.chat.agent).name,
             is_recheck,
         })

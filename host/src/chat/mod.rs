@@ -17,10 +17,12 @@ mod pulls;
 mod recent;
 mod seen;
 mod sending;
+mod siblings;
 mod turn;
 mod typing;
 mod unseen;
 mod view;
+mod workflows;
 
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Chat;
 use crate::model::agent::work::Work;
-use crate::model::buzz::message::{Message, Thread};
+use crate::model::buzz::message::{Message, Thread, kind};
 use crate::model::buzz::progress::{self, ABANDONED, OpenProgress, ProgressNews};
 use crate::model::catalog::limits::Limit;
 use crate::model::{Key, Result, Seconds};
@@ -59,7 +59,8 @@ struct Poster {
 /// Finds, in a catch-up, an agent's progress messages that have no last edit.
 #[derive(Default)]
 pub(super) struct Unended {
-    messages: BTreeMap<EventId, (Thread, Seconds)>,
+    /// The thread of each, whether that is a forum's, and its stamp.
+    messages: BTreeMap<EventId, (Thread, bool, Seconds)>,
     ended: HashSet<EventId>,
 }
 
@@ -67,7 +68,10 @@ impl Unended {
     pub(super) fn read(&mut self, events: &[Event], agent: Key) {
         for event in events.iter().filter(|event| event.pubkey == agent.0) {
             match (ProgressNews::read(event), Message::read(event)) {
-                (Some(_), Some(it)) => drop(self.messages.insert(it.id, (it.thread(), it.at))),
+                (Some(_), Some(it)) => {
+                    let is_in_forum = event.kind.as_u16() == kind::FORUM_COMMENT;
+                    self.messages.insert(it.id, (it.thread(), is_in_forum, it.at));
+                }
                 (Some(news), None) if news.has_ended => drop(self.ended.insert(news.message)),
                 _ => {}
             }
@@ -90,18 +94,18 @@ impl ProgressMessages {
 
     /// Ends those that another host left open.
     pub(super) fn end_abandoned(&mut self, Unended { messages, ended }: Unended) {
-        for (id, (thread, at)) in messages {
+        for (id, (thread, is_in_forum, at)) in messages {
             if at <= self.poster.opened && !ended.contains(&id) {
-                self.adopt(OpenProgress { thread, id, last_words: ABANDONED.into() });
+                self.adopt(OpenProgress { thread, id, is_in_forum, last_words: ABANDONED.into() });
             }
         }
     }
 
     /// For a turn that begins now.
-    pub(super) fn begin(&mut self, thread: Thread) -> watch::Sender<TurnStatus> {
+    pub(super) fn begin(&mut self, thread: Thread, is_in_forum: bool) -> watch::Sender<TurnStatus> {
         let (sender, status) = watch::channel(TurnStatus::default());
         let poster = self.poster.clone();
-        self.spawn(async move { poster.follow(thread, status).await });
+        self.spawn(async move { poster.follow(thread, is_in_forum, status).await });
         sender
     }
 
@@ -124,7 +128,12 @@ impl ProgressMessages {
 }
 
 impl Poster {
-    async fn follow(&self, thread: Thread, mut status: watch::Receiver<TurnStatus>) {
+    async fn follow(
+        &self,
+        thread: Thread,
+        is_in_forum: bool,
+        mut status: watch::Receiver<TurnStatus>,
+    ) {
         let began = Instant::now();
         let elapsed = || began.elapsed().as_secs();
         let wait = self.chat.context.limits().time(Limit::Progress);
@@ -136,9 +145,11 @@ impl Poster {
             }
             let shown = self.current(thread, &status);
             let stamp = now().max(self.opened + 1);
-            let post = progress::post(thread, &text(&shown)).custom_created_at(stamp.into());
+            let post =
+                progress::post(thread, is_in_forum, &text(&shown)).custom_created_at(stamp.into());
             let Ok(message) = self.link.sign(post) else { return };
-            let open = OpenProgress { thread, id: message.id, last_words: ABANDONED.into() };
+            let open =
+                OpenProgress { thread, id: message.id, is_in_forum, last_words: ABANDONED.into() };
             self.remember(&open).await;
             // After a lost connection the relay may have it, so only a refusal is final.
             let Err(refusal @ RequestError::Rejected(_)) =

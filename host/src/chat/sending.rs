@@ -58,6 +58,9 @@ pub(super) async fn send(chat: Arc<Chat>, link: Link, event: Event, is_patient: 
         let delivery = match (error.missing(), error) {
             (_, RequestError::TooOld) => unless_there(Delivery::Expired).await,
             (Some(Missing::Parent), _) => unless_there(Delivery::Orphaned).await,
+            (Some(Missing::File), RequestError::Rejected(reason)) => {
+                Some(Delivery::FileRefused(reason))
+            }
             (missing, RequestError::Rejected(reason))
                 if missing.is_some() || !is_patient || rejections == REJECTIONS =>
             {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nostr::EventId;
 use tokio::sync::{Mutex, watch};
@@ -10,10 +11,13 @@ use uuid::Uuid;
 use super::memory::LiveMemory;
 use super::profiles::ProfileCache;
 use super::recent::RecentMessages;
+use super::siblings;
 use super::unseen::UnseenMessages;
+use super::workflows::RelayKey;
 use crate::model::Key;
 use crate::model::buzz::message::{self, Edit, Message, kind};
 use crate::model::buzz::names::named;
+use crate::model::inbox::Venues;
 use crate::relay::channels::{self, Channel};
 use crate::relay::{Link, RequestError};
 
@@ -28,6 +32,7 @@ pub(super) struct WorkspaceView {
     pub(super) memory: Arc<Mutex<LiveMemory>>,
     pub(super) unseen: UnseenMessages,
     pub(super) recent: RecentMessages,
+    pub(super) relay_key: RelayKey,
     channels: watch::Sender<HashMap<Uuid, Arc<Channel>>>,
 }
 
@@ -39,6 +44,7 @@ impl WorkspaceView {
             profiles: ProfileCache::default(),
             unseen: UnseenMessages::default(),
             recent: RecentMessages::default(),
+            relay_key: RelayKey::default(),
             channels: watch::Sender::default(),
         }
     }
@@ -59,26 +65,50 @@ impl WorkspaceView {
         self.channels.borrow().values().map(|channel| (channel.id, channel.dm)).collect()
     }
 
+    pub(super) fn venues(&self) -> Venues {
+        let (channels, me) = (self.channels.borrow(), self.link.key());
+        let muted = channels.values().filter(|channel| channel.muted.contains(&me));
+        Venues {
+            forums: channels.values().filter(|it| it.forum).map(|it| it.id).collect(),
+            muted: muted.map(|channel| (channel.id, channel.name.clone())).collect(),
+        }
+    }
+
     pub(super) fn set_channels(&self, joined: Vec<Channel>) {
         self.channels.send_replace(joined.into_iter().map(|it| (it.id, Arc::new(it))).collect());
     }
 
-    /// The channel's members whom `text` names. It is the naming lines of a post.
-    pub(super) async fn named_in(&self, channel: Uuid, text: &str) -> Vec<Key> {
+    /// The channel's members whom `text` names, and whom `asker` may wake. It is the naming lines of a post.
+    pub(super) async fn named_in(&self, channel: Uuid, text: &str, asker: Key) -> Vec<Key> {
         // An agent hears nothing of others joining. With the relay away, what is known will do.
         let members = match channels::members(&self.link, channel).await {
             Ok(Some(members)) => members,
             _ => self.channel(channel).map(|known| known.members.clone()).unwrap_or_default(),
         };
-        self.named_among(&members, text).await
+        self.named_among(channel, &members, text, asker).await
     }
 
-    pub(super) async fn named_among(&self, members: &[Key], text: &str) -> Vec<Key> {
+    pub(super) async fn named_among(
+        &self,
+        channel: Uuid,
+        members: &[Key],
+        text: &str,
+        asker: Key,
+    ) -> Vec<Key> {
         let _ = self.profiles.refresh(&self.link, members.to_vec()).await;
         let with_name = |key: &Key| Some((*key, self.profiles.get(*key).name?));
         // Its own name may be the longest at some `@`.
-        let named = named(text, members.iter().filter_map(with_name));
-        named.into_iter().filter(|key| *key != self.link.key()).collect()
+        let mut named = named(text, members.iter().filter_map(with_name));
+        named.retain(|key| *key != self.link.key());
+        let closed = loop {
+            match siblings::closed_to(&self.link, channel, &named, asker).await {
+                // Nothing could be posted meanwhile.
+                Err(RequestError::Offline(_)) => tokio::time::sleep(Duration::from_secs(1)).await,
+                closed => break closed.unwrap_or_else(|_| named.clone()),
+            }
+        };
+        named.retain(|key| !closed.contains(key));
+        named
     }
 
     /// The edits of these messages of one channel.

@@ -92,6 +92,7 @@ impl SlotDriver {
                 .iter()
                 .find(|runtime| runtime.name == slot.selection().runtime)
                 .cloned(),
+            listing_fault: None,
             default_permissions: default_permissions(),
             configuration: slot.configurations.selected.clone(),
             other_configurations: slot.configurations.others.clone(),

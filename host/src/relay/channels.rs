@@ -17,15 +17,20 @@ use crate::model::{Error, Key, Result};
 pub const NAME_LIMIT: usize = 255;
 
 /// A channel or DM, with its members.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Channel {
     pub id: Uuid,
     /// As its creator typed it, and not unique.
     pub name: String,
     pub dm: bool,
+    #[serde(default)]
+    pub forum: bool,
     /// Only members can read or post.
     pub private: bool,
     pub members: Vec<Key>,
+    /// The members that the relay lets read but not reply: guests, as a rule.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub muted: Vec<Key>,
 }
 
 impl Channel {
@@ -58,8 +63,18 @@ pub async fn rosters(link: &Link, member: Key) -> Result<Rosters> {
 
 /// None if the link's key cannot see the channel.
 pub async fn members(link: &Link, channel: Uuid) -> Result<Option<Vec<Key>>, RequestError> {
-    let roster = link.query(records(kind::CHANNEL_MEMBERS).identifier(channel)).await?.pop();
+    let roster = record(link, kind::CHANNEL_MEMBERS, channel).await?;
     Ok(roster.map(|roster| keys(&roster).collect()))
+}
+
+/// The members that were added as agents.
+pub async fn bots(link: &Link, channel: Uuid) -> Result<Vec<Key>, RequestError> {
+    let roster = record(link, kind::CHANNEL_MEMBERS, channel).await?;
+    Ok(roster.map(|roster| with_role(&roster, "bot")).unwrap_or_default())
+}
+
+pub async fn is_forum(link: &Link, channel: Uuid) -> Result<bool, RequestError> {
+    Ok(record(link, kind::CHANNEL, channel).await?.is_some_and(|it| is_of_type(&it, "forum")))
 }
 
 pub async fn described(link: &Link, rosters: &Rosters) -> Result<Vec<Channel>> {
@@ -72,12 +87,15 @@ pub async fn described(link: &Link, rosters: &Rosters) -> Result<Vec<Channel>> {
         );
     }
     let read = |(id, record): (Uuid, Event)| {
+        let roster = rosters.get(&id)?;
         let channel = Channel {
             id,
             name: values(&record, "name").next().unwrap_or_default().into(),
-            dm: values(&record, "t").any(|kind| kind == "dm"),
+            dm: is_of_type(&record, "dm"),
+            forum: is_of_type(&record, "forum"),
             private: record.tags.iter().any(|tag| tag.as_slice() == ["private"]),
-            members: keys(rosters.get(&id)?).collect(),
+            members: keys(roster).collect(),
+            muted: if mutes_guests(&record) { with_role(roster, "guest") } else { vec![] },
         };
         values(&record, "archived").all(|archived| archived != "true").then_some(channel)
     };
@@ -109,20 +127,23 @@ pub fn changes(me: Key) -> Filter {
 
 /// A channel that everyone in the workspace can read and post to.
 pub async fn create(link: &Link, name: &str) -> Result<Uuid> {
-    create_with_id(link, Uuid::new_v4(), name, false).await
+    create_like(link, name, &Channel { id: Uuid::new_v4(), ..Channel::default() }).await
 }
 
 pub async fn create_private(link: &Link, name: &str) -> Result<Uuid> {
-    create_with_id(link, Uuid::new_v4(), name, true).await
+    create_like(link, name, &Channel { id: Uuid::new_v4(), private: true, ..Channel::default() })
+        .await
 }
 
-pub async fn create_with_id(link: &Link, id: Uuid, name: &str, private: bool) -> Result<Uuid> {
+/// A channel with the id, the visibility and the type of `model`.
+pub async fn create_like(link: &Link, name: &str, model: &Channel) -> Result<Uuid> {
+    let Channel { id, private, forum, .. } = *model;
     let visibility = if private { "private" } else { "open" };
     let tags = [
         tag("h", [id]),
         tag("name", [name]),
         tag("visibility", [visibility]),
-        tag("channel_type", ["stream"]),
+        tag("channel_type", [if forum { "forum" } else { "stream" }]),
     ];
     order(link, kind::CREATE_CHANNEL, tags).await.map(|_| id)
 }
@@ -192,6 +213,31 @@ pub(super) async fn order(
 
 fn records(kind: u16) -> Filter {
     Filter::new().kind(kind.into())
+}
+
+async fn record(link: &Link, kind: u16, channel: Uuid) -> Result<Option<Event>, RequestError> {
+    Ok(link.query(records(kind).identifier(channel)).await?.pop())
+}
+
+/// A channel's type is its first `t` tag. Later ones are topics.
+fn is_of_type(record: &Event, name: &str) -> bool {
+    values(record, "t").next() == Some(name)
+}
+
+/// A Buzz whose records say nothing of guests lets them post like anyone else.
+fn mutes_guests(record: &Event) -> bool {
+    match values(record, "guest_replies").next() {
+        Some(allowed) => allowed != "true",
+        None => values(record, "join_role").next().is_some(),
+    }
+}
+
+fn with_role(roster: &Event, wanted: &str) -> Vec<Key> {
+    let member = |tag: &Tag| match tag.as_slice() {
+        [name, key, _, role, ..] if name == "p" && role == wanted => key.parse().ok(),
+        _ => None,
+    };
+    roster.tags.iter().filter_map(member).collect()
 }
 
 /// Of records that come oldest first, the newest for each channel.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{deadline, dial};
 use crate::model::text::line;
-use crate::model::{Context, RelayUrl, Result};
+use crate::model::{Context, Key, RelayUrl, Result};
 use crate::outgoing;
 
 const DOCUMENT_LIMIT: usize = 256 * 1024;
@@ -21,6 +21,9 @@ pub struct Description {
     pub name: String,
     pub version: String,
     pub members_only: bool,
+    /// What it signs its own events with.
+    #[serde(skip)]
+    pub key: Option<Key>,
     /// The relay's clock minus this computer's; 0 when the relay does not tell its time.
     pub clock_offset_seconds: i64,
 }
@@ -29,6 +32,8 @@ pub struct Description {
 struct Document {
     name: Option<String>,
     version: Option<String>,
+    #[serde(rename = "self")]
+    key: Option<String>,
     supported_nips: Vec<serde_json::Value>,
 }
 
@@ -66,6 +71,7 @@ pub async fn describe(url: &RelayUrl) -> Result<Description> {
         name: line(&document.name.unwrap_or_default(), 80),
         version: line(&document.version.unwrap_or_default(), 80),
         members_only: document.supported_nips.contains(&MEMBERSHIP_NIP.into()),
+        key: document.key.and_then(|hex| hex.parse().ok()),
         clock_offset_seconds,
     })
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use futures_util::{SinkExt, StreamExt};
 use nostr::{ClientMessage, Event, EventBuilder, JsonUtil, Keys, Kind, RelayMessage};
-use reqwest::header::{DATE, HeaderMap};
+use reqwest::header::{DATE, HeaderMap, WWW_AUTHENTICATE};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::handshake::client::Response;
@@ -64,7 +64,7 @@ impl Caller {
         Ok(SignedInSocket { socket, metered: !response.headers().contains_key(UNMETERED_HEADER) })
     }
 
-    async fn open(&self, config: WebSocketConfig) -> Result<(Socket, Response)> {
+    async fn open(&self, config: WebSocketConfig) -> Result<(Socket, Response), DialError> {
         let url = self.url.url();
         let opened = if url.scheme() == "ws" {
             tokio_tungstenite::connect_async_with_config(url.as_str(), Some(config), true).await
@@ -78,7 +78,18 @@ impl Caller {
             tokio_tungstenite::client_async_tls_with_config(url.as_str(), stream, Some(config), tls)
                 .await
         };
-        opened.map_err(|cause| self.unreachable(&cause))
+        opened.map_err(|cause| match cause {
+            tungstenite::Error::Http(response) if wants_federated_sign_in(&response) => {
+                DialError::TurnedAway(Error::refused(
+                    format!(
+                        "the relay at {} wants a federated sign-in (NIP-FI), which Beehive cannot give",
+                        self.url
+                    ),
+                    "ask its admin for a relay that takes Nostr keys alone",
+                ))
+            }
+            cause => self.unreachable(&cause).into(),
+        })
     }
 
     async fn sign_in(
@@ -193,6 +204,12 @@ impl Caller {
             ),
         }
     }
+}
+
+/// This is all that Buzz says to a caller without a token from the workspace's identity provider.
+fn wants_federated_sign_in(response: &Response) -> bool {
+    response.status() == 401
+        && response.headers().get(WWW_AUTHENTICATE).is_some_and(|scheme| scheme == "Nostr")
 }
 
 pub(super) fn unavailable(url: &RelayUrl, what: impl Display) -> Error {

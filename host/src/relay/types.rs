@@ -79,23 +79,32 @@ impl RequestError {
 
     /// What the relay no longer has, if that is why it rejected an event. Buzz says so only in words.
     pub fn missing(&self) -> Option<Missing> {
+        const WORDS: [(&str, Missing); 5] = [
+            ("parent not found", Missing::Parent),
+            // An older Buzz lets no thread begin at a message with a lone `root` marker.
+            ("does not match thread ancestry", Missing::Parent),
+            ("target event not found", Missing::Target),
+            ("target not found", Missing::Target),
+            ("attachment is not accessible", Missing::File),
+        ];
         match self {
-            Self::Rejected(reason) if reason.contains("parent not found") => Some(Missing::Parent),
-            Self::Rejected(reason) if reason.contains("target event not found") => {
-                Some(Missing::Target)
+            Self::Rejected(reason) => {
+                WORDS.iter().find(|(words, _)| reason.contains(words)).map(|it| it.1)
             }
             _ => None,
         }
     }
 }
 
-/// The message that a rejected event is about.
+/// What a rejected event refers to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Missing {
-    /// The one that it replies to.
+    /// The message that it replies to.
     Parent,
-    /// The one that it edits, deletes or reacts to.
+    /// The message that it edits, deletes or reacts to.
     Target,
+    /// A file, which is gone or is not its author's to read.
+    File,
 }
 
 impl From<RequestError> for Error {

@@ -250,6 +250,7 @@ pub fn detail() -> Detail {
         proof: Some(proof),
         next: Selection::new(name("deep")),
         next_runtime: Some(runtime("deep", "large-2026-05")),
+        listing_fault: None,
         default_permissions: Permissions::Allow,
         configuration: name("default"),
         other_configurations: Default::default(),

@@ -106,6 +106,31 @@ async fn tags_dms_and_replies_are_heard_and_the_rest_is_explained() {
 }
 
 #[tokio::test]
+async fn a_message_with_a_lone_root_marker_begins_a_thread() {
+    let scene = Scene::new(&[]).await;
+    let other = scene.owner.post(scene.channel, "other", &[]).await;
+    let marker = tag("e", [&other.id.to_hex(), "", "root"]);
+    let lone =
+        scene.owner.send(message::post(scene.channel, "hi", &[scene.agent]).tag(marker)).await;
+    assert_eq!(scene.owner.answer(&lone).await.parent, Some(lone.id));
+}
+
+/// Buzz looks for files' addresses in a text only if all of it is JSON.
+#[tokio::test]
+async fn an_answer_that_is_refused_for_a_file_that_it_quotes_is_posted_as_code() {
+    let (scene, sieve) = Scene::behind_sieve(Computer::blank(), &[]).await;
+    let quotes_a_file = |frame: &serde_json::Value| {
+        let text = frame[1]["content"].as_str().unwrap_or_default();
+        text.contains("/media/") && serde_json::from_str::<serde_json::Value>(text).is_ok()
+    };
+    let reason = "restricted: attachment is not accessible";
+    sieve.set(Fault::Rejected(std::sync::Arc::new(quotes_a_file), reason));
+    let json = format!(r#"{{"url":"/media/{}.png"}}"#, "a".repeat(64));
+    assert_eq!(scene.ask(&format!("say {json}")).await, format!("answer: ```\n{json}\n```"));
+    assert_eq!(scene.computer.ask("a", &format!("say {json}")).await, json);
+}
+
+#[tokio::test]
 async fn another_program_with_the_agents_key_is_flagged() {
     let scene = Scene::new(&[]).await;
     scene.ask("first").await;

@@ -3,6 +3,7 @@
 mod answers;
 mod approvals;
 mod chaos;
+mod forums;
 mod hearing;
 mod holds;
 mod loops;
@@ -15,6 +16,7 @@ mod strict_relay;
 mod stuck;
 mod takeovers;
 mod talk;
+mod workflows;
 
 use std::path::Path;
 

@@ -7,6 +7,7 @@ mod buzz;
 mod commands;
 mod embedded;
 mod faults;
+mod newer_kinds;
 mod quotas;
 mod wire;
 mod wraps;

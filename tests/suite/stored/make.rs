@@ -188,9 +188,13 @@ fn leave_unsent(host: &Computer, keys: &Keys, mention: &Message) {
         InboxChange::Post(Post { number: 100, draft, event }),
     ];
     store.commit_inbox(agent, &changes).unwrap();
-    let id = progress::post(mention.thread(), "Working").sign_with_keys(keys).unwrap().id;
-    let open =
-        OpenProgress { thread: mention.thread(), id, last_words: progress::ABANDONED.into() };
+    let id = progress::post(mention.thread(), false, "Working").sign_with_keys(keys).unwrap().id;
+    let open = OpenProgress {
+        thread: mention.thread(),
+        id,
+        is_in_forum: false,
+        last_words: progress::ABANDONED.into(),
+    };
     store.put_progress(agent, &open).unwrap();
     let receipt = store.intents(1).unwrap().remove(0).receipt.unwrap();
     let owner = store.settings().unwrap().owner;

@@ -8,6 +8,8 @@ use tokio::io::AsyncWriteExt;
 use crate::assert_has;
 use crate::support::{BEEHIVE, Computer, Fleet};
 
+const TEAM: &str = "BUZZ_ACP_TEAM_INSTRUCTIONS";
+
 async fn invoke(desk: &Computer, request: &Value) -> Value {
     let link = desk.path("buzz-backend-beehive");
     let _ = std::os::unix::fs::symlink(BEEHIVE, &link);
@@ -45,8 +47,8 @@ async fn desktop_deploys_an_agent_to_a_paired_host_and_updates_it() {
         },
     });
     let refusals = [
-        ("model", json!("another"), "fake (the-model)"),
-        ("env_vars", json!({ "A_KEY": "hush" }), "A_KEY"),
+        ("respond_to", json!("nobody"), "cannot respond to"),
+        ("launch", json!({ "policy_env": { TEAM: "a".repeat(70_000) } }), "65536 bytes"),
         ("relay_url", json!("wss://other.example"), "login"),
     ];
     for (field, value, cause) in refusals {
@@ -54,8 +56,11 @@ async fn desktop_deploys_an_agent_to_a_paired_host_and_updates_it() {
         bad["agent"][field] = value;
         let answer = invoke(desk, &bad).await.to_string();
         assert_has!(answer, r#""ok":false"#, cause);
-        assert!(!answer.contains("hush") && !answer.contains("nsec1"));
+        assert!(!answer.contains("nsec1"));
     }
+    let mut unknown = request.clone();
+    unknown["provider_config"]["runtime"] = "another".into();
+    assert_has!(invoke(desk, &unknown).await, r#""ok":false"#, "fake (the-model)");
     assert_eq!(desk.json(&["agent", "list"]).await, json!([]));
 
     assert_eq!(invoke(desk, &request).await["agent_id"], "B-ro-Bee@north");
@@ -64,7 +69,21 @@ async fn desktop_deploys_an_agent_to_a_paired_host_and_updates_it() {
         async || owner.answer(&owner.post(channel, "profile", &[Key::of(&agent)]).await).await.text;
     assert_eq!(profile().await, r#""Be first.""#);
     request["agent"]["system_prompt"] = "Be second.".into();
-    assert_eq!(invoke(desk, &request).await["agent_id"], "B-ro-Bee@north");
-    assert_eq!(profile().await, r#""Be second.""#);
+    request["agent"]["model"] = "the-global-default".into();
+    request["agent"]["env_vars"] = json!({ "A_KEY": "hush" });
+    request["agent"]["launch"]["policy_env"] = json!({ TEAM: "Be kind.\r\n" });
+    for _ in 0..2 {
+        let answer = invoke(desk, &request).await;
+        assert_eq!(answer["agent_id"], "B-ro-Bee@north");
+        assert_has!(answer["not_applied"], "`the-global-default`", "uses `the-model`", "`A_KEY`");
+        assert!(!answer.to_string().contains("hush"));
+    }
+    let dm = beehive::relay::channels::open_dm(&owner.link, Key::of(&agent)).await.unwrap();
+    let [told] = &owner.written_by(Key::of(&agent), dm).await[..] else { panic!("not one DM") };
+    assert_has!(told.text, "`the-global-default`", "`A_KEY`");
+    assert_eq!(
+        profile().await,
+        json!("Be second.\n\n# Your team's instructions\n\nBe kind.").to_string()
+    );
     assert_eq!(desk.json(&["agent", "list"]).await.as_array().unwrap().len(), 1);
 }

@@ -7,6 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
 use super::keys::{identity, redact};
+use super::wakes;
 use crate::keeper::Pipes;
 use crate::model::buzz::tools::BridgedCall;
 use crate::model::text::line;
@@ -40,6 +41,8 @@ pub(super) struct BuzzCli {
     pub context: Arc<HostContext>,
     pub link: Link,
     pub program: PathBuf,
+    /// Others than the owner may ask the agent.
+    pub is_open: bool,
     pub tracker: TaskTracker,
 }
 
@@ -52,6 +55,9 @@ impl BuzzCli {
         let call = serde_json::from_value(json!({ "name": name, "arguments": arguments }));
         let BridgedCall::Buzz { argv, stdin: input } = call.map_err(malformed)?;
         check(&argv)?;
+        if self.is_open {
+            wakes::check(&self.link, &argv, input.as_deref().unwrap_or_default()).await?;
+        }
         let context = self.context.clone();
         let home = context.scratch()?;
         let spec = ConfinedProcess::new(self.program.clone(), argv, home.path())

@@ -7,6 +7,7 @@
 mod cli;
 mod facade;
 mod keys;
+mod wakes;
 
 use std::sync::Arc;
 
@@ -70,7 +71,9 @@ async fn drive(
     let tracker = TaskTracker::new();
     let home = context.scratch()?;
     let mut sockets = WorkerSockets::new(context, &tracker)?;
+    let audience = &pool.audience().await?;
     let cli = BuzzCli {
+        is_open: *audience != Audience::Owner,
         context: context.clone(),
         link: link.clone(),
         program: bridge.cli,
@@ -82,7 +85,6 @@ async fn drive(
     std::fs::write(home.path().join("agent.sh"), r#"exec "$BEEHIVE" pipe "$BEEHIVE_SOCKET""#)
         .map_err(|cause| Error::system(cause.to_string()))?;
     let limits = context.limits();
-    let audience = &pool.audience().await?;
     // The host's own deadlines come first.
     let patience = limits.get(Limit::Turn) + limits.get(Limit::Startup) + 60;
     let mut settings = vec![

@@ -167,6 +167,7 @@ impl TurnTask {
             _ if name != author.short() => name,
             Role::Owner => "the owner".into(),
             Role::Host => "the host".into(),
+            Role::Workflow { .. } => "a workflow".into(),
             _ => "someone".into(),
         };
         let text = in_words(message);
@@ -184,6 +185,9 @@ impl TurnTask {
             _ if author == self.chat.agent && is_the_hosts => Role::Host,
             _ if author == self.chat.agent => Role::You,
             _ if author == self.chat.context.settings.owner => Role::Owner,
+            _ if let Some(asker) = self.view.relay_key.asker(message, self.chat.agent) => {
+                Role::Workflow { is_owners: asker == self.chat.context.settings.owner }
+            }
             Some(_) => Role::Agent,
             None => Role::Member,
         };

@@ -138,13 +138,18 @@ impl TurnTask {
 
     async fn draft(&self, channel: &Channel, thread: Thread, text: String) -> Result<Draft> {
         let mut mentions = match naming_lines(fitting(&text)?) {
-            Some(lines) => self.view.named_among(&channel.members, &lines).await,
+            Some(lines) => {
+                self.view
+                    .named_among(channel.id, &channel.members, &lines, self.order.chain.origin)
+                    .await
+            }
             None => vec![],
         };
         mentions.truncate(MENTION_LIMIT);
         Ok(Draft {
             mentions,
             chain: Some(self.order.chain),
+            is_in_forum: channel.forum,
             ..Draft::new(thread, Purpose::Answer, text)
         })
     }

@@ -16,6 +16,7 @@ pub(super) async fn rename(
     terminal: &Terminal,
 ) -> Result<()> {
     let (agent, detail) = owner.rename_agent(name, new).await?;
+    detail.listing_fault.iter().for_each(|fault| terminal.note(format!("warning: {fault}")));
     if let Some(shown) = &detail.card.display_name {
         terminal.note(format!(
             "Buzz still shows it as {}. To change that, run `beehive agent describe {} --display-name TEXT`.",

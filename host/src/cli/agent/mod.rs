@@ -23,6 +23,10 @@ impl AgentCommand {
     pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         let owner = &Owner::open(layout)?;
         let report = |agent: &Agent, detail: &Detail, next: &str| {
+            detail
+                .listing_fault
+                .iter()
+                .for_each(|fault| terminal.note(format!("warning: {fault}")));
             terminal.show(&views::value(agent, detail), || {
                 format!("{}\n{next}", views::headline(agent, detail))
             })

@@ -6,9 +6,9 @@ use super::Owner;
 use crate::client::target::Agent;
 use crate::model::agent::status::TurnReport;
 use crate::model::agent::turn::Verdict;
-use crate::model::buzz::message::{self, Thread, tag};
+use crate::model::buzz::message::{self, Thread, kind, tag};
 use crate::model::{Error, Key, Result};
-use crate::relay::Link;
+use crate::relay::{Link, channels};
 
 impl Owner {
     /// Answers the turn's request for approval, if it has one.
@@ -57,6 +57,9 @@ pub(super) async fn decide(
     let root = if thread.is_top_level() { request } else { thread.root };
     let marks =
         [(root, "root"), (request, "reply")].map(|(id, mark)| tag("e", [&id.to_hex(), "", mark]));
-    let draft = message::post(thread.channel, &verdict.to_string(), &[agent]);
+    let is_in_forum = !thread.is_top_level() && channels::is_forum(link, thread.channel).await?;
+    let kind = if is_in_forum { kind::FORUM_COMMENT } else { kind::MESSAGE };
+    let about = [tag("h", [thread.channel]), tag("p", [agent.hex()])];
+    let draft = message::draft(kind, &verdict.to_string()).tags(about);
     Ok(link.publish(&link.sign(draft.tags(marks))?).await.map(drop)?)
 }

@@ -99,7 +99,13 @@ impl Owner {
             true => channels::create_private(&link, name).await?,
             false => channels::create(&link, name).await?,
         };
-        Ok(Channel { id, name: name.into(), dm: false, private, members: vec![link.key()] })
+        Ok(Channel {
+            id,
+            name: name.into(),
+            private,
+            members: vec![link.key()],
+            ..Channel::default()
+        })
     }
 
     /// `workspace` is a name on the agent's host, or `Some(None)` for its selection's.
@@ -125,6 +131,9 @@ impl Owner {
             let chosen = workspace.map(|workspace| ChannelWorkspace { channel_name, workspace });
             self.set_workspace(&agent, channel.id, chosen).await?;
         }
+        // A guest is added anew, in a role that may post.
+        channel.members.retain(|key| *key != agent.key || !channel.muted.contains(key));
+        channel.muted.retain(|key| *key != agent.key);
         let changed = !channel.members.contains(&agent.key);
         if changed {
             let added = channels::add(&link, channel.id, agent.key).await;
@@ -153,7 +162,7 @@ impl Owner {
             // The owner has left the channel or deleted it, and only the workspace can be left.
             (Err(error), Ok(id), Some(agent)) => {
                 let name = self.end_workspace(agent, id).await?.ok_or(error)?.channel_name;
-                let channel = Channel { id, name, dm: false, private: false, members: vec![] };
+                let channel = Channel { id, name, ..Channel::default() };
                 let warning = Some(Error::not_found(
                     "you are not in that channel, so only the agent's workspace there was ended",
                     "run `beehive channel list`",

@@ -70,9 +70,9 @@ impl Owner {
         let is_seen_in_buzz =
             matches!(action, Action::Start | Action::Restart | Action::Describe(_));
         self.send_command(agent, revision, action).await?;
-        let detail = self.detail(agent).await?;
+        let mut detail = self.detail(agent).await?;
         if is_seen_in_buzz {
-            self.update_desktop_record(agent, Some(&detail)).await;
+            detail.listing_fault = self.update_desktop_record(agent, Some(&detail)).await;
         }
         Ok(detail)
     }

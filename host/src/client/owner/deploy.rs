@@ -1,27 +1,36 @@
 //! Beehive as a compute provider of Buzz Desktop.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use nostr::Keys;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::Owner;
 use super::selection::SelectionChanges;
+use super::{OPTIONAL_WAIT, Owner};
 use crate::client::computer::{nsec, parse_secret_key};
 use crate::client::target::Agent;
 use crate::model::agent::selection::{Audience, PROFILE_LIMIT};
 use crate::model::agent::status::{Inventory, Query};
 use crate::model::authority::command::Card;
 use crate::model::authority::directory::KeptKey;
+use crate::model::buzz::message::{self, Thread};
+use crate::model::buzz::post::{Draft, Purpose};
 use crate::model::catalog::runtime::Runtime;
 use crate::model::text::{line, list, quoted};
 use crate::model::{Attestation, Error, Key, Name, RelayUrl, Result};
+use crate::relay::channels;
 use crate::store::Layout;
 
 const NOT_HONOURED: &str = "The host's runtime decides the harness, provider, model and effort, and the host's limits \
-    decide timeouts and parallelism: Desktop's settings for these are not applied, and a model that no runtime has is \
-    refused. Environment variables are refused, since they are never set over the relay.";
+    decide timeouts and parallelism. Desktop's model only picks among the runtimes, and environment variables are never \
+    set over the relay. The agent tells you in a DM what it has left out.";
+/// The variables that are named as left out.
+const VARIABLES_SHOWN: usize = 20;
+/// The agent's latest messages in its owner's DM, among which the same notice is looked for.
+const SEARCHED: usize = 50;
 
 /// An agent as Desktop describes it. Desktop sends nulls, and fields that are not listed here.
 #[derive(Deserialize)]
@@ -34,7 +43,58 @@ struct DesktopAgent {
     model: Option<String>,
     respond_to: Option<String>,
     respond_to_allowlist: Option<Vec<String>>,
-    env_vars: Option<BTreeMap<String, Value>>,
+    /// The agent's own, its persona's and Desktop's global ones.
+    env_vars: Option<BTreeMap<String, IgnoredAny>>,
+    launch: Option<Launch>,
+}
+
+/// How a later Desktop would start the agent itself.
+#[derive(Deserialize)]
+struct Launch {
+    env: Option<BTreeMap<String, IgnoredAny>>,
+    policy_env: Option<BTreeMap<String, Value>>,
+}
+
+impl DesktopAgent {
+    fn model(&self) -> Option<&str> {
+        self.model.as_deref().map(str::trim).filter(|model| !model.is_empty())
+    }
+
+    /// Its system prompt, followed by its team's instructions.
+    fn profile(&self) -> String {
+        let policy = self.launch.as_ref().and_then(|launch| launch.policy_env.as_ref());
+        let team = policy.and_then(|policy| policy.get("BUZZ_ACP_TEAM_INSTRUCTIONS")?.as_str());
+        let mut profile = self.system_prompt.as_deref().unwrap_or_default().trim().to_owned();
+        if let Some(team) = team.map(str::trim).filter(|team| !team.is_empty()) {
+            profile += &format!("\n\n# Your team's instructions\n\n{team}");
+        }
+        profile.trim_start().replace("\r\n", "\n")
+    }
+
+    /// What it asks for and does not get on `runtime`, each with the remedy. No value is named.
+    fn left_out(&self, runtime: &Runtime) -> Vec<String> {
+        let model = self.model().filter(|model| *model != runtime.model.as_str()).map(|model| {
+            format!(
+                "The model {}: the runtime `{}` uses {}. For that model, run `beehive runtime add` on the host.",
+                quoted(model),
+                runtime.name,
+                quoted(runtime.model.as_str())
+            )
+        });
+        let launched = self.launch.iter().flat_map(|launch| &launch.env);
+        let names: BTreeSet<_> =
+            self.env_vars.iter().chain(launched).flat_map(BTreeMap::keys).collect();
+        let variables = (!names.is_empty()).then(|| {
+            let more = names.len().checked_sub(VARIABLES_SHOWN).filter(|more| *more > 0);
+            let shown = names.iter().take(VARIABLES_SHOWN).map(|name| quoted(name));
+            format!(
+                "The variables {}: none is set over the relay. On the host, `beehive provider add` \
+                 takes a provider's key, and `beehive workspace set NAME --env` a project's variables.",
+                list(shown.chain(more.map(|more| format!("and {more} more"))))
+            )
+        });
+        model.into_iter().chain(variables).collect()
+    }
 }
 
 /// The answer to one of Desktop's requests.
@@ -47,10 +107,10 @@ pub async fn answer_desktop(layout: Layout, request: &[u8]) -> Result<Value> {
         Some("info") => Ok(info()),
         Some("deploy") => {
             let deployed = serde_json::from_value(request["agent"].take()).map_err(malformed)?;
-            let agent = Owner::open(layout)?.deploy(deployed, &request["provider_config"]).await?;
-            Ok(
-                json!({ "ok": true, "agent_id": format!("{}@{}", agent.name, agent.host.name), "note": NOT_HONOURED }),
-            )
+            let (agent, left_out) =
+                Owner::open(layout)?.deploy(deployed, &request["provider_config"]).await?;
+            let id = format!("{}@{}", agent.name, agent.host.name);
+            Ok(json!({ "ok": true, "agent_id": id, "note": NOT_HONOURED, "not_applied": left_out }))
         }
         _ => Err(Error::invalid(
             "only `info` and `deploy` are known",
@@ -63,7 +123,7 @@ fn info() -> Value {
     let field = |title, description| json!({ "type": "string", "title": title, "description": description });
     let properties = json!({
         "host": field("Host", "From `beehive host list`. Default: this computer, or the only host."),
-        "runtime": field("Runtime", "One of that host's. Default: the one with the agent's model, or the only one."),
+        "runtime": field("Runtime", "One of that host's. Default: the one with the agent's model, else its present one, or the only one."),
         "workspace": field("Workspace", "One of that host's. Default: a folder of the agent's own."),
     });
     json!({
@@ -74,7 +134,8 @@ fn info() -> Value {
 }
 
 impl Owner {
-    async fn deploy(&self, deployed: DesktopAgent, config: &Value) -> Result<Agent> {
+    /// Returns the agent, and what it has left out of Desktop's settings.
+    async fn deploy(&self, deployed: DesktopAgent, config: &Value) -> Result<(Agent, Vec<String>)> {
         let keys = parse_secret_key(&deployed.private_key_nsec.as_str().into())?;
         let key = Key::of(&keys);
         let field =
@@ -94,15 +155,16 @@ impl Owner {
             (named, _) => self.host(named).await?,
         };
         let inventory: Inventory = self.query(&host, Query::Inventory).await?;
-        let model = deployed.model.as_deref().map(str::trim).filter(|model| !model.is_empty());
+        let present = match current.as_ref().filter(|current| current.host == host) {
+            Some(current) => Some(self.detail(current).await?.next.runtime),
+            None => None,
+        };
+        let named = field("runtime").map(str::parse).transpose()?;
+        let runtime = choose(&inventory, named, deployed.model(), present)?;
         let changes = SelectionChanges {
-            runtime: Some(choose(
-                &inventory,
-                field("runtime").map(str::parse).transpose()?,
-                model,
-            )?),
+            runtime: Some(runtime.name.clone()),
             workspace: Some(field("workspace").map(str::parse).transpose()?),
-            profile: Some(deployed.system_prompt.clone().unwrap_or_default().replace("\r\n", "\n")),
+            profile: Some(deployed.profile()),
             audience: Some(audience(&deployed)?),
             ..SelectionChanges::default()
         };
@@ -126,12 +188,33 @@ impl Owner {
             Some(current) => (self.move_agent(&current, host, changes).await?.0, true),
         };
         self.describe(&agent, card).await?;
-        if is_proven {
-            self.start(&agent).await?
-        } else {
-            self.restart(&agent).await?
-        };
-        Ok(agent)
+        let detail =
+            if is_proven { self.start(&agent).await? } else { self.restart(&agent).await? };
+        let mut left_out = deployed.left_out(runtime);
+        left_out.extend(detail.listing_fault.map(|fault| format!("{fault}.")));
+        if !left_out.is_empty() {
+            // The agent runs by now, so this cannot fail the deploy.
+            let telling = self.tell_left_out(keys, &left_out);
+            let _ = tokio::time::timeout(OPTIONAL_WAIT, telling).await;
+        }
+        Ok((agent, left_out))
+    }
+
+    /// Desktop shows nothing of a successful answer, so the list goes to the owner as a notice from
+    /// the agent, unless an earlier deploy has sent the same.
+    async fn tell_left_out(&self, agent: Keys, left_out: &[String]) -> Result<()> {
+        let owner = self.computer.owner_keys().await?;
+        let attestation = Attestation::new(&owner, Key::of(&agent));
+        let link = self.computer.open_link(agent, Some(attestation)).await?;
+        let dm = channels::open_dm(&link, Key::of(&owner)).await?;
+        let text = format!("I am deployed, without these settings:\n\n- {}", left_out.join("\n- "));
+        let said = link.query(message::in_channel(dm).author(link.key().0).limit(SEARCHED)).await?;
+        if said.iter().all(|earlier| earlier.content != text) {
+            let notice = Draft::new(Thread::top_level(dm), Purpose::Info, text);
+            let notice = Draft { mentions: vec![Key::of(&owner)], ..notice };
+            link.publish(&link.sign(notice.builder())?).await?;
+        }
+        Ok(())
     }
 
     fn check_deployable(&self, deployed: &DesktopAgent, key: Key) -> Result<()> {
@@ -156,22 +239,12 @@ impl Owner {
                 "run `beehive login --relay URL` with Desktop's key and relay",
             ));
         }
-        if let Some(variables) =
-            deployed.env_vars.as_ref().filter(|variables| !variables.is_empty())
-        {
-            let message = format!(
-                "Beehive never sets variables over the relay, and the agent has {}",
-                list(variables.keys().take(20).map(|name| quoted(name)))
-            );
-            return Err(Error::refused(
-                message,
-                "remove them in Desktop; for a provider's key, run `beehive provider add` on the host",
-            ));
-        }
-        if deployed.system_prompt.as_ref().is_some_and(|prompt| prompt.len() > PROFILE_LIMIT) {
+        if deployed.profile().len() > PROFILE_LIMIT {
             return Err(Error::invalid(
-                format!("the system prompt is over {PROFILE_LIMIT} bytes"),
-                "shorten it",
+                format!(
+                    "the system prompt and the team's instructions are over {PROFILE_LIMIT} bytes"
+                ),
+                "shorten them",
             ));
         }
         Ok(())
@@ -193,14 +266,26 @@ impl Owner {
     }
 }
 
-/// The one runtime that has this name and exactly this model, as far as each is given.
-fn choose(inventory: &Inventory, named: Option<Name>, model: Option<&str>) -> Result<Name> {
-    let suits = |runtime: &&Runtime| {
-        named.as_ref().is_none_or(|name| *name == runtime.name)
-            && model.is_none_or(|model| model == runtime.model.as_str())
-    };
-    if let [runtime] = inventory.runtimes.iter().filter(suits).collect::<Vec<_>>()[..] {
-        return Ok(runtime.name.clone());
+/// Desktop sends its default model where none was chosen, so the model only picks among runtimes:
+/// the named one, else the one with that model, else the agent's present one, else the only one.
+fn choose<'a>(
+    inventory: &'a Inventory,
+    named: Option<Name>,
+    model: Option<&str>,
+    present: Option<Name>,
+) -> Result<&'a Runtime> {
+    let mut suited: Vec<_> = inventory.runtimes.iter().collect();
+    suited.retain(|runtime| named.as_ref().is_none_or(|name| *name == runtime.name));
+    let has_model = |runtime: &&Runtime| model == Some(runtime.model.as_str());
+    let is_present = |runtime: &&Runtime| present.as_ref() == Some(&runtime.name);
+    if suited.iter().any(has_model) {
+        suited.retain(has_model);
+    }
+    if suited.iter().any(is_present) {
+        suited.retain(is_present);
+    }
+    if let [runtime] = suited[..] {
+        return Ok(runtime);
     }
     let offered = list(
         inventory
@@ -209,14 +294,9 @@ fn choose(inventory: &Inventory, named: Option<Name>, model: Option<&str>) -> Re
             .take(50)
             .map(|runtime| format!("{} ({})", runtime.name, runtime.model)),
     );
-    let wanted =
-        model.map(|model| format!(" with the model {}", quoted(model))).unwrap_or_default();
     Err(Error::refused(
-        format!(
-            "not exactly one runtime of `{}` suits{wanted}; it offers {offered}",
-            inventory.name
-        ),
-        "name a runtime and its model in Desktop, or run `beehive runtime add` on the host",
+        format!("not exactly one runtime of `{}` suits; it offers {offered}", inventory.name),
+        "name one in Desktop's Runtime field, or run `beehive runtime add` on the host",
     ))
 }
 

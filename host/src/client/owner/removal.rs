@@ -85,12 +85,14 @@ impl Owner {
         agent: &Agent,
         successor: Option<Key>,
     ) -> Result<Vec<Error>> {
-        self.update_desktop_record(agent, None).await;
+        let still_listed = self.update_desktop_record(agent, None).await;
         let leaving =
             async { departure::put_out(&self.owner_link().await?, agent.key, successor).await };
-        leaving.await.map_err(|error| {
-            let hint = "run the command again once the relay answers";
-            error.within("the key may still be in channels").with_hint(hint)
-        })
+        leaving.await.map(|refusals| still_listed.into_iter().chain(refusals).collect()).map_err(
+            |error| {
+                let hint = "run the command again once the relay answers";
+                error.within("the key may still be in channels").with_hint(hint)
+            },
+        )
     }
 }

@@ -24,8 +24,8 @@ impl Owner {
             self.send_rename(&agent, &new).await?;
         }
         let agent = Agent { name: new, ..agent };
-        let detail = self.detail(&agent).await?;
-        self.update_desktop_record(&agent, Some(&detail)).await;
+        let mut detail = self.detail(&agent).await?;
+        detail.listing_fault = self.update_desktop_record(&agent, Some(&detail)).await;
         Ok((agent, detail))
     }
 

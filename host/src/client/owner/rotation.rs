@@ -77,7 +77,7 @@ impl Owner {
         let agent = Agent { key: begun.successor, ..old.clone() };
         let mut warnings = self.invite_where_missing(&agent, &begun.roles).await?;
         warnings.extend(self.put_out(&old, Some(agent.key)).await?);
-        self.update_desktop_record(&agent, Some(&detail)).await;
+        warnings.extend(self.update_desktop_record(&agent, Some(&detail)).await);
         self.remove_standbys(&old).await?;
         self.computer.store.forget_fact(&begun.fact())?;
         Ok(KeyRotation { agent, former: old.key, detail, resumed, warnings })

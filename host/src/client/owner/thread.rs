@@ -31,6 +31,7 @@ pub struct OwnerThread {
     link: Link,
     agent: Key,
     channel: Uuid,
+    is_in_forum: bool,
     root: Option<EventId>,
     /// The owner's messages in it.
     asked: Vec<EventId>,
@@ -98,8 +99,8 @@ impl Owner {
     /// A new thread in a channel that both are in, or in the owner's DM with it.
     pub async fn open_thread(&self, agent: &Agent, channel: Option<&str>) -> Result<OwnerThread> {
         let link = self.owner_link().await?;
-        let channel = match channel {
-            None => channels::open_dm(&link, agent.key).await?,
+        let (channel, is_in_forum) = match channel {
+            None => (channels::open_dm(&link, agent.key).await?, false),
             Some(wanted) => {
                 let channel = channels::find(&link, wanted).await?;
                 if !channel.members.contains(&agent.key) {
@@ -108,7 +109,7 @@ impl Owner {
                         format!("run `beehive channel add CHANNEL {}`", agent.name),
                     ));
                 }
-                channel.id
+                (channel.id, channel.forum)
             }
         };
         let filter = message::in_channel(channel)
@@ -120,6 +121,7 @@ impl Owner {
             link,
             agent: agent.key,
             channel,
+            is_in_forum,
             root: None,
             asked: vec![],
             has_answered: false,
@@ -186,11 +188,8 @@ impl OwnerThread {
         }
         let text = &with_links(text, &attached);
         let channel = self.channel;
-        let mentions = [self.agent];
-        let draft = match self.root {
-            Some(root) => message::reply(Thread { channel, root }, text, &mentions),
-            None => message::post(channel, text, &mentions),
-        };
+        let thread = self.root.map_or(Thread::top_level(channel), |root| Thread { channel, root });
+        let draft = message::say(thread, self.is_in_forum, text, &[self.agent]);
         let draft = draft.tags(attached.iter().map(Attachment::tag));
         // Stamps are whole seconds, so it begins with the finer time that orders messages within one.
         let nanoseconds = UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
@@ -315,6 +314,10 @@ impl OwnerThread {
         }
         let settles =
             settles || self.has_answered && purpose != Purpose::Info && !settled.is_empty();
+        // There a progress message gets no last edit: it is deleted.
+        if settles && self.is_in_forum {
+            self.progress.clear();
+        }
         let text = std::mem::take(&mut self.parts).into_values().collect();
         // A reaction settles with silence, or with what a tool has posted.
         let text = if in_thread { text } else { std::mem::take(&mut self.posted) };

@@ -126,15 +126,6 @@ impl Audience {
         }
     }
 
-    /// As much of the allowlist as fits a record. Clients only take it as a hint.
-    pub fn listed_in_buzz(&self) -> Vec<String> {
-        if let Self::Listed(people) = self {
-            people.iter().take(400).map(Key::hex).collect()
-        } else {
-            vec![]
-        }
-    }
-
     pub fn includes(&self, person: Key, owner: Key) -> bool {
         person == owner
             || match self {

@@ -141,6 +141,9 @@ pub struct Detail {
     #[serde(default)]
     pub spending: AgentSpending,
     pub turns: Vec<TurnReport>,
+    /// No host sets it: why the command that gave this could not have Buzz's clients list the agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listing_fault: Option<Error>,
     pub warnings: Vec<String>,
 }
 

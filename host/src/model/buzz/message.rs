@@ -55,9 +55,10 @@ pub const CHANNEL_TAG: SingleLetterTag = SingleLetterTag::lowercase(Alphabet::H)
 /// a second are two events. A thread that they begin in a DM is a conversation of its own.
 pub const NONCE: &str = "nonce";
 
-const MESSAGES: [u16; 2] = [kind::MESSAGE, kind::RICH_MESSAGE];
+const MESSAGES: [u16; 4] =
+    [kind::MESSAGE, kind::RICH_MESSAGE, kind::FORUM_POST, kind::FORUM_COMMENT];
 
-/// A chat message in a channel.
+/// A chat message in a channel, or a post or comment in a forum.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     pub id: EventId,
@@ -120,10 +121,9 @@ impl Message {
             id: event.id,
             author: Key(event.pubkey),
             channel: channel_of(event)?,
-            // Buzz shows a message with a lone `root` marker outside any thread,
-            // yet refuses a reply that takes it for a root.
-            root: root.or(parent).unwrap_or(event.id),
-            parent: parent.or(root),
+            // Buzz shows a message with a lone `root` marker outside any thread.
+            root: parent.map_or(event.id, |parent| root.unwrap_or(parent)),
+            parent,
             mentions,
             at: event.created_at.as_secs(),
             text: event.content.clone(),
@@ -196,13 +196,24 @@ pub fn short(id: EventId) -> String {
 /// Begins a thread. The same text from one author within a second is one event,
 /// unless a further tag tells the two apart.
 pub fn post(channel: Uuid, text: &str, mentions: &[Key]) -> EventBuilder {
-    let mentions = mentions.iter().map(|key| Tag::public_key(key.0));
-    draft(kind::MESSAGE, text).tag(tag("h", [channel])).tags(mentions)
+    reply(Thread::top_level(channel), text, mentions)
 }
 
 /// Answers the thread's root, as Buzz's own agents do.
 pub fn reply(thread: Thread, text: &str, mentions: &[Key]) -> EventBuilder {
-    post(thread.channel, text, mentions).tags(under(thread))
+    say(thread, false, text, mentions)
+}
+
+/// A [`reply`], or at the top level a [`post`], in a channel that may be a forum. A forum has
+/// kinds of its own for both.
+pub fn say(thread: Thread, is_in_forum: bool, text: &str, mentions: &[Key]) -> EventBuilder {
+    let kind = match (is_in_forum, thread.is_top_level()) {
+        (false, _) => kind::MESSAGE,
+        (true, true) => kind::FORUM_POST,
+        (true, false) => kind::FORUM_COMMENT,
+    };
+    let mentions = mentions.iter().map(|key| Tag::public_key(key.0));
+    draft(kind, text).tag(tag("h", [thread.channel])).tags(mentions).tags(under(thread))
 }
 
 pub fn typing(thread: Thread) -> EventBuilder {
@@ -336,7 +347,7 @@ mod tests {
         assert_eq!(place(&[]), Err(true));
         assert_eq!(place(&[(a, "")]), Err(true));
         assert_eq!(place(&[(a, "reply")]), Ok((a, a)));
-        assert_eq!(place(&[(a, "root")]), Ok((a, a)));
+        assert_eq!(place(&[(a, "root")]), Err(true));
         assert_eq!(place(&[(b, "reply"), (a, "root")]), Ok((a, b)));
     }
 

@@ -2,6 +2,7 @@
 
 pub mod answer;
 pub mod files;
+pub mod listing;
 pub mod markdown;
 pub mod memory;
 pub mod message;
@@ -13,3 +14,4 @@ pub mod post;
 pub mod progress;
 pub mod prompt;
 pub mod tools;
+pub mod workflow;

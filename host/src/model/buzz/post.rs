@@ -7,6 +7,7 @@ use crate::model::buzz::files::Attachment;
 use crate::model::buzz::markdown::{Part, split};
 use crate::model::buzz::message::{self, Message, Thread, kind, tag, values};
 use crate::model::buzz::names::naming_lines;
+use crate::model::text::fenced;
 use crate::model::{Error, Key, Seconds};
 
 /// Bytes of JSON-escaped text in one message. With the most tags that a post
@@ -45,6 +46,8 @@ pub struct Draft {
     pub files: Vec<Attachment>,
     /// It goes to the top level of the channel: a tool's new post, or a reply whose root was deleted.
     pub orphaned: bool,
+    #[serde(default)]
+    pub is_in_forum: bool,
     #[serde(default)]
     pub form: PostForm,
     /// The mentions whose turn has begun to use tools.
@@ -162,6 +165,7 @@ impl Draft {
             added: (0, 0),
             files: vec![],
             orphaned: false,
+            is_in_forum: false,
             form: PostForm::Message,
             began: vec![],
             cancels: vec![],
@@ -236,11 +240,21 @@ impl Draft {
             chain: self.chain,
             series,
             orphaned: self.orphaned,
+            is_in_forum: self.is_in_forum,
             ..Self::new(self.thread, self.purpose, text)
         });
         let mut parts: Vec<_> = earlier.collect();
         parts.push(Self { text: last, added, part: (count, count), series, ..self });
         parts
+    }
+
+    /// The draft with its text as a block of code, if that is all JSON. Buzz looks for files in such
+    /// a text as it does in tags, and in no other.
+    pub fn with_json_as_code(&self) -> Option<Self> {
+        serde_json::from_str::<serde::de::IgnoredAny>(&self.text).ok()?;
+        let text = fenced(&self.text);
+        let fence = text.find('\n')? + 1;
+        Some(Self { text, added: (self.added.0 + fence, self.added.1 + fence), ..self.clone() })
     }
 
     /// The form that it takes on the relay. With no text it is a silence, or an answer that a tool
@@ -258,8 +272,10 @@ impl Draft {
             message::draft(kind, text).tags([tag("h", [thread.channel]), tag("e", [id])])
         };
         let builder = match self.posted_form() {
-            PostForm::Message if self.orphaned => message::post(thread.channel, text, mentions),
-            PostForm::Message => message::reply(*thread, text, mentions),
+            PostForm::Message => {
+                let place = if self.orphaned { Thread::top_level(thread.channel) } else { *thread };
+                message::say(place, self.is_in_forum, text, mentions)
+            }
             // With `h` Buzz charges it to its channel, and not to the one quota for all else.
             PostForm::Reaction(id) => {
                 message::reaction(id, if text.is_empty() { SETTLED } else { text })

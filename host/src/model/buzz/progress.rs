@@ -26,6 +26,8 @@ pub const ABANDONED: &str = "Interrupted: its host stopped.";
 pub struct OpenProgress {
     pub thread: Thread,
     pub id: EventId,
+    #[serde(default)]
+    pub is_in_forum: bool,
     /// What it is to say if the host stops now.
     pub last_words: String,
 }
@@ -48,8 +50,8 @@ impl ProgressNews {
 }
 
 /// It tags nobody.
-pub fn post(thread: Thread, text: &str) -> EventBuilder {
-    message::reply(thread, text, &[]).tag(tag("beehive", [Purpose::Progress]))
+pub fn post(thread: Thread, is_in_forum: bool, text: &str) -> EventBuilder {
+    message::say(thread, is_in_forum, text, &[]).tag(tag("beehive", [Purpose::Progress]))
 }
 
 impl OpenProgress {
@@ -58,7 +60,13 @@ impl OpenProgress {
         message::draft(kind::EDIT, text).tags(about).tag(tag("beehive", [Purpose::Progress]))
     }
 
+    /// Desktop's forums show no edits, so a comment is deleted, or it would say for ever that the
+    /// turn goes on.
     pub fn last_edit(&self) -> EventBuilder {
+        if self.is_in_forum {
+            let about = [tag("h", [self.thread.channel]), tag("e", [self.id])];
+            return message::draft(kind::DELETION, "").tags(about);
+        }
         self.edit(&self.last_words).tag(tag(ENDED, ["true"]))
     }
 }

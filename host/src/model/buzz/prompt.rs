@@ -45,6 +45,10 @@ pub enum Role {
     Owner,
     Agent,
     Member,
+    /// Its text may hold what others wrote, whoever owns it.
+    Workflow {
+        is_owners: bool,
+    },
 }
 
 /// All that one prompt says.
@@ -182,6 +186,8 @@ impl PromptMessage {
             Role::Owner => "your owner",
             Role::Agent => "an agent",
             Role::Member => "a member",
+            Role::Workflow { is_owners: true } => "your owner's workflow, which may quote others",
+            Role::Workflow { is_owners: false } => "a member's workflow, which may quote others",
         };
         let _ = writeln!(text, "From {role}, {}, named {}:", self.author, quote(&self.name));
         for note in &self.notes {

@@ -249,6 +249,7 @@ impl Channels {
 impl<S: Signer> Inbox<S> {
     pub(super) fn join(&mut self, membership: JoinedChannels) {
         self.listener.display_name = membership.display_name;
+        self.note_venues(membership.venues);
         let listed: BTreeMap<_, _> = membership.channels.into_iter().collect();
         let recovered = self.channels.recovered.take();
         let is_first = recovered.is_some();
@@ -313,16 +314,22 @@ impl<S: Signer> Inbox<S> {
         }
     }
 
-    /// A mention in a channel that the agent has left waits a day for it to be added again.
+    /// A mention in a channel that the agent has left, or may not post in, waits a day for that to change.
     fn give_up_left_channels(&mut self) {
         let abandoned = self.mentions.ids(|mention| {
-            !self.channels.joined.contains_key(&mention.thread.channel)
+            let channel = mention.thread.channel;
+            (!self.channels.joined.contains_key(&channel) || self.is_muted(channel))
                 && mention.stage != Stage::Posting
                 && !self.turns.contains_key(&mention.thread)
                 && mention.at + Cursor::CATCH_UP < self.now
         });
         for id in abandoned {
-            self.settle(id, Outcome::Ignored("the agent is no longer in its channel".into()));
+            self.settle(
+                id,
+                Outcome::Ignored(
+                    "the agent is no longer in its channel, or only as a guest".into(),
+                ),
+            );
         }
     }
 

@@ -111,6 +111,8 @@ pub struct HeardEvents {
     pub agents: BTreeMap<Key, OtherAgent>,
     /// Messages that some of the events reply to, and that the agent wrote.
     pub own_parents: BTreeSet<EventId>,
+    /// Messages that the relay itself signed, if a workflow may ask the agent by one.
+    pub relay_signed: BTreeSet<EventId>,
     /// The roots of the threads that belong to their DM's conversation.
     pub dm_threads: BTreeSet<EventId>,
 }
@@ -127,7 +129,9 @@ impl HeardEvents {
     /// What the relay has said about one of the messages.
     pub fn around(&self, message: &Message, in_dm: bool) -> Circumstances {
         let answers_me = message.parent.is_some_and(|parent| self.own_parents.contains(&parent));
-        Circumstances { in_dm, answers_me, author: self.agents.get(&message.author).copied() }
+        let author = self.agents.get(&message.author).copied();
+        let is_relay_signed = self.relay_signed.contains(&message.id);
+        Circumstances { in_dm, answers_me, author, is_relay_signed }
     }
 
     /// For the events of a DM: makes its messages one conversation, but for the threads that a
@@ -158,6 +162,7 @@ impl HeardEvents {
         self.events.extend(other.events);
         self.originals.extend(other.originals);
         self.agents.extend(other.agents);
+        self.relay_signed.extend(other.relay_signed);
         self.own_parents.extend(other.own_parents);
     }
 

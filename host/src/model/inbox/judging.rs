@@ -174,7 +174,7 @@ impl<S: Signer> Inbox<S> {
             return self.hear_decision(thread, message, verdict, judging);
         }
         // Every recheck brings an unrelated message again, so only its live coming counts.
-        if self.listener.authors_owner(&message, around).is_none()
+        if self.listener.is_by_a_person(&message, around)
             && (judging.source == Source::Live || meaning != Meaning::Unrelated)
         {
             self.set_streak(&message, 0, judging.recalled);
@@ -242,6 +242,7 @@ impl<S: Signer> Inbox<S> {
             mention.author.short()
         ));
         self.channels.note_live_mention(mention.thread.channel, mention.id);
+        self.tell_owner_if_muted(mention.thread.channel);
         self.try_despite_hold(mention.thread);
         self.mentions.push(mention.clone());
         self.note_newcomer(&mention);

@@ -5,6 +5,7 @@ use crate::model::agent::turn::Verdict;
 use crate::model::buzz::message::Message;
 use crate::model::buzz::names::names;
 use crate::model::buzz::post::{Chain, Purpose};
+use crate::model::buzz::workflow;
 use crate::model::{Key, Name, Seconds};
 
 /// An agent, as far as that decides which messages are for it.
@@ -26,6 +27,8 @@ pub struct Circumstances {
     /// It replies to a message of the agent's.
     pub answers_me: bool,
     pub author: Option<OtherAgent>,
+    /// It is a kind 9 with the relay's own signature.
+    pub is_relay_signed: bool,
 }
 
 /// What an author's profile says, if it is an agent.
@@ -96,22 +99,25 @@ impl Listener {
     }
 
     /// The author's owner, if the author is an agent.
-    pub(super) fn authors_owner(&self, message: &Message, around: Circumstances) -> Option<Key> {
+    fn authors_owner(&self, message: &Message, around: Circumstances) -> Option<Key> {
         let owner = message.attested_by.or(around.author.and_then(|agent| agent.owner));
         owner.filter(|_| message.author != self.owner)
     }
 
+    /// As against an agent or a workflow.
+    pub(super) fn is_by_a_person(&self, message: &Message, around: Circumstances) -> bool {
+        self.authors_owner(message, around).is_none() && !workflow::is_marked(message)
+    }
+
     /// Whether the author is a person who may ask.
     pub(super) fn may_ask(&self, message: &Message, around: Circumstances) -> bool {
-        self.authors_owner(message, around).is_none()
-            && self.audience.includes(message.author, self.owner)
+        self.is_by_a_person(message, around) && self.audience.includes(message.author, self.owner)
     }
 
     /// An agent must tag it, or two would answer each other's every answer.
     pub(super) fn is_addressed(&self, message: &Message, around: Circumstances) -> bool {
-        let is_by_a_person = self.authors_owner(message, around).is_none();
         message.mentions.contains(&self.me)
-            || (is_by_a_person && (around.in_dm || around.answers_me))
+            || (self.is_by_a_person(message, around) && (around.in_dm || around.answers_me))
     }
 
     pub(super) fn is_wake_up(&self, message: &Message) -> bool {
@@ -133,6 +139,9 @@ impl Listener {
         }
         if message.author == self.me || Purpose::is_notice(message) {
             return Meaning::Unrelated;
+        }
+        if workflow::is_marked(message) {
+            return self.of_workflow(message, around);
         }
         let is_by_owner = message.author == self.owner;
         let order = match self.bare(&message.text).as_str() {
@@ -159,12 +168,36 @@ impl Listener {
             {
                 Meaning::Order(Order::UntaggedCancel)
             }
-            (_, false) if self.names().any(|name| names(&message.text, name)) => Meaning::Ignored(
-                "it names the agent, but has no `p` tag: pick the agent from the list".into(),
-            ),
+            (_, false) if self.names().any(|name| names(&message.text, name)) => {
+                match self.ask(message, around) {
+                    // Another agent leaves the tag out for someone who may not ask this one.
+                    barred @ Meaning::Ignored(_) => barred,
+                    _ => Meaning::Ignored(
+                        "it names the agent, but has no `p` tag: pick the agent from the list"
+                            .into(),
+                    ),
+                }
+            }
             (_, false) => Meaning::Unrelated,
             (_, true) => self.ask(message, around),
         }
+    }
+
+    /// A workflow asks on its owner's behalf, as an agent does for a person. Its text may come from
+    /// anyone, so it gives no order, decision or answer.
+    fn of_workflow(&self, message: &Message, around: Circumstances) -> Meaning {
+        let why = match workflow::claimed_asker(message, self.me) {
+            None if !message.mentions.contains(&self.me) => return Meaning::Unrelated,
+            None => "a workflow tagged the agent, but its owner did not write that mention".into(),
+            Some(_) if !around.is_relay_signed => {
+                "it claims to be a workflow's, but the relay's own key did not sign it".into()
+            }
+            Some(origin) if self.audience.includes(origin, self.owner) => {
+                return Meaning::Ask(Chain { origin, depth: 1 });
+            }
+            Some(origin) => format!("{origin}, whose workflow it is, may not ask this agent"),
+        };
+        Meaning::Ignored(why)
     }
 
     fn ask(&self, message: &Message, around: Circumstances) -> Meaning {
@@ -341,7 +374,7 @@ mod tests {
         let agent_of = |owner, is_open| Circumstances {
             author: Some(OtherAgent { owner: Some(owner), is_open }),
             in_dm: true,
-            answers_me: false,
+            ..Circumstances::default()
         };
         let sibling = agent_of(it.owner, false);
         let relayed = |origin: Key| Message {

@@ -42,6 +42,7 @@ mod steps;
 mod tests;
 mod tool_posts;
 mod turns;
+mod venues;
 
 use std::collections::BTreeMap;
 
@@ -63,6 +64,7 @@ pub use self::steps::{
     TurnOrder,
 };
 use self::turns::{Pauses, RunningTurn};
+pub use self::venues::Venues;
 use super::Seconds;
 use super::agent::status::TurnReport;
 use super::agent::turn::Hold;
@@ -79,6 +81,8 @@ pub struct Inbox<S: Signer> {
     /// The time of the present step.
     now: Seconds,
     channels: Channels,
+    /// None until the agent's channels have been listed.
+    venues: Option<Venues>,
     mentions: Mentions,
     /// By the thread that each posts in. A conversation has one at a time.
     turns: BTreeMap<Thread, RunningTurn>,
@@ -108,6 +112,7 @@ impl<S: Signer> Inbox<S> {
             limits,
             now: 0,
             channels: Channels::recover(stored.cursor, stored.channels),
+            venues: None,
             mentions: stored.mentions.into_iter().collect(),
             turns: BTreeMap::new(),
             pauses: Pauses::default(),
@@ -189,7 +194,9 @@ impl<S: Signer> Inbox<S> {
         let twin = self.has_twin.then(|| judging::TWIN_WARNING.to_owned());
         let launch = self.pauses.failed_launch.as_ref();
         let launch = launch.map(|error| format!("its harness did not start: {error}"));
-        twin.or(launch).or_else(|| self.channels.warning(self.listener.name()))
+        twin.or(launch)
+            .or_else(|| self.muted_warning())
+            .or_else(|| self.channels.warning(self.listener.name()))
     }
 
     /// With no run: whether all that can be sent has been.

@@ -81,7 +81,20 @@ impl<S: Signer> Inbox<S> {
         }
     }
 
-    fn sign(&mut self, number: u64, draft: Draft) -> EventId {
+    /// For the posts that were signed before it was known which channels are forums.
+    pub(super) fn sign_anew_for_forums(&mut self) {
+        let misplaced = self.outbox.posts.values().filter(|Post { number, draft, .. }| {
+            self.is_forum(draft.thread.channel)
+                && !draft.is_in_forum
+                && !self.outbox.sending.contains(number)
+        });
+        for post in misplaced.cloned().collect::<Vec<_>>() {
+            self.sign(post.number, post.draft);
+        }
+    }
+
+    fn sign(&mut self, number: u64, mut draft: Draft) -> EventId {
+        draft.is_in_forum |= self.is_forum(draft.thread.channel);
         // Clients order a thread by time, so each part is a second later than the last.
         let at = self.now + (draft.part.0 - 1) as Seconds;
         let post = Post { number, event: self.signer.sign(&draft, at), draft };
@@ -105,7 +118,7 @@ impl<S: Signer> Inbox<S> {
             // The relay may have another answer than one that an old copy of the disk holds. With no
             // run there is no later try, and a second answer can be deleted but a lost one not found.
             let channel = draft.thread.channel;
-            let is_checked = *number >= self.outbox.first_new
+            let is_checked = (*number >= self.outbox.first_new && self.venues.is_some())
                 || self.channels.was_read(channel)
                 || (!self.has_run && self.channels.has_failed(channel));
             let is_next = threads.insert(draft.thread) && is_checked;
@@ -119,6 +132,7 @@ impl<S: Signer> Inbox<S> {
                 Some(text) => InboxEffect::FindNames {
                     post: *number,
                     channel: draft.thread.channel,
+                    asker: draft.chain.map_or(self.listener.me, |chain| chain.origin),
                     text: text.clone(),
                 },
                 None => InboxEffect::Send {
@@ -171,7 +185,11 @@ impl<S: Signer> Inbox<S> {
                 let orphaned = draft.orphaned || delivery == Delivery::Orphaned;
                 self.sign(number, Draft { orphaned, ..draft });
             }
-            Delivery::Rejected(reason) => {
+            Delivery::FileRefused(_) if let Some(as_code) = draft.with_json_as_code() => {
+                self.outbox.sending.remove(&number);
+                self.sign(number, as_code);
+            }
+            Delivery::Rejected(reason) | Delivery::FileRefused(reason) => {
                 // The parts after a lost one would pass for a whole answer.
                 for number in number..=number + (draft.part.1 - draft.part.0) as u64 {
                     for id in self.unpost(number).into_iter().flat_map(|post| post.draft.settles) {

@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use super::event::{HeardEvents, Recalled};
 use super::records::{InboxChange, Mention};
+use super::venues::Venues;
 use crate::model::agent::question::{Question, QuestionReply};
 use crate::model::agent::turn::{Decision, TurnEnd};
 use crate::model::buzz::message::Thread;
@@ -81,6 +82,7 @@ pub enum InboxInput {
 pub struct JoinedChannels {
     /// Each channel, and whether it is a DM.
     pub channels: Vec<(Uuid, bool)>,
+    pub venues: Venues,
     pub display_name: Option<String>,
     /// It is time to query every channel for what live delivery missed.
     pub is_recheck: bool,
@@ -136,6 +138,8 @@ pub enum Delivery {
     Expired,
     /// The relay no longer has the thread that it is in, and does not have the post.
     Orphaned,
+    /// It refers to a file that the agent may not read. With the relay's words.
+    FileRefused(String),
     Rejected(String),
 }
 
@@ -187,10 +191,11 @@ pub enum InboxEffect<E> {
     AnswerControl(ControlFrame, ControlStatus),
     /// Pass this order for another model on to the agent's slot.
     SwitchModel(ControlFrame, String),
-    /// Find the channel's members whom `text` names with an `@`.
+    /// Find the channel's members whom `text` names with an `@`, and whom `asker` may wake.
     FindNames {
         post: u64,
         channel: Uuid,
+        asker: Key,
         text: String,
     },
     /// Send until there is a [`Delivery`]. A patient post is tried again when the relay rejects it.
@@ -198,6 +203,11 @@ pub enum InboxEffect<E> {
         post: u64,
         event: E,
         is_patient: bool,
+    },
+    /// Send the owner a DM from the host, once for each occasion.
+    TellOwner {
+        occasion: String,
+        text: String,
     },
     /// The owner has shut the agent down, or with an error its harness has left the selection.
     EndRun(Option<Error>),

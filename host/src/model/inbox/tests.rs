@@ -70,6 +70,7 @@ impl Bench {
         let channels = channels.into_iter().map(|channel| (channel, false)).collect();
         self.feed(InboxInput::Joined(JoinedChannels {
             channels,
+            venues: Default::default(),
             display_name: None,
             is_recheck: true,
         }));

@@ -180,6 +180,7 @@ impl<S: Signer> Inbox<S> {
                     && self.turns.values().all(|turn| turn.conversation != mention.conversation())
                     && !self.pauses.threads.contains_key(&mention.thread)
                     && self.channels.is_current(mention)
+                    && !self.venues.iter().any(|it| it.muted.contains_key(&mention.thread.channel))
             })
         {
             self.start_turn(batch);

@@ -187,7 +187,7 @@ impl EventWrite<'_> {
             about.push(flag("hidden"));
             about.extend(members.iter().map(|(key, _)| tag("p", [key])));
         }
-        about.extend([flag("closed"), tag("t", [sort])]);
+        about.extend([flag("closed"), tag("t", [sort]), tag("guest_replies", [false])]);
         let members = members.iter().map(|(key, role)| tag("p", [key, "", role])).collect();
         for (kind, tags) in [(kind::CHANNEL, about), (kind::CHANNEL_MEMBERS, members)] {
             let at = self.next_stamp(kind, &id)?;

@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::archive::{Archive, PlacedEvent};
 use super::{RefusalReason, RelayResult, require};
 use crate::model::Key;
-use crate::model::buzz::message::{channel_of, draft, keys, kind, marked, values};
+use crate::model::buzz::message::{Message, channel_of, draft, keys, kind, marked, values};
 use crate::relay::EVENT_WINDOW;
 use crate::store::now;
 
@@ -172,9 +172,7 @@ impl<'a> EventWrite<'a> {
             parent.channel == Some(channel),
             "invalid: parent event belongs to a different channel",
         )?;
-        let true_root = marked(&parent.event, "root")
-            .or(marked(&parent.event, "reply"))
-            .unwrap_or(parent.event.id);
+        let true_root = Message::read(&parent.event).map_or(parent.event.id, |it| it.root);
         require(root == true_root, "invalid: root tag does not match thread ancestry")?;
         require(parent.depth < DEPTH_LIMIT, "invalid: thread depth limit exceeded")
             .map(|()| parent.depth + 1)

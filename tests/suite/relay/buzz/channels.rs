@@ -29,7 +29,7 @@ async fn adding_removing_and_adding_again_each_apply_at_once() {
         found[0].members.sort();
         assert_eq!(
             found,
-            [Channel { id, name: "Plans".into(), dm: false, private: true, members }]
+            [Channel { id, name: "Plans".into(), private: true, members, ..Channel::default() }]
         );
         let mut messages = agent.subscribe(in_channel(id).limit(0));
         goes_live(&mut messages).await;

@@ -113,13 +113,8 @@ async fn a_message_can_be_answered_however_it_marks_its_thread() {
     let child = accepted(&author, marking(channel, &[(&root, "reply")])).await;
     let grandchild =
         accepted(&author, marking(channel, &[(&root, "root"), (&child, "reply")])).await;
-    let lone_root = accepted(&author, marking(channel, &[(&root, "root")])).await;
-    assert_has!(
-        rejected(&author, marking(channel, &[(&lone_root, "reply")])).await,
-        "does not match thread ancestry"
-    );
     let unmarked = accepted(&author, marking(channel, &[(&root, "")])).await;
-    for event in [&root, &child, &grandchild, &lone_root, &unmarked] {
+    for event in [&root, &child, &grandchild, &unmarked] {
         let thread = Message::read(event).unwrap().thread();
         let answer = accepted(&author, reply(thread, &event.id.to_hex(), &[])).await;
         assert!(author.query(in_thread(thread)).await.unwrap().contains(&answer));

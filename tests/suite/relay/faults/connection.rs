@@ -54,6 +54,20 @@ async fn a_refused_sign_in_tells_a_wrong_clock_from_a_wrong_url() {
 }
 
 #[tokio::test]
+async fn a_relay_that_wants_a_federated_sign_in_is_named_as_the_cause() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    for (scheme, cause) in [("Nostr", "federated sign-in"), ("Basic", "cannot be reached")] {
+        let (stage, link) = Stage::with_link().await;
+        let (mut stream, _) = soon(stage.listener.accept()).await.unwrap();
+        assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
+        let head = format!("HTTP/1.1 401 Unauthorized\r\nWWW-Authenticate: {scheme}\r\n");
+        let denial = format!("{head}Content-Length: 24\r\n\r\nauthentication required\n");
+        stream.write_all(denial.as_bytes()).await.unwrap();
+        assert_has!(link.ready().await.unwrap_err(), cause);
+    }
+}
+
+#[tokio::test]
 async fn a_request_with_no_eose_costs_the_connection() {
     let (mut stage, link) = Stage::with_link().await;
     let mut subscription = link.subscribe(in_channel(CHANNEL));

@@ -53,7 +53,7 @@ pub(super) async fn copy_channels(
         let name = there.get(&channel.id).cloned().unwrap_or_else(|| free_name(&channel, &there));
         let copying = async {
             if !there.contains_key(&channel.id) {
-                channels::create_with_id(to, channel.id, &name, channel.private).await?;
+                channels::create_like(to, &name, &channel).await?;
             }
             let members = channels::members(to, channel.id).await?.unwrap_or_default();
             for (agent, role) in roles.iter().filter(|(agent, _)| !members.contains(agent)) {

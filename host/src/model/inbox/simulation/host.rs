@@ -107,6 +107,7 @@ impl World {
         let channels = CHANNELS.map(|channel| (channel, self.dm == Some(channel))).into();
         self.feed(InboxInput::Joined(JoinedChannels {
             channels,
+            venues: Default::default(),
             display_name: None,
             is_recheck: true,
         }));
@@ -452,6 +453,7 @@ impl World {
             InboxEffect::AnswerControl(frame, _) => self.check_stop(&frame),
             InboxEffect::Steer(thread, mention) => self.steer(thread, mention),
             InboxEffect::FindNames { post, .. } => process.names.push(post),
+            InboxEffect::TellOwner { .. } => {}
             InboxEffect::Send { post, event, .. } => {
                 self.network.push(event.clone());
                 process.sending.push((post, event));
