@@ -9,6 +9,7 @@
 //! - `BUZZ_TEST_BIN`: the folder that has `buzz`, `buzz-acp`, `buzz-agent` and `buzz-dev-mcp`.
 #![allow(clippy::unwrap_used)]
 
+mod guests;
 mod hearing;
 mod hosting;
 mod identity;

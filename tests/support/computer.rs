@@ -155,7 +155,11 @@ impl Ran {
     /// A panic or a signal is no clean failure.
     #[track_caller]
     pub fn fails(self) -> String {
-        assert!(matches!(self.code, Some(1 | 2)), "expected a clean failure: {self:#?}");
+        let highest = if self.command.split(' ').any(|word| word == "ask") { 5 } else { 2 };
+        assert!(
+            self.code.is_some_and(|code| (1..=highest).contains(&code)),
+            "expected a clean failure: {self:#?}"
+        );
         let mut hints = self.stderr.lines().filter(|line| line.starts_with(" next: "));
         assert!(
             !hints.any(|hint| hint.contains(" AGENT`") || hint.contains(" AGENT ")),

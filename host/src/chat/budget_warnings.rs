@@ -44,7 +44,7 @@ impl Chat {
         if db.read(move |store| store.fact(&read)).await? == Some(occasion) {
             return Ok(());
         }
-        let words = warning.warning().about(&self.name);
+        let words = warning.warning().about(self.name());
         let channel = channels::open_dm(link, owner).await?;
         let draft = Draft {
             mentions: vec![owner],

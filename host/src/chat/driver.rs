@@ -87,27 +87,7 @@ impl InboxDriver {
         let stored = context.db.read(move |store| store.inbox(agent)).await?;
         let stored = stored.ok_or_else(|| Error::system("the agent's cursor is not stored yet"))?;
         let run = pool.as_ref().map(|pool| &pool.run);
-        let audience = match &pool {
-            Some(pool) => pool.audience().await?,
-            None => Audience::Owner,
-        };
-        let mut typing = pool.clone().map(|pool| TypingWatch::new(chat.clone(), &link, pool));
-        if let Some(typing) = &mut typing {
-            let askers = context.db.read(move |store| store.last_askers(agent, typing::ASKERS));
-            for (person, channel) in askers.await?.into_iter().rev() {
-                if audience.includes(person, context.settings.owner) {
-                    typing.follow(person, channel);
-                }
-            }
-        }
-        let listener = Listener {
-            me: agent,
-            owner: context.settings.owner,
-            name: chat.name.clone(),
-            display_name: None,
-            audience,
-            started: run.map_or(0, |run| run.started),
-        };
+        let (listener, typing) = Self::listen(&chat, &link, pool.as_ref()).await?;
         let mut marks = SeenMarks::open(chat.clone(), &link, &stored.mentions).await?;
         if run.is_some() {
             marks.sweep(&stored.mentions);
@@ -143,14 +123,76 @@ impl InboxDriver {
         })
     }
 
+    /// Whom the agent hears in this run.
+    async fn listen(
+        chat: &Arc<Chat>,
+        link: &Link,
+        pool: Option<&Arc<Pool>>,
+    ) -> Result<(Listener, Option<TypingWatch>)> {
+        let (context, agent) = (&chat.context, chat.agent);
+        let audience = match pool {
+            Some(pool) => pool.audience().await?,
+            None => Audience::Owner,
+        };
+        let mut typing = pool.map(|pool| TypingWatch::new(chat.clone(), link, pool.clone()));
+        if let Some(typing) = &mut typing {
+            let askers = context.db.read(move |store| store.last_askers(agent, typing::ASKERS));
+            for (person, channel) in askers.await?.into_iter().rev() {
+                if audience.includes(person, context.settings.owner) {
+                    typing.follow(person, channel);
+                }
+            }
+        }
+        let listener = Listener {
+            me: agent,
+            owner: context.settings.owner,
+            name: chat.name(),
+            display_name: None,
+            audience,
+            started: pool.map_or(0, |pool| pool.run.started),
+        };
+        Ok((listener, typing))
+    }
+
+    /// Takes the chat's present run for new turns, if that is another. Each running turn holds its own.
+    async fn replace_run(&mut self, pool: Arc<Pool>) -> Result<()> {
+        if self.pool.as_ref().is_some_and(|own| Arc::ptr_eq(own, &pool)) {
+            return Ok(());
+        }
+        let (listener, typing) = Self::listen(&self.chat, &self.view.link, Some(&pool)).await?;
+        self.pool = Some(pool);
+        self.typing = typing;
+        // The feed sifts events by the listener, and publishes who may ask.
+        if !self.inbox.hears_like(&listener) {
+            self.feed.end_subscriptions();
+            self.feed = ChannelFeed::start(self.chat.clone(), self.view.clone(), listener.clone());
+            self.step(InboxInput::Disconnected).await?;
+        }
+        self.step(InboxInput::RunReplaced(Box::new(listener))).await
+    }
+
     /// After an error the inbox is ahead of the disk, and must be opened again.
     pub(super) async fn serve(&mut self, stop: &CancellationToken) -> Result<()> {
         let mut link = self.view.link.state();
         let mut catalog = self.chat.context.catalog.changes();
+        let mut pools = self.chat.pool.subscribe();
+        pools.mark_changed();
+        let mut drain = self.chat.context.drains.watch();
+        if let time_left @ Some(_) = drain.time_left() {
+            Box::pin(self.step(InboxInput::Draining(time_left))).await?;
+        }
         while self.pool.is_some() || !self.inbox.is_drained() {
             let wake = self.report();
             let input = tokio::select! {
                 () = stop.cancelled() => return Box::pin(self.close()).await,
+                Ok(()) = pools.changed() => {
+                    let pool = pools.borrow_and_update().clone();
+                    if let Some(pool) = pool {
+                        Box::pin(self.replace_run(pool)).await?;
+                    }
+                    continue;
+                }
+                time_left = drain.changed() => InboxInput::Draining(time_left),
                 Some((thread, request)) = self.requests.recv() => self.input_of(thread, request),
                 event = self.feed.next() => match Box::pin(self.input_from(event?)).await? {
                     Some(input) => input,
@@ -419,13 +461,16 @@ impl InboxDriver {
                 reason,
                 waiting: self.inbox.unsettled(),
                 turns: turns.collect(),
+                other_work: usize::from(state != State::Offline && self.inbox.has_last_posts()),
                 warning: self.inbox.warning(),
                 fitness: self.inbox.fitness(),
             };
             std::mem::replace(shown, health) != *shown
         });
-        let working =
-            self.inbox.turns().filter(|it| it.approval.is_none() && it.question.is_none());
+        let working = self
+            .inbox
+            .turns()
+            .filter(|it| it.approval.is_none() && it.question.is_none() && it.wait.is_none());
         let typing: Vec<_> = working.map(|turn| turn.thread).collect();
         let can_answer = state == State::Running && self.pool.is_some();
         // The wall clock may jump, as when a laptop wakes, so a long pause is looked at again.

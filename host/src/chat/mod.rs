@@ -53,8 +53,17 @@ pub struct Health {
     pub reason: Option<Error>,
     pub waiting: usize,
     pub turns: Vec<TurnReport>,
+    /// Work that a drain waits for beside those: turns of `buzz-acp`, or posts on their way.
+    pub other_work: usize,
     pub warning: Option<String>,
     pub fitness: Fitness,
+}
+
+impl Health {
+    /// Whether a stop would interrupt nothing.
+    pub fn is_idle(&self) -> bool {
+        self.turns.is_empty() && self.other_work == 0
+    }
 }
 
 impl Default for Health {
@@ -64,6 +73,7 @@ impl Default for Health {
             reason: None,
             waiting: 0,
             turns: vec![],
+            other_work: 0,
             warning: None,
             fitness: Fitness::Untried,
         }
@@ -81,6 +91,8 @@ pub struct Chat {
     slot: mpsc::UnboundedSender<SlotInput>,
     model_switcher: OnceLock<Box<dyn Fn(ModelSwitch) + Send + Sync>>,
     health: watch::Sender<Health>,
+    /// The run that new turns take.
+    pool: watch::Sender<Option<Arc<Pool>>>,
 }
 
 impl Chat {
@@ -98,6 +110,7 @@ impl Chat {
             slot: inputs,
             model_switcher: OnceLock::new(),
             health: watch::Sender::default(),
+            pool: watch::Sender::default(),
         })
     }
 
@@ -110,10 +123,16 @@ impl Chat {
         self.health.subscribe()
     }
 
-    /// Answers with `pool` until `stop`. With no pool it returns once all that
+    /// Gives `pool` the turns that begin from now on. While it serves, the two runs must be able to overlap.
+    pub fn answer_with(&self, pool: Arc<Pool>) {
+        self.pool.send_replace(Some(pool));
+    }
+
+    /// Answers until `stop`. With no pool it returns once all that
     /// is stored has been sent. A failure is treated as a crash: it starts again from the disk.
-    pub async fn serve(self: Arc<Self>, pool: Option<Arc<Pool>>, stop: CancellationToken) {
+    pub async fn serve(self: Arc<Self>, stop: CancellationToken) {
         loop {
+            let pool = self.pool.borrow().clone();
             let connecting = async {
                 if let Some(pool) = &pool {
                     self.ensure_cursor(pool.run.started).await?;
@@ -143,7 +162,7 @@ impl Chat {
                 }
             };
             let Err(error) = served.await else { return };
-            let error = error.about(&self.name);
+            let error = error.about(self.name());
             let reason = Some(error.clone());
             if self
                 .health
@@ -196,6 +215,11 @@ impl Chat {
             db.write(Durability::Synced, move |store| store.begin_cursor(agent, cursor)).await?;
         }
         Ok(())
+    }
+
+    /// The agent can be renamed while it has turns, and then keeps its chat.
+    fn name(&self) -> Name {
+        self.pool.borrow().as_ref().map_or(&self.name, |pool| &pool.name).clone()
     }
 
     fn log(&self, text: impl AsRef<str>) {

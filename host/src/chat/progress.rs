@@ -205,6 +205,8 @@ impl Poster {
             status.remark = Some("waiting for approval".into());
         } else if turn.is_some_and(|turn| turn.question.is_some()) {
             status.remark = Some("waiting for an answer".into());
+        } else if let Some(wait) = turn.and_then(|turn| turn.wait) {
+            status.remark = Some(wait.to_string());
         }
         status
     }

@@ -10,6 +10,7 @@ mod conversation;
 mod demo;
 mod desktop_backend;
 mod doctor;
+mod drain;
 mod driver;
 mod editor;
 mod first_agent;
@@ -17,6 +18,7 @@ mod forge;
 mod harness;
 mod host;
 mod internal;
+mod invite;
 mod keyboard;
 mod limit;
 mod manual;
@@ -46,7 +48,7 @@ mod values;
 mod workspace;
 
 use std::io::{IsTerminal, stdin, stdout};
-use std::process::ExitCode;
+use std::process::{ExitCode, Termination};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -110,8 +112,10 @@ enum TopCommand {
     /// Add, start, stop and inspect agents, on any host
     #[command(subcommand)]
     Agent(agent::AgentCommand),
-    /// Write to an agent as its owner, and print the answer
+    /// Write to an agent, and print the answer
     Ask(ask::AskArgs),
+    /// Make a key with which a script or a CI job can ask agents, and print it
+    Invite(invite::InviteArgs),
     /// Make channels, and put agents in them
     #[command(subcommand)]
     Channel(channel::ChannelCommand),
@@ -197,14 +201,17 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run_to_exit(terminal: &Terminal, work: impl AsyncFnOnce(Layout) -> Result<()>) -> ExitCode {
+fn run_to_exit<T: Termination>(
+    terminal: &Terminal,
+    work: impl AsyncFnOnce(Layout) -> Result<T>,
+) -> ExitCode {
     let outcome = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
         let outcome = runtime.block_on(async { work(Layout::from_environment()?).await });
         // A blocked read of standard input must not hold the exit up.
         runtime.shutdown_background();
         outcome
     });
-    outcome.map_or_else(|error| terminal.fail(&error), |()| ExitCode::SUCCESS)
+    outcome.map_or_else(|error| terminal.fail(&error), Termination::report)
 }
 
 /// Does what a migration cannot, since it needs the secret store. No command depends on it,
@@ -216,12 +223,13 @@ async fn finish_upgrade(layout: &Layout) {
 }
 
 impl TopCommand {
-    async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
+    async fn run(self, layout: Layout, terminal: &Terminal) -> Result<ExitCode> {
         // The doctor does this itself, and the others leave the state folder alone.
         if !matches!(
             self,
             Self::Doctor(_) | Self::Demo(_) | Self::Relay(_) | Self::Completions(_) | Self::Man(_)
-        ) {
+        ) && !matches!(&self, Self::Service(command) if command.leaves_database_alone())
+        {
             finish_upgrade(&layout).await;
         }
         match self {
@@ -236,7 +244,8 @@ impl TopCommand {
             Self::Registry(args) => args.run(layout, terminal).await,
             Self::Network(args) => args.run(layout, terminal).await,
             Self::Agent(args) => args.run(layout, terminal).await,
-            Self::Ask(args) => args.run(layout, terminal).await,
+            Self::Ask(args) => return args.run(layout, terminal).await,
+            Self::Invite(args) => args.run(layout, terminal).await,
             Self::Channel(args) => args.run(layout, terminal).await,
             Self::Conversation(args) => args.run(layout, terminal).await,
             Self::Profile(args) => args.run(layout, terminal).await,
@@ -263,5 +272,6 @@ impl TopCommand {
             Self::Completions(args) => args.run(terminal),
             Self::Man(args) => args.run(terminal),
         }
+        .map(|()| ExitCode::SUCCESS)
     }
 }

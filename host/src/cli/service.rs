@@ -4,13 +4,15 @@ use std::io::Write;
 
 use serde_json::json;
 
+use super::drain::DrainView;
 use super::terminal::fields;
 use super::{Terminal, signals};
 use crate::client::{ThisComputer, UnitScope};
+use crate::model::catalog::limits::Limit;
 use crate::model::text::ago;
 use crate::model::{Context, Error, Result};
 use crate::relay::LinkState;
-use crate::service::Status;
+use crate::service::{Drained, Status};
 use crate::store::{Layout, now};
 
 /// The verbs of `beehive service`.
@@ -25,7 +27,20 @@ pub(super) enum ServiceCommand {
     /// Start in the background, and return when it is ready
     Start,
     /// Stop, and return when no process is left; agents resume at the next start
-    Stop,
+    Stop {
+        /// First let the running turns end, while no new one begins
+        #[arg(long)]
+        drain: bool,
+        /// How long to wait for them [default: the limit `drain`]
+        #[arg(long, value_name = "SECONDS", requires = "drain", value_parser = seconds())]
+        timeout: Option<u64>,
+    },
+    /// Let the running turns end, then start again from the binary that is installed now
+    Restart {
+        /// How long to wait for them [default: the limit `drain`]
+        #[arg(long, value_name = "SECONDS", value_parser = seconds())]
+        timeout: Option<u64>,
+    },
     /// Show its relay connection and its agents; fails unless it runs
     Status,
     /// Have systemd or launchd start it now, at boot and after a crash
@@ -42,7 +57,16 @@ pub(super) enum ServiceCommand {
     },
 }
 
+fn seconds() -> clap::builder::RangedU64ValueParser {
+    clap::value_parser!(u64).range(..=Limit::MOST)
+}
+
 impl ServiceCommand {
+    /// Whether it may be meant for an older service, under which the database must not be upgraded.
+    pub(super) fn leaves_database_alone(&self) -> bool {
+        matches!(self, Self::Stop { .. } | Self::Restart { .. } | Self::Status)
+    }
+
     pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         match self {
             Self::Run { detached } => serve(layout, detached).await,
@@ -55,16 +79,40 @@ impl ServiceCommand {
                 });
                 show(&layout, terminal).await
             }
-            Self::Stop => {
-                let was_running = ThisComputer::stop_service(&layout).await?;
+            Self::Restart { timeout } => {
+                let mut view = DrainView::new(terminal);
+                let drained =
+                    ThisComputer::restart_service(&layout, timeout, |it| view.show(it)).await?;
+                view.finish(drained.as_ref());
+                terminal.note(match drained {
+                    Some(_) => "Restarted the service.",
+                    None => "The service was not running. Started it.",
+                });
+                let status = running(&layout).await?;
+                let mut value = value(&status);
+                value["interrupted"] = json!(drained.unwrap_or_default().interrupted);
+                terminal.show(&value, || describe(&status))
+            }
+            Self::Stop { drain, timeout } => {
+                let mut view = DrainView::new(terminal);
+                let drained = match drain {
+                    true => {
+                        ThisComputer::drain_service(&layout, timeout, |it| view.show(it)).await?
+                    }
+                    false => ThisComputer::stop_service(&layout).await?.then(Drained::default),
+                };
+                view.finish(drained.as_ref());
+                let was_running = drained.is_some();
                 let text = if was_running {
                     "Stopped the service."
                 } else {
                     "The service was not running."
                 };
-                terminal.show(&json!({ "state": "stopped", "was_running": was_running }), || {
-                    text.into()
-                })
+                let mut value = json!({ "state": "stopped", "was_running": was_running });
+                if drain {
+                    value["interrupted"] = json!(drained.unwrap_or_default().interrupted);
+                }
+                terminal.show(&value, || text.into())
             }
             Self::Status => show(&layout, terminal).await,
             Self::Install { system, print, remove } => {
@@ -79,7 +127,9 @@ impl ServiceCommand {
                         format!("Removed {}.", path.display())
                     })
                 } else {
-                    let installed = computer.install_service(scope).await?;
+                    let mut view = DrainView::new(terminal);
+                    let installed = computer.install_service(scope, |it| view.show(it)).await?;
+                    drop(view);
                     terminal.show(&installed, || {
                         format!(
                             "Installed and started {}.\n{}",
@@ -98,7 +148,8 @@ async fn serve(layout: Layout, detached: bool) -> Result<()> {
     if detached {
         nix::unistd::setsid().context("cannot detach")?;
     }
-    let stopped = signals::begin_serving()?;
+    let mut process = signals::begin_hosting()?;
+    process.program = std::env::args_os().next().filter(|_| !detached);
     let starting = async { ThisComputer::open(layout)?.start_service_here().await };
     let started = starting.await;
     if detached {
@@ -107,20 +158,28 @@ async fn serve(layout: Layout, detached: bool) -> Result<()> {
     }
     let service = started?;
     tracing::info!("the service is ready");
-    service.run(stopped).await?;
+    let successor = service.run(process).await?;
     tracing::info!("the service has stopped");
-    Ok(())
+    successor.map_or(Ok(()), |successor| Err(successor.execute()))
 }
 
 async fn show(layout: &Layout, terminal: &Terminal) -> Result<()> {
+    let status = running(layout).await?;
+    terminal.show(&value(&status), || describe(&status))
+}
+
+async fn running(layout: &Layout) -> Result<Status> {
     let stopped = || match ThisComputer::is_set_up(layout) {
         true => Error::not_found("the service is stopped", "run `beehive service start`"),
         false => Layout::not_set_up(),
     };
-    let status = ThisComputer::service_status(layout).await?.ok_or_else(stopped)?;
+    ThisComputer::service_status(layout).await?.ok_or_else(stopped)
+}
+
+fn value(status: &Status) -> serde_json::Value {
     let mut value = json!(status);
     value["state"] = "running".into();
-    terminal.show(&value, || describe(&status))
+    value
 }
 
 fn describe(status: &Status) -> String {
@@ -154,6 +213,11 @@ fn describe(status: &Status) -> String {
             ("agents", status.agents.to_string()),
         ]
         .into_iter()
+        .chain(
+            status.drain.iter().map(|drain| {
+                ("draining", [vec![drain.headline()], drain.lines()].concat().join("\n"))
+            }),
+        )
         .chain(status.faults.iter().map(|fault| ("fault", fault.to_string()))),
     )
 }

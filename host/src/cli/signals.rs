@@ -7,10 +7,33 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::model::{Context, Result};
+use crate::service::Process;
 
 /// Sends the log to standard error, and resolves at SIGINT or SIGTERM. SIGHUP is
 /// left alone, since listening for it would undo `nohup`.
 pub(super) fn begin_serving() -> Result<impl Future<Output = ()>> {
+    begin_logging();
+    any_of(&[SignalKind::interrupt(), SignalKind::terminate()])
+}
+
+/// The same for the service, which SIGINT stops at once and SIGTERM after a drain.
+pub(super) fn begin_hosting() -> Result<Process> {
+    begin_logging();
+    let process = Process::default();
+    for (kind, token) in [
+        (SignalKind::interrupt(), process.stop.clone()),
+        (SignalKind::terminate(), process.drain.clone()),
+    ] {
+        let signalled = any_of(&[kind])?;
+        tokio::spawn(async move {
+            signalled.await;
+            token.cancel();
+        });
+    }
+    Ok(process)
+}
+
+fn begin_logging() {
     // Libraries remark on every connection.
     let wanted = Targets::new().with_default(Level::WARN).with_target("beehive", Level::INFO);
     tracing_subscriber::fmt()
@@ -20,7 +43,6 @@ pub(super) fn begin_serving() -> Result<impl Future<Output = ()>> {
         .finish()
         .with(wanted)
         .init();
-    any_of(&[SignalKind::interrupt(), SignalKind::terminate()])
 }
 
 /// Resolves at SIGINT, SIGTERM or SIGHUP, for a command that has a temporary host to remove.

@@ -19,6 +19,7 @@ use crate::model::catalog::provider::{Dialect, Provider, ProviderKind};
 use crate::model::catalog::runtime::Runtime;
 use crate::model::{Context, ModelId, Name, Result, Secrets};
 use crate::provider::Credential;
+use crate::service::Process;
 use crate::store::Layout;
 use crate::task::Panicked;
 
@@ -56,9 +57,10 @@ impl Demo {
                 .context("cannot link the harnesses")?;
         }
         let service = computer.start_service_here().await?;
-        let stop = CancellationToken::new();
+        let process = Process::default();
+        let stop = process.stop.clone();
         let mut demo = Self {
-            service: tokio::spawn(service.run(stop.clone().cancelled_owned())),
+            service: tokio::spawn(async { service.run(process).await.map(drop) }),
             operator: Operator::new(computer.clone()),
             owner: Owner::new(computer.clone()),
             computer,

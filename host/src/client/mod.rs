@@ -3,12 +3,15 @@
 //! There is one type for each role. [`ThisComputer`] is the state folder and its service.
 //! [`Operator`] keeps the catalog and [`Owner`] commands agents; each is built on the first, and
 //! neither knows the other. Only the demo, the doctor, [`FirstAgent`] and [`Team`] use more than one.
+//! An [`Asker`] is the owner, or a guest who has only a key.
 
 mod apparmor;
+mod ask;
 mod computer;
 mod demo;
 mod doctor;
 mod first_agent;
+mod guest;
 mod operator;
 mod owner;
 mod secret_input;
@@ -17,6 +20,7 @@ mod team;
 mod typed_path;
 
 pub use self::apparmor::{AppArmor, InstalledProfile};
+pub use self::ask::{Addressee, AskOutcome, Asker};
 pub use self::computer::{
     BackupSummary, DailyUsage, FetchTarget, FetchedWork, GroupUsage, InitOptions, InstalledUnit,
     KeyringState, ModelUsage, PublishedProfile, Registration, ThisComputer, USAGE_ROWS, UnitFile,
@@ -34,6 +38,7 @@ pub use self::operator::{
     SavedWorkspace, SignedPlugin, WorkspaceChanges, needs_proof, read_definition,
 };
 pub use self::operator::{DefinitionFile, NewVariable, ProjectChanges, WorkspaceReport};
+pub use self::owner::Invitation;
 pub use self::owner::{
     AgentMemory, AgentReply, AgentRow, ChannelReport, ConversationList, ConversationRow,
     HostReport, Membership, MovedWork, Operation, OperationState, OtherFolderRow, Owner,

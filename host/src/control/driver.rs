@@ -5,19 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
-use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
+use super::active_run::ActiveRun;
 use super::work::SlotWork;
 use super::{CommandSource, Control};
 use crate::chat::{Chat, Health};
 use crate::model::agent::status::Detail;
 use crate::model::authority::command::{Action, Command, Receipt};
 use crate::model::slot::{Slot, SlotEffect, SlotInput, TaskStep, refusal};
-use crate::model::{Error, Key, Result};
-use crate::run::{Pool, Vitals};
+use crate::model::{Error, Key, Name, Result};
+use crate::run::Pool;
 use crate::store::{Durability, PendingWrite, files, now};
 use crate::task;
 
@@ -35,6 +35,8 @@ pub(super) enum DriverRequest {
     /// A receipt from another host, which may be the source of a Move.
     PeerReceipt(Key, Box<Receipt>),
     Inspect(oneshot::Sender<Result<Option<Detail>>>),
+    /// The agent's name and the health of its run, if it has one.
+    Health(oneshot::Sender<Option<(Name, watch::Receiver<Health>)>>),
 }
 
 /// Stores each step of one slot, and carries out its effects.
@@ -52,15 +54,6 @@ pub(super) struct SlotDriver {
     work: Option<AbortOnDropHandle<()>>,
     /// The latest commands from the socket, whose receipts need not cross the relay.
     socket_commands: Vec<Uuid>,
-}
-
-/// A run that is up: its workers, and the task that answers its mentions.
-pub(super) struct ActiveRun {
-    pub health: watch::Receiver<Health>,
-    pub vitals: watch::Receiver<Vitals>,
-    pool: Arc<Pool>,
-    stop: CancellationToken,
-    chat: JoinHandle<Option<()>>,
 }
 
 impl SlotDriver {
@@ -156,6 +149,10 @@ impl SlotDriver {
                 drop(reply.send(self.obey(*command, source).await))
             }
             DriverRequest::Inspect(reply) => drop(reply.send(self.detail().await)),
+            DriverRequest::Health(reply) => {
+                let run = self.slot.as_ref().zip(self.active.as_ref());
+                drop(reply.send(run.map(|(slot, run)| (slot.name.clone(), run.health.clone()))))
+            }
             DriverRequest::PeerReceipt(sender, receipt) => {
                 if let Some(input) = self.read_peer_receipt(sender, *receipt) {
                     self.step(input).await;
@@ -303,26 +300,35 @@ impl SlotDriver {
         }
     }
 
-    /// Ends any active run other than the slot's, then brings the slot's up.
+    /// Brings the slot's run up, in place of any other. If it has none, turns end at once.
     async fn converge(&mut self) {
         let context = self.control.context.clone();
         let agent = self.agent;
         let wanted = self.slot.as_ref().and_then(|slot| Some((slot, slot.run.as_ref()?)));
-        let is_unwanted =
-            |active: &mut ActiveRun| wanted.is_none_or(|(_, run)| run.id != active.pool.run.id);
+        // An agent with no turn starts afresh, which also renews its link.
+        let is_unwanted = |active: &mut ActiveRun| {
+            wanted.is_none_or(|(_, run)| {
+                run.id != active.pool.run.id && !active.has_turns_to_keep(run)
+            })
+        };
         if let Some(active) = self.active.take_if(is_unwanted) {
-            active.stop.cancel();
-            let _ = active.chat.await;
-            active.pool.close().await;
+            active.end().await;
             // Whatever reads the agent's records next must find all that the run wrote.
             context.db.flush().await;
             context.log(agent, "stopped, with no process left");
         }
-        let Some((slot, run)) = wanted.filter(|_| self.active.is_none()) else { return };
+        let Some((slot, run)) = wanted else { return };
+        if self.active.as_ref().is_some_and(|active| active.pool.run.id == run.id) {
+            return;
+        }
         let proven = self.candidate.take_if(|pool| pool.run.id == run.id);
         let pool = proven.unwrap_or_else(|| {
             Pool::new(context.clone(), agent, slot.name.clone(), run.clone(), None)
         });
+        if let Some(active) = &mut self.active {
+            context.log(agent, "restarted: its running turns end on the last run");
+            return active.hand_over(pool).await;
+        }
         let chat = Chat::new(context, slot, self.input_sender.clone());
         chat.pass_model_switches_to(self.control.clone().model_switcher());
         self.active = Some(ActiveRun::start(&self.control, agent, chat, pool));
@@ -381,44 +387,6 @@ impl SlotDriver {
             && let Err(error) = context.vault.remove_keys(agent).await
         {
             tracing::error!("cannot remove the key of {agent}: {error}");
-        }
-    }
-}
-
-impl ActiveRun {
-    fn start(control: &Control, agent: Key, chat: Arc<Chat>, pool: Arc<Pool>) -> Self {
-        let stop = CancellationToken::new();
-        let health = chat.health();
-        let serve = {
-            let db = control.context.db.clone();
-            let pool = pool.clone();
-            let stop = stop.clone();
-            move |is_restart| {
-                let db = db.clone();
-                let serving = Box::pin(chat.clone().serve(Some(pool.clone()), stop.clone()));
-                async move {
-                    // It starts from the disk, where the last attempt's writes must be by then.
-                    if is_restart {
-                        db.flush().await;
-                    }
-                    serving.await
-                }
-            }
-        };
-        let chat =
-            tokio::spawn(control.supervisor(agent, "the chat task").run(stop.clone(), serve));
-        Self { health, vitals: pool.vitals(), pool, stop, chat }
-    }
-
-    /// Resolves when the status may have changed, with the run's end if an idle worker drifted.
-    async fn changed(&mut self) -> Option<Option<SlotInput>> {
-        tokio::select! {
-            Ok(()) = self.health.changed() => Some(None),
-            Ok(()) = self.vitals.changed() => {
-                let drift = self.vitals.borrow().drift.clone();
-                Some(drift.map(|error| SlotInput::Ended(self.pool.run.id, Some(error.within("the run has ended")))))
-            }
-            else => None,
         }
     }
 }

@@ -1,10 +1,12 @@
 //! The one path of authority: the owner's signed commands, whichever way they came.
 
+mod active_run;
 mod admission;
 mod announcements;
 mod carried;
 mod conversation_removal;
 mod conversation_reports;
+mod drain;
 mod driver;
 mod identity;
 pub mod messages;

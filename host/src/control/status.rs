@@ -38,7 +38,7 @@ impl SlotDriver {
             state,
             runtime: Some(slot.current_selection().runtime.clone()),
             reason: health.reason.or(slot.ended.clone()).map(|reason| reason.about(&slot.name)),
-            workers: self.active.as_ref().map_or(0, |active| active.vitals.borrow().workers),
+            workers: self.active.as_ref().map_or(0, |active| active.workers()),
             waiting: health.waiting,
             approvals: health.turns.iter().filter(|turn| turn.approval.is_some()).count(),
             fitness: health.fitness,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::messages::SendError;
@@ -16,6 +16,7 @@ use crate::model::authority::assignment::{Assignment, Cursor, Release};
 use crate::model::authority::command::{Command, Rotation};
 use crate::model::authority::signed::Signed;
 use crate::model::authority::wire::ControlMessage;
+use crate::model::catalog::limits::Limit;
 use crate::model::slot::{Slot, SlotInput, SlotTask, TaskStep};
 use crate::model::{Error, ErrorKind, Result};
 use crate::run::Pool;
@@ -145,7 +146,21 @@ impl SlotWork {
         })?;
         let pool = self.candidate.clone().expect("a step that proves was prepared with one")?;
         pool.prove().await?;
+        if self.slot.run.as_ref().is_some_and(|run| !run.can_overlap(&pool.run)) {
+            self.until_idle().await;
+        }
         Ok(Run::clone(&pool.run))
+    }
+
+    /// Waits for a moment when the active run has no turn, for as long as a drain would.
+    async fn until_idle(&self) {
+        let Some(mut health) = self.health.clone().filter(|it| !it.borrow().is_idle()) else {
+            return;
+        };
+        let context = &self.control.context;
+        context.log(self.slot.agent, "the restart waits for the running turns to end");
+        let idle = async { drop(health.wait_for(Health::is_idle).await) };
+        let _ = timeout(context.limits().time(Limit::Drain), idle).await;
     }
 
     /// Never returns: the source's receipt ends this work.
@@ -166,7 +181,7 @@ impl SlotWork {
         let db = &self.control.context.db;
         let stored = || db.read(move |store| store.inbox(agent));
         if stored().await?.is_some_and(|inbox| inbox.has_more_to_send()) {
-            self.chat().serve(None, CancellationToken::new()).await;
+            self.chat().serve(CancellationToken::new()).await;
             db.flush().await;
         }
         Ok(stored().await?.map(|inbox| inbox.handover(now())))

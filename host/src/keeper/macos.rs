@@ -20,6 +20,9 @@ use crate::task::lock;
 
 pub(super) const ADOPTS_ORPHANS: bool = false;
 
+/// There are no cgroups to give back.
+pub(crate) fn release_cgroup() {}
+
 pub(super) fn own_binary() -> PathBuf {
     std::env::current_exe().unwrap_or_else(|_| "beehive".into())
 }

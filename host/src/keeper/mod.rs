@@ -35,6 +35,7 @@ pub use confinement::{Confinement, exposes};
 pub use disk::disk_space;
 pub use launcher::{Keeper, Launcher, Output, Pipes};
 pub use mark::Mark;
+pub(crate) use os::release_cgroup;
 pub use ports::{PORT_LIMIT, PendingListener, Port};
 pub use support::{confinement, lacks_namespaces};
 pub use sweep::sweep;

@@ -106,18 +106,23 @@ pub async fn described(link: &Link, rosters: &Rosters) -> Result<Vec<Channel>> {
 
 /// The channel of the link's key that a user means by a name or an id. A DM has only its id.
 pub async fn find(link: &Link, text: &str) -> Result<Channel> {
+    find_of(link, link.key(), text).await?.ok_or_else(|| {
+        let hint = "run `beehive channel list`; join the channel in Buzz, or run `beehive channel create NAME`";
+        Error::not_found(format!("you are in no channel called {}", quoted(text)), hint)
+    })
+}
+
+/// The same among the channels of `member`.
+pub async fn find_of(link: &Link, member: Key, text: &str) -> Result<Option<Channel>> {
     let id = text.trim().parse().ok();
-    let mut channels = of(link, link.key()).await?;
+    let mut channels = of(link, member).await?;
     channels.retain(|channel| Some(channel.id) == id || channel.is_called(text));
     if channels.len() > 1 {
         let ids = list(channels.iter().map(|channel| channel.id));
         let message = format!("{} channels are called {}", channels.len(), quoted(text));
         return Err(Error::conflict(message, format!("give one of their ids instead: {ids}")));
     }
-    channels.pop().ok_or_else(|| {
-        let hint = "run `beehive channel list`; join the channel in Buzz, or run `beehive channel create NAME`";
-        Error::not_found(format!("you are in no channel called {}", quoted(text)), hint)
-    })
+    Ok(channels.pop())
 }
 
 /// The notices that `me` was added to a channel or removed from one. The relay can lose them.

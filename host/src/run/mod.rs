@@ -8,6 +8,7 @@ mod commands;
 mod confined;
 mod conversation;
 mod destination;
+mod drain;
 mod endings;
 mod error;
 mod events;
@@ -55,6 +56,7 @@ pub use self::catalog::{Catalog, LiveCatalog, default_permissions};
 pub use self::confined::ConfinedProcess;
 pub use self::conversation::HeldConversation;
 pub use self::destination::Destination;
+pub use self::drain::{DrainGuard, DrainWatch, Drains};
 pub use self::endings::EndingCounts;
 pub use self::error::WorkerError;
 pub use self::events::{SteeringMessage, ToolCall, Turn, TurnEvent};
@@ -118,6 +120,7 @@ pub struct HostContext {
     pub assignment_missed: Notify,
     /// Has the notices for the owner looked at, when one has been stored.
     pub owner_notices: Notify,
+    pub drains: Drains,
     permits: WorkerPermits,
     access: Access,
 }
@@ -147,6 +150,7 @@ impl HostContext {
             logs: AgentLogs::new(db.clone()),
             recorder: Recorder::new(db.clone()),
             db,
+            drains: Drains::default(),
             permits: WorkerPermits::default(),
             access: Access::default(),
             agent_removed: Notify::new(),

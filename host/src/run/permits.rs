@@ -2,11 +2,16 @@
 //! its permit for them: a spare first, and then the one that has been idle the longest.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
 use super::catalog::LiveCatalog;
 use crate::model::catalog::limits::Limit;
+
+/// How long the proof of a selection waits in line. An idle worker gives way well within it.
+const PROOF_WAIT: Duration = Duration::from_secs(5);
 
 /// Hands out as many permits as the setting `workers` allows.
 #[derive(Default)]
@@ -15,10 +20,18 @@ pub(super) struct WorkerPermits {
     queue: Mutex<()>,
     taken: watch::Sender<usize>,
     idle: watch::Sender<IdleWorkers>,
+    /// Held by the one worker that runs beyond the cap.
+    extra: Arc<Mutex<()>>,
 }
 
 /// The right to run one worker, until it is dropped.
-pub(super) struct WorkerPermit(watch::Sender<usize>);
+pub(super) enum WorkerPermit {
+    Counted(watch::Sender<usize>),
+    /// Beyond the cap, so its worker must serve no turn.
+    Extra {
+        _only: OwnedMutexGuard<()>,
+    },
+}
 
 /// What a worker with no turn is kept for, in the order in which they give way.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,6 +66,20 @@ impl WorkerPermits {
         self.issue()
     }
 
+    /// Turns can keep every permit for hours, and a proof takes seconds. So one proof at a time
+    /// may go beyond the cap.
+    pub(super) async fn take_for_proof(&self, catalog: &LiveCatalog) -> WorkerPermit {
+        let extra = async {
+            tokio::time::sleep(PROOF_WAIT).await;
+            WorkerPermit::Extra { _only: self.extra.clone().lock_owned().await }
+        };
+        tokio::select! {
+            biased;
+            permit = self.take(catalog) => permit,
+            permit = extra => permit,
+        }
+    }
+
     /// A permit that is free, and that nobody waits for.
     pub(super) fn take_unwanted(&self, catalog: &LiveCatalog) -> Option<WorkerPermit> {
         let _first = self.queue.try_lock().ok()?;
@@ -80,7 +107,7 @@ impl WorkerPermits {
 
     fn issue(&self) -> WorkerPermit {
         self.taken.send_modify(|taken| *taken += 1);
-        WorkerPermit(self.taken.clone())
+        WorkerPermit::Counted(self.taken.clone())
     }
 
     fn on_drop<F: FnMut(&mut IdleWorkers)>(&self, change: F) -> ChangeOnDrop<'_, F> {
@@ -90,7 +117,9 @@ impl WorkerPermits {
 
 impl Drop for WorkerPermit {
     fn drop(&mut self) {
-        self.0.send_modify(|taken| *taken -= 1);
+        if let Self::Counted(taken) = self {
+            taken.send_modify(|taken| *taken -= 1);
+        }
     }
 }
 

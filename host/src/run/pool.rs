@@ -1,6 +1,7 @@
 //! A run's workers. Each serves one conversation for life.
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -18,9 +19,10 @@ use super::exchange::FileExchange;
 use super::factory::{ReadyWorker, Vitals, WorkerFactory};
 use super::idle::IdleWorkers;
 use super::launch_spec::admission;
+use super::permits::WorkerPermit;
 use super::setup::{self, Prepared};
 use super::shell::ConversationShell;
-use super::spare::{Awake, Spare, Spares};
+use super::spare::{Awake, NoRoom, Spare, Spares};
 use super::tool_scope::ToolScope;
 use super::work_log::{TrafficObserver, WorkReport};
 use crate::contract::ResolvedHarness;
@@ -28,6 +30,7 @@ use crate::gateway::{Admission, TokenGuard};
 use crate::model::agent::conversation::{Conversation, ConversationId};
 use crate::model::agent::selection::{Audience, Run};
 use crate::model::agent::spending::ChargedTurn;
+use crate::model::agent::status::TurnWait;
 use crate::model::agent::turn::TurnEnd;
 use crate::model::buzz::message::Thread;
 use crate::model::buzz::prompt;
@@ -41,10 +44,19 @@ use crate::task::blocking;
 /// the processor. If the gateway has seen none by this time, it is begun all the same.
 const FIRST_REQUEST: Duration = Duration::from_secs(5);
 
+/// A wait that is over within this time is not reported.
+const BRIEF_WAIT: Duration = Duration::from_secs(1);
+
+/// Is told what a turn waits for, and None when that wait is over.
+type WaitListener<'a> = &'a (dyn Fn(Option<TurnWait>) + Sync);
+
 /// The workers of one run.
 pub struct Pool {
     pub run: Arc<Run>,
-    name: Name,
+    /// The agent's.
+    pub name: Name,
+    /// A later run has taken its place, so it keeps no worker for another turn.
+    is_retired: AtomicBool,
     factory: Arc<WorkerFactory>,
     idle: IdleWorkers,
     spares: Spares,
@@ -164,6 +176,7 @@ impl Pool {
         Arc::new(Self {
             run: Arc::new(run),
             name,
+            is_retired: AtomicBool::new(false),
             factory,
             idle: IdleWorkers::default(),
             admission: OnceLock::new(),
@@ -192,22 +205,24 @@ impl Pool {
             self.context().gateway.check(admission).await?;
         }
         let destination = self.new_conversation(None).await?;
-        let ready = self.make(&destination, None, Prepared::default()).await?;
-        if destination.run.workspace.project.setup.is_none() {
+        let permit = self.context().permits.take_for_proof(&self.context().catalog).await;
+        let may_stay = matches!(permit, WorkerPermit::Counted(_));
+        let ready = self.factory.make(&destination, None, permit, Prepared::default()).await?;
+        if may_stay && destination.run.workspace.project.setup.is_none() {
             self.spares.adopt(Spare { destination, ready });
             return Ok(());
         }
         // A set-up may take minutes, so the spare waits for it and Start does not.
         drop(ready);
         drop(self.context().access.locks(destination.conversation.id).worker().await);
-        let _ = self.spares.replenish(&destination);
+        let _ = self.replenish(&destination);
         Ok(())
     }
 
     /// Has a spare made for the channel, and keeps the agent from sleeping for a while.
     pub async fn wake(&self, channel: Uuid) -> Result<()> {
         let _awake = self.spares.stay_awake();
-        let _ = self.spares.replenish(&self.new_conversation(Some(channel)).await?);
+        let _ = self.replenish(&self.new_conversation(Some(channel)).await?);
         Ok(())
     }
 
@@ -236,6 +251,7 @@ impl Pool {
                 }
             };
             self.idle.park_when_made(&self.factory, id, making, files.evicted());
+            self.stay_retired();
         }
         Ok(())
     }
@@ -280,11 +296,21 @@ impl Pool {
         destination: Destination,
         session: Option<&str>,
     ) -> Result<Lease, TurnEnd> {
+        self.begin_telling(destination, session, &|_| {}).await
+    }
+
+    /// The same, and it tells what keeps the turn waiting.
+    pub async fn begin_telling(
+        &self,
+        destination: Destination,
+        session: Option<&str>,
+        on_wait: WaitListener<'_>,
+    ) -> Result<Lease, TurnEnd> {
         let asker = match self.admission() {
             Some(admission) => self.context().payer(admission, &destination).await?,
             None => None,
         };
-        let lease = Box::pin(self.lease(destination, session)).await?;
+        let lease = Box::pin(self.lease(destination, session, on_wait)).await?;
         let conversation = lease.conversation().id;
         if let Some(token) = &lease.ready.worker.token {
             token.charge_to(ChargedTurn {
@@ -317,7 +343,7 @@ impl Pool {
                 biased;
                 end = &mut executing => end,
                 _ = first_request => {
-                    if self.spares.replenish(&destination).is_err() {
+                    if self.replenish(&destination).is_err() {
                         self.idle.make_room();
                     }
                     executing.await
@@ -334,7 +360,7 @@ impl Pool {
         });
         if let TurnEnd::Reply { .. } = end {
             self.idle.park(&self.factory, destination.conversation.id, ready, guard.end());
-            let _ = self.spares.replenish(&destination);
+            let _ = self.replenish(&destination);
         } else {
             ready.worker.stop().await;
         }
@@ -343,22 +369,45 @@ impl Pool {
 
     /// Returns when every process and the spare's folder are gone. Every lease must have been dropped.
     pub async fn close(&self) {
-        self.idle.clear();
-        self.spares.clear();
+        self.retire();
         self.factory.tracker.close();
         self.factory.tracker.wait().await;
+    }
+
+    /// Stops the workers that have no turn, and each of the others when its turn ends.
+    pub fn retire(&self) {
+        self.is_retired.store(true, Ordering::SeqCst);
+        self.idle.clear();
+        self.spares.clear();
+    }
+
+    /// Has a spare made. In a retired pool it stops every worker with no turn instead.
+    fn replenish(&self, like: &Destination) -> Result<(), NoRoom> {
+        let is_retired = self.is_retired.load(Ordering::SeqCst);
+        let room = if is_retired { Ok(()) } else { self.spares.replenish(like) };
+        self.stay_retired();
+        room
+    }
+
+    /// Follows each parking of a worker, since the pool may have been retired meanwhile.
+    fn stay_retired(&self) {
+        if self.is_retired.load(Ordering::SeqCst) {
+            self.retire();
+        }
     }
 
     async fn lease(
         &self,
         mut destination: Destination,
         wanted: Option<&str>,
+        on_wait: WaitListener<'_>,
     ) -> Result<Lease, WorkerError> {
         let _awake = self.spares.stay_awake();
-        let folder = self.context().access.enter(&destination.conversation.place).await;
+        let entering = self.context().access.enter(&destination.conversation.place);
+        let folder = wait_for(entering, TurnWait::Folder, on_wait).await;
         if !destination.is_new {
             if let Some(turn) = self.begin_stored(&mut destination).await? {
-                let mut ready = self.resume(&destination, wanted).await?;
+                let mut ready = self.resume(&destination, wanted, on_wait).await?;
                 let resumed = wanted == Some(ready.session.as_str()) && ready.lost.is_none();
                 let lost = ready.lost.take();
                 return Ok(Lease { resumed, lost, destination, ready, turn, folder, _awake });
@@ -372,7 +421,7 @@ impl Pool {
             }
             None => {
                 let prepared = setup::claim(&self.factory.context, &mut destination).await?;
-                self.make(&destination, None, prepared).await?
+                self.make(&destination, None, prepared, on_wait).await?
             }
         };
         destination.conversation.reached_all = destination.reaches_all;
@@ -410,6 +459,7 @@ impl Pool {
         &self,
         destination: &Destination,
         wanted: Option<&str>,
+        on_wait: WaitListener<'_>,
     ) -> Result<ReadyWorker, WorkerError> {
         let id = destination.conversation.id;
         let idle = self.idle.recall(id).await;
@@ -422,7 +472,7 @@ impl Pool {
         }
         // Its last worker frees a permit, for which no other then has to give way.
         drop(self.context().access.locks(id).worker().await);
-        self.make(destination, wanted, Prepared::default()).await
+        self.make(destination, wanted, Prepared::default(), on_wait).await
     }
 
     async fn make(
@@ -430,9 +480,11 @@ impl Pool {
         destination: &Destination,
         session: Option<&str>,
         prepared: Prepared,
+        on_wait: WaitListener<'_>,
     ) -> Result<ReadyWorker, WorkerError> {
         let context = self.context();
-        let permit = context.permits.take(&context.catalog).await;
+        let permit =
+            wait_for(context.permits.take(&context.catalog), TurnWait::Worker, on_wait).await;
         self.factory.make(destination, session, permit, prepared).await
     }
 
@@ -465,4 +517,15 @@ impl Pool {
     fn context(&self) -> &HostContext {
         &self.factory.context
     }
+}
+
+async fn wait_for<F: Future>(needed: F, wait: TurnWait, on_wait: WaitListener<'_>) -> F::Output {
+    let mut needed = pin!(needed);
+    if let Ok(at_once) = timeout(BRIEF_WAIT, &mut needed).await {
+        return at_once;
+    }
+    on_wait(Some(wait));
+    let at_last = needed.await;
+    on_wait(None);
+    at_last
 }

@@ -2,8 +2,9 @@
 //! and a socket beside the lock. No process id is stored or signalled.
 
 use std::convert::Infallible;
-use std::fs::{File, Permissions, TryLockError};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{File, Metadata, Permissions, TryLockError};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ pub struct Endpoint(PathBuf);
 pub(super) struct ServiceLock {
     listener: UnixListener,
     secret: SocketSecret,
-    _lock: File,
+    pub(super) file: File,
 }
 
 impl Endpoint {
@@ -43,11 +44,9 @@ impl Endpoint {
         private_folder(&self.0)?;
         std::fs::set_permissions(&self.0, Permissions::from_mode(0o700))
             .context("cannot make the socket's folder private")?;
-        let lock = File::options()
-            .append(true)
-            .create(true)
-            .open(self.lock())
-            .context("cannot open the service's lock")?;
+        let open = || File::options().append(true).create(true).open(self.lock());
+        let lock = self.inherited_lock().map_or_else(open, Ok);
+        let lock = lock.context("cannot open the service's lock")?;
         // A command that looks at the lock holds it shared for a moment; a service holds it alone.
         while lock.try_lock().is_err() {
             if self.is_held()? {
@@ -65,8 +64,20 @@ impl Endpoint {
         Ok(ServiceLock {
             listener: UnixListener::bind(path).context("cannot open the service's socket")?,
             secret,
-            _lock: lock,
+            file: lock,
         })
+    }
+
+    /// The lock, if a service that has restarted in this process left it as standard input.
+    fn inherited_lock(&self) -> Option<File> {
+        let input = File::from(std::io::stdin().as_fd().try_clone_to_owned().ok()?);
+        let identity = |about: Metadata| (about.dev(), about.ino());
+        if identity(input.metadata().ok()?) != identity(self.lock().metadata().ok()?) {
+            return None;
+        }
+        // No child is to inherit it in turn.
+        nix::unistd::dup2_stdin(File::open("/dev/null").ok()?).ok()?;
+        Some(input)
     }
 
     /// None if the service is stopped. It also fails if the service's state cannot be told.

@@ -1,6 +1,7 @@
 //! Answers the requests that come over the local socket.
 
-use std::sync::Arc;
+use std::ffi::OsString;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -9,8 +10,10 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::chores::Chores;
+use super::ending::{self, DrainRequest, Drained};
 use super::socket::ServiceRequest;
 use crate::control::Control;
+use crate::model::agent::drain::DrainProgress;
 use crate::model::metrics_address::MetricsAddress;
 use crate::model::{Context, Error, Key, Name, RelayUrl, Result, Seconds};
 use crate::relay::LinkState;
@@ -39,6 +42,9 @@ pub struct Status {
     /// Where it serves metrics, or why it cannot.
     pub metrics: Option<MetricsAddress>,
     pub metrics_error: Option<Error>,
+    /// Set while it waits for its turns to end, before it stops or restarts.
+    #[serde(default)]
+    pub drain: Option<DrainProgress>,
     /// The host's own tasks that have panicked since the start. An agent's show in its status.
     #[serde(default)]
     pub faults: Vec<Error>,
@@ -50,6 +56,10 @@ pub(super) struct RequestHandler {
     pub stop: CancellationToken,
     /// Cancelled by the service once no process is left.
     pub stopped: CancellationToken,
+    /// Set by the first request that ends the service: whether a restart is to follow.
+    is_restart: OnceLock<bool>,
+    /// See [`Process::program`](super::Process::program).
+    program: Option<OsString>,
     control: Arc<Control>,
     chores: Chores,
     started: Seconds,
@@ -57,10 +67,12 @@ pub(super) struct RequestHandler {
 }
 
 impl RequestHandler {
-    pub(super) fn new(control: Arc<Control>, chores: Chores) -> Self {
+    pub(super) fn new(control: Arc<Control>, chores: Chores, program: Option<OsString>) -> Self {
         Self {
             stop: CancellationToken::new(),
             stopped: CancellationToken::new(),
+            is_restart: OnceLock::new(),
+            program,
             control,
             chores,
             started: now(),
@@ -82,11 +94,42 @@ impl RequestHandler {
                 })?
             }
             ServiceRequest::Stop => {
-                self.stop.cancel();
-                self.stopped.cancelled().await;
+                self.end(false).await;
                 Ok(Value::Null)
             }
+            ServiceRequest::Drain(request) => {
+                encode(serde_json::to_value(self.drain(request).await?))
+            }
         }
+    }
+
+    /// The program that this process is to become, once the service has stopped.
+    pub(super) fn successor(&self) -> Option<OsString> {
+        self.program.clone().filter(|_| self.is_restart.get() == Some(&true))
+    }
+
+    /// Returns when no process is left, with whether a restart is to follow.
+    async fn end(&self, is_restart: bool) -> bool {
+        let is_restart = *self.is_restart.get_or_init(|| is_restart && !self.stop.is_cancelled());
+        self.stop.cancel();
+        self.stopped.cancelled().await;
+        is_restart
+    }
+
+    async fn drain(&self, request: DrainRequest) -> Result<Drained> {
+        if let Some(program) = self.program.as_ref().filter(|_| request.is_restart) {
+            ending::try_out(program).await?;
+        }
+        let draining = ending::drain(&self.control, request.timeout);
+        let (_guard, interrupted) = self.stop.run_until_cancelled(draining).await.unzip();
+        if !self.end(request.is_restart).await && request.is_restart {
+            return Err(Error::conflict(
+                "the service was stopped meanwhile, and stays so",
+                "run `beehive service start`",
+            ));
+        }
+        let interrupted = interrupted.unwrap_or_default();
+        Ok(Drained { interrupted, restarts: self.successor().is_some() })
     }
 
     async fn status(&self) -> Result<Status> {
@@ -100,6 +143,7 @@ impl RequestHandler {
         let agents = self.control.inventory().await.agents;
         let saved_revision = context.db.read(|store| store.catalog_revision()).await?;
         let metrics = self.chores.metrics.converge(&self.control).await;
+        let drain = ending::progress(&self.control).await;
         Ok(Status {
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").into(),
@@ -115,6 +159,7 @@ impl RequestHandler {
             agents,
             metrics: metrics.clone().ok().flatten(),
             metrics_error: metrics.err(),
+            drain,
             faults: [self.control.faults(), self.chores.tasks.faults()].concat(),
         })
     }

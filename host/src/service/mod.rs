@@ -2,6 +2,7 @@
 
 mod alerts;
 mod chores;
+mod ending;
 mod endpoint;
 mod handler;
 mod metrics;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tokio_util::task::TaskTracker;
 
+pub use self::ending::{DrainRequest, Drained, Process, Successor};
 pub use self::endpoint::Endpoint;
 use self::endpoint::ServiceLock;
 use self::handler::RequestHandler;
@@ -66,13 +68,14 @@ impl Service {
         Ok(Self { control: Control::start(context, host).await?, lock, relay })
     }
 
-    /// Serves until `until` or a stop request, and returns when no process is left.
+    /// Serves until the process or a request asks it to stop, and returns when no process is left.
     /// If the embedded relay dies, the service stops too, and that is the error.
-    pub async fn run(self, until: impl Future<Output = ()>) -> Result<()> {
+    pub async fn run(self, process: Process) -> Result<Option<Successor>> {
         let Self { control, lock, relay } = self;
         let chores = chores::start(&control);
         let _ends_chores = chores.tasks.closing().clone().drop_guard();
-        let handler = Arc::new(RequestHandler::new(control.clone(), chores.clone()));
+        let handler =
+            Arc::new(RequestHandler::new(control.clone(), chores.clone(), process.program.clone()));
         let clients = TaskTracker::new();
         let listening = lock.serve(&clients, {
             let handler = handler.clone();
@@ -80,11 +83,22 @@ impl Service {
         });
         let serving = async {
             let _ = sd_notify::notify(&[NotifyState::Ready]);
+            let mut _last_drain = None;
+            let drained = async {
+                process.drain.cancelled().await;
+                _last_drain = Some(ending::drain(&control, None).await);
+            };
             let outcome = tokio::select! {
-                _ = handler.stop.run_until_cancelled(until) => Ok(()),
+                () = handler.stop.cancelled() => Ok(()),
+                () = process.stop.cancelled() => Ok(()),
+                () = drained => Ok(()),
                 Some(error) = async { Some(relay.as_ref()?.failure().await) } => Err(error),
             };
-            let _ = sd_notify::notify(&[NotifyState::Stopping]);
+            handler.stop.cancel();
+            // systemd would kill a service that had said this, and then went on.
+            if handler.successor().is_none() {
+                let _ = sd_notify::notify(&[NotifyState::Stopping]);
+            }
             control.close().await;
             chores.tasks.close().await;
             control.context.preparations.close().await;
@@ -102,7 +116,9 @@ impl Service {
         };
         clients.close();
         let _ = tokio::time::timeout(LAST_ANSWERS, clients.wait()).await;
-        outcome
+        let is_to_end = process.stop.is_cancelled() || process.drain.is_cancelled();
+        let program = handler.successor().filter(|_| !is_to_end);
+        outcome.map(|()| program.map(|program| Successor { program, lock: lock.file }))
     }
 }
 

@@ -13,6 +13,7 @@ use tokio::net::UnixStream;
 use tokio::time::timeout;
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
+use super::ending::DrainRequest;
 use crate::model::agent::status::Query;
 use crate::model::authority::command::Command;
 use crate::model::authority::signed::Signed;
@@ -32,6 +33,8 @@ pub(super) type SocketSecret = [u8; SIZE];
 pub enum ServiceRequest {
     Status,
     Stop,
+    /// Answered by `Drained`, when no process is left.
+    Drain(DrainRequest),
     /// The socket gives no authority over a slot: the command must be the owner's.
     Command(Signed<Command>),
     Query(Query),
@@ -85,6 +88,11 @@ pub(super) async fn serve<F: Future<Output = Result<Value>>>(
     };
     let Ok(Some((request, mut session))) = timeout(GREETING, opening).await else { return };
     let answer = match serde_json::from_slice(&request) {
+        Ok(request @ ServiceRequest::Drain(_)) => tokio::select! {
+            answer = handle(request) => answer,
+            // Nothing follows a request but the end of the connection.
+            _ = session.frames.next() => return,
+        },
         Ok(request) => handle(request).await,
         Err(_) => Err(state_unknown("is of another version")),
     };

@@ -20,6 +20,7 @@ mod stopping;
 pub mod system;
 #[path = "../../suite/containment/targets.rs"]
 mod targets;
+mod upgrade;
 
 use beehive::provider::loopback::Loopback;
 

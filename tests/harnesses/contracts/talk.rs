@@ -173,10 +173,11 @@ async fn a_question_is_answered_from_the_command_line(subject: Subject) {
     assert_has!(last.tools.join(" "), name);
     assert_eq!(last.tool_results, [""; 0]);
     assert_has!(asked.stderr, "beehive ask bee --continue");
-    assert_has!(asked.ok(), "Which tree?", "1. JUNIPER: A tree\n2. LARCH: A tree");
-    let go_on = async |text| bench.computer.ok(&["ask", "bee", "--continue", text]).await;
-    assert_has!(go_on("The second.").await, "(2 of 2)", "Which spare?");
-    assert_eq!(go_on("An old Rowan").await.trim(), REPLY);
+    assert_eq!(asked.code, Some(6));
+    assert_has!(asked.stdout, "Which tree?", "1. JUNIPER: A tree\n2. LARCH: A tree");
+    let go_on = async |text| bench.computer.run(&["ask", "bee", "--continue", text], "").await;
+    assert_has!(go_on("The second.").await.stdout, "(2 of 2)", "Which spare?");
+    assert_eq!(go_on("An old Rowan").await.ok().trim(), REPLY);
     let results = bench.provider.requests().pop().unwrap().tool_results.concat();
     assert!(results.contains("LARCH") && !results.contains("JUNIPER"), "{results}");
     assert_has!(results, "An old Rowan");

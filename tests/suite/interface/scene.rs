@@ -198,6 +198,7 @@ pub fn status() -> Status {
         metrics: None,
         metrics_error: None,
         faults: vec![],
+        drain: None,
         agents: 3,
     }
 }

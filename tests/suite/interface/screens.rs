@@ -67,6 +67,9 @@ fn scenes(said: &str) -> Vec<(&'static str, Scene)> {
         activity: said.into(),
         approval,
         question: None,
+        mentions: vec![],
+        wait: None,
+        is_of_earlier_run: false,
     };
     let working = || Scene::busy().detailed(Detail { turns: vec![turn(None)], ..detail() });
     let asking = || {

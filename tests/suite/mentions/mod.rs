@@ -4,6 +4,7 @@ mod answers;
 mod approvals;
 mod chaos;
 mod forums;
+mod guests;
 mod hearing;
 mod holds;
 mod loops;

@@ -12,6 +12,7 @@ mod recovery;
 mod sleep;
 mod trouble;
 mod unit;
+mod upkeep;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;

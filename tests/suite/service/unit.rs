@@ -37,7 +37,7 @@ async fn a_unit_is_installed_and_removed_and_says_when_lingering_is_refused() {
     assert!(!unit(&computer).exists());
     let calls = std::fs::read_to_string(computer.path("calls")).unwrap();
     assert_has!(calls, "--user enable beehive.service", "--user restart", "--user disable --now");
-    assert_has!(computer.fails(&["service", "install", "--remove"]).await, "there is no");
+    assert_has!(computer.fails(&["service", "install", "--remove"]).await, "there is no unit");
 }
 
 #[tokio::test]
@@ -48,14 +48,33 @@ async fn a_failed_install_leaves_no_unit() {
 }
 
 #[tokio::test]
-async fn another_state_folders_unit_is_left_alone() {
+async fn several_hosts_each_get_a_unit_of_their_own() {
     let mut computer = managed("never").await;
     computer.ok(&["service", "install"]).await;
     let first = std::fs::read(unit(&computer)).unwrap();
-    computer.env.push(("BEEHIVE_HOME", computer.path("second").into()));
-    computer.ok(&["init", "--secrets", "file"]).await;
-    assert_has!(computer.fails(&["service", "install"]).await, "another state folder");
-    assert_has!(computer.fails(&["service", "install", "--remove"]).await, "another state folder");
+    let named = |computer: &Computer, name: &str| unit(computer).with_file_name(name);
+    for (folder, name) in
+        [("second", "beehive-north.service"), ("third", "beehive-north-2.service")]
+    {
+        computer.env.push(("BEEHIVE_HOME", computer.path(folder).into()));
+        computer.ok(&["init", "--secrets", "file", "--name", "north"]).await;
+        assert_has!(computer.fails(&["service", "install", "--remove"]).await, "there is no unit");
+        for _ in 0..2 {
+            assert_has!(computer.ok(&["service", "install"]).await, name);
+        }
+        assert_has!(
+            std::fs::read_to_string(named(&computer, name)).unwrap(),
+            format!("/{folder}\"")
+        );
+        let calls = std::fs::read_to_string(computer.path("calls")).unwrap();
+        assert_has!(calls, format!("enable {name}"), format!("restart {name}"));
+    }
+    computer.ok(&["service", "install", "--remove"]).await;
+    let calls = std::fs::read_to_string(computer.path("calls")).unwrap();
+    assert_eq!(calls.matches("disable").count(), 1);
+    assert_has!(calls, "disable --now beehive-north-2.service");
+    assert!(!named(&computer, "beehive-north-2.service").exists());
+    assert!(named(&computer, "beehive-north.service").exists());
     assert_eq!(std::fs::read(unit(&computer)).unwrap(), first);
 }
 

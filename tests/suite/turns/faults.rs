@@ -37,8 +37,9 @@ async fn a_cancel_a_deadline_and_a_stop_each_end_the_wait() {
 
     let stopped = scene.mention("tool; done; model").await;
     scene.computer.until_logged("a", WAITING, 2).await;
-    scene.computer.ok(&["agent", "restart", "a"]).await;
+    scene.computer.ok(&["agent", "stop", "a"]).await;
     assert_has!(scene.outcome(&stopped).await, "interrupted: ", "stopped");
+    scene.computer.ok(&["agent", "start", "a"]).await;
 
     // The wait is no silence of the harness's.
     scene.limit("silence", 2).await;

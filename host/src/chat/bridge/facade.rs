@@ -19,7 +19,7 @@ use uuid::Uuid;
 use super::cli::BuzzCli;
 use super::keys::redact;
 use crate::acp::{self, DropLog, Frame, FrameReader};
-use crate::chat::{Chat, Health};
+use crate::chat::Chat;
 use crate::model::agent::conversation::ConversationId;
 use crate::model::agent::status::State;
 use crate::model::agent::turn::{Hold, TurnEnd};
@@ -53,6 +53,22 @@ struct EndedPrompt {
     their_session: Value,
     harness_session: Option<HarnessSession>,
     end: TurnEnd,
+}
+
+/// Has a drain or a restart wait, until it is dropped.
+struct CountedTurn<'a>(&'a Chat);
+
+impl<'a> CountedTurn<'a> {
+    fn begin(chat: &'a Chat) -> Self {
+        chat.health.send_modify(|health| health.other_work += 1);
+        Self(chat)
+    }
+}
+
+impl Drop for CountedTurn<'_> {
+    fn drop(&mut self) {
+        self.0.health.send_modify(|health| health.other_work = health.other_work.saturating_sub(1));
+    }
 }
 
 impl Facade {
@@ -112,9 +128,10 @@ impl Facade {
     fn respond(&self, id: Value, method: &str) -> Frame {
         let result = match method {
             "initialize" => {
-                self.chat
-                    .health
-                    .send_replace(Health { state: State::Running, ..Health::default() });
+                self.chat.health.send_modify(|health| {
+                    health.state = State::Running;
+                    health.reason = None;
+                });
                 let info = json!({ "name": "beehive", "version": env!("CARGO_PKG_VERSION") });
                 json!({ "protocolVersion": acp::VERSION, "agentInfo": info, "agentCapabilities": {} })
             }
@@ -139,6 +156,7 @@ impl Facade {
         prompt: String,
         cancel: CancellationToken,
     ) -> (Option<HarnessSession>, TurnEnd) {
+        let _counted = CountedTurn::begin(&self.chat);
         let begin = async {
             let destination = self.pool.without_thread(known.as_ref().map(|it| it.conversation));
             let destination = destination.await.map_err(TurnEnd::Crashed)?;
@@ -201,7 +219,7 @@ impl Facade {
             | TurnEnd::Overdue { error, .. }
             | TurnEnd::Held(Hold { error, .. }) => error,
         };
-        self.chat.log(format!("a turn failed: {}", error.clone().about(&self.chat.name)));
+        self.chat.log(format!("a turn failed: {}", error.clone().about(self.chat.name())));
         Err(json!({ "code": -32603, "message": error.message }))
     }
 }

@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use self::cli::BuzzCli;
 use self::facade::Facade;
-use super::{Chat, Health, card};
+use super::{Chat, card};
 use crate::keeper::{Pipes, Tail};
 use crate::model::agent::selection::Audience;
 use crate::model::agent::status::State;
@@ -124,10 +124,9 @@ async fn drive(
             if let Some(error) = reason.clone().filter(|it| it.kind == ErrorKind::Refused) {
                 return error;
             }
-            chat.health.send_replace(Health {
-                state: if reason.is_some() { State::Offline } else { State::Running },
-                reason,
-                ..Health::default()
+            chat.health.send_modify(|health| {
+                health.state = if reason.is_some() { State::Offline } else { State::Running };
+                health.reason = reason;
             });
         }
         std::future::pending().await

@@ -190,7 +190,7 @@ impl Polling {
             );
             let unchecked =
                 verdict.insert(Verdict { command, commit: branch.tip.clone(), finding });
-            let comment = signed(&unchecked.report(), &self.pulls.chat.name);
+            let comment = signed(&unchecked.report(), &self.pulls.chat.name());
             repository.comment(Subject::Pull(pull.item.id), &comment).await?;
             let _writing = self.pulls.writing.lock().await;
             if let Some(record) = self.pulls.record(conversation.id, &branch.branch).await? {

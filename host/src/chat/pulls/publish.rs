@@ -39,7 +39,7 @@ impl Pulls {
         let earlier = std::mem::replace(&mut record.verdict, verdict.cloned());
         let description = description.map(|Description { title, body }| {
             let report = verdict.map(Verdict::report).unwrap_or_default();
-            let body = signed(&format!("{body}\n\n{report}"), &self.chat.name);
+            let body = signed(&format!("{body}\n\n{report}"), &self.chat.name());
             Description { title: title.clone(), body }
         });
         let found = match current(repository, branch, &record).await {
@@ -66,7 +66,7 @@ impl Pulls {
         match (description, verdict.filter(is_news)) {
             (Some(description), _) => repository.describe(&pull, &description).await?,
             (None, Some(verdict)) => {
-                let text = signed(&verdict.report(), &self.chat.name);
+                let text = signed(&verdict.report(), &self.chat.name());
                 repository.comment(Subject::Pull(pull.item.id), &text).await?;
             }
             (None, None) => {}

@@ -114,7 +114,7 @@ impl Gate {
             let message = format!("a turn writes at most {COMMENTS} comments, and none is empty");
             return Err(Error::refused(message, "put the rest in your final message"));
         }
-        repository.comment(subject, &signed(text, &self.pulls.chat.name)).await?;
+        repository.comment(subject, &signed(text, &self.pulls.chat.name())).await?;
         let done = format!("commented on {}", subject.id());
         self.pulls.context().recorder.add(self.conversation.id, RecordKind::PullRequest, &done);
         Ok(done)

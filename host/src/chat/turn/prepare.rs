@@ -47,10 +47,11 @@ impl TurnTask {
             finished.and_then(|session| self.view.unseen.of(thread, &session.seen, &asked));
         let session = known.as_ref().map(|session| session.id.as_str());
         let above = OptionFuture::from(finished.is_none().then(|| self.read_above(&asks)));
+        let on_wait = |wait| self.tell(TurnInput::Waits(wait));
         let (mut history, (), lease, mut above, dm_root) = tokio::join!(
             self.read_history(&asks, unseen.as_deref()),
             self.refresh_memory(),
-            self.pool.begin(destination, session),
+            self.pool.begin_telling(destination, session, &on_wait),
             above,
             self.read_dm_root()
         );
@@ -75,7 +76,7 @@ impl TurnTask {
             )));
         }
         if let Some(error) = &lease.lost {
-            let error = error.clone().about(&self.chat.name);
+            let error = error.clone().about(self.chat.name());
             self.chat.log(format!("a session could not be resumed: {error}"));
             // A harness may not yet have saved a session whose first turn was cut off.
             if finished.is_some() {
@@ -119,7 +120,7 @@ impl TurnTask {
             }))
             .collect();
         let prompt = Prompt {
-            agent: self.chat.name.as_str(),
+            agent: self.pool.name.as_str(),
             channel: channel.as_ref().filter(|it| !it.dm).map(|it| it.name.as_str()),
             is_first: seen.is_none(),
             was_interrupted: known.as_ref().map_or(history.was_interrupted, |it| it.is_unfinished),

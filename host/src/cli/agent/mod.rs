@@ -51,7 +51,14 @@ impl AgentCommand {
                     owner.restart(&agent).await
                 };
                 progress.finish_and_clear();
-                report(&agent, &started?, &format!("Next: run `beehive ask {} TEXT`.", agent.name))
+                let started = started?;
+                if started.turns.iter().any(|turn| turn.is_of_earlier_run) {
+                    terminal.note(format!(
+                        "Its running turns end on the last run. `beehive agent stop {}` ends them now.",
+                        agent.name
+                    ));
+                }
+                report(&agent, &started, &format!("Next: run `beehive ask {} TEXT`.", agent.name))
             }
             Self::Stop(target) => {
                 let agent = target.find(owner).await?;

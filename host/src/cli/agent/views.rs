@@ -76,10 +76,12 @@ pub(super) fn detail(agent: &Agent, detail: &Detail) -> String {
                     agent.name, request.text
                 ),
             ),
-            None => (
-                "turn",
-                format!("thread {thread}, begun {}: {}", ago(turn.started, now()), turn.activity),
-            ),
+            None => {
+                let begun = ago(turn.started, now());
+                let run = if turn.is_of_earlier_run { ", before the restart" } else { "" };
+                let doing = turn.wait.map_or(turn.activity.clone(), |wait| wait.to_string());
+                ("turn", format!("thread {thread}, begun {begun}{run}: {doing}"))
+            }
         }
     }));
     pairs.extend(detail.channel_workspaces.values().map(|chosen| {
@@ -149,7 +151,8 @@ pub(super) async fn logs(
 
 pub(super) async fn why(owner: &Owner, agent: &Agent, terminal: &Terminal) -> Result<()> {
     let heard = owner.why(agent).await?;
-    let summary = owner.detail(agent).await?.summary;
+    let detail = owner.detail(agent).await?;
+    let summary = &detail.summary;
     let waits = match (&summary.reason, summary.state) {
         (Some(reason), state) => {
             format!("waiting, since the agent is {state}: {}", line(&reason.message, 200))
@@ -183,6 +186,7 @@ pub(super) async fn why(owner: &Owner, agent: &Agent, terminal: &Terminal) -> Re
             (Some(Outcome::Ignored(why)), _) => format!("ignored: {why}"),
             (Some(Outcome::Withdrawn), _) => "withdrawn: it was deleted".into(),
             (Some(Outcome::Noted), _) => "it asked nothing".into(),
+            (None, _) if let Some(wait) = detail.wait_of(heard.id) => wait.to_string(),
             (None, Some(Stage::Running | Stage::UsingTools)) => "its turn is running".into(),
             (None, Some(Stage::Posting)) => "its reply waits for the relay".into(),
             (None, _) => waits.clone(),

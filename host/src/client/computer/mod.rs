@@ -5,6 +5,7 @@ mod agents;
 mod backup;
 mod conversations;
 mod definition_values;
+mod drain;
 mod harness_sign_in;
 mod network_variables;
 mod owner_key;

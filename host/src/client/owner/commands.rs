@@ -13,7 +13,7 @@ impl Owner {
         online(self.command(agent, |_| Action::Start).await?)
     }
 
-    /// The old run goes on unless the new selection is proven.
+    /// The old run goes on unless the new selection is proven, and its running turns end on it.
     pub async fn restart(&self, agent: &Agent) -> Result<Detail> {
         online(self.command(agent, |_| Action::Restart).await?)
     }

@@ -11,6 +11,7 @@ mod deploy;
 mod desktop_record;
 mod files;
 mod hosts;
+mod invitation;
 mod memory;
 mod moved_work;
 mod operations;
@@ -37,6 +38,7 @@ pub use self::conversations::{ConversationList, ConversationRow, OtherFolderRow}
 pub use self::deploy::answer_desktop;
 pub use self::files::{SAVED_FILES, read_attachments};
 pub use self::hosts::{HostReport, Pairing};
+pub use self::invitation::Invitation;
 pub use self::memory::AgentMemory;
 pub use self::moved_work::{MovedWork, WorkLeft};
 pub use self::operations::{Operation, OperationState};
@@ -70,6 +72,11 @@ impl Owner {
     /// See [`ThisComputer::open`].
     pub fn open(layout: Layout) -> Result<Self> {
         ThisComputer::open(layout).map(Self::new)
+    }
+
+    /// See [`ThisComputer::never_starting_service`].
+    pub fn never_starting_service(&self) -> Self {
+        Self { computer: self.computer.clone().never_starting_service(), ..self.clone() }
     }
 
     /// The computer that the owner works from.

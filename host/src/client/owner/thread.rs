@@ -1,4 +1,4 @@
-//! The owner's side of a conversation with an agent.
+//! The asker's side of a conversation with an agent.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
@@ -20,13 +20,14 @@ use crate::model::buzz::progress::ProgressNews;
 use crate::model::slot::Slot;
 use crate::model::text::{prefix_escaped_within, quoted};
 use crate::model::{Error, Key, Result, Seconds};
+use crate::relay::channels::Channel;
 use crate::relay::{Link, Subscription, SubscriptionItem, channels, media};
 use crate::store::now;
 
 /// The owner's latest messages in a channel, among which a thread to go on with is looked for.
 const SEARCHED: usize = 200;
 
-/// One thread between the owner and one agent.
+/// One thread between one agent and its owner, or a guest in the same role.
 pub struct OwnerThread {
     link: Link,
     agent: Key,
@@ -99,8 +100,8 @@ impl Owner {
     /// A new thread in a channel that both are in, or in the owner's DM with it.
     pub async fn open_thread(&self, agent: &Agent, channel: Option<&str>) -> Result<OwnerThread> {
         let link = self.owner_link().await?;
-        let (channel, is_in_forum) = match channel {
-            None => (channels::open_dm(&link, agent.key).await?, false),
+        let channel = match channel {
+            None => None,
             Some(wanted) => {
                 let channel = channels::find(&link, wanted).await?;
                 if !channel.members.contains(&agent.key) {
@@ -109,17 +110,32 @@ impl Owner {
                         format!("run `beehive channel add CHANNEL {}`", agent.name),
                     ));
                 }
-                (channel.id, channel.forum)
+                Some(channel)
             }
+        };
+        OwnerThread::open(link, agent.key, channel).await
+    }
+}
+
+impl OwnerThread {
+    /// In `channel`, or else in a DM. It begins with the first message.
+    pub(in crate::client) async fn open(
+        link: Link,
+        agent: Key,
+        channel: Option<Channel>,
+    ) -> Result<Self> {
+        let (channel, is_in_forum) = match channel {
+            Some(channel) => (channel.id, channel.forum),
+            None => (channels::open_dm(&link, agent).await?, false),
         };
         let filter = message::in_channel(channel)
             .kinds([kind::REACTION, kind::EDIT].map(Kind::from))
-            .author(agent.key.0);
-        Ok(OwnerThread {
+            .author(agent.0);
+        Ok(Self {
             subscription: link.subscribe(filter.clone().limit(0)),
             filter: filter.since(now().saturating_sub(crate::relay::EVENT_WINDOW).into()),
             link,
-            agent: agent.key,
+            agent,
             channel,
             is_in_forum,
             root: None,
@@ -134,11 +150,9 @@ impl Owner {
             files: VecDeque::new(),
         })
     }
-}
 
-impl OwnerThread {
     /// Goes on in the thread where the owner last wrote to the agent with a Beehive client.
-    pub async fn continue_latest(&mut self, agent: &Agent) -> Result<()> {
+    pub async fn continue_latest(&mut self, agent: &str) -> Result<()> {
         let own = message::in_channel(self.channel).author(self.link.key().0).pubkey(self.agent.0);
         let (own, stored) = tokio::try_join!(
             self.link.query(own.limit(SEARCHED)),
@@ -149,7 +163,7 @@ impl OwnerThread {
             .max_by_key(|message| (message.at, message.tag_values(NONCE).next()));
         let root = latest.map(|latest| latest.root).ok_or_else(|| {
             Error::not_found(
-                format!("you have asked {} nothing there that could be continued", agent.name),
+                format!("you have asked {agent} nothing there that could be continued"),
                 "run the command without `--continue`",
             )
         })?;

@@ -49,6 +49,15 @@ impl Delegated {
     }
 }
 
+/// Undoes the claim, so that a program that takes over this process can make its own. No tree may be left.
+pub(crate) fn release_cgroup() {
+    let Some(Some(Delegated { folder, .. })) = LazyLock::get(&DELEGATED) else { return };
+    let released = std::fs::write(folder.join("cgroup.subtree_control"), "-memory -pids");
+    if let Err(cause) = released.and_then(|()| join(folder)) {
+        tracing::warn!("cannot give the cgroup back: {cause}");
+    }
+}
+
 /// One tree's cgroup, removed when this is dropped.
 pub(crate) struct Cgroup(PathBuf);
 

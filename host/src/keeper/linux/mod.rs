@@ -19,6 +19,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 pub(super) use cgroup::Cgroup;
+pub(crate) use cgroup::release_cgroup;
 pub(super) use marked::{signal_marked, unnamed_files};
 pub(super) use network::receive_listeners;
 

@@ -5,6 +5,7 @@ pub mod channel_workspace;
 mod comparison;
 pub mod conversation;
 pub mod conversation_report;
+pub mod drain;
 pub mod fitness;
 pub mod outcome;
 pub mod push;

@@ -165,6 +165,13 @@ pub struct Run {
     pub sandboxed: bool,
 }
 
+impl Run {
+    /// Whether its turns can go on while `next` takes new ones. Two `buzz-acp` would both answer.
+    pub fn can_overlap(&self, next: &Self) -> bool {
+        [self, next].iter().all(|run| run.selection.driver == Driver::BuiltIn)
+    }
+}
+
 /// The workspace of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunWorkspace {

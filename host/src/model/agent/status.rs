@@ -152,6 +152,11 @@ impl Detail {
     pub fn current_selection(&self) -> &Selection {
         self.running.as_ref().map_or(&self.next, |run| &run.selection)
     }
+
+    /// What the turn that has this mention waits for, if it has yet to begin.
+    pub fn wait_of(&self, mention: EventId) -> Option<TurnWait> {
+        self.turns.iter().find(|turn| turn.mentions.contains(&mention))?.wait
+    }
 }
 
 /// A turn that is running.
@@ -165,6 +170,25 @@ pub struct TurnReport {
     /// The question in its thread that it waits for an answer to.
     #[serde(default)]
     pub question: Option<String>,
+    /// Those that it answers.
+    #[serde(default)]
+    pub mentions: Vec<EventId>,
+    /// Why it has not reached a harness yet.
+    #[serde(default)]
+    pub wait: Option<TurnWait>,
+    /// It began before a restart, and ends on the run that it began on.
+    #[serde(default)]
+    pub is_of_earlier_run: bool,
+}
+
+/// What a turn needs before it can begin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum TurnWait {
+    #[strum(to_string = "waiting for a worker, since all of the host's are busy")]
+    Worker,
+    #[strum(to_string = "waiting for its folder, where another turn is at work")]
+    Folder,
 }
 
 /// A request in the thread that waits for the owner.

@@ -31,6 +31,12 @@ pub fn is_for_anyone(listing: &Map<String, Value>) -> bool {
     listing.get(POLICY).is_some_and(|policy| policy == Audience::Anyone.in_buzz())
 }
 
+/// Whether an agent's own listing shows that this person, who is not its owner, may not ask.
+pub fn shuts_out(listing: &Event, person: Key) -> bool {
+    let is_full = json!(listing.content).to_string().len() + 2 * KEY_BYTES > CONTENT_LIMIT;
+    !is_full && admits(listing, person) == Some(false)
+}
+
 /// A member of a channel, with its profile, its listing and the owner's listing of it.
 pub struct Member<'a> {
     pub key: Key,

@@ -44,6 +44,8 @@ pub enum Limit {
     Retry,
     /// Seconds for a whole turn
     Turn,
+    /// Seconds that a stopping or restarting service waits for running turns
+    Drain,
     /// Seconds until a turn gets a progress message
     Progress,
     /// Seconds for a harness to obey a cancel, before its tree is ended
@@ -81,7 +83,7 @@ pub enum Limit {
 }
 
 impl Limit {
-    const MOST: u64 = 1_000_000;
+    pub const MOST: u64 = 1_000_000;
 
     pub fn default_value(self) -> u64 {
         match self {
@@ -100,7 +102,7 @@ impl Limit {
             Self::Idle | Self::Silence | Self::Approval => 600,
             Self::Check => 900,
             Self::Setup => 1800,
-            Self::Retry => 600,
+            Self::Retry | Self::Drain => 600,
             Self::Question => 3600,
             Self::Turn => 7200,
             Self::WorkerDisk => 20_480,

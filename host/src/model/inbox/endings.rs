@@ -81,6 +81,7 @@ impl<S: Signer> Inbox<S> {
                 );
                 draft
             }
+            TurnEnd::Drifted(error) if turn.is_of_earlier_run => failure(&error),
             TurnEnd::Drifted(error) => {
                 let error = error.within("the run has ended");
                 self.effect(InboxEffect::EndRun(Some(error.clone())));
@@ -89,6 +90,7 @@ impl<S: Signer> Inbox<S> {
             TurnEnd::Cancelled => {
                 let cause = match turn.interruption {
                     Some(CutShort::Revised) => "a message that it was answering was changed".into(),
+                    Some(CutShort::PutOff) => "it was restarted as the turn began".into(),
                     Some(CutShort::Unrecorded(error)) => error.message,
                     Some(CutShort::Cancelled) | None => "it was cancelled".into(),
                 };
@@ -203,7 +205,7 @@ impl<S: Signer> Inbox<S> {
             |mention: &Mention| may_be_the_request && mention.lone_refusals + 1 >= REFUSAL_TRIES;
         let is_the_request = running.iter().filter_map(|id| self.mentions.get(*id)).any(is_spent);
         let error = hold.error.clone();
-        if !is_the_request && turn.setbacks == self.pauses.setbacks {
+        if !is_the_request && !turn.is_of_earlier_run && turn.setbacks == self.pauses.setbacks {
             self.begin_hold(hold);
         }
         self.retry(thread, running, &error, is_spent);

@@ -9,7 +9,7 @@ use crate::model::buzz::workflow;
 use crate::model::{Key, Name, Seconds};
 
 /// An agent, as far as that decides which messages are for it.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Listener {
     pub me: Key,
     pub owner: Key,

@@ -42,6 +42,7 @@ mod steps;
 mod tests;
 mod tool_posts;
 mod turns;
+mod upkeep;
 mod venues;
 
 use std::collections::BTreeMap;
@@ -64,6 +65,7 @@ pub use self::steps::{
     TurnOrder,
 };
 use self::turns::{Pauses, RunningTurn};
+use self::upkeep::Drain;
 pub use self::venues::Venues;
 use super::Seconds;
 use super::agent::status::TurnReport;
@@ -87,6 +89,7 @@ pub struct Inbox<S: Signer> {
     /// By the thread that each posts in. A conversation has one at a time.
     turns: BTreeMap<Thread, RunningTurn>,
     pauses: Pauses,
+    drain: Option<Drain>,
     outbox: Outbox<S::Event>,
     refusals: ToldRefusals,
     told_people: ToldPeople,
@@ -116,6 +119,7 @@ impl<S: Signer> Inbox<S> {
             mentions: stored.mentions.into_iter().collect(),
             turns: BTreeMap::new(),
             pauses: Pauses::default(),
+            drain: None,
             outbox: Outbox::recover(stored.posts),
             refusals: ToldRefusals::default(),
             told_people: ToldPeople::default(),
@@ -147,9 +151,12 @@ impl<S: Signer> Inbox<S> {
                 self.limits = limits;
                 self.pauses.lift();
             }
+            InboxInput::RunReplaced(listener) => self.replace_run(*listener),
+            InboxInput::Draining(time_left) => self.set_drain(time_left),
             InboxInput::Stopped => self.stop(),
             InboxInput::Tick => {}
         }
+        self.advance_drain();
         self.advance_requests();
         self.steer_turns();
         self.start_turns();
@@ -162,6 +169,7 @@ impl<S: Signer> Inbox<S> {
     pub fn wake_at(&self) -> Option<Seconds> {
         let of_turns =
             self.turns.values().flat_map(|it| [it.requests.deadline(), it.newcomers.wake_at()]);
+        let of_turns = of_turns.chain(self.drain.as_ref().map(Drain::wake_at));
         of_turns.flatten().chain(self.pauses.wake_at()).chain(self.channels.wake_at()).min()
     }
 
@@ -181,6 +189,9 @@ impl<S: Signer> Inbox<S> {
             activity: String::new(),
             approval: turn.requests.approval(),
             question: turn.requests.question().map(|question| question.text.clone()),
+            mentions: turn.batch.clone(),
+            wait: turn.wait,
+            is_of_earlier_run: turn.is_of_earlier_run,
         })
     }
 
@@ -210,6 +221,7 @@ impl<S: Signer> Inbox<S> {
         self.now = now;
         if back > 0 {
             self.pauses.set_back(back);
+            self.drain.iter_mut().for_each(|drain| drain.set_back(back));
             self.channels.set_back(back);
             for turn in self.turns.values_mut() {
                 turn.requests.set_back(back);

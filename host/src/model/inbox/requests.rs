@@ -112,6 +112,11 @@ impl Requests {
         self.waiting.retain(|request| !is_withdrawn(request));
     }
 
+    /// The open one, and those that wait behind it.
+    pub(super) fn take_all(&mut self) -> impl Iterator<Item = Request> {
+        self.open.take().map(|open| open.request).into_iter().chain(self.waiting.drain(..))
+    }
+
     /// Closes the open request, which has been answered.
     pub(super) fn close(&mut self) -> Option<Request> {
         self.has_timed_out = false;
@@ -138,7 +143,7 @@ impl<S: Signer> Inbox<S> {
         next.into_iter().for_each(|(thread, request)| self.open_request(thread, request));
     }
 
-    fn time_out(&mut self, thread: Thread, request: Request) {
+    pub(super) fn time_out(&mut self, thread: Thread, request: Request) {
         self.effect(match request {
             Request::Tool(_) => InboxEffect::DecideTool(thread, Decision::TimedOut),
             Request::Action(_) => InboxEffect::Decide(thread, Decision::TimedOut),

@@ -6,9 +6,11 @@ use nostr::EventId;
 use uuid::Uuid;
 
 use super::event::{HeardEvents, Recalled};
+use super::meaning::Listener;
 use super::records::{InboxChange, Mention};
 use super::venues::Venues;
 use crate::model::agent::question::{Question, QuestionReply};
+use crate::model::agent::status::TurnWait;
 use crate::model::agent::turn::{Decision, TurnEnd};
 use crate::model::buzz::message::Thread;
 use crate::model::buzz::news::News;
@@ -71,6 +73,10 @@ pub enum InboxInput {
     Sent(u64, Delivery),
     /// The catalog has changed, so the cause of a hold may be gone.
     CatalogChanged(Limits),
+    /// Another run takes the turns that begin from now on.
+    RunReplaced(Box<Listener>),
+    /// The host stops once no turn runs, and in so many seconds at the latest. None: it goes on after all.
+    Draining(Option<Seconds>),
     /// The run is over, and its turns have been dropped. From here on the inbox only sends.
     Stopped,
     /// The time that [`Inbox::wake_at`](super::Inbox::wake_at) named has come.
@@ -91,6 +97,8 @@ pub struct JoinedChannels {
 /// What a running turn tells the inbox.
 #[derive(Clone, Debug)]
 pub enum TurnInput {
+    /// What it needs before it can begin, or None once it has that.
+    Waits(Option<TurnWait>),
     /// The harness is about to be prompted in this session, and given these messages.
     Prompted {
         session: String,

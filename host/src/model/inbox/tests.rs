@@ -2,6 +2,7 @@
 
 mod controls;
 mod talk;
+mod upkeep;
 
 use std::rc::Rc;
 

@@ -11,6 +11,7 @@ use super::steps::{InboxEffect, TurnInput, TurnOrder};
 use super::tool_posts::ToolPosts;
 use super::{Inbox, Signer};
 use crate::model::agent::fitness::{Fitness, Trouble, TroubleKind};
+use crate::model::agent::status::TurnWait;
 use crate::model::agent::turn::{Hold, HoldCause};
 use crate::model::buzz::message::{Thread, short};
 use crate::model::buzz::post::{Chain, Draft, Purpose};
@@ -40,6 +41,9 @@ pub(super) struct RunningTurn {
     pub(super) interruption: Option<CutShort>,
     /// The owner has asked for a fresh session, so its own is not to be stored.
     pub(super) is_rotated: bool,
+    pub(super) wait: Option<TurnWait>,
+    /// The agent has been restarted since it began, so its faults say nothing of the present run.
+    pub(super) is_of_earlier_run: bool,
     told_of_edit: bool,
 }
 
@@ -57,6 +61,8 @@ pub(super) enum CutShort {
     Cancelled,
     /// One of its mentions was edited, deleted, or answered by an earlier host.
     Revised,
+    /// It had not reached its harness when the agent was restarted, or its host began to drain.
+    PutOff,
     /// Its use of tools cannot be recorded.
     Unrecorded(Error),
 }
@@ -166,7 +172,7 @@ impl<S: Signer> Inbox<S> {
         }
         // With no mention to try it on, the cause is taken to have cleared.
         self.pauses.hold.take_if(|_| self.mentions.len() == 0);
-        let width = match (self.has_run, &self.pauses.hold) {
+        let width = match (self.has_run && self.drain.is_none(), &self.pauses.hold) {
             (false, _) => 0,
             // One turn shows whether the cause has cleared.
             (true, Some(_)) => 1,
@@ -209,6 +215,8 @@ impl<S: Signer> Inbox<S> {
             newcomers: Newcomers::default(),
             interruption: None,
             is_rotated: false,
+            wait: None,
+            is_of_earlier_run: false,
             told_of_edit: false,
         };
         self.turns.insert(thread, turn);
@@ -282,6 +290,7 @@ impl<S: Signer> Inbox<S> {
         let Some(turn) = self.turns.get_mut(&thread) else { return };
         let conversation = turn.conversation;
         match input {
+            TurnInput::Waits(wait) => turn.wait = wait,
             TurnInput::Prompted { session, binding, is_fresh, given } => {
                 self.pauses.failed_launch = None;
                 turn.has_fresh_session = is_fresh;

@@ -88,7 +88,8 @@ pub enum SlotEffect {
     Receipt(Receipt, Option<Key>),
     /// Drop the agent's unfinished work here, and go on from this cursor.
     Inherit(Option<Cursor>),
-    /// End any active run other than the slot's, then bring the slot's up.
+    /// Bring the slot's run up in place of any other, whose turns may end first. If the slot has
+    /// no run, end them at once.
     Converge,
     /// Begin the work that the task's step names, in place of any earlier work.
     Work,

@@ -5,29 +5,29 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::Uid;
 
-use super::{LABEL, LAUNCHD, UnitScope};
+use super::{LAUNCHD, UnitScope};
 use crate::model::text::line;
 use crate::model::{Context, Error, Result};
 use crate::store::files;
 
-const UNIT: &str = "beehive.service";
 const NEEDS_ROOT: &str =
     "for `--system`, run the command with `sudo`, and with BEEHIVE_HOME set to the state folder";
 
-pub(super) fn unit_path(scope: UnitScope) -> Result<PathBuf> {
+pub(super) fn unit_folder(scope: UnitScope) -> Result<PathBuf> {
     let path = match (scope, LAUNCHD) {
-        (UnitScope::System, false) => Some(Path::new("/etc/systemd/system").join(UNIT)),
-        (UnitScope::User, false) => {
-            dirs::config_dir().map(|folder| folder.join("systemd/user").join(UNIT))
-        }
-        (UnitScope::System, true) => Some(format!("/Library/LaunchDaemons/{LABEL}.plist").into()),
-        (UnitScope::User, true) => {
-            dirs::home_dir().map(|home| home.join(format!("Library/LaunchAgents/{LABEL}.plist")))
-        }
+        (UnitScope::System, false) => Some("/etc/systemd/system".into()),
+        (UnitScope::User, false) => dirs::config_dir().map(|folder| folder.join("systemd/user")),
+        (UnitScope::System, true) => Some("/Library/LaunchDaemons".into()),
+        (UnitScope::User, true) => dirs::home_dir().map(|home| home.join("Library/LaunchAgents")),
     };
     path.ok_or_else(|| {
         Error::invalid("this user has no home folder", "run `beehive service install --system`")
     })
+}
+
+/// What `systemctl` calls the unit at `path`.
+fn unit_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
 pub(super) fn write_unit(path: &Path, text: &str) -> Result<()> {
@@ -49,10 +49,11 @@ pub(super) async fn activate(scope: UnitScope, path: &Path) -> Result<()> {
         return launchctl("bootstrap", scope, path).await;
     }
     systemctl(scope, &["daemon-reload"]).await?;
-    systemctl(scope, &["enable", UNIT]).await?;
-    let started = systemctl(scope, &["restart", UNIT]).await;
+    let unit = &unit_name(path);
+    systemctl(scope, &["enable", unit]).await?;
+    let started = systemctl(scope, &["restart", unit]).await;
     match started {
-        Err(error) if could_not_execute(scope).await => Err(Error::refused(
+        Err(error) if could_not_execute(scope, unit).await => Err(Error::refused(
             format!(
                 "systemd may not run this binary (203/EXEC), as under SELinux one in a home folder: {}",
                 error.message
@@ -64,9 +65,9 @@ pub(super) async fn activate(scope: UnitScope, path: &Path) -> Result<()> {
 }
 
 /// Whether the service failed before any code of its own ran, so that running it by hand shows nothing.
-async fn could_not_execute(scope: UnitScope) -> bool {
+async fn could_not_execute(scope: UnitScope, unit: &str) -> bool {
     let mut systemctl = tokio::process::Command::new("systemctl");
-    systemctl.args([scope_flag(scope), "show", "--property=ExecMainStatus", "--value", UNIT]);
+    systemctl.args([scope_flag(scope), "show", "--property=ExecMainStatus", "--value", unit]);
     systemctl.output().await.is_ok_and(|output| output.stdout.trim_ascii() == b"203")
 }
 
@@ -78,7 +79,7 @@ pub(super) async fn deactivate(scope: UnitScope, path: &Path) -> Result<()> {
     if LAUNCHD {
         launchctl("bootout", scope, path).await
     } else {
-        systemctl(scope, &["disable", "--now", UNIT]).await
+        systemctl(scope, &["disable", "--now", &unit_name(path)]).await
     }
 }
 

@@ -9,16 +9,22 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{Uid, User};
 use serde::Serialize;
 
-use self::manager::{activate, deactivate, remove_unit, unit_path, write_unit};
+use self::manager::{activate, deactivate, remove_unit, unit_folder, write_unit};
 use self::text::{UnitSettings, is_plain, plain_path};
 use super::{ThisComputer, network_variables};
+use crate::model::agent::drain::DrainProgress;
+use crate::model::catalog::limits::{Limit, Limits};
 use crate::model::text::list;
-use crate::model::{Context, Error, Result, Secrets};
+use crate::model::{Context, Error, Result, Seconds, Secrets};
 use crate::store::files::private_folder;
 use crate::vault::CREDENTIAL;
 
-const LABEL: &str = "beehive.host";
 const LAUNCHD: bool = cfg!(target_os = "macos");
+/// How the name of a unit's file begins and ends.
+const STEM: &str = if LAUNCHD { "beehive.host" } else { "beehive" };
+const EXTENSION: &str = if LAUNCHD { ".plist" } else { ".service" };
+/// The time that a service needs after its drain, to end what is left.
+const TEARDOWN: Seconds = 30;
 
 /// Whether the service belongs to this user's service manager or to the system's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +65,10 @@ impl ThisComputer {
         let credential = std::env::var_os("CREDENTIALS_DIRECTORY")
             .map(|folder| Path::new(&folder).join(CREDENTIAL));
         let credential = credential.and_then(|file| file.canonicalize().ok());
+        let path = self.unit_path(scope)?;
         let service = UnitSettings {
+            label: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+            stop_seconds: Limits::new(self.store.list()?).get(Limit::Drain) + TEARDOWN,
             credential: credential.as_deref().map(plain_path).transpose()?,
             binary: plain_path(&binary)?,
             state: plain_path(self.layout.root())?,
@@ -67,14 +76,18 @@ impl ThisComputer {
             search: if folders.is_empty() { "/usr/bin:/bin".into() } else { folders.join(":") },
             user: (scope == UnitScope::System).then(|| owner(self.layout.root())).transpose()?,
         };
-        Ok(UnitFile { path: unit_path(scope)?, text: service.text()? })
+        Ok(UnitFile { path, text: service.text()? })
     }
 
     /// Writes the unit, and has the service started now and at every boot.
-    /// A service that runs already is stopped only once the unit is in place.
-    pub async fn install_service(&self, scope: UnitScope) -> Result<InstalledUnit> {
+    /// A service that runs already is drained only once the unit is in place.
+    pub async fn install_service(
+        &self,
+        scope: UnitScope,
+        on_progress: impl FnMut(&DrainProgress),
+    ) -> Result<InstalledUnit> {
         let UnitFile { path, text } = self.service_unit(scope)?;
-        let before = self.installed_unit(&path)?;
+        let before = self.installed_unit(scope)?.map(|unit| unit.text);
         let kept_before = network_variables::read(&self.layout).unwrap_or_default();
         let variables = network_variables::of_this_process();
         write_unit(&path, &text)?;
@@ -87,7 +100,7 @@ impl ThisComputer {
                 network_variables::give_to_owner(&self.layout, logs)?;
             }
             // A detached service holds the lock that the manager's needs.
-            was_running = Self::stop_service(&self.layout).await?;
+            was_running = Self::drain_service(&self.layout, None, on_progress).await?.is_some();
             activate(scope, &path).await
         };
         if let Err(error) = handing_over.await {
@@ -130,33 +143,50 @@ impl ThisComputer {
 
     /// Stops the service and removes its unit, whose path it returns.
     pub async fn uninstall_service(&self, scope: UnitScope) -> Result<PathBuf> {
-        let path = unit_path(scope)?;
-        if self.installed_unit(&path)?.is_none() {
+        let Some(UnitFile { path, .. }) = self.installed_unit(scope)? else {
             let other = if scope == UnitScope::User { " --system" } else { "" };
             let hint = format!(
                 "run `beehive service install --remove{other}` if it was installed that way"
             );
-            return Err(Error::not_found(format!("there is no {}", path.display()), hint));
-        }
+            let folder = unit_folder(scope)?;
+            let message = format!("there is no unit for this state folder in {}", folder.display());
+            return Err(Error::not_found(message, hint));
+        };
         deactivate(scope, &path).await?;
         remove_unit(&path)?;
         network_variables::keep(&self.layout, &Default::default())?;
         manager::reload(scope).await.map(|()| path)
     }
 
-    /// The text at `path`, which must be this state folder's unit if it is there.
-    fn installed_unit(&self, path: &Path) -> Result<Option<String>> {
-        let text = match std::fs::read_to_string(path) {
+    /// The unit that runs this state folder, under whichever name it has.
+    fn installed_unit(&self, scope: UnitScope) -> Result<Option<UnitFile>> {
+        let state = plain_path(self.layout.root())?;
+        let folder = unit_folder(scope)?;
+        let entries = match folder.read_dir() {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            read => read.context(format_args!("cannot read {}", path.display()))?,
+            read => read.context(format_args!("cannot read {}", folder.display()))?,
         };
-        if text::runs(&text, &plain_path(self.layout.root())?) {
-            return Ok(Some(text));
+        let read = |entry: std::fs::DirEntry| {
+            let name = entry.file_name().into_string().ok()?;
+            name.strip_prefix(STEM)?.strip_suffix(EXTENSION)?;
+            let text = std::fs::read_to_string(entry.path()).ok()?;
+            text::runs(&text, &state).then(|| UnitFile { path: entry.path(), text })
+        };
+        Ok(entries.flatten().filter_map(read).min_by_key(|unit| unit.path.clone()))
+    }
+
+    /// The first host that is installed has the plain name. Later ones add their own, and if
+    /// that is taken too, a number.
+    fn unit_path(&self, scope: UnitScope) -> Result<PathBuf> {
+        if let Some(installed) = self.installed_unit(scope)? {
+            return Ok(installed.path);
         }
-        Err(Error::conflict(
-            format!("{} runs another state folder", path.display()),
-            "run `beehive service install --print`, and save the unit under another name",
-        ))
+        let folder = unit_folder(scope)?;
+        let host = self.host_identity()?.name;
+        let numbered = (2_u64..).map(|number| format!("-{host}-{number}"));
+        let suffixes = [String::new(), format!("-{host}")].into_iter().chain(numbered);
+        let mut paths = suffixes.map(|suffix| folder.join(format!("{STEM}{suffix}{EXTENSION}")));
+        Ok(paths.find(|path| path.symlink_metadata().is_err()).expect("the numbers do not end"))
     }
 }
 

@@ -2,13 +2,17 @@
 
 use std::path::Path;
 
-use super::{LABEL, LAUNCHD};
+use super::LAUNCHD;
 use crate::model::text::quoted;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, Seconds};
 use crate::vault::CREDENTIAL;
 
 /// What a unit says. No text has a control character.
 pub(super) struct UnitSettings {
+    /// What launchd calls it.
+    pub label: String,
+    /// How long launchd lets it take to stop. From systemd the service asks for time as it drains.
+    pub stop_seconds: Seconds,
     pub binary: String,
     pub state: String,
     /// Where launchd writes the service's errors. systemd has its journal.
@@ -81,15 +85,18 @@ impl UnitSettings {
             r#"<?xml version="1.0" encoding="UTF-8"?>
 <plist version="1.0">
 <dict>
-  <key>Label</key><string>{LABEL}</string>
+  <key>Label</key>{label}
   <key>ProgramArguments</key><array>{binary}<string>service</string><string>run</string></array>
   <key>EnvironmentVariables</key><dict><key>BEEHIVE_HOME</key>{state}<key>PATH</key>{search}</dict>
   <key>StandardErrorPath</key>{log}
 {user}  <key>RunAtLoad</key><true/>
+  <key>ExitTimeOut</key><integer>{stop_seconds}</integer>
   <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
 </dict>
 </plist>
 "#,
+            label = string(&self.label),
+            stop_seconds = self.stop_seconds,
             binary = string(&self.binary),
             state = string(&self.state),
             log = string(&self.log),
@@ -143,6 +150,8 @@ mod tests {
         let binary = "/a & b/beehive".into();
         let state = "/</string><x>".into();
         let plist = UnitSettings {
+            label: "beehive.host".into(),
+            stop_seconds: 630,
             binary,
             state,
             log: "/s/logs/service.log".into(),
