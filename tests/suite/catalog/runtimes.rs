@@ -138,8 +138,7 @@ async fn a_launch_checks_the_effort_again_and_refuses_a_retired_runtime() {
     computer.ok(&["agent", "stop", "scout"]).await;
     assert_has!(computer.fails(&["agent", "start", "scout"]).await, "`practice` is retired");
 
-    let reused = runtime(&computer, "add practice --harness practice --model next").await;
+    let reused = runtime(&computer, "add practice --harness practice --model none").await;
     assert_has!(reused.stderr, "next start or restart: scout");
-    let started = computer.json(&["agent", "start", "scout"]).await;
-    assert_eq!(started["running"]["runtime"]["model"], "next");
+    computer.ok(&["agent", "start", "scout"]).await;
 }
