@@ -11,6 +11,7 @@ use super::Chat;
 use super::dm::DmThreads;
 use super::progress::Unended;
 use super::view::WorkspaceView;
+use crate::model::authority::assignment::Assignment;
 use crate::model::buzz::message::{self, Message, kind};
 use crate::model::inbox::{CatchUp, ChannelEvent, Circumstances, HeardEvents, Listener, Records};
 use crate::model::{Key, Result, Seconds};
@@ -139,7 +140,8 @@ impl Lookup {
         is_live: bool,
     ) -> Result<HeardEvents> {
         let me = self.listener.me;
-        let read = events.iter().filter_map(|event| ChannelEvent::read(event, me)).collect();
+        let read = |event| ChannelEvent::read_as(event, me, self.chat.former_key);
+        let read = events.iter().filter_map(read).collect();
         let mut heard = HeardEvents { events: read, ..HeardEvents::default() };
         let in_dm = self.view.channel(channel).is_some_and(|channel| channel.dm);
         if in_dm {
@@ -164,6 +166,7 @@ impl Lookup {
         }
         self.add_originals(link, channel, &mut heard).await?;
         self.add_agents(link, &mut heard).await?;
+        self.disown_old_keys(link, &mut heard).await?;
         self.add_own_parents(link, channel, &mut heard).await?;
         Ok(heard)
     }
@@ -205,6 +208,28 @@ impl Lookup {
         let authors = heard.messages().chain(heard.originals.values()).map(|it| it.author);
         let agents = authors.filter_map(|key| Some((key, self.view.profiles.get(key).as_agent()?)));
         heard.agents = agents.collect();
+        Ok(())
+    }
+
+    /// Of the owner's agents that ask this one, those that were removed or have another key by now.
+    async fn disown_old_keys(&self, link: &Link, heard: &mut HeardEvents) -> Result<()> {
+        let Listener { me, owner, .. } = *self.listener;
+        let is_owners = |it: &&Message| {
+            let profiles = heard.agents.get(&it.author).and_then(|agent| agent.owner);
+            it.author != me && [it.attested_by, profiles].contains(&Some(owner))
+        };
+        let tagging = heard.messages().filter(|it| it.mentions.contains(&me));
+        let askers = tagging.chain(heard.originals.values()).filter(is_owners);
+        let askers: BTreeSet<_> = askers.map(|it| it.author).collect();
+        for askers in Vec::from_iter(askers).chunks(IDS) {
+            let records = link.query_all(Assignment::of_agents(askers)).await?;
+            let known =
+                Assignment::highest(records.iter().filter_map(|it| Assignment::read(it, owner)));
+            known
+                .values()
+                .filter(|it| it.deed.host.is_none())
+                .for_each(|it| heard.disown(it.deed.agent));
+        }
         Ok(())
     }
 

@@ -36,7 +36,7 @@ pub use self::observer::ModelSwitch;
 use crate::model::agent::fitness::Fitness;
 use crate::model::agent::selection::Driver;
 use crate::model::agent::status::{State, TurnReport};
-use crate::model::authority::assignment::{Assignment, Cursor};
+use crate::model::authority::assignment::{Assignment, Cursor, FormerKey};
 use crate::model::slot::{Slot, SlotInput};
 use crate::model::{Attestation, Error, Key, Name, Result, Seconds};
 use crate::relay::{Fence, FenceRecord, Link};
@@ -84,6 +84,7 @@ impl Default for Health {
 pub struct Chat {
     context: Arc<HostContext>,
     agent: Key,
+    former_key: Option<FormerKey>,
     name: Name,
     attestation: Attestation,
     rank: Option<(u64, uuid::Uuid)>,
@@ -104,6 +105,7 @@ impl Chat {
         Arc::new(Self {
             context,
             agent: slot.agent,
+            former_key: slot.former_key,
             name: slot.name.clone(),
             attestation: slot.attestation.clone(),
             rank: slot.assignment.as_ref().map(|assignment| assignment.deed.rank()),

@@ -85,7 +85,8 @@ impl Control {
         let held = slots.iter().filter(|it| it.is_holder()).filter_map(|it| it.assignment.clone());
         let known = Assignment::highest(earlier.into_iter().filter_map(read).chain(held));
         let is_missing = |it: &Assignment| {
-            Some(it.deed.rank()) > published.get(&it.deed.agent).map(|it| it.deed.rank())
+            Some(it.deed.precedence())
+                > published.get(&it.deed.agent).map(|it| it.deed.precedence())
         };
         let mut missing: Vec<_> = known.into_values().filter(is_missing).collect();
         // A running agent is silent until it has its own.

@@ -120,7 +120,7 @@ impl SlotWork {
             }
             (TaskStep::Retiring { rotation, .. }, _) => {
                 until_done("change an agent's key", || self.retire(rotation)).await;
-                finished(Ok(()))
+                SlotInput::Retired(operation, now())
             }
             (
                 TaskStep::Announcing { .. }

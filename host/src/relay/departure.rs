@@ -3,6 +3,8 @@
 //! No relay can take an attestation back, so the key can still sign in. It is then a stranger to
 //! every private channel and DM, and no client offers it.
 
+use std::time::Duration;
+
 use nostr::{Filter, Kind, Tag};
 
 use super::Link;
@@ -10,6 +12,7 @@ use super::channels::{self, order};
 use super::roles::invite;
 use crate::model::buzz::message::{self, kind, tag};
 use crate::model::{Attestation, Error, ErrorKind, Key, Result};
+use crate::store::now;
 
 /// Takes `key` out of every channel and DM that the link sees it in, and out of the lists of agents
 /// and members. The link is the key's own, which reaches further, or its owner's.
@@ -30,8 +33,8 @@ pub async fn put_out(link: &Link, key: Key, successor: Option<Key>) -> Result<Ve
     if !published(kind::PROFILE).await?.is_empty() {
         let reason = tag("reason", [if successor.is_some() { "rotated" } else { "retired" }]);
         let details = successor.map(|key| tag("replaced-by", [key.hex()]));
-        let tags = request_about(link, key).into_iter().chain([reason]).chain(details);
-        refusals.extend(refusal(order(link, kind::ARCHIVE, tags).await)?.map(|error| {
+        let details = [reason].into_iter().chain(details).collect();
+        refusals.extend(refusal(set_archived(link, key, true, details).await)?.map(|error| {
             let hint = format!("ask the relay's admin to archive {key}");
             error.within("clients still offer the key").with_hint(hint)
         }));
@@ -51,7 +54,7 @@ pub async fn put_out(link: &Link, key: Key, successor: Option<Key>) -> Result<Ve
 /// Has clients offer a key again that was put out, and gives it back its DM with the owner, whose
 /// link this is. A relay that does not allow either is passed over.
 pub async fn let_back_in(link: &Link, key: Key) -> Result<()> {
-    refusal(order(link, kind::UNARCHIVE, request_about(link, key)).await)?;
+    refusal(set_archived(link, key, false, vec![]).await)?;
     // Two keys have one DM for ever, and opening it again does not bring back one that has left.
     let rejoining = async {
         let dm = channels::open_dm(link, key).await?;
@@ -71,8 +74,17 @@ pub fn refusal<T>(outcome: Result<T>) -> Result<Option<Error>> {
     }
 }
 
-/// The tags of a request to archive `key` or to undo that (NIP-IA). An owner shows its attestation.
-fn request_about(link: &Link, key: Key) -> Vec<Tag> {
+/// Puts `key` on the relay's list of archived identities, or takes it off (NIP-IA).
+async fn set_archived(link: &Link, key: Key, wanted: bool, details: Vec<Tag>) -> Result<()> {
+    let list = link.query(Filter::new().kind(Kind::from(kind::ARCHIVED_LIST))).await?.pop();
+    if wanted && list.as_ref().is_some_and(|list| message::keys(list).any(|it| it == key)) {
+        return Ok(());
+    }
+    // Of two lists that Buzz writes within one second, it keeps either.
+    if list.is_some_and(|list| list.created_at.as_secs() >= now()) {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
     let proof = (link.key() != key).then(|| Attestation::new(link.keys(), key).tag());
-    [Tag::protected(), Tag::public_key(key.0)].into_iter().chain(proof).collect()
+    let tags = [Tag::protected(), Tag::public_key(key.0)].into_iter().chain(proof).chain(details);
+    order(link, if wanted { kind::ARCHIVE } else { kind::UNARCHIVE }, tags).await.map(drop)
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use beehive::client::ThisComputer;
 use beehive::model::Key;
 use beehive::model::agent::status::State;
+use beehive::model::authority::assignment::Assignment;
 use beehive::model::buzz::message::kind;
 use beehive::relay::channels;
 use beehive::relay::roles::{invite, roles_of};
-use nostr::{Filter, Keys, Kind, ToBech32};
+use nostr::{EventBuilder, Filter, Keys, Kind, Timestamp, ToBech32};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
@@ -59,16 +60,22 @@ async fn a_removed_key_is_out_of_every_channel_and_list_until_it_is_added_again(
         member.post(channel, "A secret.", &[]).await;
         private.push(channel);
     }
-    owner.channel(&[agent]).await;
     computer.ok(&["agent", "start", "a"]).await;
     computer.ask("a", "hello").await;
     let copy = computer.copy_of("a", &owner).await;
     for channel in &private {
         assert_eq!(copy.access_to(*channel).await, [true; 2]);
     }
+    let sibling = computer.start_agent("b", "practice", &[]).await;
+    let open = owner.channel(&[agent, sibling]).await;
+    owner.answer(&copy.post(open, "as the owner's agent", &[sibling]).await).await;
     assert_eq!(computer.json(&["agent", "remove", "a"]).await["refusals"], json!([]));
     copy.assert_is_out(&private).await;
     assert_has!(computer.fails(&["agent", "remove", "a"]).await, "there is no agent");
+    copy.post(open, "as a stranger", &[sibling]).await;
+    owner.answer(&owner.post(open, "later", &[sibling]).await).await;
+    let why = computer.ok(&["agent", "why", "b"]).await;
+    assert_has!(why.lines().find(|line| line.contains("as a stranger")).unwrap(), "may not ask");
 
     computer.start_agent("back", "practice", &["--key", &agent.to_string()]).await;
     assert_has!(computer.ask("back", "here again").await, "here again");
@@ -99,7 +106,14 @@ async fn an_agent_on_another_host_is_renamed_everywhere() {
     desk.ok(&["agent", "move", "a", "--to", "south"]).await;
     let channel = owner.channel(&[agent]).await;
 
+    let earlier = owner.link.query(Assignment::of_agent(agent)).await.unwrap();
     let renamed = desk.json(&["agent", "rename", " A ", "scout"]).await;
+    // A later copy of the deed with the old name changes nothing.
+    for record in earlier {
+        let copy = EventBuilder::new(record.kind, record.content).tags(record.tags);
+        let copy = copy.custom_created_at(Timestamp::now() + 60);
+        Member::new(owner.link.url(), Keys::generate()).publish(copy).await;
+    }
     assert_eq!((key_in(&renamed), &renamed["state"]), (agent, &json!("running")));
     let profile = published(owner, kind::PROFILE, agent).await;
     assert_eq!([&profile["name"], &profile["display_name"]], ["scout"; 2]);
@@ -187,6 +201,23 @@ async fn a_new_key_has_all_that_the_old_one_had() {
     assert_eq!(owner.answer(&waiting).await.author, new);
     assert_eq!(provider.requests().len(), 2, "nothing that was settled ran again");
     assert_eq!(conversations_of(new), began);
+}
+
+#[tokio::test]
+async fn the_new_key_answers_what_the_old_one_had_not_heard_and_nothing_twice() {
+    let Fleet { desk, owner, .. } = &fleet().await;
+    let old = desk.start_agent("a", "practice", &["--host", "north"]).await;
+    let channel = owner.channel(&[old]).await;
+    owner.answer(&owner.post(channel, "answered", &[old]).await).await;
+    desk.ok(&["agent", "stop", "a"]).await;
+    let missed = owner.post(channel, "missed", &[old]).await;
+    // Only the relay tells this host what was answered.
+    desk.ok(&["agent", "move", "a", "--to", "south"]).await;
+    let new = key_in(&desk.json(&["agent", "rotate-key", "a"]).await);
+    desk.ok(&["agent", "start", "a"]).await;
+    assert_eq!(owner.answer(&missed).await.author, new);
+    owner.answer(&owner.post(channel, "later", &[new]).await).await;
+    assert_eq!(owner.written_by(new, channel).await.len(), 2);
 }
 
 #[tokio::test]

@@ -29,8 +29,8 @@ impl Owner {
                 .ok()
                 .and_then(Result::ok)
                 .flatten();
-            // A renamed agent's deed keeps its rank, so the relay's comes last.
-            let latest = slot.assignment.into_iter().chain(known).max_by_key(|it| it.deed.rank());
+            let latest =
+                slot.assignment.into_iter().chain(known).max_by_key(|it| it.deed.precedence());
             let here = Agent { name: slot.name, key: slot.agent, host: self.local_host()? };
             let deed = match latest.map(|it| it.deed).filter(|deed| deed.host != Some(slot.host)) {
                 Some(deed) if self.computer.is_logged_in().await? => deed,

@@ -90,6 +90,7 @@ impl Owner {
             epoch,
             agent: key,
             name,
+            renames: 0,
             born: now(),
             host: Some(host.key),
             from: None,

@@ -21,6 +21,9 @@ pub struct AssignmentGrant {
     pub epoch: u64,
     pub agent: Key,
     pub name: Name,
+    /// How often the agent has been renamed.
+    #[serde(default)]
+    pub renames: u32,
     /// When the agent was added. Nothing older is ever answered.
     pub born: Seconds,
     /// None: the agent was removed.
@@ -42,16 +45,29 @@ impl AssignmentGrant {
 
     /// The same deed under another name, and so of the same rank.
     pub fn renamed(&self, name: Name) -> Self {
-        Self { name, ..self.clone() }
+        Self { name, renames: self.renames.saturating_add(1), ..self.clone() }
     }
 
     pub fn rank(&self) -> (u64, Uuid) {
         (self.epoch, self.id)
     }
+
+    /// Of deeds of one rank, the one with the latest name counts.
+    pub fn precedence(&self) -> ((u64, Uuid), u32) {
+        (self.rank(), self.renames)
+    }
 }
 
 impl Statement for AssignmentGrant {
     const PURPOSE: &'static str = "deed";
+}
+
+/// The key that an agent had before its present one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FormerKey {
+    pub key: Key,
+    /// When it had left its channels.
+    pub until: Seconds,
 }
 
 /// A host's signed statement that it has stopped an agent for good. It never expires.
@@ -127,12 +143,17 @@ impl Assignment {
     /// Each agent's highest, and of equals the last.
     pub fn highest(all: impl IntoIterator<Item = Self>) -> BTreeMap<Key, Self> {
         let mut all: Vec<_> = all.into_iter().collect();
-        all.sort_by_key(|assignment| assignment.deed.rank());
+        all.sort_by_key(|assignment| assignment.deed.precedence());
         all.into_iter().map(|assignment| (assignment.deed.agent, assignment)).collect()
     }
 
     pub fn of_agent(agent: Key) -> Filter {
-        Filter::new().kind(Kind::from(kind::SHARED_RECORD)).identifier(Self::address(agent))
+        Self::of_agents(&[agent])
+    }
+
+    pub fn of_agents(agents: &[Key]) -> Filter {
+        let addresses = agents.iter().copied().map(Self::address);
+        Filter::new().kind(Kind::from(kind::SHARED_RECORD)).identifiers(addresses)
     }
 
     pub fn of_owner(owner: Key) -> Filter {
@@ -159,6 +180,7 @@ mod tests {
             epoch: 1,
             agent,
             name,
+            renames: 0,
             born: 0,
             host: Some(Key::of(&source)),
             from: None,

@@ -27,6 +27,7 @@ mod mentions;
 mod network;
 mod newcomers;
 mod news;
+mod old_keys;
 mod orders;
 mod outbox;
 mod questions;

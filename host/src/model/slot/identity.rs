@@ -4,10 +4,10 @@ use uuid::Uuid;
 
 use super::{Slot, SlotEffect, TaskStep};
 use crate::model::agent::selection::Run;
-use crate::model::authority::assignment::{Assignment, AssignmentGrant};
+use crate::model::authority::assignment::{Assignment, AssignmentGrant, FormerKey};
 use crate::model::authority::command::Rotation;
 use crate::model::authority::signed::Signed;
-use crate::model::{Error, Key, Result};
+use crate::model::{Error, Key, Result, Seconds};
 
 impl Slot {
     /// The deed keeps its rank, so that no host takes it for a new assignment.
@@ -82,11 +82,13 @@ impl Slot {
         &mut self,
         rotation: Rotation,
         run: Option<Run>,
+        now: Seconds,
         out: &mut Vec<SlotEffect>,
     ) {
         self.finish(Ok(None), out);
         out.push(SlotEffect::Succeed(Box::new(Self {
             agent: rotation.successor.agent,
+            former_key: Some(FormerKey { key: self.agent, until: now }),
             attestation: rotation.attestation,
             assignment: Some(Assignment { deed: rotation.successor, release: None }),
             announced: true,

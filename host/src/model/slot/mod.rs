@@ -20,7 +20,7 @@ pub use self::configurations::Configurations;
 pub use self::types::{SlotEffect, SlotInput, SlotTask, TaskStep};
 use crate::model::agent::channel_workspace::ChannelWorkspaces;
 use crate::model::agent::selection::{Run, Selection};
-use crate::model::authority::assignment::{Assignment, AssignmentGrant};
+use crate::model::authority::assignment::{Assignment, AssignmentGrant, FormerKey};
 use crate::model::authority::command::{Action, Card, Command, Done, Placement, Receipt};
 
 use crate::model::{Attestation, Error, Key, Name, Result};
@@ -30,6 +30,8 @@ use crate::model::{Attestation, Error, Key, Name, Result};
 pub struct Slot {
     pub host: Key,
     pub agent: Key,
+    #[serde(default)]
+    pub former_key: Option<FormerKey>,
     pub name: Name,
     pub attestation: Attestation,
     /// Counts accepted commands and other changes that the owner should see first.
@@ -55,6 +57,7 @@ impl Slot {
         Self {
             host,
             agent: placement.deed.agent,
+            former_key: None,
             name: placement.deed.name.clone(),
             attestation: placement.attestation.clone(),
             revision: 0,
@@ -124,9 +127,6 @@ impl Slot {
                     (copied, TaskStep::Copying { rotation, run }) => {
                         self.end_copying(operation, copied.map(|()| rotation), run, out)
                     }
-                    (Ok(()), TaskStep::Retiring { rotation, run }) => {
-                        self.end_retiring(*rotation, run, out)
-                    }
                     (Ok(()), TaskStep::Removing) => {
                         self.finish(Ok(None), out);
                         out.push(SlotEffect::Erase);
@@ -144,6 +144,10 @@ impl Slot {
                     _ => {}
                 }
             }
+            (
+                SlotInput::Retired(id, now),
+                Some((operation, TaskStep::Retiring { rotation, run })),
+            ) if id == operation => self.end_retiring(*rotation, run, now, out),
             (SlotInput::Vacated(release), Some((_, TaskStep::Leaving { deed, .. })))
                 if release.deed == deed.id =>
             {

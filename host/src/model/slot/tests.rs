@@ -50,6 +50,7 @@ impl Cast {
             epoch: 1,
             agent: self.agent,
             name: name("a"),
+            renames: 0,
             born: 0,
             host: Some(self.hosts[0]),
             from: None,

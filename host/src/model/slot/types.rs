@@ -69,6 +69,8 @@ pub enum SlotInput {
     Proven(Uuid, Box<Result<Run>>),
     /// An effect that the operation waited for is done.
     Finished(Uuid, Result<()>),
+    /// The old key of this rotation is out, at this time.
+    Retired(Uuid, Seconds),
     /// The source of a Move has stopped, and sent its last replies.
     Vacated(Signed<Release>),
     /// A verified assignment, from the relay or from the source's receipt.

@@ -83,11 +83,9 @@ impl Owner {
         }
         let slots = computer.store.slots()?;
         known.extend(slots.iter().filter_map(|slot| slot.assignment.clone()));
-        // Of equal ranks the holder's counts, since it has the agent's present name.
         let here = party.host.as_ref().map(|host| Key::of(&host.keys));
         known.retain(|it| it.deed.host == here || party.owner_keys.is_some());
-        known.sort_by_key(|assignment| assignment.deed.rank());
-        party.assignments = known.into_iter().map(|it| (it.deed.agent, it)).collect();
+        party.assignments = Assignment::highest(known);
 
         for Assignment { deed, .. } in
             party.assignments.values().filter(|it| it.deed.host.is_some())
@@ -139,25 +137,17 @@ impl Party {
         Err(first.within(format_args!("{}{more} cannot sign in", list(names.iter().take(NAMED)))))
     }
 
-    /// Those that the relay lacks. This host publishes its own, and the owner the others'.
+    /// Those that the relay lacks, since a host publishes only its own, and only once it has come.
     pub(super) async fn publish_assignments(&self, url: &RelayUrl) -> Result<()> {
-        let host = match &self.host {
-            Some(host) => Some(host.on(url).await?),
-            None => None,
-        };
-        let owner = self.owner_on(url).await?;
-        for assignment in self.assignments.values() {
-            let holder = host.as_ref().filter(|host| Some(host.key()) == assignment.deed.host);
-            let Some(link) = holder.or(owner.as_ref()) else { continue };
-            let records = link.query_all(Assignment::of_agent(assignment.deed.agent)).await?;
-            let covers = |there: Assignment| {
-                let rank = assignment.deed.rank();
-                // A renamed agent's deed has the rank of its earlier one.
-                let is_renamed = holder.is_some() && there != *assignment;
-                there.deed.rank() > rank || (there.deed.rank() == rank && !is_renamed)
-            };
-            if !records.iter().filter_map(|it| Assignment::read(it, self.owner)).any(covers) {
-                let record = superseding(assignment.record(self.owner), records.last(), now());
+        let Some(link) = self.owner_on(url).await? else { return Ok(()) };
+        let records = link.query_all(Assignment::of_owner(self.owner)).await?;
+        let there =
+            Assignment::highest(records.iter().filter_map(|it| Assignment::read(it, self.owner)));
+        for (agent, assignment) in &self.assignments {
+            if there.get(agent).is_none_or(|it| it.deed.precedence() < assignment.deed.precedence())
+            {
+                let old = link.query(Assignment::of_agent(*agent).author(self.owner.0)).await?;
+                let record = superseding(assignment.record(self.owner), old.last(), now());
                 link.publish(&link.sign(record)?).await?;
             }
         }
