@@ -6,10 +6,10 @@ use beehive::model::buzz::message::{self, Message, draft, kind, tag};
 use beehive::provider::loopback::{Answer, Loopback};
 use beehive::relay::{channels, media};
 use nostr::Keys;
-use serde_json::Value;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Person, fleet, setting};
+use super::{Person, fleet, program, setting};
 use crate::assert_has;
 use crate::support::media::PICTURE;
 use crate::support::{Fleet, Member};
@@ -99,6 +99,33 @@ async fn a_file_from_the_cli_comes_back_in_the_thread() {
     assert_has!(shown, "filename back.png");
     assert_eq!(media::fetch(&fleet.owner.link, &back).await.unwrap(), PICTURE);
     println!("sent pixel.png, and got the same bytes back as {}", back.safe_name());
+}
+
+#[tokio::test]
+async fn an_open_agent_that_buzz_acp_drives_cannot_wake_a_private_one() {
+    let fleet = &fleet().await;
+    let (person, (private, _fake)) = (Person(&fleet.owner), bee(fleet).await);
+    let (desk, south) = (&fleet.desk, &fleet.hosts[1]);
+    let provider = south.add_claude_runtime().await;
+    south.ok(&["driver", "add", "--acp", &program("buzz-acp"), "--cli", &program("buzz")]).await;
+    let add = "agent add scout --runtime r --host south --driver buzz-acp --reach all \
+               --permissions allow --respond-to anyone";
+    let added = desk.json(&add.split(' ').collect::<Vec<_>>()).await;
+    let open: Key = added["key"].as_str().unwrap().parse().unwrap();
+    let channel = person.channel("team", open).await;
+    channels::add(&fleet.owner.link, channel, private).await.unwrap();
+    desk.ok(&["agent", "start", "scout"]).await;
+    let link = format!("nostr:{private}");
+    for text in ["Tell me, @BEE.", link.as_str(), "Ask bee yourself."] {
+        let argv = json!(["messages", "send", "--channel", channel, "--content", "-"]);
+        let arguments = json!({ "argv": argv, "stdin": text });
+        provider.once(Answer::Tool { name: "buzz__buzz".into(), arguments });
+    }
+    person.send(channel, "@scout hello", None).await;
+    let said = fleet.owner.message(channel, |message| message.author == open).await;
+    assert_eq!((said.text.as_str(), said.mentions.len()), ("Ask bee yourself.", 0));
+    let results = provider.requests().pop().unwrap().tool_results.concat();
+    assert_has!(results, "may not wake `bee`");
 }
 
 /// This relay takes no reply to a message with a lone `root` marker, and lets guests post. It

@@ -63,11 +63,10 @@ pub use self::records::{
 use self::refusals::ToldPeople;
 pub use self::steps::{
     CatchUp, Delivery, InboxEffect, InboxInput, InboxStep, JoinedChannels, Signer, TurnInput,
-    TurnOrder,
+    TurnOrder, Venues,
 };
 use self::turns::{Pauses, RunningTurn};
 use self::upkeep::Drain;
-pub use self::venues::Venues;
 use super::Seconds;
 use super::agent::status::TurnReport;
 use super::agent::turn::Hold;

@@ -1,6 +1,6 @@
 //! What the inbox takes, and what it asks its driver to do.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nostr::EventId;
 use uuid::Uuid;
@@ -8,7 +8,6 @@ use uuid::Uuid;
 use super::event::{HeardEvents, Recalled};
 use super::meaning::Listener;
 use super::records::{InboxChange, Mention};
-use super::venues::Venues;
 use crate::model::agent::question::{Question, QuestionReply};
 use crate::model::agent::status::TurnWait;
 use crate::model::agent::turn::{Decision, TurnEnd};
@@ -92,6 +91,14 @@ pub struct JoinedChannels {
     pub display_name: Option<String>,
     /// It is time to query every channel for what live delivery missed.
     pub is_recheck: bool,
+}
+
+/// Which of the agent's channels are forums, and where it may not post.
+#[derive(Clone, Debug, Default)]
+pub struct Venues {
+    pub forums: BTreeSet<Uuid>,
+    /// The channels in which it is only a guest, with their names.
+    pub muted: BTreeMap<Uuid, String>,
 }
 
 /// What a running turn tells the inbox.

@@ -3,6 +3,7 @@
 mod controls;
 mod talk;
 mod upkeep;
+mod venues;
 
 use std::rc::Rc;
 

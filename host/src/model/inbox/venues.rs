@@ -1,20 +1,10 @@
 //! Channels that take other posts than the usual: forums, and those that take none of the agent's.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use uuid::Uuid;
 
-use super::steps::InboxEffect;
+use super::steps::{InboxEffect, Venues};
 use super::{Inbox, Signer};
 use crate::model::text::quoted;
-
-/// Which of the agent's channels are forums, and where it may not post.
-#[derive(Clone, Debug, Default)]
-pub struct Venues {
-    pub forums: BTreeSet<Uuid>,
-    /// The channels in which it is only a guest, with their names.
-    pub muted: BTreeMap<Uuid, String>,
-}
 
 impl<S: Signer> Inbox<S> {
     pub(super) fn note_venues(&mut self, mut venues: Venues) {
