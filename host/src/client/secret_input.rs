@@ -18,15 +18,7 @@ const QUOTES: [(char, char); 5] = [('"', '"'), ('\'', '\''), ('`', '`'), ('“',
 /// The key or token in `pasted`, which may be empty. It may come in quotes, as a line of a
 /// shell script or an `.env` file, or after `Bearer`. A passphrase is free text, and is not read so.
 pub fn clean_secret(pasted: &str) -> Result<&str, MalformedSecret> {
-    let text = unquoted(pasted.trim_start_matches('\u{feff}'));
-    let line = text.strip_prefix("export ").unwrap_or(text);
-    let text = match line.split_once('=') {
-        // Base64 may end in `=`.
-        Some((name, value)) if is_variable(name.trim()) && !value.trim_matches('=').is_empty() => {
-            unquoted(value.trim_end_matches(';'))
-        }
-        _ => text,
-    };
+    let text = pasted_value(pasted);
     let key = match text.split_once(' ') {
         Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => key.trim(),
         _ => text,
@@ -42,6 +34,19 @@ pub fn clean_secret(pasted: &str) -> Result<&str, MalformedSecret> {
         Ok(key)
     } else {
         Err(MalformedSecret::NotOneWord)
+    }
+}
+
+/// `pasted` without its quotes, and without the variable that it is assigned to.
+pub(super) fn pasted_value(pasted: &str) -> &str {
+    let text = unquoted(pasted.trim_start_matches('\u{feff}'));
+    let line = text.strip_prefix("export ").unwrap_or(text);
+    match line.split_once('=') {
+        // Base64 may end in `=`.
+        Some((name, value)) if is_variable(name.trim()) && !value.trim_matches('=').is_empty() => {
+            unquoted(value.trim_end_matches(';'))
+        }
+        _ => text,
     }
 }
 

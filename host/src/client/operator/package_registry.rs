@@ -5,7 +5,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::Operator;
-use crate::client::secret_input::clean_secret;
+use crate::client::secret_input::{clean_secret, pasted_value};
 use crate::egress::{OperatorEnvironment, Registries, RegistryToken};
 use crate::model::catalog::package_registry::{PackageIndex, PackageRegistry, RegistryKind};
 use crate::model::{Error, Name, Result};
@@ -107,13 +107,39 @@ impl Operator {
 fn clean_token(typed: &SecretString) -> Result<SecretString> {
     let typed = typed.expose_secret();
     // A whole line of an `.npmrc` gives its token.
-    let text = typed.rsplit("_authToken=").next().unwrap_or(typed).trim_matches(['"', '\'']);
+    let text = pasted_value(typed.rsplit("_authToken=").next().unwrap_or(typed));
     let is_scheme = |word: &str| ["bearer", "basic", "token"].contains(&&*word.to_lowercase());
-    let token = text.split_once(' ').filter(|(word, _)| is_scheme(word)).map_or(text, |it| it.1);
+    let (scheme, token) = match text.split_once(' ') {
+        Some((scheme, token)) if is_scheme(scheme) => (format!("{scheme} "), token),
+        _ => (String::new(), text),
+    };
     let hint = "give the token alone, on one line";
-    clean_secret(token).map_err(|why| Error::invalid(format!("the token: {why}"), hint))?;
-    match token {
+    match clean_secret(token).map_err(|why| Error::invalid(format!("the token: {why}"), hint))? {
         "" => Err(Error::invalid("no token was given", hint)),
-        _ => Ok(text.into()),
+        token => Ok((scheme + token).into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_token_and_its_scheme_are_kept_of_what_is_pasted() {
+        let clean = |typed: &str| Some(clean_token(&typed.into()).ok()?.expose_secret().to_owned());
+        for (typed, kept) in [
+            ("NPM_TOKEN=abc", "abc"),
+            ("\u{feff}export NPM_TOKEN='abc';\r\n", "abc"),
+            ("“abc”", "abc"),
+            ("//npm.example/:_authToken=\"abc\"", "abc"),
+            ("Bearer  `abc`", "Bearer abc"),
+            ("CARGO_REGISTRIES_US_TOKEN=\"Bearer abc\"", "Bearer abc"),
+            ("token = \"Basic YWJj==\"", "Basic YWJj=="),
+        ] {
+            assert_eq!(clean(typed).as_deref(), Some(kept), "{typed}");
+        }
+        for typed in ["", "\"\"", "two words", "\"abc", "_authToken=${NPM_TOKEN}"] {
+            assert_eq!(clean(typed), None, "{typed}");
+        }
     }
 }
