@@ -24,6 +24,7 @@ pub use self::registries::{PrivateRegistries, Registries, RegistryToken};
 pub use self::request::serve_requests;
 use crate::model::Result;
 use crate::model::catalog::network::{NetworkContact, NetworkSettings};
+use crate::outgoing::proxy_for_workers;
 use crate::store::{AsyncStore, Durability};
 use crate::task;
 use crate::vault::Vault;
@@ -50,7 +51,7 @@ impl Egress {
         Self {
             db,
             settings: watch::Sender::default(),
-            upstream: Matcher::from_env().into(),
+            upstream: proxy_for_workers().into(),
             registries: RegistryClient::new(vault).into(),
             log,
         }

@@ -10,7 +10,7 @@ use reqwest::{ClientBuilder, redirect};
 use url::Url;
 
 pub use self::authorities::{further_authorities, tls};
-pub use self::proxy::connect;
+pub use self::proxy::{connect, proxy_for_workers};
 use crate::model::Result;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);

@@ -29,10 +29,21 @@ impl OperatorProxy {
         };
         let text = if text.contains("://") { text } else { format!("http://{text}") };
         let url = Url::parse(&text).map_err(|_| unusable("is not a URL"))?;
-        let listed = variable(&["NO_PROXY", "no_proxy"]).unwrap_or_default();
-        // People write `*.example.com` for what the matcher knows as `.example.com`.
-        Ok(Some(Self { url, exempt: format!("{LOOPBACK},{}", listed.replace("*.", ".")) }))
+        Ok(Some(Self { url, exempt: exempt_hosts() }))
     }
+}
+
+fn exempt_hosts() -> String {
+    let listed = variable(&["NO_PROXY", "no_proxy"]).unwrap_or_default();
+    // People write `*.example.com` for what the matcher knows as `.example.com`.
+    format!("{LOOPBACK},{}", listed.replace("*.", "."))
+}
+
+/// The operator's proxy for what workers send. Unlike the host's own, their plain HTTP takes it too.
+pub fn proxy_for_workers() -> Matcher {
+    let named = |name: &str| variable(&[name, &name.to_lowercase()]).unwrap_or_default();
+    let proxies = Matcher::builder().all(named("ALL_PROXY")).http(named("HTTP_PROXY"));
+    proxies.https(named("HTTPS_PROXY")).no(exempt_hosts()).build_lossy()
 }
 
 fn unusable(why: &str) -> Error {

@@ -122,7 +122,7 @@ async fn the_operators_proxy_carries_what_is_allowed_for_tools_too() {
     let heads = start_operators_proxy().await;
     let mut computer = internet.computer().await;
     let proxy = "http://me:secret@10.9.0.5:3128";
-    let variables = [("https_proxy", proxy), ("HTTP_PROXY", proxy), ("NO_PROXY", "b.example")];
+    let variables = [("https_proxy", proxy), ("HTTP_PROXY", proxy), ("NO_PROXY", "*.b.example")];
     computer.env.extend(variables.map(|(name, value)| (name, value.into())));
     let scene = scene(computer).await;
     scene.network("set public").await;
