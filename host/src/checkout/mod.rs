@@ -40,7 +40,6 @@ pub use self::survey::FolderSurvey;
 pub use self::worker_settings::{EndpointAddress, WorkerSettings};
 use crate::keeper::{Launcher, Mark};
 use crate::model::Result;
-pub use crate::model::git::branches::branch_name;
 use crate::store::Layout;
 
 /// How long a new checkout waits for news from a server.

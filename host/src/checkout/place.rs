@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::model::Workspace;
+use crate::model::agent::conversation;
 use crate::model::agent::selection::RunWorkspace;
 use crate::model::catalog::git_url::GitUrl;
 use crate::model::catalog::workspace::WorkspaceKind;
@@ -23,6 +24,18 @@ pub enum Place {
         git_folders: Vec<PathBuf>,
     },
     Checkout(Source),
+}
+
+impl Place {
+    /// As a conversation's record has it.
+    pub fn recorded(&self) -> conversation::Place {
+        match self {
+            Self::Own => conversation::Place::Own,
+            Self::Shared(folder) => conversation::Place::Shared(folder.clone()),
+            Self::InPlace { folder, .. } => conversation::Place::InPlace(folder.clone()),
+            Self::Checkout(source) => conversation::Place::Checkout(source.to_string()),
+        }
+    }
 }
 
 /// The repository that checkouts are made of.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::repository::{GitSettings, author_address, relative};
 use super::{Checkouts, Source};
-use crate::model::text::line;
+use crate::model::text::{line, shell_word};
 use crate::model::{Context, Key, Name, Result};
 
 /// The hooks that Git runs in a working tree.
@@ -62,7 +62,7 @@ impl WorkerSettings {
     /// `-c` options to its children in it. Some harnesses withhold `GIT_CONFIG_KEY_0`, for its name.
     pub fn variable(&self) -> (String, String) {
         let setting = format!("include.path={}", self.folder.join("config").display());
-        ("GIT_CONFIG_PARAMETERS".into(), format!("'{}'", setting.replace('\'', r"'\''")))
+        ("GIT_CONFIG_PARAMETERS".into(), shell_word(&setting))
     }
 
     /// The file that holds the trailer of new commits.

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Terminal;
 use crate::cli::values::one_of;
 use crate::client::{NewForge, Operator};
-use crate::model::catalog::forge::{Forge, ForgeKind, Upstream};
+use crate::model::catalog::forge::{Forge, ForgeKind};
 use crate::model::text::list;
 use crate::model::{Name, Result};
 use crate::store::Layout;
@@ -64,9 +64,10 @@ impl ForgeCommand {
             }
             Self::List => {
                 let forges = operator.list::<Forge>()?;
+                let users = operator.workspaces_by_forge()?;
                 let empty = "No forges. Run `beehive forge add NAME --kind github`.";
                 terminal.table(&forges, empty, ["NAME", "KIND", "FOR", "WORKSPACES"], |forge| {
-                    let users = list(users(&operator, &forge.name).unwrap_or_default());
+                    let users = list(users.get(&forge.name).into_iter().flatten());
                     [forge.name.to_string(), forge.kind.to_string(), forge.covers(), users]
                 })
             }
@@ -90,13 +91,5 @@ impl ForgeCommand {
 
 /// The workspaces whose repository is on that forge.
 fn users(operator: &Operator, name: &Name) -> Result<Vec<Name>> {
-    let mut users = Vec::new();
-    for workspace in operator.workspaces()? {
-        if let Some(Upstream::Forge { forge, .. }) = operator.upstream_of(&workspace)?
-            && forge.name == *name
-        {
-            users.push(workspace.name);
-        }
-    }
-    Ok(users)
+    Ok(operator.workspaces_by_forge()?.remove(name).unwrap_or_default())
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::model::text::line;
+use crate::model::text::{line, shell_word};
 use crate::model::{Context, Error, Result};
 use crate::store::files;
 
@@ -49,8 +49,8 @@ impl AppArmor {
 
     /// What the operator has to do. The path is whole, since `sudo` has a PATH of its own.
     pub(super) fn hint(&self) -> String {
-        let binary = self.binary.to_string_lossy().replace('\'', r"'\''");
-        format!("run `sudo '{binary}' doctor --fix`")
+        let binary = shell_word(&self.binary.to_string_lossy());
+        format!("run `sudo {binary} doctor --fix`")
     }
 
     /// The profile's text. It forbids nothing, and allows user namespaces.

@@ -116,15 +116,9 @@ impl Control {
         let name = chosen.map(|it| &it.workspace).or(slot.selection().workspace.as_ref());
         let catalog = self.context.catalog.latest().await;
         let workspace = catalog.workspaces.iter().find(|it| Some(&it.name) == name);
-        let own = checkout::branch_name(&record.agent_name, &record.id.to_string());
-        (record.place, record.branch) =
-            match workspace.map(|it| checkout::place(&it.clone().into())) {
-                Some(checkout::Place::Checkout(source)) => {
-                    (Place::Checkout(source.to_string()), Some(own))
-                }
-                Some(checkout::Place::InPlace { folder, .. }) => (Place::InPlace(folder), None),
-                _ => (Place::Own, None),
-            };
+        record.place =
+            workspace.map_or(Place::Own, |it| checkout::place(&it.clone().into()).recorded());
+        record.branch = record.first_branch();
         (record.agent, record.workspace) = (slot.agent, name.cloned());
         let here = self.context.upstream(&record);
         if !here

@@ -33,13 +33,15 @@ impl Control {
             let mut records = store.conversations(None)?;
             records.retain(|record| filter.takes(record));
             let is_search = filter.id.is_some() || filter.thread.is_some();
-            Ok((records, if is_search { vec![] } else { other_folders(&layout, store, &filter)? }))
+            let others = if is_search { vec![] } else { other_folders(&layout, store, &filter)? };
+            let total = records.len();
+            let listed =
+                records.into_iter().take(limit).map(|it| stored_report(&layout, store, it));
+            Ok((listed.collect::<Vec<_>>(), total, others))
         });
-        let (records, other_folders) = stored.await?;
-        let total = records.len();
-        let mut conversations = Vec::new();
-        for record in records.into_iter().take(limit) {
-            conversations.push(self.report(record).await);
+        let (mut conversations, total, other_folders) = stored.await?;
+        for report in &mut conversations {
+            self.check_state(report).await;
         }
         if checks_work {
             let checks = stream::iter(&mut conversations)
@@ -51,7 +53,7 @@ impl Control {
     }
 
     pub(super) async fn conversation(&self, id: ConversationId) -> Result<ConversationReport> {
-        let mut report = self.report(self.record(id).await?).await;
+        let mut report = self.report(id).await?;
         self.check_work(&mut report).await;
         Ok(report)
     }
@@ -61,7 +63,7 @@ impl Control {
         id: ConversationId,
         limit: usize,
     ) -> Result<WorkDiff> {
-        let report = self.report(self.record(id).await?).await;
+        let report = self.report(id).await?;
         if report.state == ConversationState::Missing {
             return Err(Error::not_found(
                 format!("the files of {id} are not on this host; a backup does not hold them"),
@@ -79,30 +81,25 @@ impl Control {
         checkout.diff(limit.min(DIFF_LIMIT)).await
     }
 
-    async fn record(&self, id: ConversationId) -> Result<Conversation> {
-        self.context.hold_conversation(id).await.map(|held| held.record)
-    }
-
     fn checkout(&self, record: &Conversation) -> Option<Checkout> {
         let folder = self.context.layout.place(record);
         matches!(record.place, Place::Checkout(_)).then(|| self.context.checkouts.at(&folder))
     }
 
     /// With its work not yet checked.
-    async fn report(&self, record: Conversation) -> ConversationReport {
-        let state = self.state(&record).await;
-        let id = record.id;
-        let pushed = self.context.db.read(move |store| store.pushed_branches(id)).await;
-        let spend = self.context.db.read(move |store| store.conversation_spend(id)).await;
-        ConversationReport {
-            spend: spend.clone().unwrap_or_default(),
-            state: *state.as_ref().unwrap_or(&ConversationState::Idle),
-            folder: self.context.layout.place(&record),
-            unpublished: None,
-            work: None,
-            error: state.err().or(pushed.clone().err()).or(spend.err()),
-            pushed: pushed.unwrap_or_default(),
-            record,
+    async fn report(&self, id: ConversationId) -> Result<ConversationReport> {
+        let record = self.context.hold_conversation(id).await?.record;
+        let layout = self.context.layout.clone();
+        let stored = self.context.db.read(move |store| Ok(stored_report(&layout, store, record)));
+        let mut report = stored.await?;
+        self.check_state(&mut report).await;
+        Ok(report)
+    }
+
+    async fn check_state(&self, report: &mut ConversationReport) {
+        match self.state(&report.record).await {
+            Ok(state) => report.state = state,
+            Err(error) => report.error = Some(error),
         }
     }
 
@@ -144,6 +141,22 @@ impl Control {
         }
         let held = self.context.hold_conversation(report.record.id).await?;
         Ok((held.has_unpublished_work().await?, None))
+    }
+}
+
+/// What the database has of a conversation. Its state and its work are yet to be checked.
+fn stored_report(layout: &Layout, store: &Store, record: Conversation) -> ConversationReport {
+    let pushed = store.pushed_branches(record.id);
+    let spend = store.conversation_spend(record.id);
+    ConversationReport {
+        state: ConversationState::Idle,
+        folder: layout.place(&record),
+        unpublished: None,
+        work: None,
+        error: pushed.as_ref().err().or(spend.as_ref().err()).cloned(),
+        spend: spend.unwrap_or_default(),
+        pushed: pushed.unwrap_or_default(),
+        record,
     }
 }
 

@@ -10,6 +10,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::managed::InstallLease;
 use crate::contract::{FoundProgram, ProgramCommand};
+use crate::model::text::shell_word;
 use crate::model::{Context, Digest, Error, Result};
 
 /// The end of every confined program's PATH.
@@ -100,8 +101,7 @@ impl Installation {
         let interpreter = program.interpreter.as_ref()?;
         let args = interpreter.args.iter().map(String::as_str);
         let words = [interpreter.file.entry.to_str()?].into_iter().chain(args).chain([path]);
-        let words: Vec<_> =
-            words.map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
+        let words: Vec<_> = words.map(shell_word).collect();
         Some(format!("#!/bin/sh\nexec {} \"$@\"\n", words.join(" ")))
     }
 

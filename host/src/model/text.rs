@@ -48,10 +48,24 @@ pub fn prefix_escaped_within(text: &str, limit: usize) -> &str {
     over.map_or(text, |(at, _)| &text[..at])
 }
 
+/// Whether `text` takes at most `limit` bytes inside a JSON string.
+pub fn fits_escaped(text: &str, limit: usize) -> bool {
+    prefix_escaped_within(text, limit).len() == text.len()
+}
+
+/// `text` as one word of a shell's command.
+pub fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// The most backticks in a row. Markdown code with more of them around it cannot be ended by `text`.
+pub fn most_backticks(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+}
+
 /// `text` as a Markdown code block that it cannot end.
 pub fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
+    let fence = "`".repeat(most_backticks(text).max(2) + 1);
     format!("{fence}\n{}\n{fence}", plain(text))
 }
 

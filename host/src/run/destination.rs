@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::checkout;
-use crate::model::agent::conversation::{Conversation, ConversationId, Place};
+use crate::model::agent::conversation::{Conversation, ConversationId};
 use crate::model::agent::selection::Run;
 use crate::model::text::line;
 use crate::model::{Key, Name};
@@ -54,17 +54,14 @@ impl Destination {
     /// A new conversation with no thread, in the workspace of `run`.
     pub(super) fn new(agent: Key, agent_name: Name, run: Arc<Run>) -> Self {
         let workspace = run.selection.workspace.clone();
-        let (place, source, git_folders) =
-            match workspace.as_ref().map(|_| checkout::place(&run.workspace)) {
-                None | Some(checkout::Place::Own) => (Place::Own, None, vec![]),
-                Some(checkout::Place::Shared(folder)) => (Place::Shared(folder), None, vec![]),
-                Some(checkout::Place::InPlace { folder, git_folders }) => {
-                    (Place::InPlace(folder), None, git_folders)
-                }
-                Some(checkout::Place::Checkout(source)) => {
-                    (Place::Checkout(source.to_string()), Some(source), vec![])
-                }
-            };
+        let found =
+            workspace.as_ref().map_or(checkout::Place::Own, |_| checkout::place(&run.workspace));
+        let place = found.recorded();
+        let (source, git_folders) = match found {
+            checkout::Place::Own | checkout::Place::Shared(_) => (None, vec![]),
+            checkout::Place::InPlace { git_folders, .. } => (None, git_folders),
+            checkout::Place::Checkout(source) => (Some(source), vec![]),
+        };
         let conversation = Conversation {
             id: ConversationId::from([0; 5]),
             agent,
@@ -113,10 +110,8 @@ impl Destination {
     }
 
     pub(super) fn with_id(mut self, id: ConversationId) -> Self {
-        let name = &self.conversation.agent_name;
-        self.conversation.branch =
-            self.source.as_ref().map(|_| checkout::branch_name(name, &id.to_string()));
         self.conversation.id = id;
+        self.conversation.branch = self.conversation.first_branch();
         Self { is_new: true, ..self }
     }
 

@@ -1,7 +1,7 @@
 //! Which addresses are Git URLs, and which servers a repository may send the host to.
 
-use beehive::checkout::branch_name;
 use beehive::model::catalog::git_url::GitUrl;
+use beehive::model::git::branches::branch_name;
 
 fn url(text: &str) -> GitUrl {
     text.parse().unwrap()

@@ -25,12 +25,17 @@ impl TriedMerges {
         else {
             return Ok(false);
         };
-        let source = match (&conversation.place, upstream.url()) {
-            (Place::Checkout(_), _) => {
+        let Some(url) = upstream.url() else { return Ok(false) };
+        let branches = [target.as_str(), &branch.branch];
+        let tips = context.checkouts.tips(url, conversation.agent, branches).await?;
+        if let Some((_, conflicts)) = self.0.get(&branch.branch).filter(|(then, _)| *then == tips) {
+            return Ok(*conflicts);
+        }
+        let source = match conversation.place {
+            Place::Checkout(_) => {
                 context.checkouts.at(&context.layout.place(conversation)).source().await?
             }
-            (_, Some(url)) => Source::Url(url.clone()),
-            (_, None) => return Ok(false),
+            _ => Source::Url(url.clone()),
         };
         let scratch = context.scratch()?;
         let folder = scratch.path().join("origin");
@@ -41,11 +46,6 @@ impl TriedMerges {
             &branch.branch,
             &folder,
         );
-        let branches = [target.as_str(), &branch.branch];
-        let tips = origin.tips(branches).await?;
-        if let Some((_, conflicts)) = self.0.get(&branch.branch).filter(|(then, _)| *then == tips) {
-            return Ok(*conflicts);
-        }
         let conflicts = origin.conflicts(branches).await?;
         self.0.insert(branch.branch.clone(), (tips, conflicts));
         blocking("deleting a folder", move || {

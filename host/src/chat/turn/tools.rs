@@ -10,7 +10,7 @@ use crate::model::buzz::message::{self, Message, Thread};
 use crate::model::buzz::names::naming_lines;
 use crate::model::buzz::post::{self, Draft, MENTION_LIMIT, PART_LIMIT, PostForm, Purpose};
 use crate::model::buzz::tools::BuzzCall;
-use crate::model::text::{line, prefix_escaped_within, quoted};
+use crate::model::text::{fits_escaped, line, quoted};
 use crate::model::{Error, Key, Result};
 use crate::relay::channels::{self, Channel};
 use crate::run::ToolCall;
@@ -221,7 +221,7 @@ fn choose<'a>(reachable: &'a [Channel], named: Option<&str>, here: Thread) -> Re
 }
 
 fn fitting(text: &str) -> Result<&str> {
-    if text.trim().is_empty() || prefix_escaped_within(text, PART_LIMIT).len() < text.len() {
+    if text.trim().is_empty() || !fits_escaped(text, PART_LIMIT) {
         return Err(Error::invalid(
             format!("a message is from 1 to {PART_LIMIT} bytes"),
             "post it in parts",

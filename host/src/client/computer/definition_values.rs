@@ -28,9 +28,7 @@ impl ThisComputer {
             ..definition.clone()
         };
         let values = serde_json::to_string(&definition.env).context("cannot encode `env`")?;
-        self.discard_unrecorded_credentials().await?;
-        let id = SecretId::Harness(credential);
-        self.vault()?.add(id, &values.into(), async || commit(&record)).await
+        self.add_credential(SecretId::Harness(credential), &values.into(), || commit(&record)).await
     }
 
     pub(in crate::client) async fn remove_values(&self, record: &Definition) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Secrets that were stored by a command that ended before it wrote their record.
 
+use secrecy::SecretString;
+
 use super::ThisComputer;
 use crate::model::catalog::definition::Definition;
 use crate::model::catalog::forge::Forge;
@@ -17,8 +19,19 @@ impl ThisComputer {
         Ok(interrupted)
     }
 
-    /// Deletes the credentials among them, which no record can ever name. A key stays, since it may be the only copy.
-    pub(in crate::client) async fn discard_unrecorded_credentials(&self) -> Result<()> {
+    /// Stores a credential, and then has `commit` write its record. See `Vault::add`.
+    pub(in crate::client) async fn add_credential(
+        &self,
+        id: SecretId,
+        secret: &SecretString,
+        commit: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.discard_unrecorded_credentials().await?;
+        self.vault()?.add(id, secret, async || commit()).await
+    }
+
+    /// Deletes the unrecorded credentials, which no record can ever name. A key stays, since it may be the only copy.
+    async fn discard_unrecorded_credentials(&self) -> Result<()> {
         let vault = self.vault()?;
         for id in vault.interrupted()? {
             if !matches!(id, SecretId::Identity(_)) {

@@ -1,5 +1,7 @@
 //! Git servers and their tokens.
 
+use std::collections::BTreeMap;
+
 use secrecy::{ExposeSecret, SecretString};
 use uuid::Uuid;
 
@@ -59,7 +61,8 @@ impl Operator {
         self.store_token(forge, &token, || self.computer.store.insert(forge)).await
     }
 
-    /// The next fetch or push uses it.
+    /// The next fetch or push uses it. It gets a new id, and so inherits neither the old one's rate
+    /// limit nor its cached answers.
     pub async fn set_forge_token(&self, name: &Name, token: SecretString) -> Result<Forge> {
         let old: Forge = self.entry(name)?;
         let new = Forge { credential: Uuid::new_v4(), ..old.clone() };
@@ -97,6 +100,21 @@ impl Operator {
         Ok(Upstream::of_workspace(workspace, &self.list()?, &relay))
     }
 
+    /// For each forge that has any, the workspaces whose repository is on it.
+    pub fn workspaces_by_forge(&self) -> Result<BTreeMap<Name, Vec<Name>>> {
+        let forges = self.list()?;
+        let relay = self.computer.settings()?.relay;
+        let mut users = BTreeMap::<_, Vec<_>>::new();
+        for workspace in self.workspaces()? {
+            if let Some(Upstream::Forge { forge, .. }) =
+                Upstream::of_workspace(&workspace, &forges, &relay)
+            {
+                users.entry(forge.name).or_default().push(workspace.name);
+            }
+        }
+        Ok(users)
+    }
+
     async fn store_token(
         &self,
         forge: &Forge,
@@ -109,9 +127,7 @@ impl Operator {
                 "run the command again, and give the token at the prompt or on standard input",
             ));
         }
-        self.computer.discard_unrecorded_credentials().await?;
-        let id = SecretId::Forge(forge.credential);
-        self.computer.vault()?.add(id, token, async || commit()).await
+        self.computer.add_credential(SecretId::Forge(forge.credential), token, commit).await
     }
 }
 

@@ -66,9 +66,8 @@ impl Operator {
         token: &SecretString,
     ) -> Result<()> {
         let token = clean_token(token)?;
-        self.computer.discard_unrecorded_credentials().await?;
         let id = SecretId::Registry(registry.credential);
-        self.computer.vault()?.add(id, &token, async || self.computer.store.insert(registry)).await
+        self.computer.add_credential(id, &token, || self.computer.store.insert(registry)).await
     }
 
     /// Running workers use it from their next request.

@@ -175,9 +175,8 @@ impl Operator {
         let values: BTreeMap<_, _> =
             secrets.iter().map(|(name, it)| (name, it.expose_secret())).collect();
         let values = serde_json::to_string(&values).context("cannot encode the variables")?;
-        self.computer.discard_unrecorded_credentials().await?;
         let id = SecretId::Workspace(record.credential);
-        self.computer.vault()?.add(id, &values.into(), async || commit()).await
+        self.computer.add_credential(id, &values.into(), commit).await
     }
 
     /// Deletes what `before` had and `after` has no more use for.

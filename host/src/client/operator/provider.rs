@@ -129,13 +129,8 @@ impl Operator {
         })?;
         // The check may have renewed it.
         let credential = trial.credential().await.unwrap_or(credential);
-        self.computer.discard_unrecorded_credentials().await?;
-        self.computer
-            .vault()?
-            .add(SecretId::Provider(provider.credential), &credential.encode(), async || {
-                commit(&provider)
-            })
-            .await?;
+        let id = SecretId::Provider(provider.credential);
+        self.computer.add_credential(id, &credential.encode(), || commit(&provider)).await?;
         let warning = credential.runs_out().then_some(NO_REFRESH_TOKEN);
         Ok(SavedProvider { provider, unchecked: verdict.err().map(|error| error.message), warning })
     }

@@ -85,11 +85,7 @@ impl Operator {
         if !server.has_secret() {
             return commit();
         }
-        self.computer.discard_unrecorded_credentials().await?;
-        self.computer
-            .vault()?
-            .add(SecretId::Tool(server.credential), secret, async || commit())
-            .await
+        self.computer.add_credential(SecretId::Tool(server.credential), secret, commit).await
     }
 
     /// Deletes its values and its homes too.

@@ -18,7 +18,7 @@ use crate::model::buzz::message::{self, Message, NONCE, Thread, kind, tag};
 use crate::model::buzz::post::{PART_LIMIT, Purpose, part_of, settled_by, share_of};
 use crate::model::buzz::progress::ProgressNews;
 use crate::model::slot::Slot;
-use crate::model::text::{prefix_escaped_within, quoted};
+use crate::model::text::{fits_escaped, quoted};
 use crate::model::{Error, Key, Result, Seconds};
 use crate::relay::channels::Channel;
 use crate::relay::{Link, Subscription, SubscriptionItem, channels, media};
@@ -180,7 +180,7 @@ impl OwnerThread {
         if text.trim().is_empty() {
             return Err(Error::invalid("the message is empty", "run the command with some text"));
         }
-        if prefix_escaped_within(text, PART_LIMIT).len() < text.len() {
+        if !fits_escaped(text, PART_LIMIT) {
             let message = format!("the message is over {PART_LIMIT} bytes");
             return Err(Error::invalid(
                 message,

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::model::buzz::message::Thread;
+use crate::model::git::branches::branch_name;
 use crate::model::text::quoted;
 use crate::model::{Error, Key, Name, Result, Seconds, serde_as_text};
 
@@ -37,6 +38,14 @@ pub struct Conversation {
     pub began: Seconds,
     /// When its latest turn began.
     pub used: Seconds,
+}
+
+impl Conversation {
+    /// The branch that a new checkout of it is on. None if it works in no checkout.
+    pub fn first_branch(&self) -> Option<String> {
+        let named = || branch_name(&self.agent_name, &self.id.to_string());
+        matches!(self.place, Place::Checkout(_)).then(named)
+    }
 }
 
 /// Where a conversation works.

@@ -17,7 +17,7 @@ use uuid::Uuid;
 
 use super::message::{draft, kind, tag, values};
 use crate::model::authority::directory::{seal, unseal};
-use crate::model::text::{prefix_escaped_within, quoted};
+use crate::model::text::{fits_escaped, quoted};
 use crate::model::{Context, Error, Key, Result, Seconds};
 
 /// Escaped bytes in a note, which fit a frame when encrypted.
@@ -185,7 +185,7 @@ impl Memory {
 
     /// Whether a note can be given this text.
     pub fn check(&self, slug: &Slug, text: &str) -> Result<()> {
-        if prefix_escaped_within(text, NOTE_LIMIT).len() < text.len() {
+        if !fits_escaped(text, NOTE_LIMIT) {
             let message = format!("a note has at most {NOTE_LIMIT} bytes");
             return Err(Error::invalid(message, "shorten it, or make two notes of it"));
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::ItemId;
 use super::record::Description;
-use crate::model::text::{line, plain, prefix_escaped_within};
+use crate::model::text::{fits_escaped, line, plain};
 use crate::model::{Error, Name, Result};
 
 /// Characters in a title. With a draft's prefix it fits every forge.
@@ -75,7 +75,7 @@ impl Description {
 }
 
 pub fn within_limit(text: &str) -> Result<&str> {
-    match prefix_escaped_within(text, TEXT_LIMIT).len() == text.len() {
+    match fits_escaped(text, TEXT_LIMIT) {
         true => Ok(text.trim()),
         false => Err(Error::invalid(format!("a text is at most {TEXT_LIMIT} bytes"), "shorten it")),
     }

@@ -6,6 +6,7 @@ mod split;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 pub use self::split::{Part, split};
+use crate::model::text::most_backticks;
 
 pub fn parser(text: &str) -> Parser<'_> {
     let extensions = Options::ENABLE_TABLES
@@ -48,7 +49,7 @@ pub fn closed(text: &str) -> String {
 
 /// One line of `text` as code that it cannot end.
 pub fn code_span(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let longest = most_backticks(text);
     let ticks = "`".repeat(longest + 1);
     let space = if longest > 0 { " " } else { "" };
     format!("{ticks}{space}{text}{space}{ticks}")

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::cuts::{Cut, CutRange, Outline};
-use crate::model::text::prefix_escaped_within;
+use crate::model::text::{fits_escaped, prefix_escaped_within};
 
 /// One message's share of a text.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,7 +18,7 @@ pub struct Part {
 /// Parts of at most `limit` bytes of JSON-escaped text. Without what is added to them, they
 /// join to `text`.
 pub fn split(text: &str, limit: usize) -> Vec<Part> {
-    if fits(text, limit) {
+    if fits_escaped(text, limit) {
         return vec![Part { text: text.into(), added: (0, 0) }];
     }
     let splitter = Splitter { text, outline: Outline::of(text), limit };
@@ -51,7 +51,7 @@ impl Splitter<'_> {
             };
             let front = self.definitions(start..end) + opening;
             let text = format!("{front}{}{closing}", &self.text[start..end]);
-            if end > start && fits(&text, self.limit) {
+            if end > start && fits_escaped(&text, self.limit) {
                 return (Part { text, added: (front.len(), closing.len()) }, end, next);
             }
         }
@@ -126,10 +126,6 @@ impl Splitter<'_> {
         let texts = missing.collect::<BTreeSet<_>>().into_iter().map(|(a, b)| &self.text[a..b]);
         texts.map(|text| format!("{}\n\n", text.trim())).collect()
     }
-}
-
-fn fits(text: &str, limit: usize) -> bool {
-    prefix_escaped_within(text, limit).len() == text.len()
 }
 
 fn is_letter(c: char) -> bool {
