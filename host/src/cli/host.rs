@@ -98,7 +98,8 @@ impl HostCommand {
             }
             Self::SetRelay { url, skip_old_relay } => {
                 let old = if skip_old_relay { OldRelay::Skip } else { OldRelay::Copy };
-                let progress = terminal.progress(format!("Going to {url}"));
+                let progress =
+                    terminal.progress(format!("Going to {url}, once running turns have ended"));
                 let change = owner.set_relay(url, old).await;
                 progress.finish_and_clear();
                 let change = change?;

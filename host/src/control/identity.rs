@@ -15,7 +15,7 @@ use crate::model::buzz::message::{self, ids, kind};
 use crate::model::buzz::post::{Draft, Purpose};
 use crate::model::inbox::InboxChange;
 use crate::model::slot::Slot;
-use crate::model::{Attestation, Context, Error, ErrorKind, Key, Result};
+use crate::model::{Attestation, Context, Error, ErrorKind, Key, Result, Seconds};
 use crate::relay::copying::{copy_notes, copy_records};
 use crate::relay::departure::{put_out, refusal};
 use crate::relay::roles::{invite, roles_of};
@@ -35,7 +35,8 @@ impl Control {
         until_relay_answers(|| async {
             let old = self.link_of(slot).await?;
             let new = self.link_as(keys.clone(), &rotation.attestation).await?;
-            copy_notes(&old, &new, self.context.settings.owner).await?;
+            // The new key has written nothing of its own yet.
+            copy_notes(&old, &new, self.context.settings.owner, Seconds::MAX).await?;
             copy_records(&old, &new, kind::PROFILE, |_| true).await?;
             // The old key invites, since the owner need not be in a private channel.
             for (channel, role) in roles_of(&old, old.key()).await? {

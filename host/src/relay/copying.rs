@@ -12,7 +12,7 @@ use super::departure::refusal;
 use super::{Link, channels};
 use crate::model::authority::directory::superseding;
 use crate::model::buzz::memory::{Memory, Slug};
-use crate::model::{Error, Key, Result};
+use crate::model::{Error, Key, Result, Seconds};
 use crate::store::now;
 
 /// Copies the replaceable events of one kind that `is_wanted`. Their content stays as it is, so
@@ -41,8 +41,9 @@ pub async fn copy_records(
     Ok(())
 }
 
-/// Copies an agent's notes. Those of a DM go to its new DM with the same people.
-pub async fn copy_notes(from: &Link, to: &Link, owner: Key) -> Result<()> {
+/// Copies an agent's notes. Those of a DM go to its new DM with the same people. What `to` has from
+/// `copied_at` or before is known to be an earlier copy, and gives way whatever the original's age.
+pub async fn copy_notes(from: &Link, to: &Link, owner: Key, copied_at: Seconds) -> Result<()> {
     let original = read_memory(from, owner).await?;
     if original.versions().next().is_none() {
         return Ok(());
@@ -56,7 +57,7 @@ pub async fn copy_notes(from: &Link, to: &Link, owner: Key) -> Result<()> {
             None => note.slug.clone(),
         };
         let is_due = match copy.version(&slug) {
-            Some(there) => there.text != note.text && there.at <= note.at,
+            Some(there) => there.text != note.text && there.at <= note.at.max(copied_at),
             None => !note.text.is_empty(),
         };
         if is_due {

@@ -43,12 +43,12 @@ pub struct Service {
 impl Service {
     /// Needs no repair of what an earlier service left, however that one ended.
     pub async fn start(layout: Layout, store: Store, launcher: Launcher) -> Result<Self> {
-        let settings = starting(&store, Store::settings).await?;
-        let host = host_of(&settings)?;
+        let host = host_of(&starting(&store, Store::settings).await?)?;
         let lock = Endpoint::of(&layout).occupy().await?;
         if let Some(mark) = starting(&store, |store| store.check().and(store.fact("mark"))).await? {
             keeper::sweep(mark).await?;
         }
+        let settings = starting(&store, Store::switch_relay_if_due).await?;
         let mark = Mark::random();
         let worker_folders = layout.worker_folders();
         starting(&store, move |store| {

@@ -40,6 +40,7 @@ pub use intents::Intent;
 pub use layout::Layout;
 pub use logs::AgentLogs;
 pub use record::{RecordWriter, Recorder};
+pub use relay_change::RelaySwitch;
 pub use seen::SeenMark;
 pub use slots::OutboxEntry;
 pub use usage::Usage;

@@ -31,14 +31,23 @@ async fn published(reader: &Member, kind: u16, agent: Key) -> Value {
 /// Kills the command and the service when either first sends an event of this kind, which the
 /// relay never gets. The owner's own events pass, if the sieve spares them.
 pub(super) async fn kill_at(computer: &Computer, sieve: &Sieve, kind: u16, command: &[&str]) {
+    kill_when(computer, sieve, move |event| event["kind"] == kind, command).await;
+}
+
+pub(super) async fn kill_when(
+    computer: &Computer,
+    sieve: &Sieve,
+    is_it: impl Fn(&Value) -> bool + Send + Sync + 'static,
+    command: &[&str],
+) {
     let reached = Arc::new(Notify::new());
     let signal = reached.clone();
     sieve.set(Fault::Withheld(Arc::new(move |frame| {
-        let is_it = frame[0] == "EVENT" && frame[1]["kind"] == kind;
+        let is_it = frame[0] == "EVENT" && is_it(&frame[1]);
         is_it.then(|| signal.notify_one()).is_some()
     })));
     let mut running = computer.command(command).spawn().unwrap();
-    soon(&format!("an event of kind {kind}"), reached.notified()).await;
+    soon("the event to be killed at", reached.notified()).await;
     running.kill().await.unwrap();
     if ThisComputer::service_status(&computer.layout()).await.unwrap().is_some() {
         computer.kill_service().await;

@@ -1,17 +1,18 @@
 //! Taking a trial on the embedded relay to another relay.
 
+use beehive::client::ThisComputer;
 use beehive::model::Key;
 use beehive::model::buzz::message::kind;
 use beehive::relay::channels;
 use beehive::relay::embedded::{Options, Server};
 use nostr::Keys;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::identity::kill_at;
+use super::identity::{kill_at, kill_when};
 use crate::assert_has;
 use crate::mentions::Scene;
 use crate::support::sieve::Sieve;
-use crate::support::{Computer, Member};
+use crate::support::{Computer, Gate, Member, soon};
 
 async fn run_all(computer: &Computer, commands: &[&str]) {
     for command in commands {
@@ -99,7 +100,10 @@ async fn a_trial_goes_to_a_workspace_once_that_admits_its_owner() {
 
 #[tokio::test]
 async fn a_change_of_relay_can_be_killed_and_run_again() {
-    let scene = Scene::new(&[]).await;
+    let computer = Computer::new().await;
+    computer.write("work/README", "");
+    computer.ok(&["workspace", "add", "work", "work"]).await;
+    let scene = Scene::on(computer, &["--workspace", "work", "--permissions", "allow"]).await;
     let Scene { computer, agent, channel, .. } = &scene;
     let elsewhere = Computer::blank();
     let sieve = Sieve::start(&elsewhere).await;
@@ -112,11 +116,27 @@ async fn a_change_of_relay_can_be_killed_and_run_again() {
     }
     // The trial goes on meanwhile.
     remember("Late").await;
+    let gate = Gate::at(computer.path("work/gate"));
+    scene.mention(r#"sh cat gate; call buzz remember {"name":"last","text":"Larch"}"#).await;
+    let gate = gate.await;
+
+    // The turn ends on the old relay, and the command is killed as it copies that turn's note.
+    let releasing = async {
+        let layout = computer.layout();
+        while ThisComputer::service_status(&layout).await.unwrap().unwrap().drain.is_none() {}
+        gate.open("done");
+    };
+    let store = computer.store();
+    let is_last_note =
+        move |event: &Value| event["kind"] == kind::MEMORY && !store.settings().unwrap().embedded;
+    let killing = kill_when(computer, &sieve, is_last_note, &go);
+    tokio::join!(killing, soon("the drain", releasing));
     assert_eq!(computer.json(&go).await["channels"][0]["name"], "general");
     let owner = computer.owner().await;
     assert_eq!(owner.link.url().to_string(), sieve.url);
     assert_has!(
         owner.answer(&owner.post(*channel, "prompt", &[*agent]).await).await.text,
-        "> Late"
+        "> Late",
+        "> Larch"
     );
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use nostr::{Event, Keys};
 
-use super::channels::copy_channels;
-use super::{OldRelay, RelayChange};
+use super::OldRelay;
+use super::channels::{CopiedChannel, copy_channels};
 use crate::client::owner::Owner;
 use crate::client::owner::admission::{get_in, sign_in};
 use crate::client::target::Host;
@@ -14,7 +14,7 @@ use crate::model::authority::assignment::Assignment;
 use crate::model::authority::directory::superseding;
 use crate::model::buzz::message::kind;
 use crate::model::text::list;
-use crate::model::{Attestation, Error, Key, Name, RelayUrl, Result};
+use crate::model::{Attestation, Error, Key, Name, RelayUrl, Result, Seconds};
 use crate::relay::copying::{copy_notes, copy_records};
 use crate::relay::departure::refusal;
 use crate::relay::{Link, assignments};
@@ -154,19 +154,25 @@ impl Party {
         Ok(())
     }
 
-    /// Copies the agents' notes and profiles, and the owner's records and channels.
-    pub(super) async fn copy(&self, from: &RelayUrl, change: &mut RelayChange) -> Result<()> {
-        let to = &change.to;
-        let copies: Vec<_> = self.agents.iter().map(|it| it.copy(from, to, self.owner)).collect();
+    /// Copies the agents' notes and profiles, and the owner's records and channels. Returns
+    /// those channels, and what was left behind. `copied_at` is as in [`copy_notes`].
+    pub(super) async fn copy(
+        &self,
+        from: &RelayUrl,
+        to: &RelayUrl,
+        copied_at: Seconds,
+    ) -> Result<(Vec<CopiedChannel>, Vec<Error>)> {
+        let copies: Vec<_> =
+            self.agents.iter().map(|it| it.copy(from, to, self.owner, copied_at)).collect();
         stream::iter(copies).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
-        change.warnings.extend(self.keyless.iter().map(|name| {
+        let mut warnings = Vec::from_iter(self.keyless.iter().map(|name| {
             Error::not_found(
                 format!("the key of {name} is not at hand, so its notes were not copied"),
                 "run `beehive host set-relay` on its host while the old relay answers",
             )
         }));
         let (Some(old), Some(new)) = (self.owner_on(from).await?, self.owner_on(to).await?) else {
-            return Ok(());
+            return Ok((vec![], warnings));
         };
         copy_records(&old, &new, kind::APP_DATA, is_beehives).await?;
         let assigned = self.assignments.values().filter(|it| it.deed.host.is_some());
@@ -178,9 +184,8 @@ impl Party {
         // Older relays refuse this kind, and nothing of Beehive's depends on it.
         refusal(copy_records(&old, &new, kind::MANAGED_AGENT, lists_one).await)?;
         let (channels, refusals) = copy_channels(&old, &new, &agents).await?;
-        change.channels = channels;
-        change.warnings.extend(refusals);
-        Ok(())
+        warnings.extend(refusals);
+        Ok((channels, warnings))
     }
 }
 
@@ -189,10 +194,16 @@ impl Traveller {
         sign_in(url, &self.keys, self.attestation.as_ref()).await
     }
 
-    async fn copy(&self, from: &RelayUrl, to: &RelayUrl, owner: Key) -> Result<()> {
+    async fn copy(
+        &self,
+        from: &RelayUrl,
+        to: &RelayUrl,
+        owner: Key,
+        copied_at: Seconds,
+    ) -> Result<()> {
         let copying = async {
             let (old, new) = (self.on(from).await?, self.on(to).await?);
-            copy_notes(&old, &new, owner).await?;
+            copy_notes(&old, &new, owner, copied_at).await?;
             copy_records(&old, &new, kind::PROFILE, |_| true).await
         };
         copying.await.map_err(|error| error.within(format_args!("cannot take {} along", self.name)))
