@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Chat;
+use crate::model::agent::status::TurnWait;
 use crate::model::agent::work::Work;
 use crate::model::buzz::message::{Message, Thread, kind};
 use crate::model::buzz::progress::{self, ABANDONED, OpenProgress, ProgressNews};
@@ -34,6 +35,8 @@ pub(super) struct TurnStatus {
     pub(super) work: Work,
     /// What the host is doing or waiting for, which is shown in place of the harness's step.
     pub(super) remark: Option<String>,
+    /// What keeps the turn from beginning.
+    pub(super) wait: Option<TurnWait>,
     /// The provider is in trouble, so the message is posted however young the turn is.
     pub(super) is_urgent: bool,
     pub(super) last_words: Option<String>,
@@ -138,7 +141,10 @@ impl Poster {
         let elapsed = || began.elapsed().as_secs();
         let wait = self.chat.context.limits().time(Limit::Progress);
         let _ = timeout(wait, status.wait_for(|status| status.is_urgent)).await;
-        let text = |it: &TurnStatus| progress::working(&it.work, it.remark.as_deref(), elapsed());
+        let text = |it: &TurnStatus| match it.wait {
+            Some(wait) => progress::waiting(wait, elapsed()),
+            None => progress::working(&it.work, it.remark.as_deref(), elapsed()),
+        };
         let (mut shown, mut stamp, mut open) = loop {
             if status.has_changed().is_err() {
                 return;
@@ -167,6 +173,7 @@ impl Poster {
         while timeout(TICK, status.wait_for(|_| false)).await.is_err() {
             let current = self.current(thread, &status);
             let is_due = current.remark != shown.remark
+                || current.wait != shown.wait
                 || edited.elapsed().as_secs()
                     >= progress::pause(&shown.work, &current.work, elapsed());
             if is_due && self.may_edit() {
@@ -205,9 +212,8 @@ impl Poster {
             status.remark = Some("waiting for approval".into());
         } else if turn.is_some_and(|turn| turn.question.is_some()) {
             status.remark = Some("waiting for an answer".into());
-        } else if let Some(wait) = turn.and_then(|turn| turn.wait) {
-            status.remark = Some(wait.to_string());
         }
+        status.wait = turn.and_then(|turn| turn.wait);
         status
     }
 

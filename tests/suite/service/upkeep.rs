@@ -1,9 +1,10 @@
 //! No work is lost to a restart or a drain.
 
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Stdio;
 
 use beehive::model::agent::status::TurnWait;
-use beehive::model::buzz::message::Message;
+use beehive::model::buzz::message::{Message, changes_in};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -91,8 +92,9 @@ async fn with_all_workers_busy_a_mention_is_told_so_and_a_start_or_restart_retur
     let why = computer.ok(&["agent", "why", "a"]).await;
     let counts = ["its turn is running", "waiting for a worker"].map(|it| why.matches(it).count());
     assert_eq!(counts, [1, 1], "{why}");
-    let posts = beehive::model::buzz::message::changes_in(scene.channel).author(scene.agent.0);
-    scene.owner.event(posts, |event| event.content.contains("waiting for a worker")).await;
+    let posts = changes_in(scene.channel).author(scene.agent.0);
+    let told = scene.owner.event(posts, |event| event.content.contains("waiting for a worker"));
+    assert_has!(told.await.content, "Not begun");
 
     let restarting = restart_with_new_profile(&scene, &[]);
     tokio::join!(computer.start_agent("b", "fake", &[]), restarting);
@@ -167,7 +169,8 @@ async fn a_managed_service_restarts_in_its_own_process_and_drains_on_term() {
     });
     let mut run = Command::new(&program);
     run.args(["service", "run"]).env_clear().envs(computer.env.clone()).kill_on_drop(true);
-    let mut service = run.env("NOTIFY_SOCKET", computer.path("notify")).spawn().unwrap();
+    let mut service =
+        run.env("NOTIFY_SOCKET", computer.path("notify")).stderr(Stdio::null()).spawn().unwrap();
     soon("readiness", heard.wait_for(|all| all.contains("READY=1"))).await.unwrap();
     let scene = scene(computer, "allow").await;
     let computer = &scene.computer;

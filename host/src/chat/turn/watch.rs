@@ -85,7 +85,11 @@ impl TurnWatch {
     }
 
     pub(super) fn end(&self, end: &TurnEnd) {
-        let words = progress::ended(end, self.began.elapsed().as_secs(), self.spend());
+        let elapsed = self.began.elapsed().as_secs();
+        let words = match (end, self.setting()) {
+            (TurnEnd::Cancelled, None) => progress::never_begun(elapsed),
+            _ => progress::ended(end, elapsed, self.spend()),
+        };
         self.status.send_modify(|status| status.last_words = Some(words));
         self.observed.end(end, self.spend());
     }

@@ -7,6 +7,7 @@ use super::markdown::code_span;
 use super::message::{self, Thread, kind, tag, values};
 use super::post::Purpose;
 use crate::model::Seconds;
+use crate::model::agent::status::TurnWait;
 use crate::model::agent::turn::TurnEnd;
 use crate::model::agent::work::{PlanStatus, Work};
 use crate::model::money::Spend;
@@ -86,6 +87,16 @@ pub fn working(work: &Work, remark: Option<&str>, elapsed: Seconds) -> String {
         text += &format!("\n- [{mark}] {}{after}", item.text);
     }
     text
+}
+
+/// In place of [`working`], for a turn that has yet to begin.
+pub fn waiting(wait: TurnWait, elapsed: Seconds) -> String {
+    format!("Not begun after {} · {wait}", duration(elapsed))
+}
+
+/// The last line for one that was put off or cancelled before it had a worker.
+pub fn never_begun(elapsed: Seconds) -> String {
+    format!("Waited for {}", duration(elapsed))
 }
 
 /// A message of [`working`], for where no Markdown is rendered.

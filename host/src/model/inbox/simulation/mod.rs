@@ -232,8 +232,19 @@ impl World {
             190 | 191 => self.take_over(),
             192..=194 => self.bring_news(),
             195 => self.press_stop(),
+            196 => self.keep_up(),
             _ => self.pass(1),
         }
+    }
+
+    /// The agent is restarted in the middle of its turns, or a drain begins or is called off.
+    fn keep_up(&mut self) {
+        let input = match self.roll(4) {
+            0 => InboxInput::Draining(Some(10)),
+            1 => InboxInput::Draining(None),
+            _ => InboxInput::RunReplaced(Box::new(self.listener.clone())),
+        };
+        self.feed(input);
     }
 
     /// One step of a long conversation, after which all that is on its way arrives.
@@ -313,6 +324,9 @@ impl World {
 
     /// Does all that can be done, and lets time pass while the inbox waits for it.
     fn come_to_rest(&mut self) {
+        if self.process.as_ref().is_some_and(|process| process.inbox.drain.is_some()) {
+            self.feed(InboxInput::Draining(None));
+        }
         for round in 0..30 {
             self.connect();
             let events = self.relay.0.len();
