@@ -20,6 +20,7 @@ use beehive::model::git::ci::FileChange;
 use beehive::model::git::protocol::{PushCommands, is_object_id};
 use beehive::model::inbox::{Circumstances, Listener, OtherAgent};
 use beehive::model::metrics_address::MetricsAddress;
+use beehive::model::schedule::{Cron, Zone};
 use beehive::model::team::TeamFile;
 use beehive::model::text::{fenced, line, plain};
 use beehive::model::{Digest, Error, Key, ModelId, Name, RelayUrl};
@@ -242,6 +243,8 @@ fn text(data: &[u8]) {
     reads_back::<RelayUrl>(text);
     reads_back::<MetricsAddress>(text);
     reads_back::<Digest>(text);
+    reads_back::<Cron>(text);
+    reads_back::<Zone>(text);
     assert!(line(text, 20).chars().count() <= 20);
     assert_harmless(&line(text, 20));
     let block = fenced(text);

@@ -20,6 +20,7 @@ mod posts;
 mod providers;
 mod pushing;
 mod relay;
+mod schedules;
 mod service;
 mod steering;
 mod stored;

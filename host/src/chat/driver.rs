@@ -175,6 +175,9 @@ impl InboxDriver {
     pub(super) async fn serve(&mut self, stop: &CancellationToken) -> Result<()> {
         let mut link = self.view.link.state();
         let mut catalog = self.chat.context.catalog.changes();
+        let mut schedules = self.chat.schedules.subscribe();
+        let first = InboxInput::Schedules(schedules.borrow_and_update().clone());
+        Box::pin(self.step(first)).await?;
         let mut pools = self.chat.pool.subscribe();
         pools.mark_changed();
         let mut drain = self.chat.context.drains.watch();
@@ -214,6 +217,7 @@ impl InboxDriver {
                     _ => continue,
                 },
                 Ok(()) = catalog.changed() => InboxInput::CatalogChanged(self.chat.context.limits()),
+                Ok(()) = schedules.changed() => InboxInput::Schedules(schedules.borrow_and_update().clone()),
                 Some(()) = OptionFuture::from(wake.map(sleep_until)) => InboxInput::Tick,
             };
             // Boxed, so that an idle agent does not hold a step's memory.
@@ -246,6 +250,7 @@ impl InboxDriver {
                         self.chat.context.endings.add(agent, &outcome);
                         self.feedback.settled(id);
                     }
+                    InboxChange::OwnerNotice { .. } => self.chat.context.owner_notices.notify_one(),
                     _ => {}
                 }
             }
@@ -380,6 +385,11 @@ impl InboxDriver {
             TurnRequest::Ask(question, reply) => {
                 turn.reply = Some(reply);
                 TurnInput::QuestionAsked(question)
+            }
+            TurnRequest::WakeLater { minutes, note, result } => {
+                turn.calls += 1;
+                turn.posts.insert(turn.calls, result);
+                TurnInput::WakeLater { call: turn.calls, minutes, note }
             }
             TurnRequest::Post(draft, result) => {
                 turn.calls += 1;

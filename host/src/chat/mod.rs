@@ -37,6 +37,7 @@ use crate::model::agent::fitness::Fitness;
 use crate::model::agent::selection::Driver;
 use crate::model::agent::status::{State, TurnReport};
 use crate::model::authority::assignment::{Assignment, Cursor, FormerKey};
+use crate::model::schedule::Schedules;
 use crate::model::slot::{Slot, SlotInput};
 use crate::model::{Attestation, Error, Key, Name, Result, Seconds};
 use crate::relay::{Fence, FenceRecord, Link};
@@ -94,6 +95,7 @@ pub struct Chat {
     health: watch::Sender<Health>,
     /// The run that new turns take.
     pool: watch::Sender<Option<Arc<Pool>>>,
+    schedules: watch::Sender<Schedules>,
 }
 
 impl Chat {
@@ -113,12 +115,18 @@ impl Chat {
             model_switcher: OnceLock::new(),
             health: watch::Sender::default(),
             pool: watch::Sender::default(),
+            schedules: watch::Sender::new(slot.schedules.clone()),
         })
     }
 
     /// Names who carries out the owner's choice of another model in Buzz.
     pub fn pass_model_switches_to(&self, switcher: impl Fn(ModelSwitch) + Send + Sync + 'static) {
         self.model_switcher.get_or_init(|| Box::new(switcher));
+    }
+
+    /// Gives the inbox the slot's schedules, when they have changed.
+    pub fn set_schedules(&self, schedules: Schedules) {
+        self.schedules.send_replace(schedules);
     }
 
     pub fn health(&self) -> watch::Receiver<Health> {

@@ -36,6 +36,7 @@ mod registry;
 mod relay;
 mod runtime;
 mod runtime_details;
+mod schedule;
 mod service;
 mod setup;
 mod signals;
@@ -119,6 +120,9 @@ enum TopCommand {
     /// Make channels, and put agents in them
     #[command(subcommand)]
     Channel(channel::ChannelCommand),
+    /// Have agents do work at set times
+    #[command(subcommand)]
+    Schedule(schedule::ScheduleCommand),
     /// See, fetch and remove the work of agents' threads
     #[command(subcommand)]
     Conversation(conversation::ConversationCommand),
@@ -247,6 +251,7 @@ impl TopCommand {
             Self::Ask(args) => return args.run(layout, terminal).await,
             Self::Invite(args) => args.run(layout, terminal).await,
             Self::Channel(args) => args.run(layout, terminal).await,
+            Self::Schedule(args) => args.run(layout, terminal).await,
             Self::Conversation(args) => args.run(layout, terminal).await,
             Self::Profile(args) => args.run(layout, terminal).await,
             Self::Config(args) => args.run(layout, terminal).await,

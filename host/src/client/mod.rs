@@ -46,6 +46,7 @@ pub use self::owner::{
     read_attachments,
 };
 pub use self::owner::{CopiedChannel, HostToFollow, KeyRotation, OldRelay, RelayChange};
+pub use self::owner::{NewSchedule, ScheduleList, ScheduleRow, local_zone};
 pub use self::secret_input::{MalformedSecret, clean_secret};
 pub use self::target::{Agent, Host};
 pub use self::team::{Change, ChangeVerb, NeededSecret, Plan, PlanSecrets, Team};

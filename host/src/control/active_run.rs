@@ -11,6 +11,7 @@ use super::Control;
 use crate::chat::{Chat, Health};
 use crate::model::Key;
 use crate::model::agent::selection::Run;
+use crate::model::schedule::Schedules;
 use crate::model::slot::SlotInput;
 use crate::run::{Pool, Vitals};
 
@@ -67,6 +68,10 @@ impl ActiveRun {
         for (pool, _) in spent {
             pool.close().await;
         }
+    }
+
+    pub(super) fn set_schedules(&self, schedules: Schedules) {
+        self.chat.set_schedules(schedules);
     }
 
     /// Returns when no process is left.

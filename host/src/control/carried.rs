@@ -3,35 +3,20 @@
 //! The source leaves them on the relay, sealed for the target, before it signs its release. The
 //! target gives each its conversation again, under the same id and so with the same branch.
 
-use nostr::{EventBuilder, Filter, Kind, Tag};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::Control;
 use crate::checkout;
 use crate::model::agent::conversation::{Conversation, Place};
 use crate::model::agent::push::PushedBranch;
 use crate::model::authority::assignment::AssignmentGrant;
-use crate::model::authority::directory::{seal, superseding, unseal};
-use crate::model::buzz::message::kind;
 use crate::model::catalog::forge::Upstream;
 use crate::model::catalog::git_url::GitUrl;
 use crate::model::slot::Slot;
-use crate::model::{Context, Key, Result};
-use crate::store::{Durability, now};
+use crate::model::{Key, Result};
+use crate::store::Durability;
 
-/// Bytes in one record before it is sealed, which leaves it well under what a relay takes.
-const PAGE_BYTES: usize = 32_000;
-/// Records of one Move. Each holds about forty conversations, the most recently used first.
-const PAGES: usize = 50;
-
-/// The content of one record.
-#[derive(Serialize, Deserialize)]
-struct Page {
-    /// Tells it from what an earlier Move left.
-    deed: Uuid,
-    conversations: Vec<CarriedConversation>,
-}
+const BRANCHES: &str = "branches";
 
 #[derive(Serialize, Deserialize)]
 struct CarriedConversation {
@@ -43,37 +28,10 @@ struct CarriedConversation {
 impl Control {
     /// On the source. It can be repeated.
     pub(super) async fn hand_branches_over(&self, deed: &AssignmentGrant) -> Result<()> {
-        let Some(target) = deed.host else { return Ok(()) };
-        let mut pages: Vec<Page> = Vec::new();
-        let mut room = 0;
-        for carried in self.pushed_conversations(deed.agent).await? {
-            let size = serde_json::to_string(&carried).context("cannot write a record")?.len() + 1;
-            if size > room {
-                pages.push(Page { deed: deed.id, conversations: Vec::new() });
-                room = PAGE_BYTES;
-            }
-            room = room.saturating_sub(size);
-            if let Some(page) = pages.last_mut() {
-                page.conversations.push(carried);
-            }
-        }
-        if pages.is_empty() {
-            return Ok(());
-        }
-        let earlier = self.link.query_all(records(deed.agent, self.host.key)).await?;
-        for (number, page) in pages.iter().take(PAGES).enumerate() {
-            let address = address(deed.agent, number);
-            let text = serde_json::to_string(page).context("cannot write a record")?;
-            let sealed = seal(self.link.keys(), target, &text)?;
-            let old = earlier.iter().find(|old| old.tags.identifier() == Some(&address));
-            let record = EventBuilder::new(Kind::from(kind::SHARED_RECORD), sealed);
-            let record = superseding(record.tag(Tag::identifier(address.clone())), old, now());
-            self.link.publish(&self.link.sign(record)?).await?;
-        }
-        Ok(())
+        self.leave_for_target(deed, BRANCHES, self.pushed_conversations(deed.agent).await?).await
     }
 
-    /// Those of the agent's conversations that have a branch on a server.
+    /// Those of the agent's conversations that have a branch on a server, the most recently used first.
     async fn pushed_conversations(&self, agent: Key) -> Result<Vec<CarriedConversation>> {
         let stored = self.context.db.read(move |store| {
             let with_branches =
@@ -95,16 +53,8 @@ impl Control {
         slot: &Slot,
         deed: &AssignmentGrant,
     ) -> Result<()> {
-        let Some(source) = deed.from else { return Ok(()) };
-        let records = self.link.query_all(records(deed.agent, source)).await?;
-        let read = |record: &nostr::Event| {
-            serde_json::from_str(&unseal(self.link.keys(), source, &record.content).ok()?).ok()
-        };
-        let pages: Vec<Page> = records.iter().filter_map(read).collect();
-        for page in pages.into_iter().filter(|page| page.deed == deed.id) {
-            for carried in page.conversations {
-                self.adopt(slot, carried).await?;
-            }
+        for carried in self.left_by_source(deed, BRANCHES).await? {
+            self.adopt(slot, carried).await?;
         }
         Ok(())
     }
@@ -149,13 +99,4 @@ impl Control {
         });
         storing.await
     }
-}
-
-fn address(agent: Key, page: usize) -> String {
-    format!("beehive/branches/{}/{page}", agent.hex())
-}
-
-fn records(agent: Key, host: Key) -> Filter {
-    let addresses = (0..PAGES).map(|page| address(agent, page));
-    Filter::new().kind(Kind::from(kind::SHARED_RECORD)).author(host.0).identifiers(addresses)
 }

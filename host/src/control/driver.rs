@@ -282,6 +282,11 @@ impl SlotDriver {
             match effect {
                 SlotEffect::Converge => self.converge().await,
                 SlotEffect::Work => self.begin_work().await,
+                SlotEffect::Reschedule => {
+                    if let (Some(slot), Some(active)) = (&self.slot, &self.active) {
+                        active.set_schedules(slot.schedules.clone());
+                    }
+                }
                 SlotEffect::Succeed(successor) => self.hand_over_to(*successor).await,
                 SlotEffect::Erase => self.erase().await,
                 SlotEffect::Receipt(receipt, _) => {

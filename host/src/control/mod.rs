@@ -8,6 +8,7 @@ mod conversation_removal;
 mod conversation_reports;
 mod drain;
 mod driver;
+mod handover;
 mod identity;
 pub mod messages;
 mod model_switch;

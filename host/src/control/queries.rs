@@ -30,6 +30,7 @@ impl Control {
             Query::Log { agent, after } => value(self.log(agent, after).await?),
             Query::Why(agent) => value(db.read(move |store| store.why(agent)).await?),
             Query::ChannelWorkspaces => value(db.read(|store| store.channel_workspaces()).await?),
+            Query::Schedules => value(db.read(|store| store.schedules()).await?),
             Query::Conversations(filter) => value(self.conversations(filter).await?),
             Query::Conversation(id) => value(self.conversation(id).await?),
             Query::ConversationDiff { id, limit } => {

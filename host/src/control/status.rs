@@ -97,6 +97,7 @@ impl SlotDriver {
             configuration: slot.configurations.selected.clone(),
             other_configurations: slot.configurations.others.clone(),
             channel_workspaces: slot.channel_workspaces.clone(),
+            schedules: slot.schedules.clone(),
             hears_since: cursor.map(|cursor| cursor.since),
             tokens_today: tokens_by_day.last().copied().unwrap_or_default(),
             tokens_by_day,

@@ -27,6 +27,8 @@ const RETRY: Duration = Duration::from_secs(2);
 /// The longest wait between two requests to a silent source; wraps are stored, and pile up.
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 
+const AGENDA: &str = "alarms and the record of scheduled runs";
+
 /// All that one step's work needs. The work can be begun any number of times.
 pub(super) struct SlotWork {
     control: Arc<Control>,
@@ -86,13 +88,15 @@ impl SlotWork {
             (TaskStep::Leaving { deed, was_running }, _) => {
                 let cursor = until_done("hand an agent over", || self.send_last_replies()).await;
                 let handing_over = || self.control.hand_branches_over(deed);
-                self.move_branches(handing_over).await;
+                self.carry("pushed branches", handing_over).await;
+                self.carry(AGENDA, || self.control.hand_agenda_over(deed)).await;
                 let release = Release { deed: deed.id, was_running: *was_running, cursor };
                 SlotInput::Vacated(Signed::new(release, self.control.link.keys()))
             }
             (TaskStep::Announcing { .. }, Some(assignment)) => {
                 let taking_over = || self.control.take_branches_over(&self.slot, &assignment.deed);
-                self.move_branches(taking_over).await;
+                self.carry("pushed branches", taking_over).await;
+                self.carry(AGENDA, || self.control.take_agenda_over(&assignment.deed)).await;
                 match self.announce_patiently(assignment).await {
                     Ok(Some(newer)) => SlotInput::Assigned(newer),
                     announced => finished(announced.map(drop)),
@@ -187,11 +191,11 @@ impl SlotWork {
         Ok(stored().await?.map(|inbox| inbox.handover(now())))
     }
 
-    /// Waits for a relay that is away. Any other failure leaves the branches where they are.
-    async fn move_branches<F: Future<Output = Result<()>>>(&self, attempt: impl Fn() -> F) {
+    /// Waits for a relay that is away. Any other failure leaves `what` where it is.
+    async fn carry<F: Future<Output = Result<()>>>(&self, what: &str, attempt: impl Fn() -> F) {
         while let Err(error) = attempt().await {
             if error.kind != ErrorKind::Unavailable {
-                let text = format!("pushed branches did not move with the agent: {error}");
+                let text = format!("{what} did not move with the agent: {error}");
                 return self.control.context.log(self.slot.agent, text);
             }
             sleep(RETRY).await;

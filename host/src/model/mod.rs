@@ -16,7 +16,7 @@ pub mod money;
 mod name;
 pub mod pull;
 pub mod redaction;
-
+pub mod schedule;
 mod settings;
 pub mod slot;
 pub mod team;

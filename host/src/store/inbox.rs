@@ -4,7 +4,7 @@ use nostr::{Event, EventId};
 use rusqlite::Connection;
 use uuid::Uuid;
 
-use super::{Store, all, clock, encode, network, one, run};
+use super::{Store, all, clock, encode, network, one, owner_notices, run, schedules};
 use crate::model::agent::status::HeardMessage;
 use crate::model::authority::assignment::Cursor;
 use crate::model::buzz::message::{Message, Thread};
@@ -47,8 +47,10 @@ impl Store {
             "SELECT {MENTION} FROM heard WHERE agent = ? AND outcome IS NULL ORDER BY rowid"
         );
         let posts = "SELECT body FROM posts WHERE agent = ? ORDER BY number";
+        let agenda = self.agenda(agent)?;
         self.read(|db| {
             Ok(Some(StoredInbox {
+                agenda,
                 cursor,
                 channels: channels.into_iter().collect(),
                 mentions: all(db, &mentions, [agent.to_string()])?,
@@ -191,6 +193,8 @@ fn apply(db: &Connection, agent: Key, key: &str, change: &InboxChange<Event>) ->
             settings.allow_for(agent, rule.clone());
             Ok(1)
         }),
+        InboxChange::Agenda(agenda) => schedules::put_agenda(db, agent, agenda),
+        InboxChange::OwnerNotice { occasion, text } => owner_notices::add(db, occasion, text),
         InboxChange::Cursor(cursor) => put_fact(cursor_key(agent), encode(cursor)?),
         InboxChange::ChannelCursor(channel, Some(cursor)) => {
             put_fact(channel_key(agent, Some(*channel)), encode(&(channel, cursor))?)

@@ -22,6 +22,7 @@ mod pushes;
 mod record;
 mod relay_change;
 mod rotation;
+mod schedules;
 mod seen;
 mod slots;
 mod usage;

@@ -5,11 +5,19 @@ use super::{Store, clock, one, run};
 use crate::model::buzz::owner_notice::OwnerNotice;
 use crate::model::{Result, Seconds};
 
+/// As [`Store::add_owner_notice`], within a transaction.
+pub(super) fn add(db: &rusqlite::Connection, occasion: &str, text: &str) -> Result<usize> {
+    run(
+        db,
+        "INSERT OR IGNORE INTO owner_notices VALUES (?, ?, ?, false)",
+        (occasion, clock(), text),
+    )
+}
+
 impl Store {
     /// It does nothing if there has been a notice of this occasion.
     pub fn add_owner_notice(&self, occasion: &str, text: &str) -> Result<()> {
-        let sql = "INSERT OR IGNORE INTO owner_notices VALUES (?, ?, ?, false)";
-        self.write(|db| run(db, sql, (occasion, clock(), text)).map(drop))
+        self.write(|db| add(db, occasion, text).map(drop))
     }
 
     /// The oldest that the relay is not known to have.

@@ -185,6 +185,13 @@ pub(super) fn forget_conversations(
     agent: Key,
     cursor: Option<Cursor>,
 ) -> Result<()> {
+    // With its marks left behind, a wake-up that is heard again would pass for a second copy.
+    let marks = "DELETE FROM heard WHERE agent = ?1 AND id IN (
+                     SELECT tag.value ->> 1 FROM heard, json_each(request, '$.message.tags') AS tag
+                     WHERE agent = ?1 AND outcome IS NULL AND request ->> '$.message.author' = ?1
+                         AND tag.value ->> 0 = 'news')";
+    run(db, marks, [agent.to_string()])?;
+    super::schedules::put_agenda(db, agent, &Default::default())?;
     for rows in ["heard WHERE outcome IS NULL AND", "posts WHERE", "threads WHERE"] {
         run(db, &format!("DELETE FROM {rows} agent = ?"), [agent.to_string()])?;
     }

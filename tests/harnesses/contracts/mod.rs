@@ -1,6 +1,7 @@
 //! Each bundled contract on its real harness, through the built binary.
 
 mod abilities;
+mod alarms;
 pub mod bench;
 mod columns;
 mod custom;

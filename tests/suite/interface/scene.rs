@@ -256,6 +256,7 @@ pub fn detail() -> Detail {
         configuration: name("default"),
         other_configurations: Default::default(),
         channel_workspaces: Default::default(),
+        schedules: Default::default(),
         hears_since: None,
         tokens_today: 1_250_000,
         spending: AgentSpending {

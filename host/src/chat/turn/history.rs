@@ -6,6 +6,7 @@ use nostr::EventId;
 
 use super::TurnTask;
 use crate::model::buzz::message::{self, Message};
+use crate::model::buzz::occasion::Occasion;
 use crate::model::buzz::post::Purpose;
 use crate::model::buzz::prompt::HISTORY_MESSAGES;
 use crate::model::inbox::Ask;
@@ -79,7 +80,9 @@ impl TurnTask {
                 was_interrupted = self.ends_in_interruption(&messages);
                 // A reply such as "2" says nothing without its question.
                 let is_question = |it: &Message| Purpose::of(it) == Some(Purpose::Question);
-                messages.retain(|message| !Purpose::is_notice(message) || is_question(message));
+                // Nor does an answer without what the schedule or the alarm asked.
+                let is_timed = |it: &Message| Occasion::of(it, self.chat.agent).is_some();
+                messages.retain(|it| !Purpose::is_notice(it) || is_question(it) || is_timed(it));
                 let ids: Vec<_> = messages.iter().map(|message| message.id).collect();
                 let edits = view.edits(thread.channel, &ids).await?;
                 let others = messages.iter().filter(|message| message.author != self.chat.agent);

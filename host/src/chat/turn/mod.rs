@@ -49,6 +49,11 @@ pub(super) enum TurnRequest {
     /// The owner may have approved every tool of the conversation.
     ApproveTool(String, oneshot::Sender<Decision>),
     Ask(Question, ReplySender),
+    WakeLater {
+        minutes: u64,
+        note: String,
+        result: oneshot::Sender<Result<EventId>>,
+    },
     Post(Box<Draft>, oneshot::Sender<Result<EventId>>),
 }
 

@@ -9,6 +9,7 @@ use crate::model::agent::record::RecordKind;
 use crate::model::agent::turn::TurnEnd;
 use crate::model::buzz::files::{Attachment, with_names};
 use crate::model::buzz::message::Message;
+use crate::model::buzz::occasion::Occasion;
 use crate::model::buzz::post::Purpose;
 use crate::model::buzz::prompt::{Prompt, PromptMessage, Role};
 use crate::model::inbox::{Ask, ThreadState, TurnInput};
@@ -183,6 +184,10 @@ impl TurnTask {
         let is_the_hosts =
             Purpose::is_notice(message) && Purpose::of(message) != Some(Purpose::Question);
         let role = match message.attested_by.or(profile.owner) {
+            // The note is the model's own, and must not come back with the host's authority.
+            _ if matches!(Occasion::of(message, self.chat.agent), Some(Occasion::Alarm(_))) => {
+                Role::You
+            }
             _ if author == self.chat.agent && is_the_hosts => Role::Host,
             _ if author == self.chat.agent => Role::You,
             _ if author == self.chat.context.settings.owner => Role::Owner,

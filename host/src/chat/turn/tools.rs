@@ -46,6 +46,14 @@ impl TurnTask {
                 self.remember(&name, &text, everywhere == Some(true)).await
             }
             BuzzCall::Recall { name } => self.recall(name.as_deref()).await,
+            BuzzCall::WakeLater { minutes, note } => {
+                let note = note.unwrap_or_default();
+                self.stored(|result| TurnRequest::WakeLater { minutes, note, result }).await?;
+                Ok(match minutes {
+                    0 => "You will not be woken.".into(),
+                    _ => "Set. Say in your final message when you will be back.".into(),
+                })
+            }
             BuzzCall::ListMembers { .. } => {
                 self.view.profiles.refresh(link, channel.members.clone()).await?;
                 Ok(channel.members.iter().take(1000).map(|key| self.person(*key)).collect())
@@ -155,11 +163,18 @@ impl TurnTask {
     }
 
     async fn write(&self, draft: Draft) -> Result<Value> {
-        let (result, posted) = oneshot::channel();
-        self.request(TurnRequest::Post(Box::new(draft), result));
-        let id =
-            posted.await.map_err(|_| Error::unavailable("the turn is ending", "do no more"))??;
+        let id = self.stored(|result| TurnRequest::Post(Box::new(draft), result)).await?;
         Ok(json!({ "id": id }))
+    }
+
+    /// Makes a request that the inbox answers once it is carried out for good.
+    async fn stored(
+        &self,
+        request: impl FnOnce(oneshot::Sender<Result<EventId>>) -> TurnRequest,
+    ) -> Result<EventId> {
+        let (result, answer) = oneshot::channel();
+        self.request(request(result));
+        answer.await.map_err(|_| Error::unavailable("the turn is ending", "do no more"))?
     }
 
     /// The latest messages that are `wanted`, oldest first, each as it was last edited.

@@ -14,6 +14,7 @@ use crate::model::authority::assignment::{Assignment, AssignmentGrant};
 use crate::model::authority::command::{Action, Card, Command, Placement};
 use crate::model::authority::directory::{KeptKey, seal};
 use crate::model::authority::signed::Signed;
+use crate::model::schedule::Schedules;
 use crate::model::{Attestation, Error, Key, Name, Result};
 use crate::relay::departure;
 use crate::store::now;
@@ -23,6 +24,7 @@ struct PlacementParts {
     selection: (Selection, Option<String>),
     card: Card,
     channel_workspaces: ChannelWorkspaces,
+    schedules: Schedules,
     leave: Option<Signed<Command>>,
 }
 
@@ -134,6 +136,7 @@ impl Owner {
                 selection: (selection, profile),
                 card: source.card,
                 channel_workspaces: source.channel_workspaces,
+                schedules: source.schedules,
                 leave: Some(leave),
             },
         )
@@ -183,8 +186,13 @@ impl Owner {
         let agent = Agent { name: grant.name.clone(), key: grant.agent, host };
         let there: Option<Detail> = self.query(&agent.host, Query::Agent(agent.key)).await?;
         let kept = self.record::<KeptKey>(&agent.key.hex()).await?;
-        let PlacementParts { selection: (selection, profile), card, channel_workspaces, leave } =
-            parts;
+        let PlacementParts {
+            selection: (selection, profile),
+            card,
+            channel_workspaces,
+            schedules,
+            leave,
+        } = parts;
         let placement = Placement {
             attestation: Attestation::new(&owner, agent.key),
             sealed_key: kept.map(|kept| seal(&owner, agent.host.key, &kept.secret)).transpose()?,
@@ -193,6 +201,7 @@ impl Owner {
             profile,
             card,
             channel_workspaces,
+            schedules,
             leave,
         };
         self.send_command(
@@ -218,6 +227,7 @@ impl PlacementParts {
             selection: changes.apply(Selection::new(runtime)),
             card: Card::default(),
             channel_workspaces: ChannelWorkspaces::new(),
+            schedules: Schedules::default(),
             leave: None,
         })
     }

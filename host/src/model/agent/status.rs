@@ -17,6 +17,7 @@ use crate::model::authority::assignment::Assignment;
 use crate::model::authority::command::Card;
 use crate::model::buzz::message::Thread;
 use crate::model::catalog::runtime::Runtime;
+use crate::model::schedule::Schedules;
 use crate::model::{Digest, Error, Key, Name, Permissions, Seconds};
 
 /// The longest that a host keeps a query waiting for news.
@@ -43,6 +44,8 @@ pub enum Query {
     Profile(Digest),
     /// Answered by a map from each agent that has any to its [`ChannelWorkspaces`].
     ChannelWorkspaces,
+    /// Answered by a map from each agent that has any to its name and its `ScheduleReport`s.
+    Schedules,
     /// Answered by a `ConversationListing`.
     Conversations(ConversationFilter),
     /// Answered by a `ConversationReport`, with its work checked however long that takes.
@@ -133,6 +136,8 @@ pub struct Detail {
     pub other_configurations: BTreeMap<Name, Selection>,
     #[serde(default)]
     pub channel_workspaces: ChannelWorkspaces,
+    #[serde(default, skip_serializing_if = "Schedules::is_empty")]
+    pub schedules: Schedules,
     /// When its first Start was. It hears nothing from before that.
     pub hears_since: Option<Seconds>,
     pub tokens_today: u64,

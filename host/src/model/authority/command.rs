@@ -8,6 +8,7 @@ use crate::model::agent::conversation::ConversationId;
 use crate::model::agent::selection::Selection;
 use crate::model::authority::assignment::{Assignment, AssignmentGrant};
 use crate::model::authority::signed::{Signed, Statement};
+use crate::model::schedule::{ScheduleChange, Schedules};
 use crate::model::{Attestation, Error, ErrorKind, Key, Name, Result, Seconds};
 
 /// One thing that the owner tells one host to do with one agent.
@@ -78,6 +79,10 @@ pub enum Action {
         channel: Uuid,
         workspace: Option<ChannelWorkspace>,
     },
+    Schedule {
+        name: Name,
+        change: ScheduleChange,
+    },
     Start,
     Restart,
     Stop,
@@ -103,6 +108,7 @@ impl Action {
             Self::Rename(_) => "rename",
             Self::RotateKey(_) => "rotate-key",
             Self::SetWorkspace { .. } => "set-workspace",
+            Self::Schedule { .. } => "schedule",
             Self::Start => "start",
             Self::Restart => "restart",
             Self::Stop => "stop",
@@ -125,6 +131,8 @@ pub struct Placement {
     pub card: Card,
     #[serde(default, skip_serializing_if = "ChannelWorkspaces::is_empty")]
     pub channel_workspaces: ChannelWorkspaces,
+    #[serde(default, skip_serializing_if = "Schedules::is_empty")]
+    pub schedules: Schedules,
     /// In a Move, the command that the target passes to the source once it has
     /// proven the selection. So the owner need not stay online.
     pub leave: Option<Signed<Command>>,

@@ -9,6 +9,7 @@ pub mod message;
 pub mod names;
 pub mod news;
 pub mod observer;
+pub mod occasion;
 pub mod owner_notice;
 pub mod post;
 pub mod progress;

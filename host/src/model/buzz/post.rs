@@ -7,6 +7,7 @@ use crate::model::buzz::files::Attachment;
 use crate::model::buzz::markdown::{Part, split};
 use crate::model::buzz::message::{self, Message, Thread, kind, tag, values};
 use crate::model::buzz::names::naming_lines;
+use crate::model::buzz::occasion::Occasion;
 use crate::model::text::fenced;
 use crate::model::{Error, Key, Seconds};
 
@@ -59,6 +60,9 @@ pub struct Draft {
     /// The marks of the news that it tells of.
     #[serde(default)]
     pub news: Vec<EventId>,
+    /// The time that it wakes the agent for.
+    #[serde(default)]
+    pub occasion: Option<Occasion>,
     pub series: Option<Series>,
     /// Text whose `@` names are yet to be added to `mentions`. Until then it is not sent.
     pub names_in: Option<String>,
@@ -108,7 +112,7 @@ pub enum Purpose {
     Approval,
     Question,
     Info,
-    /// News that the agent itself is to answer, such as a review of its pull request.
+    /// News that the agent itself is to answer, such as a review of its pull request or a schedule's time.
     WakeUp,
     /// A long turn's one message, which is edited as the turn goes on.
     Progress,
@@ -170,6 +174,7 @@ impl Draft {
             began: vec![],
             cancels: vec![],
             news: vec![],
+            occasion: None,
             series: None,
             names_in: None,
         }
@@ -295,6 +300,7 @@ impl Draft {
                 self.chain.map(|chain| tag("chain", [chain.origin.hex(), chain.depth.to_string()])),
             )
             .tags(self.news.iter().map(|mark| tag(NEWS, [mark])))
+            .tags(self.occasion.iter().map(Occasion::tag).map(|words| tag(&words[0], &words[1..])))
             .tags(self.files.iter().map(Attachment::tag))
             .tags(
                 (self.added != (0, 0))

@@ -62,6 +62,8 @@ pub enum BuzzCall {
     /// Read a note of yours, or list their names.
     #[schemars(extend("readOnly" = true))]
     Recall { name: Option<String> },
+    /// Be woken in this thread later, with your note. It replaces your last call; 0 minutes cancels.
+    WakeLater { minutes: u64, note: Option<String> },
     /// Begin a new thread in a Buzz channel.
     Post {
         #[schemars(description = CHANNEL)]
@@ -139,6 +141,7 @@ impl BuzzCall {
             Self::ListChannels {}
             | Self::Remember { .. }
             | Self::Recall { .. }
+            | Self::WakeLater { .. }
             | Self::Attach { .. } => None,
             Self::ReadThread { channel, .. }
             | Self::ReadChannel { channel, .. }
@@ -195,7 +198,7 @@ mod tests {
     #[test]
     fn each_schema_describes_its_call() {
         let tools = ToolDescription::all_of::<BuzzCall>();
-        assert_eq!(tools.len(), 13);
+        assert_eq!(tools.len(), 14);
         for ToolDescription { name, schema, .. } in tools {
             let example = |(name, schema): (&String, &Value)| {
                 let value = match schema["type"].as_str() {

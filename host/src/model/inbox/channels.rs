@@ -152,6 +152,16 @@ impl Channels {
         self.recovered.is_none() && self.joined.get(&channel).is_none_or(|it| it.was_read)
     }
 
+    /// Whether all that the relay had of the channel has been heard, by a clock that is not in doubt.
+    pub(super) fn is_caught_up(&self, channel: Uuid, now: Seconds) -> bool {
+        self.joined.get(&channel).is_some_and(|it| !it.has_gap && !it.doubts_cursor(now))
+    }
+
+    /// Whether the relay's list of the agent's channels lacks this one.
+    pub(super) fn has_left(&self, channel: Uuid) -> bool {
+        self.is_connected && !self.joined.contains_key(&channel)
+    }
+
     pub(super) fn has_failed(&self, channel: Uuid) -> bool {
         self.joined.get(&channel).is_some_and(|channel| channel.failure.is_some())
     }
@@ -415,6 +425,7 @@ impl<S: Signer> Inbox<S> {
         // With no run, mentions were passed over, and must be found again.
         if self.has_run {
             self.change(InboxChange::ChannelCursor(catch_up.channel, Some(cursor)));
+            self.timetable.end_search(catch_up.number);
         }
     }
 
@@ -507,18 +518,21 @@ impl<S: Signer> Inbox<S> {
     fn start_catch_up(&mut self, id: Uuid, is_urgent: bool) {
         let Some(channel) = self.channels.joined.get_mut(&id) else { return };
         let mut from = channel.window(self.channels.cursor.since, self.now);
-        let is_deep = !channel.was_read || channel.doubts_cursor(self.now);
+        let unheard = self.timetable.oldest_unheard(id).filter(|stamp| *stamp < from);
+        let is_deep = !channel.was_read || channel.doubts_cursor(self.now) || unheard.is_some();
         if is_deep {
             let waiting = self.mentions.iter().filter(|mention| mention.thread.channel == id);
             let earliest = self.channels.cursor.since.saturating_sub(Cursor::DRIFT);
             from = waiting.map(|mention| mention.at.max(earliest)).fold(from, Seconds::min);
+            from = unheard.map_or(from, |stamp| from.min(stamp.max(earliest)));
         }
+        let due = if is_deep { self.timetable.oldest_due(id, self.now) } else { Seconds::MAX };
         self.channels.catch_ups += 1;
         let catch_up = CatchUp {
             channel: id,
             // What settled a mention can be stamped two drifts before it. A later catch-up has
             // that on disk.
-            since: if is_deep { from.saturating_sub(2 * Cursor::DRIFT) } else { from },
+            since: due.min(if is_deep { from.saturating_sub(2 * Cursor::DRIFT) } else { from }),
             is_deep,
             is_urgent,
             number: self.channels.catch_ups,
@@ -527,6 +541,7 @@ impl<S: Signer> Inbox<S> {
         };
         channel.reading = Some(catch_up);
         channel.is_due = false;
+        self.seek_unheard(id, catch_up.number);
         self.effect(InboxEffect::CatchUp(catch_up));
     }
 }

@@ -14,6 +14,7 @@ use super::{Inbox, Signer};
 use crate::model::Seconds;
 use crate::model::authority::assignment::Cursor;
 use crate::model::buzz::message::{Message, short};
+use crate::model::buzz::occasion::Occasion;
 use crate::model::buzz::post::{Chain, Draft, Purpose};
 use crate::model::catalog::limits::Limit;
 
@@ -92,6 +93,7 @@ impl<S: Signer> Inbox<S> {
             }
         }
         self.note_answered_wake_ups(&others, &mut judging);
+        self.note_timed_wake_ups(&others);
         let mut edits = Vec::new();
         for event in others {
             match event {
@@ -234,6 +236,7 @@ impl<S: Signer> Inbox<S> {
         let mention = Mention {
             is_of_dm: judging.heard.conversation_of(&ask.message).is_top_level(),
             command: self.listener.command_in(&ask.message),
+            occasion: Occasion::of(&ask.message, self.listener.me),
             ..Mention::new(&ask, at)
         };
         self.log(format!(
@@ -246,6 +249,7 @@ impl<S: Signer> Inbox<S> {
         self.try_despite_hold(mention.thread);
         self.mentions.push(mention.clone());
         self.note_newcomer(&mention);
+        self.note_run_of(&mention, None);
         self.change(InboxChange::Asked(Box::new(ask), mention));
     }
 

@@ -4,6 +4,7 @@ use crate::model::agent::selection::Audience;
 use crate::model::agent::turn::Verdict;
 use crate::model::buzz::message::Message;
 use crate::model::buzz::names::names;
+use crate::model::buzz::occasion::Occasion;
 use crate::model::buzz::post::{Chain, Purpose};
 use crate::model::buzz::workflow;
 use crate::model::{Key, Name, Seconds};
@@ -124,15 +125,20 @@ impl Listener {
         message.author == self.me && Purpose::of(message) == Some(Purpose::WakeUp)
     }
 
+    /// The agent itself stands for several askers, and has the fewest rights.
+    pub(super) fn wakes_for(&self, origin: Key) -> bool {
+        origin == self.me || self.audience.includes(origin, self.owner)
+    }
+
     pub(super) fn meaning(&self, message: &Message, around: Circumstances) -> Meaning {
         // A wake-up whose thread was deleted before it was posted has no conversation to wake.
         if self.is_wake_up(message)
-            && (message.parent.is_some() || around.in_dm)
+            && (message.parent.is_some()
+                || around.in_dm
+                || Occasion::of(message, self.me).is_some())
             && let Some(chain) = Chain::of(message)
         {
-            // The agent itself stands for several askers, and has the fewest rights.
-            return match chain.origin == self.me || self.audience.includes(chain.origin, self.owner)
-            {
+            return match self.wakes_for(chain.origin) {
                 true => Meaning::Ask(chain),
                 false => Meaning::Ignored(format!("{} may no longer ask this agent", chain.origin)),
             };

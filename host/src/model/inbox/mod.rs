@@ -3,7 +3,7 @@
 //!
 //! A driver uses it like this:
 //!
-//! 1. [`Inbox::recover`] it from what is stored.
+//! 1. [`Inbox::recover`] it from what is stored, and give it [`InboxInput::Schedules`].
 //! 2. For each input, call [`Inbox::step`]. Events of a channel come with what
 //!    [`HeardEvents::recall`] has just read about them.
 //! 3. Store the step's changes in one transaction. If that fails, throw the inbox away, and begin
@@ -15,6 +15,7 @@
 //! recovered waits until its channel has been read, because the relay may know of answers that
 //! the disk does not.
 
+mod alarms;
 mod approvals;
 mod channels;
 mod controls;
@@ -35,12 +36,14 @@ mod records;
 mod refusals;
 mod requests;
 mod revisions;
+mod schedules;
 #[cfg(test)]
 mod simulation;
 mod steering;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod timetable;
 mod tool_posts;
 mod turns;
 mod upkeep;
@@ -65,6 +68,7 @@ pub use self::steps::{
     CatchUp, Delivery, InboxEffect, InboxInput, InboxStep, JoinedChannels, Signer, TurnInput,
     TurnOrder, Venues,
 };
+use self::timetable::Timetable;
 use self::turns::{Pauses, RunningTurn};
 use self::upkeep::Drain;
 use super::Seconds;
@@ -91,6 +95,7 @@ pub struct Inbox<S: Signer> {
     pauses: Pauses,
     drain: Option<Drain>,
     outbox: Outbox<S::Event>,
+    timetable: Timetable,
     refusals: ToldRefusals,
     told_people: ToldPeople,
     /// Another program has been seen to post with the agent's key.
@@ -121,6 +126,7 @@ impl<S: Signer> Inbox<S> {
             pauses: Pauses::default(),
             drain: None,
             outbox: Outbox::recover(stored.posts),
+            timetable: Timetable::recover(stored.agenda),
             refusals: ToldRefusals::default(),
             told_people: ToldPeople::default(),
             has_twin: false,
@@ -145,6 +151,7 @@ impl<S: Signer> Inbox<S> {
             InboxInput::Turn(thread, input) => self.follow_turn(thread, input),
             InboxInput::News { news, was_posted } => self.post_news(news, was_posted),
             InboxInput::Control { frame, was_heard } => self.hear_control(frame, was_heard),
+            InboxInput::Schedules(schedules) => self.timetable.set_schedules(schedules),
             InboxInput::Named(post, keys) => self.add_names(post, keys),
             InboxInput::Sent(post, delivery) => self.note_delivery(post, delivery),
             InboxInput::CatalogChanged(limits) => {
@@ -160,6 +167,7 @@ impl<S: Signer> Inbox<S> {
         self.advance_requests();
         self.steer_turns();
         self.start_turns();
+        self.keep_time();
         self.send_posts();
         self.start_catch_ups();
         std::mem::take(&mut self.step)
@@ -170,6 +178,7 @@ impl<S: Signer> Inbox<S> {
         let of_turns =
             self.turns.values().flat_map(|it| [it.requests.deadline(), it.newcomers.wake_at()]);
         let of_turns = of_turns.chain(self.drain.as_ref().map(Drain::wake_at));
+        let of_turns = of_turns.chain([self.timetable.wake_at(self.now)]);
         of_turns.flatten().chain(self.pauses.wake_at()).chain(self.channels.wake_at()).min()
     }
 
@@ -252,9 +261,8 @@ impl<S: Signer> Inbox<S> {
 
     /// Gives a mention its outcome, if it has none yet.
     fn settle(&mut self, id: EventId, outcome: Outcome) {
-        if self.mentions.remove(id).is_none() {
-            return;
-        }
+        let Some(mention) = self.mentions.remove(id) else { return };
+        self.note_run_of(&mention, Some(&outcome));
         let shown = super::buzz::message::short(id);
         match &outcome {
             Outcome::Posted(purpose) => {

@@ -12,6 +12,7 @@ use super::records::{InboxChange, Outcome};
 use super::{Inbox, Signer};
 use crate::model::buzz::message::Message;
 use crate::model::buzz::news::News;
+use crate::model::buzz::occasion::Occasion;
 use crate::model::buzz::post::{Chain, Draft, Purpose, news_in};
 use crate::model::text::prefix_escaped_within;
 
@@ -59,7 +60,17 @@ impl<S: Signer> Inbox<S> {
     pub(super) fn wake(&mut self, message: Message, chain: Chain, judging: &mut Judging) {
         match self.record_marks(&message, judging) {
             true => self.admit(message, chain, judging),
-            false => self.record(message, Outcome::Noted, judging.recalled),
+            false => {
+                self.retract_second_run(&message);
+                self.record(message, Outcome::Noted, judging.recalled)
+            }
+        }
+    }
+
+    /// It would stand as a thread with no outcome.
+    fn retract_second_run(&mut self, message: &Message) {
+        if Occasion::of(message, self.listener.me).is_some_and(|it| it.schedule().is_some()) {
+            self.post(Draft::deletion(message.thread(), message.id));
         }
     }
 

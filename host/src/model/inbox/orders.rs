@@ -35,8 +35,11 @@ impl<S: Signer> Inbox<S> {
                 && mention.stage != Stage::Posting
                 && came_before(mention)
         });
+        let is_cancel = order == Order::Cancel || order == Order::UntaggedCancel && root.is_some();
+        let had_alarms = is_cancel && self.cancel_alarms(&message, root, judging);
         let done = match order {
             Order::Cancel | Order::UntaggedCancel if !ended.is_empty() => Ok("Cancelling."),
+            _ if had_alarms => Ok("Cancelled: I will not be woken later."),
             Order::UntaggedCancel => Err(Outcome::Noted),
             _ if is_old => Err(Outcome::Ignored("the command is older than this run".into())),
             Order::Cancel if is_by_owner => Ok("Nothing was running."),

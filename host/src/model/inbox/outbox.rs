@@ -48,6 +48,11 @@ impl<E> Outbox<E> {
         self.posts.values().any(|post| matches!(post.draft.form, PostForm::Deletion(_)))
     }
 
+    /// The number of the post that has this mark of news.
+    pub(super) fn telling_of(&self, mark: EventId) -> Option<u64> {
+        self.posts.values().find(|post| post.draft.news.contains(&mark)).map(|post| post.number)
+    }
+
     pub(super) fn number_of<S: Signer<Event = E>>(&self, id: EventId) -> Option<u64> {
         self.posts.values().find(|post| S::id(&post.event) == id).map(|post| post.number)
     }
@@ -107,7 +112,7 @@ impl<S: Signer> Inbox<S> {
         id
     }
 
-    fn unpost(&mut self, number: u64) -> Option<Post<S::Event>> {
+    pub(super) fn unpost(&mut self, number: u64) -> Option<Post<S::Event>> {
         self.outbox.sending.remove(&number);
         self.outbox.posts.remove(&number).inspect(|_| self.change(InboxChange::Unpost(number)))
     }
@@ -162,6 +167,10 @@ impl<S: Signer> Inbox<S> {
     pub(super) fn note_delivery(&mut self, number: u64, delivery: Delivery) {
         let Some(post) = self.outbox.posts.get(&number) else { return };
         let (draft, id) = (post.draft.clone(), S::id(&post.event));
+        if let Some(occasion) = draft.occasion.as_ref() {
+            self.unpost(number);
+            return self.note_timed_delivery(draft.thread, occasion, delivery);
+        }
         let is_of_a_tool = self.turns.values().any(|turn| turn.tool_posts.has(number));
         match delivery {
             Delivery::Accepted => {

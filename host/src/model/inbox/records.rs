@@ -9,9 +9,11 @@ use uuid::Uuid;
 pub use crate::model::agent::outcome::{Outcome, Stage};
 use crate::model::authority::assignment::Cursor;
 use crate::model::buzz::message::{Edit, Message, Thread};
+use crate::model::buzz::occasion::Occasion;
 use crate::model::buzz::post::{Chain, Draft};
 use crate::model::buzz::prompt::HISTORY_MESSAGES;
 use crate::model::catalog::network::HostRule;
+use crate::model::schedule::Agenda;
 use crate::model::{Digest, Key, Seconds};
 
 /// Mentions in one turn.
@@ -31,6 +33,7 @@ pub struct StoredInbox<E> {
     pub mentions: Vec<Mention>,
     /// Those that the relay has yet to accept, in order.
     pub posts: Vec<Post<E>>,
+    pub agenda: Agenda,
 }
 
 impl<E> StoredInbox<E> {
@@ -112,6 +115,9 @@ pub struct Mention {
     /// Its text, if that is the owner's and has the form of a slash command.
     #[serde(default)]
     pub command: Option<String>,
+    /// The time that it wakes the agent for.
+    #[serde(default)]
+    pub occasion: Option<Occasion>,
 }
 
 impl Mention {
@@ -132,6 +138,7 @@ impl Mention {
             withdrawal: None,
             is_of_dm: false,
             command: None,
+            occasion: None,
         }
     }
 
@@ -280,6 +287,12 @@ pub enum InboxChange<E> {
     },
     /// The owner has opened this host for the agent.
     Allowed(HostRule),
+    Agenda(Box<Agenda>),
+    /// The host is to tell the owner this in a DM, once for each `occasion`.
+    OwnerNotice {
+        occasion: String,
+        text: String,
+    },
     Cursor(Cursor),
     /// None: the agent has left the channel.
     ChannelCursor(Uuid, Option<ChannelCursor>),
@@ -292,6 +305,7 @@ impl<E> InboxChange<E> {
         match self {
             Self::Asked(..) | Self::Mention(_) | Self::Edited(..) => true,
             Self::Post(_) | Self::Rotate { .. } | Self::Allowed(_) => true,
+            Self::Agenda(_) | Self::OwnerNotice { .. } => true,
             Self::Judged(_, outcome) => matches!(outcome, Outcome::Obeyed(_)),
             Self::Settled(..) | Self::Said(_) | Self::Unpost(_) | Self::Thread(..) => false,
             Self::Cursor(_) | Self::ChannelCursor(..) => false,

@@ -17,6 +17,7 @@ use crate::model::buzz::observer::{ControlFrame, ControlStatus};
 use crate::model::buzz::post::{Chain, Draft};
 use crate::model::catalog::limits::Limits;
 use crate::model::catalog::network::NetworkRefusal;
+use crate::model::schedule::Schedules;
 use crate::model::{Digest, Error, Key, Result, Seconds};
 
 /// Signs the agent's posts.
@@ -66,6 +67,8 @@ pub enum InboxInput {
         frame: ControlFrame,
         was_heard: bool,
     },
+    /// The owner's schedules: the first input, and again whenever they change.
+    Schedules(Schedules),
     /// Answers [`InboxEffect::FindNames`].
     Named(u64, Vec<Key>),
     /// Answers [`InboxEffect::Send`].
@@ -142,6 +145,12 @@ pub enum TurnInput {
         call: u64,
         draft: Box<Draft>,
     },
+    /// It asks to be woken later, and waits for [`InboxEffect::ToolPosted`].
+    WakeLater {
+        call: u64,
+        minutes: u64,
+        note: String,
+    },
     Ended(TurnEnd),
 }
 
@@ -196,7 +205,8 @@ pub enum InboxEffect<E> {
     AnswerQuestion(Thread, QuestionReply),
     /// Give this mention to the thread's running turn.
     Steer(Thread, EventId),
-    /// Answers [`TurnInput::ToolPost`] with the id of the event.
+    /// Answers [`TurnInput::ToolPost`] with the id of the event, or [`TurnInput::WakeLater`] with
+    /// the alarm's mark.
     ToolPosted {
         thread: Thread,
         call: u64,

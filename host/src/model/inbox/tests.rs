@@ -2,6 +2,7 @@
 
 mod controls;
 mod talk;
+mod timed;
 mod upkeep;
 mod venues;
 

@@ -179,12 +179,14 @@ impl<S: Signer> Inbox<S> {
             (true, None) => self.limits.count(Limit::Turns),
         };
         while self.turns.len() < width
+            && let at_work = self.schedules_at_work()
             && let Some(batch) = self.mentions.next_batch(|mention| {
                 mention.stage == Stage::Waiting
                     && mention.withdrawal.is_none()
                     && !self.turns.contains_key(&mention.thread)
                     && self.turns.values().all(|turn| turn.conversation != mention.conversation())
                     && !self.pauses.threads.contains_key(&mention.thread)
+                    && !mention.is_a_run_of(&at_work)
                     && self.channels.is_current(mention)
                     && !self.venues.iter().any(|it| it.muted.contains_key(&mention.thread.channel))
             })
@@ -327,6 +329,9 @@ impl<S: Signer> Inbox<S> {
                 self.note_steered(thread, mention, is_taken)
             }
             TurnInput::ToolPost { call, draft } => self.post_for_tool(thread, call, *draft),
+            TurnInput::WakeLater { call, minutes, note } => {
+                self.wake_later(thread, call, minutes, &note)
+            }
             TurnInput::Ended(end) => self.end_turn(thread, end),
         }
     }

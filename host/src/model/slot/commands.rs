@@ -49,6 +49,7 @@ impl Slot {
                 | Action::Rename(_)
                 | Action::RotateKey(_)
                 | Action::SetWorkspace { .. }
+                | Action::Schedule { .. }
         );
         if needs_authority && !self.is_holder() {
             return Err(self.superseded());
@@ -88,6 +89,10 @@ impl Slot {
                     None => self.channel_workspaces.remove(channel),
                 };
                 out.push(self.receipt(operation, Ok(None), None));
+            }
+            Action::Schedule { name, change } => {
+                self.change_schedule(name, change, now)?;
+                out.extend([SlotEffect::Reschedule, self.receipt(operation, Ok(None), None)]);
             }
             Action::Start if self.run.is_some() => {
                 out.push(self.receipt(operation, Ok(None), None))
@@ -142,9 +147,11 @@ impl Slot {
             return Err(Error::conflict(message, "run `beehive agent list`, then try again"));
         }
         placement.card.check()?;
+        placement.schedules.check()?;
         self.finish(Err(self.cancelled()), out);
         self.configurations.next = placement.selection.clone();
         self.channel_workspaces = placement.channel_workspaces.clone();
+        self.schedules = placement.schedules.clone();
         (self.name, self.card) = (deed.name.clone(), placement.card.clone());
         (self.run, self.ended, self.announced) = (None, None, false);
         out.push(SlotEffect::Converge);

@@ -7,6 +7,7 @@ mod commands;
 mod configurations;
 mod identity;
 mod model_switch;
+mod schedules;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
@@ -22,6 +23,7 @@ use crate::model::agent::channel_workspace::ChannelWorkspaces;
 use crate::model::agent::selection::{Run, Selection};
 use crate::model::authority::assignment::{Assignment, AssignmentGrant, FormerKey};
 use crate::model::authority::command::{Action, Card, Command, Done, Placement, Receipt};
+use crate::model::schedule::Schedules;
 
 use crate::model::{Attestation, Error, Key, Name, Result};
 
@@ -43,6 +45,8 @@ pub struct Slot {
     pub configurations: Configurations,
     #[serde(default)]
     pub channel_workspaces: ChannelWorkspaces,
+    #[serde(default)]
+    pub schedules: Schedules,
     pub card: Card,
     /// What the owner last asked for: this run, or none.
     pub run: Option<Run>,
@@ -65,6 +69,7 @@ impl Slot {
             announced: false,
             configurations: Configurations::new(placement.selection.clone()),
             channel_workspaces: ChannelWorkspaces::new(),
+            schedules: Schedules::default(),
             card: Card::default(),
             run: None,
             ended: None,

@@ -341,6 +341,7 @@ impl<'a> World<'a> {
                     self.network.extend(target.map(|_| Packet::Receipt(1 - at, receipt.clone())));
                     self.acknowledged.push((at, receipt));
                 }
+                SlotEffect::Reschedule => {}
                 SlotEffect::Converge => drop(
                     host.speaking
                         .take_if(|live| slot.run.as_ref().is_none_or(|run| run.id != *live)),

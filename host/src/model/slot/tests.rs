@@ -39,6 +39,7 @@ impl Cast {
             profile: None,
             card: Card::default(),
             channel_workspaces: Default::default(),
+            schedules: Default::default(),
             leave: leave.map(Signed::pretend),
         }))
     }

@@ -93,6 +93,8 @@ pub enum SlotEffect {
     /// Bring the slot's run up in place of any other, whose turns may end first. If the slot has
     /// no run, end them at once.
     Converge,
+    /// Give the active run the slot's schedules.
+    Reschedule,
     /// Begin the work that the task's step names, in place of any earlier work.
     Work,
     /// Replace the slot by this one of another key, which takes over all of the agent's records.

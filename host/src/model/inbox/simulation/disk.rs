@@ -8,11 +8,13 @@ use nostr::EventId;
 use uuid::Uuid;
 
 use super::relay::Signed;
+use crate::model::Seconds;
 use crate::model::authority::assignment::Cursor;
 use crate::model::buzz::message::Thread;
 use crate::model::inbox::{
     ChannelCursor, InboxChange, Mention, Outcome, Post, Records, StoredInbox, ThreadState,
 };
+use crate::model::schedule::Agenda;
 
 #[derive(Clone)]
 pub(in crate::model::inbox) struct Disk {
@@ -25,6 +27,8 @@ pub(in crate::model::inbox) struct Disk {
     pub(in crate::model::inbox) posts: BTreeMap<u64, Post<Rc<Signed>>>,
     pub(in crate::model::inbox) threads: BTreeMap<Thread, ThreadState>,
     pub(in crate::model::inbox) allowed: Vec<String>,
+    pub(in crate::model::inbox) agenda: Agenda,
+    pub(in crate::model::inbox) owner_notices: Vec<String>,
 }
 
 impl Disk {
@@ -38,7 +42,14 @@ impl Disk {
             posts: BTreeMap::new(),
             threads: BTreeMap::new(),
             allowed: vec![],
+            agenda: Agenda::default(),
+            owner_notices: vec![],
         }
+    }
+
+    /// What the target of a Move begins with.
+    pub(super) fn moved(&self, now: Seconds) -> Self {
+        Self { agenda: self.agenda.clone(), ..Self::new(self.load().handover(now)) }
     }
 
     pub(in crate::model::inbox) fn load(&self) -> StoredInbox<Rc<Signed>> {
@@ -47,6 +58,7 @@ impl Disk {
             channels: self.channels.clone(),
             mentions: self.mentions.iter().map(|(mention, _)| mention.clone()).collect(),
             posts: self.posts.values().cloned().collect(),
+            agenda: self.agenda.clone(),
         }
     }
 
@@ -88,6 +100,8 @@ impl Disk {
                     thread.channel != channel || root.is_some_and(|root| root != thread.root)
                 }),
                 InboxChange::Allowed(rule) => self.allowed.push(rule.to_string()),
+                InboxChange::Agenda(agenda) => self.agenda = *agenda,
+                InboxChange::OwnerNotice { text, .. } => self.owner_notices.push(text),
                 InboxChange::Cursor(cursor) => self.cursor = cursor,
                 InboxChange::ChannelCursor(id, Some(cursor)) => {
                     _ = self.channels.insert(id, cursor)

@@ -103,6 +103,7 @@ impl World {
                 sending: vec![],
                 given: BTreeSet::new(),
             });
+            self.feed(InboxInput::Schedules(self.timed.schedules.clone()));
         }
         let channels = CHANNELS.map(|channel| (channel, self.dm == Some(channel))).into();
         self.feed(InboxInput::Joined(JoinedChannels {
@@ -357,6 +358,7 @@ impl World {
         };
         if let Delivery::Rejected(_) = delivery {
             self.refused.extend(&post.draft.settles);
+            self.timed.refused.push(post.draft.clone());
         }
         // The relay reads a connection in order, so no earlier copy comes after its verdict.
         self.network.retain(|other| other.id != post.id);
@@ -396,6 +398,7 @@ impl World {
             return;
         }
         self.check_changes(&changes);
+        self.check_run_begun(&changes);
         self.trace(format_args!("  stores {changes:?}\n  does {effects:?}"));
         self.disk.commit(changes);
         if is_eventful && self.chance(0.01) {
@@ -432,6 +435,7 @@ impl World {
                     && process.turns.insert(thread, turn).is_none();
                 self.require(is_alone, "a conversation has two turns at once");
                 self.check_start(&asks);
+                self.check_overlap(&mentions);
             }
             InboxEffect::CancelTurn(thread) => {
                 process.turns.entry(thread).and_modify(|turn| turn.is_cancelled = true);

@@ -11,10 +11,11 @@ mod checks;
 mod controls;
 pub(super) mod disk;
 mod host;
-mod news;
+pub(super) mod news;
 mod people;
 pub(super) mod relay;
 mod talk;
+mod timed;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -29,6 +30,7 @@ use uuid::Uuid;
 use self::disk::Disk;
 use self::host::Process;
 use self::relay::{Ids, Relay, Signed};
+use self::timed::Timed;
 use super::{InboxInput, Listener};
 use crate::model::agent::selection::Audience;
 use crate::model::authority::assignment::Cursor;
@@ -97,6 +99,7 @@ struct World {
     crashing: Option<Thread>,
     /// The last of the channels, if it is a DM.
     dm: Option<Uuid>,
+    timed: Timed,
     is_healed: bool,
 
     asked: Vec<EventId>,
@@ -125,9 +128,12 @@ struct World {
 
 impl World {
     fn new(seed: u64) -> Self {
+        Self::at(seed, 1000 * DAY)
+    }
+
+    fn at(seed: u64, now: Seconds) -> Self {
         let mut random = SmallRng::seed_from_u64(seed);
         let [me, owner, teammate] = *KEYS;
-        let now = 1000 * DAY;
         let name = "bee".parse().unwrap();
         let settings = [(Limit::Turns, 2), (Limit::Approval, 30), (Limit::Question, 30)];
         Self {
@@ -157,6 +163,7 @@ impl World {
             too_large: None,
             crashing: None,
             dm: seed.is_multiple_of(3).then_some(CHANNELS[1]),
+            timed: Timed::default(),
             is_healed: true,
             asked: vec![],
             too_early: vec![],
@@ -308,9 +315,14 @@ impl World {
     }
 
     fn take_over(&mut self) {
-        self.disk = match (self.roll(3), self.backup.take()) {
+        let way = self.roll(3);
+        if way != 1 {
+            self.timed.has_lost_state = true;
+            self.timed.alarms.clear();
+        }
+        self.disk = match (way, self.backup.take()) {
             (0, Some(backup)) => backup,
-            (1, _) => Disk::new(self.disk.load().handover(self.host_time())),
+            (1, _) => self.disk.moved(self.host_time()),
             _ => Disk::new(Cursor::starting(self.first_start)),
         };
         self.trace(format_args!("take-over"));

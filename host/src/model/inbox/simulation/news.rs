@@ -55,10 +55,15 @@ impl World {
 }
 
 /// A wake-up as it is read back from the relay.
-pub(super) fn as_message(post: &Signed, me: Key) -> Message {
+pub(in crate::model::inbox) fn as_message(post: &Signed, me: Key) -> Message {
     let Thread { channel, root } = post.draft.thread;
-    let chain = post.draft.chain.iter().map(|it| vec!["chain".into(), it.origin.hex(), "0".into()]);
+    let chain = post
+        .draft
+        .chain
+        .iter()
+        .map(|it| vec!["chain".into(), it.origin.hex(), it.depth.to_string()]);
     let marks = post.draft.news.iter().map(|mark| vec!["news".into(), mark.to_hex()]);
+    let occasion = post.draft.occasion.iter().map(|occasion| occasion.tag());
     let purpose = vec!["beehive".into(), Purpose::WakeUp.to_string()];
     Message {
         id: post.id,
@@ -70,6 +75,6 @@ pub(super) fn as_message(post: &Signed, me: Key) -> Message {
         at: post.at,
         text: post.draft.text.clone(),
         attested_by: None,
-        tags: chain.chain(marks).chain([purpose]).collect(),
+        tags: chain.chain(marks).chain(occasion).chain([purpose]).collect(),
     }
 }
