@@ -15,6 +15,7 @@ mod hosting;
 mod identity;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod team;
 mod trouble;
 mod watching;
 

@@ -180,6 +180,10 @@ async fn a_stored_secret_never_follows_a_file_to_another_address() {
     assert_eq!(computer.apply(&upgraded, &[], "").await, changes);
     computer.ask("bee", "model").await;
     assert_eq!(elsewhere.requests()[1].model, "next-model");
+
+    // It runs on, though an export no longer has its runtime.
+    computer.ok(&["runtime", "retire", "fake"]).await;
+    assert_eq!(computer.apply(&computer.ok(&["export"]).await, &[], "").await, [""; 0]);
 }
 
 #[tokio::test]

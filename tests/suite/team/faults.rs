@@ -29,6 +29,9 @@ async fn each_fault_is_reported_with_its_line_and_changes_nothing() {
         ("[runtimes.r]\nmodel = \"m\"\nharness = \"nothing\"", "no harness `nothing`"),
         ("[workspaces.w]\nlocation = \"missing\"", "cannot use"),
         ("[workspaces.w]\nlocation = \"notes\"\nread = [\"../state\"]", "state folder"),
+        ("[schedules.s]\ncron = \"daily at six\"", "daily at six"),
+        ("[workspaces.w]\nlocation = \"notes\"\ncheck = \"make\u{a0}test\"", "no-break space"),
+        ("[agents.a]\nruntime =\u{a0}\"practice\"", "has a no-break space"),
         ("[limits]\nworkers = 0", "from 1 to"),
     ] {
         let error =

@@ -47,7 +47,7 @@ profile = "bee0.md"
 daily-dollars = 2.5
 
 [agents.bee1]
-about = "Takes notes"
+about = "Takes notes in the café"
 instructions = "Be brief."
 
 [channels.dev]
@@ -60,6 +60,13 @@ agents = ["bee3", "bee4", "bee5", "bee6"]
 [channels.board]
 private = true
 agents = ["bee7", "bee8", "bee9"]
+
+[schedules.minutes]
+agent = "bee7"
+channel = "board"
+cron = "0 6 29 2 *"
+tz = "Europe/Lisbon"
+text = "Write the minutes."
 "##;
     format!("{}{agents}{rest}", practice())
 }
@@ -148,7 +155,7 @@ async fn ten_agents_come_up_in_three_channels_and_a_second_apply_changes_nothing
         "daily-dollars = 2.5",
         "Takes notes"
     );
-    let windows = format!("\u{feff}{}", ten().replace('\n', "\r\n"));
+    let windows = format!("\u{feff}{}", ten().replace('\n', "\r\n").replace('é', "e\u{301}"));
     for file in [ten(), windows, exported] {
         for flags in [&[][..], &["--prune"]] {
             assert_eq!(computer.try_file(&file, flags, "").await.ok(), "Nothing to change.\n");
@@ -160,7 +167,8 @@ async fn ten_agents_come_up_in_three_channels_and_a_second_apply_changes_nothing
 #[tokio::test]
 async fn only_what_changed_is_restarted_and_only_pruning_removes() {
     let computer = Computer::for_team().await;
-    let spare = "[runtimes.spare]\nharness = \"practice\"\nmodel = \"none\"\n";
+    let _provider = computer.add_fake_runtime().await;
+    let spare = "[runtimes.spare]\nharness = \"fake\"\nprovider = \"p\"\nmodel = \"the-model\"\nunlisted = true\n";
     let file = format!(
         "{}{spare}[agents.a]\n[agents.b]\n[agents.c]\nruntime = \"spare\"\n\
          [channels.dev]\nagents = [\"a\", \"b\"]\n[limits]\nturns = 2\n",
@@ -188,7 +196,15 @@ async fn only_what_changed_is_restarted_and_only_pruning_removes() {
     assert_has!(kept, "Nothing to change", "runtime spare", "limit turns", "agent c", "member b");
     assert_eq!(computer.members().await, ["dev: a b"]);
 
-    let removals = ["limit turns", "member b of \"dev\"", "agent c", "runtime spare"];
+    let removals = [
+        "limit turns",
+        "member b of \"dev\"",
+        "agent c",
+        "runtime fake",
+        "runtime spare",
+        "harness fake",
+        "provider p",
+    ];
     assert_eq!(
         computer.apply(&less, &["--prune"], "").await,
         removals.map(|it| format!("remove {it}"))
@@ -197,6 +213,49 @@ async fn only_what_changed_is_restarted_and_only_pruning_removes() {
     assert_eq!(computer.runs(), [("a".into(), second["a"])].into());
     assert_eq!(computer.try_file(&less, &[], "").await.ok(), "Nothing to change.\n");
     assert_has!(computer.try_file("", &["--prune"], "").await.fails(), "is empty");
+}
+
+#[tokio::test]
+async fn schedules_are_set_changed_and_pruned_with_no_restart() {
+    let computer = Computer::for_team().await;
+    let team =
+        format!("{}[agents.a]\n[agents.b]\n[channels.dev]\nagents = [\"a\", \"b\"]\n", practice());
+    let schedule = |table: &str, rest: &str| {
+        format!(
+            "[schedules.{table}]\nchannel = \"#Dev\"\ncron = \"0 6 29 2 *\"\ntext = \" Leap! \"\n{rest}\n"
+        )
+    };
+    let first = schedule("leap", "agent = \"a\"");
+    let file = format!(
+        "{team}{first}{}",
+        schedule("other", "agent = \"b\"\nname = \"leap\"\npaused = true")
+    );
+    assert_has!(
+        computer.try_file(&file, &["--dry-run"], "").await.ok(),
+        "leap of a: asks it in your name"
+    );
+    computer.apply(&file, &[], "").await;
+    let runs = computer.runs();
+    assert_has!(computer.ok(&["schedule", "list"]).await, "0 6 29 2 *", "paused");
+    for file in [&computer.ok(&["export"]).await, &file] {
+        assert_eq!(computer.try_file(file, &[], "").await.ok(), "Nothing to change.\n");
+    }
+    let without_a = file.replace("[\"a\", \"b\"]", "[\"b\"]");
+    assert_has!(
+        computer.try_file(&without_a, &["--prune"], "").await.fails(),
+        "line 17: ",
+        "a is not among"
+    );
+
+    let file = file.replace("paused = true", "tz = \"Asia/Tokyo\"");
+    assert_eq!(computer.apply(&file, &[], "").await, ["change schedule leap of b"]);
+    let listed = computer.ok(&["schedule", "list"]).await;
+    assert!(listed.contains("Asia/Tokyo") && !listed.contains("paused"), "{listed}");
+    let file = format!("{team}{first}");
+    assert_eq!(computer.apply(&file, &[], "").await, [""; 0]);
+    assert_eq!(computer.apply(&file, &["--prune"], "").await, ["remove schedule leap of b"]);
+    assert_eq!(computer.json(&["export"]).await["schedules"]["leap"]["text"], "Leap!");
+    assert_eq!(computer.runs(), runs);
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::Team;
 use super::members::STALE_RUNS_FACT;
 use super::places::workspace_changes;
-use super::plan::{AgentStep, Change, Plan, Stage, Step};
+use super::plan::{AgentStep, Change, Plan, ScheduleStep, Stage, Step};
 use super::programs::{PLUGIN_CONSENT, tool_of};
 use super::provider_answers::PlannedAnswers;
 use super::secrets::{MARKS_FACT, Marks, PlanSecrets, secret_id};
@@ -26,9 +26,10 @@ use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
 use crate::model::catalog::skills::SkillFolder;
 use crate::model::catalog::tool_server::Bridge;
+use crate::model::schedule::{Schedule, ScheduleChange, Zone};
 use crate::model::text::line;
 use crate::model::{Error, Name, Result, Workspace};
-use crate::relay::channels::{self, NAME_LIMIT, bare};
+use crate::relay::channels::{self, NAME_LIMIT, bare, comparable};
 
 /// Agents that are commanded at a time.
 const AT_ONCE: usize = 4;
@@ -218,12 +219,12 @@ impl Application<'_> {
                     true => channels::create_private(&link, bare(name)).await?,
                     false => channels::create(&link, bare(name)).await?,
                 };
-                self.channels.borrow_mut().insert(name.clone(), id);
+                self.channels.borrow_mut().insert(comparable(name), id);
             }
             Step::StopAgent(name) => _ = owner.stop(&self.agent(name)?).await?,
             Step::SetAgent(step) => self.set_agent(step).await?,
             Step::Join { channel, agents, workspaces } => {
-                let id = self.channels.borrow()[channel];
+                let id = self.channels.borrow()[&comparable(channel)];
                 // Workspaces come first, so that no mention finds an agent there without its own.
                 for (agent, workspace) in workspaces.iter().cloned() {
                     let channel_name = line(bare(channel), NAME_LIMIT);
@@ -237,6 +238,10 @@ impl Application<'_> {
             }
             Step::StartAgent(name) => _ = owner.start(&self.agent(name)?).await?,
             Step::RestartAgent(name) => _ = owner.restart(&self.agent(name)?).await?,
+            Step::SetSchedule(step) => self.set_schedule(step).await?,
+            Step::RemoveSchedule { agent, name } => {
+                owner.change_schedule(&self.agent(agent)?, name, ScheduleChange::Remove).await?
+            }
             Step::Leave { channel, agent, is_member } => {
                 let agent = self.agent(agent)?;
                 if *is_member {
@@ -298,6 +303,28 @@ impl Application<'_> {
             owner.describe(&self.agent(&step.name)?, card).await?;
         }
         Ok(())
+    }
+
+    async fn set_schedule(&self, step: &ScheduleStep) -> Result<()> {
+        let ScheduleStep { name, entry, .. } = step;
+        let owner = &self.team.owner;
+        let agent = self.agent(&entry.agent)?;
+        if !step.is_set_already {
+            let made = || self.channels.borrow()[&comparable(&entry.channel)];
+            let schedule = Schedule {
+                channel: step.channel.unwrap_or_else(made),
+                channel_name: line(bare(&entry.channel), NAME_LIMIT),
+                cron: entry.cron.clone(),
+                zone: entry.tz.clone().unwrap_or_else(Zone::utc),
+                text: entry.text.clone(),
+            };
+            owner.change_schedule(&agent, name, ScheduleChange::Set(schedule.into())).await?;
+        }
+        match (step.was_paused, entry.paused) {
+            (false, true) => owner.change_schedule(&agent, name, ScheduleChange::Pause).await,
+            (true, false) => owner.change_schedule(&agent, name, ScheduleChange::Resume).await,
+            _ => Ok(()),
+        }
     }
 
     fn agent(&self, name: &Name) -> Result<Agent> {

@@ -1,8 +1,9 @@
 //! This host as a team file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use strum::VariantArray;
+use uuid::Uuid;
 
 use super::Team;
 use super::stored::StoredEntries;
@@ -18,7 +19,8 @@ use crate::model::catalog::skills::SkillFolder;
 use crate::model::catalog::tool_server::{Bridge, ToolServer};
 use crate::model::slot::Slot;
 use crate::model::team::{
-    BudgetEntry, ChannelEntry, Choice, Count, DriverEntry, NetworkEntry, SkillEntry, TeamFile,
+    BudgetEntry, ChannelEntry, Choice, Count, DriverEntry, NetworkEntry, ScheduleEntry, SkillEntry,
+    TeamFile,
 };
 use crate::model::{CatalogEntry, Error, Name, Result, Workspace};
 use crate::relay::channels::{Channel, comparable};
@@ -54,6 +56,8 @@ impl Team {
                 file.channels.insert(name.clone(), entry);
             }
         }
+        let names = channels.iter().map(|channel| channel.id).zip(names).collect();
+        file.schedules = schedule_entries(&slots, &names);
         Ok((file, None))
     }
 
@@ -113,8 +117,33 @@ fn names_in_file(channels: &[Channel]) -> Vec<String> {
     channels.iter().map(name).collect()
 }
 
+/// Where two agents have schedules of one name, each table is named after its agent too.
+fn schedule_entries(
+    slots: &BTreeMap<Name, Slot>,
+    channels: &BTreeMap<Uuid, String>,
+) -> BTreeMap<String, ScheduleEntry> {
+    let mut by_name = BTreeMap::<&Name, Vec<ScheduleEntry>>::new();
+    for (agent, slot) in slots {
+        for (name, stored) in slot.schedules.iter() {
+            let id = stored.schedule.channel;
+            let channel = channels.get(&id).cloned().unwrap_or(id.to_string());
+            by_name.entry(name).or_default().push(ScheduleEntry::of(agent, stored, channel));
+        }
+    }
+    let mut tables = BTreeMap::new();
+    for (name, entries) in by_name {
+        let is_shared = entries.len() > 1;
+        for entry in entries {
+            let table =
+                if is_shared { format!("{}/{name}", entry.agent) } else { name.to_string() };
+            tables.insert(table, ScheduleEntry { name: is_shared.then(|| name.clone()), ..entry });
+        }
+    }
+    tables
+}
+
 fn channel_entry(channel: &Channel, slots: &BTreeMap<Name, Slot>) -> ChannelEntry {
-    let members: std::collections::BTreeSet<_> = channel.members.iter().collect();
+    let members: BTreeSet<_> = channel.members.iter().collect();
     let mut entry = ChannelEntry { private: channel.private.then_some(true), ..Default::default() };
     for (name, slot) in slots.iter().filter(|(_, slot)| members.contains(&slot.agent)) {
         entry.agents.insert(name.clone());

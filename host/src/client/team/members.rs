@@ -281,7 +281,9 @@ impl Planner<'_> {
             };
             self.check(&["channels", name], outcome);
         }
-        let listed = self.plan.channels.iter().map(|(name, id)| (*id, &file.channels[name].agents));
+        let listed = file.channels.iter().filter_map(|(name, entry)| {
+            Some((*self.plan.channels.get(&comparable(name))?, &entry.agents))
+        });
         let listed: BTreeMap<_, _> = listed.collect();
         let by_key: BTreeMap<_, _> = slots.values().map(|slot| (slot.agent, slot)).collect();
         // An agent can have a workspace in a channel that it or the owner has left.
@@ -329,6 +331,7 @@ impl Planner<'_> {
         let mut agents = Vec::new();
         let mut workspaces = Vec::new();
         let mut details = Vec::new();
+        let mut grants = Vec::new();
         for agent in &entry.agents {
             let slot = slots.get(agent);
             if !slot.is_some_and(|slot| members.contains(&slot.agent)) {
@@ -339,6 +342,7 @@ impl Planner<'_> {
             if old.map(|chosen| &chosen.workspace) != new {
                 let place = new.map_or("its usual workspace", Name::as_str);
                 details.push(format!("{agent} works in {place}"));
+                grants.extend(new.map(|workspace| format!("lets {agent} work in `{workspace}`")));
                 workspaces.push((agent.clone(), new.cloned()));
             }
         }
@@ -352,7 +356,7 @@ impl Planner<'_> {
             let step = Step::Join { channel: name.into(), agents, workspaces };
             let change = self.push(ChangeVerb::Change, "channel", bare(name), step);
             change.details = details;
-            change.grants.extend(grant);
+            change.grants.extend(grants.into_iter().chain(grant));
         }
         Ok(())
     }
@@ -382,7 +386,7 @@ impl Planner<'_> {
                 invalid("private", format!("the channel is {access}, which a file cannot change"))
             }
             [channel] => {
-                self.plan.channels.insert(name.into(), channel.id);
+                self.plan.channels.insert(comparable(name), channel.id);
                 Ok(Some(channel))
             }
             _ => {

@@ -11,6 +11,7 @@ mod plan;
 mod planner;
 mod programs;
 mod provider_answers;
+mod schedules;
 mod secrets;
 mod services;
 mod stored;
@@ -91,13 +92,16 @@ impl Team {
         planner.limits()?;
         let mut slots = planner.stored.slots()?;
         let mut channels = Vec::new();
-        if !file.agents.is_empty() || !file.channels.is_empty() || (prunes && !slots.is_empty()) {
+        let is_catalog_only =
+            file.agents.is_empty() && file.channels.is_empty() && file.schedules.is_empty();
+        if !is_catalog_only || (prunes && !slots.is_empty()) {
             self.computer.owner_keys().await?;
             slots = self.settled_slots(&planner.stored).await?;
             channels = self.owner.own_channels().await?;
         }
         planner.agents(&slots).await?;
         planner.channels(&slots, &channels);
+        planner.schedules(&slots, &channels);
         planner.finish(&shown)
     }
 

@@ -11,6 +11,7 @@ use crate::model::agent::budget::DollarBudget;
 use crate::model::catalog::git_url::GitUrl;
 use crate::model::catalog::limits::{Limit, LimitSetting, Limits};
 use crate::model::catalog::network::{AllowedHost, NetworkMode, NetworkRules};
+use crate::model::catalog::project::shell_command;
 use crate::model::catalog::workspace::WorkspaceKind;
 use crate::model::team::{BudgetEntry, Choice, NetworkEntry, SECRET, WorkspaceEntry};
 use crate::model::{CatalogEntry, Name, Result, Workspace};
@@ -101,6 +102,9 @@ impl Planner<'_> {
         let operator = &self.team.operator;
         for path in &wanted.read {
             operator.shareable(path).at("read")?;
+        }
+        for (key, command) in [("setup", &wanted.setup), ("check", &wanted.check)] {
+            command.as_deref().map(shell_command).transpose().at(key)?;
         }
         let changes = workspace_changes(&wanted, wanted.clone());
         let project = changes.project.clone();

@@ -20,7 +20,7 @@ use crate::model::catalog::network::{HostRule, NetworkMode};
 use crate::model::catalog::package_registry::PackageRegistry;
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
-use crate::model::team::{HarnessEntry, ToolEntry, WorkspaceEntry};
+use crate::model::team::{HarnessEntry, ScheduleEntry, ToolEntry, WorkspaceEntry};
 use crate::model::{Key, Name};
 
 /// The changes that a checked file asks for, in order. While it exists, no other can be made.
@@ -30,7 +30,7 @@ pub struct Plan {
     pub secrets: PlanSecrets,
     /// What the host has and the file lacks, which stays unless it is pruned.
     pub kept: Vec<String>,
-    /// The ids of the channels that exist already, by their names in the file.
+    /// The ids of the channels that exist already, by the comparable forms of their names in the file.
     #[serde(skip)]
     pub(super) channels: BTreeMap<String, Uuid>,
     /// The runs that are to be replaced.
@@ -151,8 +151,13 @@ pub(super) enum Step {
         agents: Vec<Name>,
         workspaces: Vec<(Name, Option<Name>)>,
     },
+    RemoveSchedule {
+        agent: Name,
+        name: Name,
+    },
     StartAgent(Name),
     RestartAgent(Name),
+    SetSchedule(Box<ScheduleStep>),
     Leave {
         channel: Uuid,
         agent: Name,
@@ -182,6 +187,17 @@ pub(super) struct AgentStep {
     /// With the text of its profile.
     pub selection: Option<(Selection, Option<String>)>,
     pub card: Option<Card>,
+}
+
+/// What a schedule is to become.
+pub(super) struct ScheduleStep {
+    pub name: Name,
+    pub entry: ScheduleEntry,
+    /// None for one that the same plan makes.
+    pub channel: Option<Uuid>,
+    /// It is only to be paused or resumed.
+    pub is_set_already: bool,
+    pub was_paused: bool,
 }
 
 impl Step {

@@ -19,6 +19,8 @@ use crate::store::Store;
 
 /// Faults that one error lists.
 const LISTED_FAULTS: usize = 20;
+/// Characters that a plan shows of one value.
+const SHOWN: usize = 120;
 
 /// Compares a file with the host, and changes nothing.
 pub(super) struct Planner<'a> {
@@ -133,7 +135,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The host's records of one kind. Those that the file lacks are kept or pruned, and the
-    /// rehearsal gets all that are to stay.
+    /// rehearsal gets all that are to stay. One with no `removal` is retired: agents may still name it.
     pub(super) fn present<R: CatalogEntry, E>(
         &mut self,
         wanted: &BTreeMap<Name, E>,
@@ -142,7 +144,10 @@ impl<'a> Planner<'a> {
         let mut present = BTreeMap::new();
         for record in self.team.computer.store.list::<R>()? {
             let name = record.name().clone();
-            let Some(step) = removal(&record) else { continue };
+            let Some(step) = removal(&record) else {
+                self.rehearsal.store.put(&record)?;
+                continue;
+            };
             let is_wanted = wanted.contains_key(&name);
             if !is_wanted {
                 self.leave_or_prune(R::KIND, name.to_string(), step);
@@ -264,17 +269,28 @@ fn differences<E: Serialize>(old: Option<&E>, new: &E) -> Vec<String> {
         }
         keys
     };
-    let shown = |value: Option<&toml::Value>| {
-        value.map_or("unset".into(), |it| line(&serde_json::json!(it).to_string(), 120))
+    let whole = |value: Option<&toml::Value>| {
+        value.map_or("unset".into(), |it| serde_json::json!(it).to_string())
     };
     let before = old.map(keys).unwrap_or_default();
     let after = keys(new);
     let all: BTreeSet<_> = before.keys().chain(after.keys()).collect();
-    let describe = |key: &String| match old {
-        None => format!("{} = {}", line(key, 120), shown(after.get(key))),
-        Some(_) => {
-            format!("{}: {} -> {}", line(key, 120), shown(before.get(key)), shown(after.get(key)))
+    let describe = |key: &String| {
+        let [from, to] = from_first_difference([whole(before.get(key)), whole(after.get(key))]);
+        match old {
+            None => format!("{} = {to}", line(key, SHOWN)),
+            Some(_) => format!("{}: {from} -> {to}", line(key, SHOWN)),
         }
     };
     all.into_iter().filter(|key| before.get(*key) != after.get(*key)).map(describe).collect()
+}
+
+/// A line of each text. A long start that both have is left out.
+fn from_first_difference(texts: [String; 2]) -> [String; 2] {
+    let common = texts[0].chars().zip(texts[1].chars()).take_while(|(a, b)| a == b).count();
+    let skipped = common.saturating_sub(SHOWN / 2);
+    let start = if skipped > 0 { "…" } else { "" };
+    texts.map(|text| {
+        line(&String::from_iter(start.chars().chain(text.chars().skip(skipped))), SHOWN)
+    })
 }

@@ -72,6 +72,12 @@ pub fn shell_command(typed: &str) -> Result<String> {
             "put a long one in a script of the repository, or pass `--no-setup` or `--no-check` for none",
         ));
     }
+    if command.contains('\u{a0}') {
+        return Err(Error::invalid(
+            "the command has a no-break space, at which a shell does not part words",
+            "type its spaces again",
+        ));
+    }
     Ok(command)
 }
 

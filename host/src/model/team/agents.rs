@@ -5,12 +5,14 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 use super::values::{Amount, Choice, Count, RespondTo, is_default};
 use crate::model::agent::budget::Budgets;
 use crate::model::agent::selection::{Audience, Driver, Reach, Selection};
 use crate::model::authority::command::Card;
 use crate::model::money::Dollars;
+use crate::model::schedule::{self, Cron, Zone};
 use crate::model::{Key, Name, Permissions};
 
 /// As `beehive agent add` and `agent describe`.
@@ -97,6 +99,48 @@ pub struct ChannelEntry {
     pub workspaces: BTreeMap<Name, Name>,
 }
 
+/// As `beehive schedule add`.
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ScheduleEntry {
+    /// By default the table's name. With it, two agents can have schedules of one name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: Option<Name>,
+    /// The agent that is asked.
+    pub agent: Name,
+    /// The name or id of a channel that the agent is in. Each run is a thread there.
+    pub channel: String,
+    /// When it runs, such as `0 6 * * MON`.
+    pub cron: Cron,
+    /// A time zone, such as `Europe/Lisbon`; by default UTC.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tz: Option<Zone>,
+    /// Keep it from running.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+    /// What the agent is asked.
+    pub text: String,
+}
+
+impl ScheduleEntry {
+    pub fn of(agent: &Name, stored: &schedule::ScheduleEntry, channel: String) -> Self {
+        let schedule = stored.schedule.clone();
+        Self {
+            name: None,
+            agent: agent.clone(),
+            channel,
+            cron: schedule.cron,
+            tz: Some(schedule.zone).filter(|zone| *zone != Zone::utc()),
+            paused: stored.is_paused,
+            text: schedule.text,
+        }
+    }
+
+    pub fn zone_unless_utc(&self) -> Option<Zone> {
+        self.tz.clone().filter(|zone| *zone != Zone::utc())
+    }
+}
+
 impl AgentEntry {
     /// The table of an agent that has these, without the keys that have their defaults.
     pub fn of(name: &Name, selection: &Selection, profile: Option<String>, card: &Card) -> Self {
@@ -173,7 +217,13 @@ impl AgentEntry {
     pub fn card(&self, name: &Name, published: &Card) -> Card {
         let text = |own: &Option<String>, published: &Option<String>, default: &str| {
             let own = own.as_deref().map(str::trim).filter(|text| !text.is_empty());
-            own.or(published.as_ref().and(Some(default))).map(String::from)
+            match (own, published) {
+                (Some(own), Some(published)) if own.nfc().eq(published.trim().nfc()) => {
+                    Some(published.clone())
+                }
+                (Some(own), _) => Some(own.nfc().collect()),
+                (None, _) => published.as_ref().map(|_| default.into()),
+            }
         };
         Card {
             display_name: text(&self.display_name, &published.display_name, name.as_str()),

@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::{Deserialize, Serialize};
 
-pub use self::agents::{AgentEntry, ChannelEntry};
+pub use self::agents::{AgentEntry, ChannelEntry, ScheduleEntry};
 pub use self::catalog::{
     BudgetEntry, DriverEntry, ForgeEntry, HarnessEntry, NetworkEntry, PluginEntry, ProviderEntry,
     RegistryEntry, RuntimeEntry, SkillEntry, ToolEntry, WorkspaceEntry,
@@ -79,6 +79,9 @@ pub struct TeamFile {
     /// Channels, by name or id. One that you are not in is made.
     #[serde(skip_serializing_if = "is_default")]
     pub channels: BTreeMap<String, ChannelEntry>,
+    /// What agents are asked at set times.
+    #[serde(skip_serializing_if = "is_default")]
+    pub schedules: BTreeMap<String, ScheduleEntry>,
 }
 
 impl TeamFile {
@@ -86,12 +89,19 @@ impl TeamFile {
 
     /// The file, and the line of each of its keys. An error begins with its line.
     pub fn parse(text: &str) -> Result<(Self, Lines)> {
-        let malformed = |cause: toml::de::Error| {
-            let before = cause.span().map_or(0, |span| span.start);
-            let number = 1 + text.bytes().take(before).filter(|byte| *byte == b'\n').count();
-            refusal(cause.message()).within(format_args!("line {number}"))
+        let breaks_before = |cause: &toml::de::Error| {
+            let start = cause.span().map_or(0, |span| span.start);
+            text.bytes().take(start).filter(|byte| *byte == b'\n').count()
         };
-        let table = toml::de::DeTable::parse(text).map_err(malformed)?;
+        let malformed = |cause: toml::de::Error| {
+            refusal(cause.message()).within(format_args!("line {}", 1 + breaks_before(&cause)))
+        };
+        let table = toml::de::DeTable::parse(text).map_err(|cause| {
+            let pasted = text.split('\n').nth(breaks_before(&cause)).and_then(trace_of_pasting);
+            let mut error = malformed(cause);
+            error.message.extend(pasted.map(|trace| format!("; the line has {trace}")));
+            error
+        })?;
         let lines = Lines::of(text, table.get_ref())?;
         let file = Self::deserialize(toml::de::Deserializer::from(table)).map_err(malformed)?;
         Ok((file, lines))
@@ -117,4 +127,15 @@ fn refusal(message: &str) -> Error {
         line(&message.replace("field `", "key `"), 600),
         "correct the file; `beehive export --schema` describes every key",
     )
+}
+
+/// What a web page or a word processor leaves in a line, and is hard to see as a fault.
+fn trace_of_pasting(line: &str) -> Option<&'static str> {
+    let traces = [
+        ("\u{a0}", "a no-break space"),
+        ("“", "curly quotes"),
+        ("‘", "curly quotes"),
+        ("```", "a Markdown fence"),
+    ];
+    traces.into_iter().find(|(mark, _)| line.contains(mark)).map(|(_, name)| name)
 }

@@ -12,6 +12,7 @@ use strum::VariantArray;
 use crate::model::agent::selection::Audience;
 use crate::model::catalog::network::HostRule;
 use crate::model::money::Dollars;
+use crate::model::schedule::{Cron, Zone};
 use crate::model::text::{list, quoted, tokens};
 use crate::model::{Digest, Error, Key, ModelId, Name, Result};
 
@@ -191,6 +192,8 @@ schemas!(
     Name => { "type": "string", "pattern": "^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$" },
     ModelId => { "type": "string" },
     HostRule => { "type": "string" },
+    Cron => { "type": "string" },
+    Zone => { "type": "string" },
     Digest => { "type": "string" },
     Key => { "type": "string" },
     Count => { "type": ["integer", "string"], "minimum": 0 },
