@@ -71,7 +71,8 @@ async fn a_full_disk_is_reported_and_loses_nothing() {
     raise_loopback(&computer).await;
     let (disk, filler) = (computer.path("disk"), computer.path("disk/filler"));
     std::fs::create_dir(&disk).unwrap();
-    cover(&disk, "size=32m");
+    // The service sets 24 MiB aside, and what is left must not be short.
+    cover(&disk, "size=64m");
     computer.env.push(("BEEHIVE_HOME", disk.join("state").into()));
     computer.init(&[]).await;
     computer.ok(&["workspace", "add", "kept", "user"]).await;
