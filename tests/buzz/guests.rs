@@ -36,4 +36,5 @@ async fn an_invited_key_asks_with_no_state_folder() {
         assert_has!(refused.stderr, why);
         assert_eq!(refused.code, Some(5));
     }
+    println!("an invited key was answered in a DM and two channels; two other keys got status 5");
 }

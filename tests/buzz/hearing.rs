@@ -126,6 +126,7 @@ async fn an_open_agent_that_buzz_acp_drives_cannot_wake_a_private_one() {
     assert_eq!((said.text.as_str(), said.mentions.len()), ("Ask bee yourself.", 0));
     let results = provider.requests().pop().unwrap().tool_results.concat();
     assert_has!(results, "may not wake `bee`");
+    println!("two posts that name `bee` were refused; posted, with no tag: {}", said.text);
 }
 
 /// This relay takes no reply to a message with a lone `root` marker, and lets guests post. It
@@ -153,4 +154,5 @@ async fn odd_threads_guests_and_a_relay_signed_mention_are_answered() {
     ];
     let asked = relay.send(message::post(channel, "nightly", &[agent]).tags(tags)).await;
     assert_eq!(owner.answer(&asked).await.text, "re: nightly");
+    println!("answered: as a guest, a lone root marker, and a workflow's imitated mention");
 }

@@ -33,4 +33,5 @@ async fn a_team_file_brings_agents_into_channels_and_prunes_them() {
     north.ok(&["apply", "team.toml", "--prune"]).await;
     let channels = north.json(&["channel", "list"]).await;
     assert_eq!([0, 1].map(|at| channels[at]["members"].as_array().unwrap().len()), [2, 1]);
+    println!("apply made two agents and two channels, ada answered, and --prune took bob out");
 }
