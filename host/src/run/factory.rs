@@ -116,7 +116,9 @@ impl WorkerFactory {
         prepared: Prepared,
     ) -> Result<ReadyWorker, WorkerError> {
         let only_worker = self.context.access.locks(destination.conversation.id).worker().await;
-        self.make_as(only_worker, destination, session, permit, prepared).await
+        // Boxed, like Git's part of it. Every caller's frame would hold several copies, and an
+        // unoptimised build would overflow its stack.
+        Box::pin(self.make_as(only_worker, destination, session, permit, prepared)).await
     }
 
     /// The same, for a caller who already has the right to be the conversation's worker.
@@ -134,7 +136,8 @@ impl WorkerFactory {
         }
         let folders = self.prepare_folders(destination).await?;
         let git =
-            WorkerGit::start(&self.context, destination, &folders.place, &self.tracker).await?;
+            Box::pin(WorkerGit::start(&self.context, destination, &folders.place, &self.tracker))
+                .await?;
         if !destination.is_new {
             warning =
                 setup::restore(&self.context, destination, &folders, git.was_carried()).await?;

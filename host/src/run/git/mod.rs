@@ -72,7 +72,9 @@ impl WorkerGit {
             let endpoint =
                 Endpoint::new(context, conversation, origin, scratch, stop, tracker.clone());
             if !destination.is_new {
-                carried = endpoint.bring_carried_branch(destination.source.as_ref(), place).await?;
+                carried =
+                    Box::pin(endpoint.bring_carried_branch(destination.source.as_ref(), place))
+                        .await?;
             }
             let (port, pending) = Port::any()?;
             let url = format!("http://127.0.0.1:{}{}", port.number(), http::REPOSITORY);
