@@ -5,6 +5,7 @@ use beehive::model::buzz::occasion::Occasion;
 use beehive::model::schedule::{SCHEDULE_LIMIT, Schedule, ScheduleChange};
 use beehive::model::{Key, Seconds};
 use beehive::relay::channels;
+use beehive::relay::embedded::Server;
 use beehive::store::now;
 use serde_json::json;
 use uuid::Uuid;
@@ -193,4 +194,27 @@ async fn bad_input_changes_nothing() {
     }
     assert_has!(computer.fails(&add("more", "@daily", &["x"])).await, "at most 32 schedules");
     assert_eq!(client.schedules_of(&found).await.unwrap().len(), 32);
+}
+
+#[tokio::test]
+async fn a_schedule_outlasts_a_new_key_and_another_relay_and_repeats_no_run() {
+    let Scene { computer, owner, agent, channel, .. } = &Scene::new(&[]).await;
+    computer.ok(&add("digest", &yearly(), &["Sum up."])).await;
+    miss_a_week(computer, *agent).await;
+    owner.next_run(*agent, *channel, &mut vec![]).await;
+    // A run that was due again would come before the one that is asked for.
+    let runs_only_on_request = async |agent: Key| {
+        let owner = computer.owner().await;
+        computer.ok(&["schedule", "run", "digest"]).await;
+        assert_has!(owner.next_run(agent, *channel, &mut vec![]).await.text, "run on request");
+        assert_eq!(owner.count_runs(agent, *channel).await, 1);
+    };
+    let rotated = computer.json(&["agent", "rotate-key", "a"]).await;
+    let agent = rotated["key"].as_str().unwrap().parse().unwrap();
+    runs_only_on_request(agent).await;
+
+    let database = computer.path("workspace.db");
+    let relay = Server::start(([127, 0, 0, 1], 0).into(), &database).await.unwrap();
+    computer.ok(&["host", "set-relay", &relay.url().to_string()]).await;
+    runs_only_on_request(agent).await;
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::schedules::put_agenda;
 use super::slots::forget_conversations;
 use super::{Store, encode, run};
 use crate::model::authority::assignment::Cursor;
+use crate::model::schedule::Agenda;
 use crate::model::{Name, RelayUrl, Result, Seconds, Settings};
 
 const FACT: &str = "relay-switch";
@@ -41,16 +43,19 @@ impl Store {
             return Ok(settings);
         };
         let settings = Settings { relay: switch.to.clone(), embedded: false, ..settings };
-        let mut cursors = Vec::new();
+        let mut kept = Vec::new();
         for (agent, name) in self.agent_names()? {
             let inbox = self.inbox(agent)?;
             let waiting = inbox.as_ref().map_or(0, |inbox| inbox.mentions.len());
             switch.unanswered.extend((waiting > 0).then_some((name, waiting)));
-            cursors.push((agent, inbox.map(|inbox| Cursor::starting(inbox.cursor.since))));
+            // The new relay has no record of scheduled runs, and none must be repeated.
+            let agenda = Agenda { progress: self.agenda(agent)?.progress, ..Agenda::default() };
+            kept.push((agent, inbox.map(|inbox| Cursor::starting(inbox.cursor.since)), agenda));
         }
         self.write(|db| {
-            for (agent, cursor) in cursors {
+            for (agent, cursor, agenda) in kept {
                 forget_conversations(db, agent, cursor)?;
+                put_agenda(db, agent, &agenda)?;
             }
             run(db, "DELETE FROM progress", [])?;
             for fact in [("settings", encode(&settings)?), (FACT, encode(&switch)?)] {
