@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::checkout::Source;
+use crate::checkout::{CheckoutState, Source};
 use crate::model::Result;
 use crate::model::agent::conversation::{Conversation, Place};
 use crate::model::agent::push::PushedBranch;
@@ -31,9 +31,11 @@ impl TriedMerges {
         if let Some((_, conflicts)) = self.0.get(&branch.branch).filter(|(then, _)| *then == tips) {
             return Ok(*conflicts);
         }
+        let checkout = context.checkouts.at(&context.layout.place(conversation));
         let source = match conversation.place {
-            Place::Checkout(_) => {
-                context.checkouts.at(&context.layout.place(conversation)).source().await?
+            // After a Move it has no files until its next turn.
+            Place::Checkout(_) if checkout.state().await? != CheckoutState::Absent => {
+                checkout.source().await?
             }
             _ => Source::Url(url.clone()),
         };
