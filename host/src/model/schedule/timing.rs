@@ -159,7 +159,7 @@ mod tests {
 
     #[test]
     fn daylight_saving_time_neither_skips_nor_repeats_a_time_of_day() {
-        let (spring, autumn) = ("2027-03-28T00:00Z", "2027-10-31T00:00Z");
+        let (spring, autumn) = ("2021-03-28T00:00Z", "2021-10-31T00:00Z");
         for (cron, start, expected) in [
             ("30 2 * * *", spring, "28 03:00 CEST, 29 02:30 CEST, 30 02:30 CEST"),
             ("30 2 * * *", autumn, "31 02:30 CEST, 01 02:30 CET, 02 02:30 CET"),
@@ -171,7 +171,7 @@ mod tests {
             assert_eq!(times(cron, "Europe/Berlin", start), expected, "{cron}");
         }
         assert_eq!(
-            times("@daily", "America/Havana", "2027-03-13T00:00Z"),
+            times("@daily", "America/Havana", "2021-03-13T00:00Z"),
             "13 00:00 CST, 14 01:00 CDT, 15 00:00 CDT"
         );
     }

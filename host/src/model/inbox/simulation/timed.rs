@@ -15,11 +15,11 @@ use crate::model::inbox::{InboxChange, InboxInput, Mention, TurnInput};
 use crate::model::schedule::{Schedule, ScheduleChange, Schedules};
 use crate::model::{Name, Seconds};
 
-const SEEDS: u64 = 1500;
+const SEEDS: u64 = 1000;
 const HOUR: Seconds = 3600;
-/// 01:00 UTC on 28 March and on 31 October 2027, when Berlin's clocks change.
-const SPRING: Seconds = 1_806_195_600;
-const AUTUMN: Seconds = 1_824_944_400;
+/// 01:00 UTC on 28 March and on 31 October 2021, when Berlin's clocks changed.
+const SPRING: Seconds = 1_616_893_200;
+const AUTUMN: Seconds = 1_635_642_000;
 
 /// What the world knows of timed work.
 #[derive(Default)]
@@ -38,12 +38,23 @@ pub(super) struct Timed {
 
 #[test]
 fn each_timed_wake_up_comes_once() {
+    let mut faults = BTreeMap::new();
+    let mut reached = BTreeMap::<_, u64>::new();
     for seed in 0..SEEDS {
-        if let Some(fault) = World::near_a_change(seed).keep_time() {
-            World { is_traced: true, ..World::near_a_change(seed) }.keep_time();
-            panic!("{fault}, in the schedule with seed {seed}");
+        let mut world = World::near_a_change(seed);
+        world.run_timed();
+        if let Some(fault) = world.fault {
+            if faults.is_empty() {
+                World { is_traced: true, ..World::near_a_change(seed) }.run_timed();
+            }
+            faults.entry(fault).or_insert(format!("{fault}, in the schedule with seed {seed}"));
+        }
+        for (case, is_reached) in world.cases() {
+            *reached.entry(case).or_default() += u64::from(is_reached);
         }
     }
+    assert!(faults.is_empty(), "{}", Vec::from_iter(faults.into_values()).join("\n"));
+    assert!(reached.values().all(|seeds| *seeds >= 10), "too few seeds reach a case: {reached:?}");
 }
 
 impl Timed {
@@ -85,7 +96,7 @@ impl World {
         world
     }
 
-    fn keep_time(mut self) -> Option<&'static str> {
+    fn run_timed(&mut self) {
         self.connect();
         self.is_healed = false;
         for _ in 0..2 * ACTIONS {
@@ -99,7 +110,23 @@ impl World {
         self.check_alarms();
         self.check_copies();
         self.check_outcomes();
-        self.fault
+    }
+
+    /// What the checks are worth nothing without, and whether it has happened.
+    fn cases(&self) -> [(&'static str, bool); 4] {
+        let has = |is_it: &dyn Fn(&Occasion) -> bool| self.timed_posts().any(|(it, _)| is_it(it));
+        let at = |time: Seconds| {
+            has(
+                &|it| matches!(it, Occasion::Scheduled(name, at) if name.as_str() == "nightly" && *at == time),
+            )
+        };
+        let marks: BTreeSet<_> = self.timed_posts().map(|(_, post)| &post.draft.news).collect();
+        [
+            ("a run in spring's missing hour", at(SPRING)),
+            ("a run in autumn's repeated hour", at(AUTUMN - HOUR / 2)),
+            ("an alarm", has(&|it| matches!(it, Occasion::Alarm(_)))),
+            ("an earlier host's late copy", marks.len() < self.timed_posts().count()),
+        ]
     }
 
     fn act_on_time(&mut self) {
