@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::Terminal;
-use crate::client::{CopiedChannel, HostReport, OldRelay, Owner, Pairing, RelayChange};
-use crate::model::text::{ago, list, quoted};
+use crate::client::{HostReport, OldRelay, Owner, Pairing};
+use crate::model::text::{ago, list};
 use crate::model::{Name, RelayUrl, Result};
 use crate::store::{Layout, now};
 
@@ -104,7 +104,7 @@ impl HostCommand {
                 progress.finish_and_clear();
                 let change = change?;
                 change.warnings.iter().for_each(|it| terminal.note(format!("warning: {it}")));
-                terminal.show(&change, || describe_change(&change))
+                terminal.show(&change, || change.in_words())
             }
             Self::Pairing => {
                 let computer = owner.computer();
@@ -128,35 +128,4 @@ fn state(report: &HostReport) -> String {
         (None, Some(at)) => format!("unknown, last seen {}", ago(at, now())),
         (None, None) => "unknown, never seen".into(),
     }
-}
-
-fn describe_change(
-    RelayChange { from, to, agents, channels, other_hosts, .. }: &RelayChange,
-) -> String {
-    if from == to {
-        return format!("This computer is on {to} already.");
-    }
-    let channel =
-        |CopiedChannel { name, former_name, .. }: &CopiedChannel| match name == former_name {
-            true => quoted(name),
-            false => format!("{} (since {} is taken there)", quoted(name), quoted(former_name)),
-        };
-    let mut lines = vec![
-        format!("This computer is now on {to}."),
-        format!("Agents: {}.", list(agents)),
-        format!(
-            "Channels made there, with you and your agents: {}.",
-            list(channels.iter().map(channel))
-        ),
-        "Messages stay on the old relay.".into(),
-    ];
-    for host in other_hosts {
-        lines.push(format!("Next, on `{}`:\n  {}", host.name, host.commands.join("\n  ")));
-    }
-    if other_hosts.is_empty() {
-        lines.push(
-            "Next: run `beehive channel list`, and `beehive channel add CHANNEL NAME`.".into(),
-        );
-    }
-    lines.join("\n")
 }

@@ -18,19 +18,13 @@ pub(super) struct InviteArgs {
 
 impl InviteArgs {
     pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
-        let Invitation { key, secret, relay, not_admitted } =
-            Owner::open(layout)?.invite(&self.channel).await?;
+        let invitation = Owner::open(layout)?.invite(&self.channel).await?;
+        let Invitation { key, secret, relay, not_admitted } = &invitation;
         let secret = secret.expose_secret();
         let value =
             json!({ "key": key, "secret": secret, "relay": relay, "not_admitted": not_admitted });
         terminal.show(&value, || secret.into())?;
-        terminal.note(format!(
-            "That is the only copy of the secret key of {key}. Give it to the job as BEEHIVE_KEY, with BEEHIVE_RELAY={relay}."
-        ));
-        not_admitted.inspect(|error| terminal.note(format!("Warning: {error}.")));
-        terminal.note(format!(
-            "Next: run `beehive agent save NAME --respond-to {key}`, with any keys that are listed already, then `beehive agent restart NAME`."
-        ));
+        terminal.note(invitation.advice());
         Ok(())
     }
 }

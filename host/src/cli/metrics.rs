@@ -29,17 +29,6 @@ impl MetricsCommand {
             Self::Disable => operator.set_metrics(None).await,
             Self::Show => operator.metrics().await,
         }?;
-        if report.listen.is_some_and(|address| !address.0.ip().is_loopback()) {
-            terminal.note("Whoever reaches that port can read agents' names, states and costs.");
-        }
-        terminal.show(&report, || match (&report.url, report.listen) {
-            (Some(url), _) => {
-                format!("Metrics are served at {url}, and the health check at /healthz.")
-            }
-            (None, Some(address)) => {
-                format!("Metrics are served on {address} once the service runs.")
-            }
-            (None, None) => "Metrics are off. `beehive metrics enable` serves them.".into(),
-        })
+        terminal.show(&report, || report.in_words())
     }
 }

@@ -4,10 +4,8 @@ use serde_json::json;
 
 use super::Terminal;
 use crate::client::{NewSchedule, Owner, ScheduleRow, local_zone};
-use crate::model::agent::outcome::Outcome;
-use crate::model::buzz::post::Purpose;
-use crate::model::schedule::{Cron, LastRun, Schedule, ScheduleChange, ScheduleState, Zone};
-use crate::model::text::{ago, line, list};
+use crate::model::schedule::{Cron, Schedule, ScheduleChange, Zone};
+use crate::model::text::list;
 use crate::model::{Name, Result};
 use crate::store::{Layout, now};
 
@@ -77,7 +75,7 @@ impl ScheduleCommand {
                     true => owner.set_schedule(&agent, &name, new).await?,
                     false => owner.add_schedule(&agent, &name, new).await?,
                 };
-                return terminal.show(&row, || outlook(&row));
+                return terminal.show(&row, || row.outlook());
             }
             Self::List { agent } => return show_list(&owner, agent, terminal).await,
             Self::Run(chosen) => (chosen, ScheduleChange::Run),
@@ -100,7 +98,7 @@ impl ScheduleCommand {
                 agent.name,
                 report.schedule.channel()
             ),
-            _ => outlook(&row),
+            _ => row.outlook(),
         })
     }
 }
@@ -126,7 +124,8 @@ async fn show_list(owner: &Owner, agent: Option<String>, terminal: &Terminal) ->
         &rows,
         "No schedules. Run `beehive schedule add NAME --agent A --channel C --cron EXPR TEXT`.",
         ["SCHEDULE", "AGENT", "CHANNEL", "WHEN", "STATE", "NEXT", "LAST"],
-        |ScheduleRow { agent, report }| {
+        |row| {
+            let ScheduleRow { agent, report } = row;
             let Schedule { cron, zone, .. } = &report.schedule;
             [
                 report.name.to_string(),
@@ -138,33 +137,8 @@ async fn show_list(owner: &Owner, agent: Option<String>, terminal: &Terminal) ->
                     Some(time) if time <= now() => "due".into(),
                     next => next.map_or("-".into(), |time| zone.show(time)),
                 },
-                report.last.as_ref().map_or("-".into(), last_run),
+                row.last_run().unwrap_or("-".into()),
             ]
         },
     )
-}
-
-fn last_run(run: &LastRun) -> String {
-    let outcome = match &run.outcome {
-        None => "under way".into(),
-        Some(Outcome::Posted(Purpose::Answer | Purpose::Silence)) => "done".into(),
-        Some(Outcome::Posted(purpose)) => purpose.to_string(),
-        Some(Outcome::Undeliverable(why) | Outcome::Ignored(why)) => line(why, 60),
-        Some(Outcome::Withdrawn | Outcome::Obeyed(_) | Outcome::Noted) => "deleted".into(),
-    };
-    format!("{}: {outcome}", ago(run.at, now()))
-}
-
-/// What becomes of a schedule from here on.
-fn outlook(ScheduleRow { agent, report }: &ScheduleRow) -> String {
-    let (name, agent, schedule) = (&report.name, &agent.name, &report.schedule);
-    let Some(next) = report.next else {
-        return format!("`{name}` is paused. `beehive schedule resume {name}` lets it run again.");
-    };
-    let hint = match report.state {
-        ScheduleState::Stopped => format!(" It is stopped, so run `beehive agent start {agent}`."),
-        _ => String::new(),
-    };
-    let (channel, zone) = (schedule.channel(), &schedule.zone);
-    format!("{agent} next runs `{name}` in {channel} on {} ({zone}).{hint}", zone.show(next))
 }

@@ -8,14 +8,11 @@ use serde_json::json;
 
 use super::Terminal;
 use super::provider_answers::TerminalAnswers;
-use crate::client::{Change, ChangeVerb, Plan, PlanSecrets, Team};
+use crate::client::{Change, Plan, PlanSecrets, Team};
 use crate::model::team::TeamFile;
-use crate::model::text::{line, list};
+use crate::model::text::line;
 use crate::model::{Context, Result};
 use crate::store::Layout;
-
-/// Things that a plan names as kept.
-const SHOWN_KEPT: usize = 20;
 
 /// The arguments of `beehive export`.
 #[derive(clap::Args)]
@@ -71,9 +68,9 @@ impl ApplyArgs {
         progress.finish_and_clear();
         let mut plan = plan?;
         if self.dry_run || plan.changes.is_empty() {
-            return terminal.show(&report(&plan, false, &[]), || describe(&plan));
+            return terminal.show(&report(&plan, false, &[]), || plan.in_words());
         }
-        terminal.note(describe(&plan));
+        terminal.note(plan.in_words());
         let is_asked = plan.has_grants() || (plan.has_removals() && terminal.is_interactive());
         if is_asked && !self.yes {
             terminal.confirm("Apply all this?", "--yes")?;
@@ -118,38 +115,4 @@ fn report(plan: &Plan, applied: bool, warnings: &[String]) -> serde_json::Value 
     report["applied"] = applied.into();
     report["warnings"] = json!(warnings);
     report
-}
-
-fn describe(plan: &Plan) -> String {
-    let mut parts = Vec::new();
-    let change = |change: &Change| match (change.verb, change.details.as_slice()) {
-        (_, []) => change.to_string(),
-        (ChangeVerb::Change, details @ [_, _, ..]) => {
-            format!("{change}\n    {}", details.join("\n    "))
-        }
-        (_, details) => format!("{change} ({})", details.join(", ")),
-    };
-    parts.push(match plan.changes.as_slice() {
-        [] => "Nothing to change.".into(),
-        changes => changes.iter().map(change).collect::<Vec<_>>().join("\n"),
-    });
-    if !plan.kept.is_empty() {
-        let more = plan.kept.len().checked_sub(SHOWN_KEPT).filter(|more| *more > 0);
-        let names = plan.kept.iter().take(SHOWN_KEPT).cloned();
-        let names = list(names.chain(more.map(|more| format!("and {more} more"))));
-        parts.push(format!("Not in the file, and kept without `--prune`: {names}."));
-    }
-    let secrets = plan.secrets.needed().iter().map(|it| format!("\n  {}: {}", it.id, it.about));
-    let grants = plan
-        .grants()
-        .into_iter()
-        .map(|(holders, grant)| format!("\n  {holders}: {}", grant.replace('\n', "\n      ")));
-    // The grants come last, next to the question.
-    for (title, lines) in [
-        ("It needs these secrets:", secrets.collect::<String>()),
-        ("It grants this:", grants.collect()),
-    ] {
-        parts.extend((!lines.is_empty()).then(|| format!("{title}{lines}")));
-    }
-    parts.join("\n\n")
 }

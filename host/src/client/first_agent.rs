@@ -104,12 +104,17 @@ impl FirstAgent {
         })
     }
 
-    /// As a workspace that is named after the folder, where that is a name.
+    /// That of the folder or repository, where that is a name.
+    pub fn workspace_name(location: &Path) -> Result<Name> {
+        let name = location.file_name().unwrap_or_default().to_string_lossy();
+        name.trim_end_matches(".git").parse().or_else(|_| "project".parse())
+    }
+
     pub async fn add_folder(&self, folder: &OfferedFolder) -> Result<SavedWorkspace> {
-        let name = folder.path.file_name().unwrap_or_default().to_string_lossy().parse::<Name>();
+        let name = Self::workspace_name(&folder.path)?;
         let changes =
             WorkspaceChanges { location: Some(folder.path.clone()), ..Default::default() };
-        self.operator.add_workspace(name.or_else(|_| "project".parse())?, changes).await
+        self.operator.add_workspace(name, changes).await
     }
 
     /// It is stopped, since one on its harness's own sign-in must sign in first.

@@ -141,7 +141,6 @@ async fn an_owner_sets_up_a_console_and_sends_a_lost_command_again() {
     pty.at("Use it anyway?", SHIFT_TAB).await;
     pty.at("as wss://HOST", &format!("\x15{relay}\r")).await;
     pty.at("owner-only files", ENTER).await;
-    pty.at("choose `file`", "file\r").await;
     pty.sees("The owner's secret key").await;
     pty.paste(&keys.secret_key().to_bech32().unwrap());
     pty.press(ENTER);

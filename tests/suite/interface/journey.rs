@@ -32,6 +32,7 @@ async fn a_new_user_gets_from_an_empty_folder_to_a_branch_to_review() {
     pty.at("that is a secret key", "\x15\r").await;
     pty.at("as wss://HOST", ENTER).await;
     pty.at("owner-only files", "file\r").await;
+    pty.at("to add one later", "\x15\r").await;
     pty.at("press p to add", "p").await;
 
     pty.at("The service that has the models", "compatible\r").await;

@@ -8,6 +8,7 @@ mod keys;
 pub mod pty;
 mod scene;
 mod screens;
+mod team;
 
 use self::pty::Pty;
 use crate::support::Computer;

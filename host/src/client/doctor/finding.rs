@@ -47,3 +47,12 @@ impl Finding {
         }
     }
 }
+
+impl Finding {
+    /// As a report shows it.
+    pub fn lines(&self) -> String {
+        let Self { subject, verdict, detail, fix } = self;
+        let fix = fix.as_ref().map(|fix| format!("{:8} fix: {fix}\n", "")).unwrap_or_default();
+        format!("{verdict:8} {subject}: {detail}\n{fix}")
+    }
+}

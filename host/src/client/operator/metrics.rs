@@ -47,3 +47,21 @@ impl Operator {
         report
     }
 }
+
+impl MetricsReport {
+    pub fn in_words(&self) -> String {
+        let place = match (&self.url, self.listen) {
+            (Some(url), _) => {
+                format!("Metrics are served at {url}, and the health check at /healthz.")
+            }
+            (None, Some(address)) => {
+                format!("Metrics are served on {address} once the service runs.")
+            }
+            (None, None) => "Metrics are off. `beehive metrics enable` serves them.".into(),
+        };
+        match self.listen.is_some_and(|address| !address.0.ip().is_loopback()) {
+            true => place + " Whoever reaches that port can read agents' names, states and costs.",
+            false => place,
+        }
+    }
+}

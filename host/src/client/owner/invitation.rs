@@ -45,3 +45,16 @@ impl Owner {
         Ok(Invitation { key, secret: nsec(&keys), relay: link.url().clone(), not_admitted })
     }
 }
+
+impl Invitation {
+    /// What to do with the secret key, once that has been shown.
+    pub fn advice(&self) -> String {
+        let Self { key, relay, not_admitted, .. } = self;
+        let warning =
+            not_admitted.as_ref().map(|it| format!("Warning: {it}.\n")).unwrap_or_default();
+        format!(
+            "That is the only copy of the secret key of {key}. Give it to the job as BEEHIVE_KEY, with BEEHIVE_RELAY={relay}.\n\
+             {warning}Next: run `beehive agent save NAME --respond-to {key}`, with any keys that are listed already, then `beehive agent restart NAME`."
+        )
+    }
+}

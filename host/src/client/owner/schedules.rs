@@ -7,12 +7,17 @@ use serde::Serialize;
 
 use super::Owner;
 use crate::client::target::{Agent, Host};
+use crate::model::agent::outcome::Outcome;
 use crate::model::agent::status::Query;
 use crate::model::authority::command::Action;
-use crate::model::schedule::{Cron, Schedule, ScheduleChange, ScheduleReport, Zone, unknown};
-use crate::model::text::{line, list, quoted};
+use crate::model::buzz::post::Purpose;
+use crate::model::schedule::{
+    Cron, Schedule, ScheduleChange, ScheduleReport, ScheduleState, Zone, unknown,
+};
+use crate::model::text::{ago, line, list, quoted};
 use crate::model::{Error, Key, Name, Result};
 use crate::relay::channels::{self, NAME_LIMIT};
+use crate::store::now;
 
 /// A schedule as the owner writes it.
 #[derive(Clone, Debug)]
@@ -182,5 +187,39 @@ impl Owner {
             true => self.computer.store.schedules(),
             false => self.query(host, Query::Schedules).await,
         }
+    }
+}
+
+impl ScheduleRow {
+    /// What becomes of it from here on.
+    pub fn outlook(&self) -> String {
+        let Self { agent, report } = self;
+        let (name, agent, schedule) = (&report.name, &agent.name, &report.schedule);
+        let Some(next) = report.next else {
+            return format!(
+                "`{name}` is paused. `beehive schedule resume {name}` lets it run again."
+            );
+        };
+        let hint = match report.state {
+            ScheduleState::Stopped => {
+                format!(" It is stopped, so run `beehive agent start {agent}`.")
+            }
+            _ => String::new(),
+        };
+        let (channel, zone) = (schedule.channel(), &schedule.zone);
+        format!("{agent} next runs `{name}` in {channel} on {} ({zone}).{hint}", zone.show(next))
+    }
+
+    /// When it last ran, and how that ended.
+    pub fn last_run(&self) -> Option<String> {
+        let run = self.report.last.as_ref()?;
+        let outcome = match &run.outcome {
+            None => "under way".into(),
+            Some(Outcome::Posted(Purpose::Answer | Purpose::Silence)) => "done".into(),
+            Some(Outcome::Posted(purpose)) => purpose.to_string(),
+            Some(Outcome::Undeliverable(why) | Outcome::Ignored(why)) => line(why, 60),
+            Some(Outcome::Withdrawn | Outcome::Obeyed(_) | Outcome::Noted) => "deleted".into(),
+        };
+        Some(format!("{}: {outcome}", ago(run.at, now())))
     }
 }

@@ -15,6 +15,7 @@ mod schedules;
 mod secrets;
 mod services;
 mod stored;
+mod words;
 
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};

@@ -131,8 +131,10 @@ pub fn controls(app: &App) -> Vec<KeyBinding> {
         begin('r', "Add runtime", Flow::AddRuntime),
         begin('w', "Add workspace", Flow::AddWorkspace),
         begin('f', "Add forge", Flow::AddForge),
+        begin('a', "Apply a team file", Flow::Apply),
         begin('s', "Start the service", Flow::StartService),
         begin('x', "Stop the service", Flow::StopService),
+        begin('m', "More: restart, doctor, export…", Flow::More),
     ]
 }
 
@@ -272,6 +274,9 @@ fn of_agent(ListedAgent { agent, summary }: &ListedAgent) -> Vec<KeyBinding> {
         command('u', "use another runtime", AgentVerb::ChangeRuntime).quiet(),
         command('o', "choose a configuration", AgentVerb::Configure).quiet(),
         command('m', "move to another host", AgentVerb::Move).quiet(),
+        command('t', "schedules", AgentVerb::Schedules).quiet(),
+        command('N', "rename", AgentVerb::Rename).quiet(),
+        command('K', "give it a new key", AgentVerb::RotateKey).quiet(),
         command('d', "remove", AgentVerb::Remove).quiet(),
     ]);
     table

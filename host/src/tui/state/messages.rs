@@ -59,6 +59,9 @@ pub enum Flow {
     StartService,
     StopService,
     Register,
+    Apply,
+    /// A menu of what is seldom done to a host.
+    More,
     AddProvider,
     ReplaceKey(Name),
     RemoveProvider(Name),
@@ -85,6 +88,9 @@ pub enum AgentVerb {
     ChangeRuntime,
     EditProfile,
     Approve,
+    Schedules,
+    Rename,
+    RotateKey,
     Remove,
 }
 
@@ -96,6 +102,8 @@ impl Flow {
             Self::SetUp => "Set up Beehive".into(),
             Self::SignIn => "Sign in".into(),
             Self::StopService => "Stop the service".into(),
+            Self::Apply => "Apply a team file".into(),
+            Self::More => "This host".into(),
             Self::Register => "Register agent".into(),
             Self::AddProvider => "Add provider".into(),
             Self::ReplaceKey(name) => format!("New key for {name}"),
@@ -113,6 +121,9 @@ impl Flow {
             Self::Agent(Agent { name, .. }, AgentVerb::Move) => format!("Move {name}"),
             Self::Agent(Agent { name, .. }, AgentVerb::Remove) => format!("Remove {name}"),
             Self::Agent(Agent { name, .. }, AgentVerb::Approve) => format!("{name} asks"),
+            Self::Agent(Agent { name, .. }, AgentVerb::Schedules) => format!("Schedules of {name}"),
+            Self::Agent(Agent { name, .. }, AgentVerb::Rename) => format!("Rename {name}"),
+            Self::Agent(Agent { name, .. }, AgentVerb::RotateKey) => format!("New key for {name}"),
             Self::Agent(Agent { name, .. }, _) => format!("Next run of {name}"),
         })
     }

@@ -84,6 +84,10 @@ fn details(app: &App, detail: &Detail, page: &mut TextPage) {
     for chosen in detail.channel_workspaces.values() {
         page.fact("channel", format!("in {} it works in {}", chosen.channel(), chosen.workspace));
     }
+    for (name, entry) in detail.schedules.iter() {
+        let schedule = &entry.schedule;
+        page.fact("schedule", format!("{name}: {} in {}", schedule.cron, schedule.channel()));
+    }
     for warning in &detail.warnings {
         page.styled_fact("warning", warning, WARNING);
     }

@@ -3,13 +3,15 @@
 //! To go back, a flow is run again with all its answers but the last. So it
 //! must ask before it changes anything that cannot be done twice.
 
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use secrecy::SecretString;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::EventSender;
-use crate::client::clean_secret;
+use crate::client::{clean_secret, typed_path};
 use crate::model::text::{line, quoted};
 use crate::model::{Error, Result};
 use crate::tui::state::form::{AnswerKind, FormChoice, FormQuestion};
@@ -98,6 +100,18 @@ impl FormAsker {
         self.undone.is_some() && !self.is_detached
     }
 
+    /// Makes the answers so far final, once something has been done that cannot be done twice.
+    /// The next question is shown with `problem`.
+    pub(super) fn settle(&mut self, problem: Option<Error>) {
+        (self.passed, self.replayed, self.undone, self.problem) = (vec![], vec![], None, problem);
+    }
+
+    /// Shows a result that is too long for the bottom line, until it is closed.
+    pub(super) async fn show(&mut self, label: &'static str, text: &str) {
+        self.settle(None);
+        let _ = self.choose(label, text, [(FormChoice::new("close", ""), ())]).await;
+    }
+
     /// Asks until `read` takes the answer.
     pub(super) async fn ask<T>(
         &mut self,
@@ -162,6 +176,29 @@ impl FormAsker {
         self.ask(question(label, help, AnswerKind::Line), read).await
     }
 
+    /// None if it is left empty.
+    pub(super) async fn optional_path(
+        &mut self,
+        label: &'static str,
+        help: &str,
+        initial: &str,
+    ) -> FlowResult<Option<PathBuf>> {
+        let question =
+            FormQuestion { initial: initial.into(), ..question(label, help, AnswerKind::Line) };
+        self.ask(question, |typed| Ok(path(typed).ok())).await
+    }
+
+    pub(super) async fn path(
+        &mut self,
+        label: &'static str,
+        help: &str,
+        initial: &str,
+    ) -> FlowResult<PathBuf> {
+        let question =
+            FormQuestion { initial: initial.into(), ..question(label, help, AnswerKind::Line) };
+        self.ask(question, path).await
+    }
+
     pub(super) async fn secret(
         &mut self,
         label: &'static str,
@@ -198,6 +235,18 @@ impl FormAsker {
 
 pub(super) fn question(label: &'static str, help: &str, input: AnswerKind) -> FormQuestion {
     FormQuestion { label, help: help.into(), input, ..FormQuestion::default() }
+}
+
+/// No shell has read it, so quotes and `~` are still there.
+fn path(typed: &str) -> Result<PathBuf> {
+    Some(typed_path(Path::new(""), typed.as_ref()))
+        .filter(|path| !path.as_os_str().is_empty())
+        .ok_or_else(|| Error::invalid("it is empty", "type it, or press Esc"))
+}
+
+/// What a flow says at its end, with what went less than well.
+pub(super) fn with_warnings(done: String, warnings: impl IntoIterator<Item: Display>) -> String {
+    warnings.into_iter().fold(done, |text, warning| format!("{text} Warning: {warning}."))
 }
 
 impl GivenAnswer {

@@ -6,6 +6,7 @@
 
 mod channels;
 mod party;
+mod words;
 
 use std::net::Ipv4Addr;
 

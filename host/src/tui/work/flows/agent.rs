@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use super::schedule;
 use crate::client::{Agent, Host, Owner, SelectionChanges};
 use crate::model::agent::status::{Detail, Inventory, Query};
 use crate::model::agent::turn::Verdict;
@@ -9,7 +10,7 @@ use crate::model::authority::command::Configure;
 use crate::model::{Error, Name};
 use crate::tui::state::form::{AnswerKind, FormChoice, FormQuestion};
 use crate::tui::state::{AgentVerb, JobUpdate};
-use crate::tui::work::asker::{FlowResult, FormAsker, question};
+use crate::tui::work::asker::{FlowResult, FormAsker, question, with_warnings};
 
 pub(super) async fn create(owner: &Owner, asker: &mut FormAsker) -> FlowResult<String> {
     asker.busy("Looking for hosts");
@@ -47,7 +48,7 @@ pub(super) async fn command(
             Ok(started(owner.start(agent).await?))
         }
         AgentVerb::Restart => {
-            let help = "Its next selection is proven, and then takes the place of this run.";
+            let help = "Its next selection is proven, and then takes new turns. Running ones end as they began.";
             asker.confirm("Restart it?", help).await?;
             asker.detach(format!("Restarting {name}"));
             Ok(started(owner.restart(agent).await?))
@@ -61,14 +62,31 @@ pub(super) async fn command(
         }
         AgentVerb::Remove => {
             let help = format!(
-                "Its slot, home and key on {} are deleted. Its workspace stays.",
+                "It leaves its channels, and its slot, home and key on {} are deleted. Its workspace stays.",
                 agent.host.name
             );
             asker.confirm("Remove it?", &help).await?;
             asker.detach(format!("Removing {name}"));
-            owner.remove_agent(agent).await?;
-            Ok(format!("Removed {name}."))
+            let warnings = owner.remove_agent(agent).await?;
+            Ok(with_warnings(format!("Removed {name}."), warnings))
         }
+        AgentVerb::Rename => {
+            let help = "What people will mention it by.";
+            let new = asker.text("New name", help, name.as_str()).await?;
+            asker.busy("Renaming");
+            let (renamed, detail) = owner.rename_agent(&agent.key.to_string(), new).await?;
+            Ok(with_warnings(format!("Renamed {name} to {}.", renamed.name), detail.listing_fault))
+        }
+        AgentVerb::RotateKey => {
+            let help = "It keeps its configuration, memory, channels and schedules. Its running turns end, its DMs begin anew, and the old key is put out.";
+            asker.confirm("Give it a new key?", help).await?;
+            asker.detach(format!("Changing the key of {name}"));
+            let rotation = owner.rotate_key(&agent.key.to_string()).await?;
+            asker.tell(JobUpdate::Created(rotation.agent.key));
+            let done = format!("The key of {name} is now {}.", rotation.agent.key);
+            Ok(with_warnings(done, rotation.warnings))
+        }
+        AgentVerb::Schedules => schedule::manage(owner, agent, asker).await,
         AgentVerb::ChangeRuntime => {
             let changes = choose_runtime(owner, &agent.host, false, asker).await?;
             Ok(saved(&owner.save_selection(agent, changes).await?))

@@ -1,10 +1,13 @@
 //! Set-up, the owner's and agents' keys, and the service.
 
+use super::workspace;
 use crate::client::{InitOptions, KeyringState, PublishedProfile, ThisComputer};
+use crate::model::agent::drain::DrainProgress;
 use crate::model::{RelayUrl, Secrets};
+use crate::service::Drained;
 use crate::store::Layout;
 use crate::tui::state::form::FormChoice;
-use crate::tui::work::asker::{FlowResult, FormAsker};
+use crate::tui::work::asker::{FlowHalt, FlowResult, FormAsker, with_warnings};
 
 const OWNER_KEY: &str =
     "The owner's secret key, as nsec1… or hex. It stays in this computer's secret store.";
@@ -39,34 +42,32 @@ pub(super) async fn set_up(layout: &Layout, asker: &mut FormAsker) -> FlowResult
     }
     asker.busy("Setting up");
     ThisComputer::init(layout.clone(), setup).await?;
-    Ok("This computer is now a host.".into())
+    let added = workspace::add_first(ThisComputer::open(layout.clone())?, asker).await;
+    Ok(format!("This computer is now a host. {added}").trim_end().into())
 }
 
 /// Catches a mistyped address before a folder is set up with it.
 async fn check_relay(url: &RelayUrl, asker: &mut FormAsker) -> FlowResult<()> {
     asker.busy("Asking the relay");
     let Err(error) = ThisComputer::check_relay(url).await else { return Ok(()) };
-    let help = format!("It cannot be changed later, and {}. Shift-Tab goes back.", error.message);
+    let help = format!("It did not answer: {}. Shift-Tab goes back.", error.message);
     asker.confirm("Use it anyway?", &help).await
 }
 
-/// The file store is never the first choice, so that nobody gets it by only pressing Enter.
+/// Offers only the stores that work here.
 async fn secrets(asker: &mut FormAsker) -> FlowResult<Secrets> {
     asker.busy("Looking for a keyring");
-    let keyring = ThisComputer::keyring_state().await;
-    let state = match &keyring {
-        KeyringState::Usable => "the system's own",
-        KeyringState::Missing(error) | KeyringState::Unusable(error) => &error.message,
-    };
-    let notes = [(Secrets::Keyring, state), (Secrets::File, "owner-only files")];
-    let options = notes.map(|(store, note)| (FormChoice::new(store, note), store));
-    match (asker.choose("Secret store", "Where keys are kept.", options).await?, keyring) {
-        (Secrets::Keyring, KeyringState::Missing(error)) => {
-            Err(error.with_hint("choose `file`, or run this in your desktop session").into())
-        }
-        (Secrets::Keyring, KeyringState::Unusable(error)) => Err(error.into()),
-        (store, _) => Ok(store),
+    let mut stores =
+        vec![(Secrets::Keyring, "the system's own"), (Secrets::File, "owner-only files")];
+    let mut help = "Where keys are kept.".to_owned();
+    if let KeyringState::Missing(error) | KeyringState::Unusable(error) =
+        ThisComputer::keyring_state().await
+    {
+        stores.remove(0);
+        help += &format!(" The keyring is not offered, since {}.", error.message);
     }
+    let options = stores.into_iter().map(|(store, note)| (FormChoice::new(store, note), store));
+    asker.choose("Secret store", &help, options).await
 }
 
 pub(super) async fn sign_in(layout: &Layout, asker: &mut FormAsker) -> FlowResult<String> {
@@ -84,10 +85,38 @@ pub(super) async fn start(computer: &ThisComputer, asker: &mut FormAsker) -> Flo
 
 pub(super) async fn stop(layout: &Layout, asker: &mut FormAsker) -> FlowResult<String> {
     let help = "Every agent of this host stops, and resumes when the service starts again.";
-    asker.confirm("Stop the service?", help).await?;
+    let options = [
+        (FormChoice::new("no", ""), None),
+        (FormChoice::new("yes", "once running turns have ended"), Some(true)),
+        (FormChoice::new("now", "running turns are cut off"), Some(false)),
+    ];
+    let waits =
+        asker.choose("Stop the service?", help, options).await?.ok_or(FlowHalt::Declined)?;
     asker.detach("Stopping the service");
-    let stopped = ThisComputer::stop_service(layout).await?;
-    Ok(if stopped { "Stopped the service." } else { "The service was not running." }.into())
+    let drained = match waits {
+        true => ThisComputer::drain_service(layout, None, progress(asker)).await?,
+        false => ThisComputer::stop_service(layout).await?.then(Drained::default),
+    };
+    Ok(drained.map_or("The service was not running.".into(), |it| after("Stopped", it)))
+}
+
+pub(super) async fn restart(layout: &Layout, asker: &mut FormAsker) -> FlowResult<String> {
+    let help = "Running turns end first, and mentions wait meanwhile.";
+    asker.confirm("Restart the service?", help).await?;
+    asker.detach("Restarting the service");
+    let drained = ThisComputer::restart_service(layout, None, progress(asker)).await?;
+    Ok(drained.map_or("Started the service.".into(), |it| after("Restarted", it)))
+}
+
+fn progress(asker: &FormAsker) -> impl FnMut(&DrainProgress) + use<> {
+    let report = asker.busy_reporter();
+    move |progress| report(progress.headline())
+}
+
+fn after(done: &str, drained: Drained) -> String {
+    let late = drained.interrupted.into_iter();
+    let warnings = late.map(|agent| format!("the time ran out while {} was at work", agent.name));
+    with_warnings(format!("{done} the service."), warnings)
 }
 
 pub(super) async fn register(computer: &ThisComputer, asker: &mut FormAsker) -> FlowResult<String> {

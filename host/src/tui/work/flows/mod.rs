@@ -4,9 +4,12 @@ mod agent;
 mod conversation;
 mod forge;
 mod host;
+mod more;
 mod plugin;
 mod provider;
 mod runtime;
+mod schedule;
+mod team;
 mod workspace;
 
 use super::asker::{FlowHalt, FlowResult, FormAsker};
@@ -38,6 +41,8 @@ async fn attempt(flow: &Flow, layout: &Layout, asker: &mut FormAsker) -> FlowRes
         Flow::StartService => host::start(&computer()?, asker).await,
         Flow::StopService => host::stop(layout, asker).await,
         Flow::Register => host::register(&computer()?, asker).await,
+        Flow::Apply => team::apply(layout, asker).await,
+        Flow::More => more::choose(layout, asker).await,
         Flow::AddProvider => provider::add(&operator()?, asker).await,
         Flow::ReplaceKey(name) => provider::replace_key(&operator()?, name, asker).await,
         Flow::RemoveProvider(name) => provider::remove(&operator()?, name, asker).await,

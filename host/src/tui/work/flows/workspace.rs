@@ -1,18 +1,52 @@
 //! Offering a repository or a folder.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::client::{Operator, ProjectChanges, SavedWorkspace, WorkspaceChanges, typed_path};
+use crate::client::{
+    FirstAgent, Operator, ProjectChanges, SavedWorkspace, ThisComputer, WorkspaceChanges,
+};
 use crate::model::catalog::forge::Upstream;
 use crate::model::catalog::workspace::WorkspaceKind;
 use crate::model::{Error, Name};
-use crate::tui::state::form::AnswerKind;
-use crate::tui::work::asker::{FlowResult, FormAsker, question};
+use crate::tui::work::asker::{FlowHalt, FlowResult, FormAsker};
+
+const LOCATION: &str =
+    "A folder, or a Git URL. Each conversation gets its own checkout of a repository.";
 
 pub(super) async fn add(operator: &Operator, asker: &mut FormAsker) -> FlowResult<String> {
     let name: Name = asker.text("Name", "What to call it when an agent is given it.", "").await?;
-    let help = "A folder, or a Git URL. Each conversation gets its own checkout of a repository.";
-    let location = asker.ask(question("Folder or URL", help, AnswerKind::Line), location).await?;
+    let location = asker.path("Folder or URL", LOCATION, "").await?;
+    add_at(operator, name, location, asker).await
+}
+
+/// Offers the repository in which Beehive was started, until one is added or none is wanted.
+pub(super) async fn add_first(computer: ThisComputer, asker: &mut FormAsker) -> String {
+    let first = FirstAgent::new(computer);
+    let here = std::env::current_dir().ok().and_then(|here| first.folder(&here));
+    let here = here.filter(|folder| folder.is_repository);
+    let initial = here.map(|folder| folder.path.display().to_string()).unwrap_or_default();
+    let help = format!("Where agents are to work. {LOCATION} Leave it empty to add one later.");
+    asker.settle(None);
+    loop {
+        let Ok(Some(location)) = asker.optional_path("Folder or URL", &help, &initial).await else {
+            return String::new();
+        };
+        let adding = async {
+            add_at(&first.operator, FirstAgent::workspace_name(&location)?, location, asker).await
+        };
+        match adding.await {
+            Err(FlowHalt::Failed(error)) => asker.settle(Some(error)),
+            added => return added.unwrap_or_default(),
+        }
+    }
+}
+
+async fn add_at(
+    operator: &Operator,
+    name: Name,
+    location: PathBuf,
+    asker: &mut FormAsker,
+) -> FlowResult<String> {
     asker.busy("Reading the workspace");
     let changes = WorkspaceChanges { location: Some(location), ..WorkspaceChanges::default() };
     let SavedWorkspace { workspace, mut gaps, proposed_setup, .. } =
@@ -46,11 +80,4 @@ async fn offer_setup(
     let project = ProjectChanges { setup: Some(Some(command)), ..ProjectChanges::default() };
     let changes = WorkspaceChanges { project, ..WorkspaceChanges::default() };
     operator.set_workspace(name, changes).await.map(drop)
-}
-
-/// No shell has read it, so quotes and `~` are still there.
-fn location(typed: &str) -> Result<PathBuf, Error> {
-    Some(typed_path(Path::new(""), typed.as_ref()))
-        .filter(|path| !path.as_os_str().is_empty())
-        .ok_or_else(|| Error::invalid("it is empty", "type a folder or a URL"))
 }
