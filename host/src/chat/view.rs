@@ -19,8 +19,10 @@ use crate::model::buzz::message::{self, Edit, Message, kind};
 use crate::model::buzz::names::named;
 use crate::model::inbox::Venues;
 use crate::relay::channels::{self, Channel};
-use crate::relay::{Link, RequestError};
+use crate::relay::{Link, LinkState, RequestError};
 
+/// How often a relay may fail to show who may ask whom, before a post goes without the tags.
+const LISTING_FAULTS: u32 = 3;
 /// The messages whose edits one query asks for.
 const EDIT_TARGETS: usize = 200;
 
@@ -100,10 +102,14 @@ impl WorkspaceView {
         // Its own name may be the longest at some `@`.
         let mut named = named(text, members.iter().filter_map(with_name));
         named.retain(|key| *key != self.link.key());
+        let mut faults = 0;
         let closed = loop {
             match siblings::closed_to(&self.link, channel, &named, asker).await {
-                // Nothing could be posted meanwhile.
-                Err(RequestError::Offline(_)) => tokio::time::sleep(Duration::from_secs(1)).await,
+                // Nothing could be posted meanwhile, unless the relay is there and fails only at this.
+                Err(RequestError::Offline(_)) if faults < LISTING_FAULTS => {
+                    faults += u32::from(*self.link.state().borrow() == LinkState::Connected);
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
                 closed => break closed.unwrap_or_else(|_| named.clone()),
             }
         };

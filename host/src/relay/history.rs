@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use nostr::{Event, Filter};
 
 use super::link::Link;
+use super::matches;
 use super::types::{GATHER_LIMIT, RequestError};
-use super::work::{PAGE, Page, Work, one_page};
-use super::{AWAITED_LIMIT, matches};
+use super::work::{PAGE, Page, Work, one_page, page_after};
 
 /// The stored matches of one filter, newest page first.
 pub struct Pages<'a> {
@@ -68,25 +68,9 @@ impl Pages<'_> {
     /// way to be sure of over 900.
     pub async fn next(&mut self) -> Result<Vec<Event>, RequestError> {
         let Some(filter) = self.next.take() else { return Ok(vec![]) };
-        let size = filter.limit.unwrap_or(PAGE);
         let mut page = self.link.page(filter.clone()).await?;
-        // A backdated event that came live must not pass for the page's end.
-        let mut stamps: Vec<_> = page.events.iter().map(|event| event.created_at).collect();
-        stamps.sort();
-        let oldest = stamps.get(stamps.len().saturating_sub(size)).filter(|_| page.sent >= size);
-        self.next = match oldest.copied() {
-            None => None,
-            // `until` includes its second, since the page may have ended within it.
-            Some(oldest) if filter.until != Some(oldest) => Some(filter.until(oldest).limit(PAGE)),
-            Some(_) if size < AWAITED_LIMIT => Some(filter.limit(AWAITED_LIMIT)),
-            Some(oldest) if oldest.is_zero() => None,
-            Some(oldest) => {
-                tracing::warn!(
-                    "over {AWAITED_LIMIT} events are stamped {oldest}; the relay shows no more of them"
-                );
-                Some(filter.until(oldest - 1).limit(PAGE))
-            }
-        };
+        let stamps = page.events.iter().map(|event| event.created_at).collect();
+        self.next = page_after(filter, stamps, page.sent);
         page.events.retain(|event| matches(&self.asked, event, |_| true));
         Ok(page.events)
     }

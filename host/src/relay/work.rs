@@ -1,6 +1,6 @@
 //! The things that a link can be asked to do, and the frame for each.
 
-use nostr::{Event, EventId, Filter, JsonUtil};
+use nostr::{Event, EventId, Filter, JsonUtil, Timestamp};
 use tokio::sync::{mpsc, oneshot};
 
 use super::pace::Traffic;
@@ -30,9 +30,7 @@ pub(super) enum Work {
     },
     Fence {
         fence: Fence,
-        /// What has come since it was last asked for: the link's own record, and the EOSE.
-        has_own: bool,
-        has_history: bool,
+        reading: FenceReading,
     },
     Subscribe {
         filter: Filter,
@@ -48,6 +46,18 @@ pub(super) struct Page {
     pub sent: usize,
 }
 
+/// What has come since a fence was last asked for from the start.
+#[derive(Default)]
+pub(super) struct FenceReading {
+    pub has_own: bool,
+    /// The last page has ended.
+    pub has_history: bool,
+    /// The page that is being read, unless that is the first.
+    pub older: Option<Box<Filter>>,
+    /// Those of that page's records.
+    pub stamps: Vec<Timestamp>,
+}
+
 /// What a subscription's reader is sent.
 pub(super) enum ReaderMessage {
     SubscriptionItem(SubscriptionItem),
@@ -58,6 +68,31 @@ pub(super) enum ReaderMessage {
 pub(super) fn one_page(filter: Filter) -> Filter {
     let limit = filter.limit.map_or(PAGE, |limit| limit.min(PAGE));
     filter.limit(limit)
+}
+
+/// What to ask for after `filter` has brought `sent` events, with these stamps. None after the last page.
+pub(super) fn page_after(
+    filter: Filter,
+    mut stamps: Vec<Timestamp>,
+    sent: usize,
+) -> Option<Filter> {
+    let size = filter.limit.unwrap_or(PAGE);
+    // A backdated event that came live must not pass for the page's end.
+    stamps.sort();
+    let oldest = *stamps.get(stamps.len().saturating_sub(size)).filter(|_| sent >= size)?;
+    if filter.until != Some(oldest) {
+        // `until` includes its second, since the page may have ended within it.
+        Some(filter.until(oldest).limit(PAGE))
+    } else if size < AWAITED_LIMIT {
+        Some(filter.limit(AWAITED_LIMIT))
+    } else if oldest.is_zero() {
+        None
+    } else {
+        tracing::warn!(
+            "over {AWAITED_LIMIT} events are stamped {oldest}; the relay shows no more of them"
+        );
+        Some(filter.until(oldest - 1).limit(PAGE))
+    }
 }
 
 impl Work {
@@ -98,7 +133,7 @@ impl Work {
     pub(super) fn begin(&mut self, id: u64) -> String {
         match self {
             Self::Query { page, .. } => *page = Page::default(),
-            Self::Fence { has_own, has_history, .. } => (*has_own, *has_history) = (false, false),
+            Self::Fence { reading, .. } => *reading = FenceReading::default(),
             Self::Publish { .. } | Self::Subscribe { .. } => {}
         }
         match self {

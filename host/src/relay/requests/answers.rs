@@ -72,10 +72,13 @@ impl Requests {
             // Some Buzz relays do not say which frame they refused, so all that are unanswered go again.
             RelayMessage::Notice(notice) if notice.starts_with(RATE_LIMITED) => {
                 self.pace.pause(Traffic::Ephemeral, &notice, now);
+                // A read that meets a quota is closed by its id, so this one was an event.
+                let may_be_a_read = !notice.contains("quota exceeded");
                 for request in self
                     .open
                     .values_mut()
                     .filter(|request| matches!(request.stage, RequestStage::Sent(_)))
+                    .filter(|request| may_be_a_read || request.work.is_write())
                 {
                     // A query whose events have begun to arrive was not the one.
                     if !matches!(&request.work, Work::Query { page, .. } if page.sent > 0) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nostr::Event;
+use nostr::{Event, JsonUtil};
 use tokio::time::Instant;
 
 use super::{FENCE, PendingRequest, RequestStage, Requests};
@@ -10,8 +10,9 @@ use crate::model::buzz::message::kind;
 use crate::model::text::line;
 use crate::model::{Error, Result};
 use crate::relay::dial::Caller;
-use crate::relay::work::Work;
-use crate::relay::{FenceRecord, matches};
+use crate::relay::pace::{Priority, Traffic};
+use crate::relay::work::{FenceReading, Work, page_after};
+use crate::relay::{AWAITED_LIMIT, FenceRecord, deadline, matches};
 
 /// How long a link waits for its own record to be published again, before it says that it is missing.
 const GRACE: Duration = Duration::from_secs(5);
@@ -29,7 +30,7 @@ impl Requests {
     pub(in crate::relay) fn check_fence(&self, now: Instant, caller: &Caller) -> Result<()> {
         match self.open.get(&FENCE) {
             Some(PendingRequest {
-                work: Work::Fence { has_history: true, .. },
+                work: Work::Fence { reading: FenceReading { has_history: true, .. }, .. },
                 stage: RequestStage::Sent(by),
                 ..
             }) if *by <= now => Err(unchecked(caller, "it is hidden or lost")),
@@ -39,13 +40,16 @@ impl Requests {
 
     /// Takes a record, or with none the EOSE. Fails at a newer record.
     pub(super) fn hear_fence(&mut self, record: Option<&Event>, now: Instant) -> Result<()> {
-        let Some(PendingRequest {
-            work: Work::Fence { fence, has_own, has_history }, stage, ..
-        }) = self.open.get_mut(&FENCE)
+        let Some(PendingRequest { work: Work::Fence { fence, reading }, stage, .. }) =
+            self.open.get_mut(&FENCE)
         else {
             return Ok(());
         };
+        let FenceReading { has_own, has_history, older, stamps } = reading;
         let is_asked = matches!(stage, RequestStage::Sent(_));
+        if is_asked && !*has_history && stamps.len() < 2 * AWAITED_LIMIT {
+            stamps.extend(record.map(|event| event.created_at));
+        }
         match record {
             Some(event) if matches(&fence.filter, event, |_| false) && event.verify().is_ok() => {
                 match (fence.judge)(event) {
@@ -61,6 +65,18 @@ impl Requests {
                 }
             }
             None if is_asked && !*has_history => {
+                // Any member can publish matches, and must not push the ones that count off the page.
+                let page = older.take().map_or_else(|| fence.filter.clone(), |page| *page);
+                let sent = stamps.len();
+                if let Some(next) = page_after(page, std::mem::take(stamps), sent) {
+                    // It replaces the subscription, so it asks for the live records again.
+                    let (live, stored) = (fence.filter.clone().limit(0).as_json(), next.as_json());
+                    self.loose.push_back(format!(r#"["REQ","{FENCE}",{live},{stored}]"#));
+                    self.pace.count(Traffic::Read, Priority::Normal, now);
+                    *older = Some(Box::new(next));
+                    *stage = RequestStage::Sent(now + deadline::ANSWER);
+                    return Ok(());
+                }
                 *has_history = true;
                 if !*has_own {
                     (fence.on_missing)();

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::pace::{Pace, Priority, Traffic};
 use super::quota::OwnerQuota;
 use super::types::RATE_LIMITED;
-use super::work::Work;
+use super::work::{FenceReading, Work};
 use super::{AWAITED_LIMIT, FRAME_LIMIT, Fence, RequestError, deadline};
 
 /// The id of the fence's subscription.
@@ -66,7 +66,7 @@ pub(super) struct Requests {
 
 impl Requests {
     pub(super) fn new(fence: Option<Fence>, quota: OwnerQuota, now: Instant) -> Self {
-        let fence = fence.map(|fence| Work::Fence { fence, has_own: false, has_history: false });
+        let fence = fence.map(|fence| Work::Fence { fence, reading: FenceReading::default() });
         let fence = fence.map(|work| (FENCE, PendingRequest::new(work, Priority::Normal, now)));
         Self {
             open: fence.into_iter().collect(),

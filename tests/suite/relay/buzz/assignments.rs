@@ -1,10 +1,13 @@
 //! Agents start, move and are taken over where one key cannot read another's kind 30078.
 //! A real relay cannot be told to hide it.
 
+use std::sync::Arc;
+
 use beehive::model::agent::status::State;
 use beehive::model::authority::assignment::Assignment;
 use beehive::model::buzz::message::{deletion, kind};
 use beehive::relay::embedded::Strictness;
+use beehive::relay::{Fence, FenceRecord, LinkState};
 
 use super::*;
 use crate::assert_has;
@@ -158,4 +161,39 @@ async fn a_host_publishes_an_assignment_again_that_the_relay_has_lost() {
     accepted(&link, deletion(record.id)).await;
     north.ok(&["service", "start"]).await;
     team.answers(1).await;
+}
+
+#[tokio::test]
+async fn a_page_of_other_records_hides_neither_a_links_own_nor_a_newer_one() {
+    let workspace = Workspace::new().await;
+    let (author, about) = (&workspace.admin, Keys::generate().public_key());
+    let now = nostr::Timestamp::now().as_secs();
+    let record = |text: &str, age: usize| {
+        draft(kind::SHARED_RECORD, text)
+            .tags([tag("d", [format!("{about}/{age}")]), nostr::Tag::public_key(about)])
+            .custom_created_at((now - age as u64).into())
+    };
+    let judge = |event: &nostr::Event| match event.content.as_str() {
+        "moved" => FenceRecord::Newer,
+        "here" => FenceRecord::Own,
+        _ => FenceRecord::Other,
+    };
+    let fenced = || {
+        let filter = nostr::Filter::new().kind(kind::SHARED_RECORD.into()).pubkey(about);
+        let fence = Fence { filter, judge: Arc::new(judge), on_missing: Arc::new(|| ()) };
+        Link::open_fenced(workspace.url.clone(), author.keys().clone(), None, fence)
+    };
+    accepted(author, record("here", Link::PAGE + 1)).await;
+    for age in 1..=Link::PAGE {
+        accepted(author, record("noise", age)).await;
+    }
+    let link = fenced();
+    link.ready().await.unwrap();
+
+    // It still listens. And a copy of its own record on the first page does not end the reading.
+    accepted(author, record("here", 0)).await;
+    let mut state = link.state();
+    accepted(author, record("moved", Link::PAGE + 2)).await;
+    crate::relay::soon(state.wait_for(|it| matches!(it, LinkState::Down(_)))).await.unwrap();
+    assert_has!(fenced().ready().await.unwrap_err(), "no longer speaks");
 }

@@ -56,6 +56,19 @@ async fn a_rate_limited_frame_goes_again_after_the_time_that_the_relay_names() {
 }
 
 #[tokio::test]
+async fn a_notice_that_refuses_a_reaction_holds_up_no_read() {
+    let (mut stage, link) = Stage::with_link().await;
+    let mut wire = stage.admit().await;
+    publishing(&link, &link.sign(reaction(message("hi").id, "👀")).unwrap());
+    wire.expect("EVENT").await;
+    let mut subscription = link.subscribe(in_channel(CHANNEL));
+    let id = wire.asked().await;
+    wire.send(json!(["NOTICE", "rate-limited: quota exceeded; retry in 50s"])).await;
+    wire.send(json!(["EOSE", id])).await;
+    goes_live(&mut subscription).await;
+}
+
+#[tokio::test]
 async fn a_refused_reaction_or_edit_holds_up_no_answer_and_goes_again_behind_it() {
     let (mut stage, link) = Stage::with_link().await;
     let mut wire = stage.admit().await;
