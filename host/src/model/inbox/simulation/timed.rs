@@ -164,6 +164,7 @@ impl World {
             185 => self.command("nightly", ScheduleChange::Run),
             186..=191 => self.set_an_alarm(),
             192..=194 => self.rest_and_look(),
+            195 | 196 => self.overtake_a_post(),
             _ => self.pass(1),
         }
     }
@@ -173,6 +174,17 @@ impl World {
         self.take_over();
         if self.roll(4) == 0 {
             self.set_clock(8 * DAY as i64);
+        }
+    }
+
+    /// The next host reads the channel while the last one's wake-up is still on its way.
+    fn overtake_a_post(&mut self) {
+        let is_on_its_way =
+            |post: &Rc<Signed>| post.draft.occasion.is_some() && !self.relay.has(post.id);
+        if self.takeovers == 0 && self.network.iter().any(is_on_its_way) {
+            self.take_over();
+            self.connect();
+            while self.advance_catch_up() {}
         }
     }
 
