@@ -25,6 +25,7 @@ async fn set_up_offers_only_a_store_that_works_and_asks_for_a_folder() {
 #[tokio::test]
 async fn a_file_is_applied_and_its_agent_is_scheduled_renamed_and_given_a_new_key() {
     let computer = Computer::new().await;
+    computer.add_practice_runtime().await;
     let team = "[runtimes.practice]\nharness = 'practice'\nmodel = 'none'\n\
                 [forges.lab]\nkind = 'git'\nurl = 'https://lab.example'\n\
                 [agents.scout]\nruntime = 'practice'\n[channels.ops]\nagents = ['scout']\n";
@@ -32,6 +33,7 @@ async fn a_file_is_applied_and_its_agent_is_scheduled_renamed_and_given_a_new_ke
     let mut pty = open(&computer);
     pty.at("Apply a team file", "a").await;
     pty.at("such as an export", &format!("\x15{file}\r")).await;
+    pty.at("that the file lacks", "keep\r").await;
     pty.at("Apply all this?", "y\r").await;
     pty.at("Secret", "the-token\r").await;
     pty.at("Applied ", "2").await;
