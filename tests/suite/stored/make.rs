@@ -108,6 +108,8 @@ async fn agents(host: &Computer) -> Key {
         "channel add general scout",
         "channel add hidden scout --workspace repository",
         "agent start scout",
+        "schedule add digest --agent scout --channel general --cron @yearly --tz Europe/Oslo Report",
+        "schedule pause digest",
         "config create scout careful",
         "agent save scout --permissions deny --daily-tokens 5k --reach all --tools notes",
         &format!("agent save scout --respond-to {spare}"),
@@ -175,7 +177,7 @@ async fn conversations(host: &Computer, scout: Key, provider: &Loopback) -> Mess
     last.unwrap()
 }
 
-/// A reply, a progress message and a receipt, as a crash leaves them: stored, and not yet on the relay.
+/// A reply, a progress message, a notice and a receipt, as a crash leaves them: stored, and not yet on the relay.
 fn leave_unsent(host: &Computer, keys: &Keys, mention: &Message) {
     let store = host.store();
     let agent = Key::of(keys);
@@ -196,6 +198,7 @@ fn leave_unsent(host: &Computer, keys: &Keys, mention: &Message) {
         last_words: progress::ABANDONED.into(),
     };
     store.put_progress(agent, &open).unwrap();
+    store.add_owner_notice("disk", "The disk is short.").unwrap();
     let receipt = store.intents(1).unwrap().remove(0).receipt.unwrap();
     let owner = store.settings().unwrap().owner;
     store.commit_step(None, &[SlotEffect::Receipt(receipt, None)], |_| Some(owner)).unwrap();

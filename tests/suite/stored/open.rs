@@ -46,7 +46,10 @@ pub async fn state_folders(format: u32, provider: &Loopback) {
     assert_has!(desk.ask("scout", "profile").await, "Be brief and kind.");
     match format {
         1 => earlier_home(&host, &desk, scout).await,
-        _ => checkout(&host, &desk, scout).await,
+        _ => {
+            checkout(&host, &desk, scout).await;
+            assert_has!(desk.ok(&words("schedule list")).await, "digest", "Europe/Oslo", "paused");
+        }
     }
     schemas_are_those_of_a_new_host(&host).await;
 }
