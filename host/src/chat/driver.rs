@@ -180,8 +180,10 @@ impl InboxDriver {
         Box::pin(self.step(first)).await?;
         let mut pools = self.chat.pool.subscribe();
         pools.mark_changed();
-        let mut drain = self.chat.context.drains.watch();
-        if let time_left @ Some(_) = drain.time_left() {
+        let (mut host_drain, mut own_drain) =
+            (self.chat.context.drains.watch(), self.chat.drains.watch());
+        let least = |one: Option<u64>, other: Option<u64>| one.into_iter().chain(other).min();
+        if let time_left @ Some(_) = least(host_drain.time_left(), own_drain.time_left()) {
             Box::pin(self.step(InboxInput::Draining(time_left))).await?;
         }
         while self.pool.is_some() || !self.inbox.is_drained() {
@@ -195,7 +197,8 @@ impl InboxDriver {
                     }
                     continue;
                 }
-                time_left = drain.changed() => InboxInput::Draining(time_left),
+                left = host_drain.changed() => InboxInput::Draining(least(left, own_drain.time_left())),
+                left = own_drain.changed() => InboxInput::Draining(least(left, host_drain.time_left())),
                 Some((thread, request)) = self.requests.recv() => self.input_of(thread, request),
                 event = self.feed.next() => match Box::pin(self.input_from(event?)).await? {
                     Some(input) => input,

@@ -37,11 +37,12 @@ use crate::model::agent::fitness::Fitness;
 use crate::model::agent::selection::Driver;
 use crate::model::agent::status::{State, TurnReport};
 use crate::model::authority::assignment::{Assignment, Cursor, FormerKey};
+use crate::model::catalog::limits::Limit;
 use crate::model::schedule::Schedules;
 use crate::model::slot::{Slot, SlotInput};
 use crate::model::{Attestation, Error, Key, Name, Result, Seconds};
 use crate::relay::{Fence, FenceRecord, Link};
-use crate::run::{HostContext, Pool};
+use crate::run::{Drains, HostContext, Pool};
 use crate::store::Durability;
 
 /// The wait after the database or the secret store has failed.
@@ -96,6 +97,8 @@ pub struct Chat {
     /// The run that new turns take.
     pool: watch::Sender<Option<Arc<Pool>>>,
     schedules: watch::Sender<Schedules>,
+    /// Those of this agent alone.
+    drains: Drains,
 }
 
 impl Chat {
@@ -116,6 +119,7 @@ impl Chat {
             health: watch::Sender::default(),
             pool: watch::Sender::default(),
             schedules: watch::Sender::new(slot.schedules.clone()),
+            drains: Drains::default(),
         })
     }
 
@@ -127,6 +131,11 @@ impl Chat {
     /// Gives the inbox the slot's schedules, when they have changed.
     pub fn set_schedules(&self, schedules: Schedules) {
         self.schedules.send_replace(schedules);
+    }
+
+    /// Lets no more turns begin, and posts no more scheduled runs.
+    pub fn drain(&self) {
+        self.drains.begin_for_good(Instant::now() + self.context.limits().time(Limit::Drain));
     }
 
     pub fn health(&self) -> watch::Receiver<Health> {

@@ -74,6 +74,10 @@ impl ActiveRun {
         self.chat.set_schedules(schedules);
     }
 
+    pub(super) fn drain(&self) {
+        self.chat.drain();
+    }
+
     /// Returns when no process is left.
     pub(super) async fn end(self) {
         self.stop.cancel();

@@ -356,6 +356,9 @@ impl SlotDriver {
             pool.close().await;
         }
         let (Some(slot), Some(task)) = (self.slot.clone(), task) else { return };
+        if let (TaskStep::Draining { .. }, Some(active)) = (&task.step, &self.active) {
+            active.drain();
+        }
         let health = self.active.as_ref().map(|active| active.health.clone());
         let inputs = self.input_sender.clone();
         let work = SlotWork::prepare(self.control.clone(), slot, task, inputs, health).await;

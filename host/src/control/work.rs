@@ -27,6 +27,10 @@ const RETRY: Duration = Duration::from_secs(2);
 /// The longest wait between two requests to a silent source; wraps are stored, and pile up.
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 
+/// How long an agent has to hear the wake-ups that it has just posted, and the time between two looks.
+const HEARING: Duration = Duration::from_secs(10);
+const LOOK: Duration = Duration::from_millis(100);
+
 const AGENDA: &str = "alarms and the record of scheduled runs";
 
 /// All that one step's work needs. The work can be begun any number of times.
@@ -122,6 +126,11 @@ impl SlotWork {
                     (Ok(None), _) => finished(self.rename().await),
                 }
             }
+            (TaskStep::Draining { .. }, _) => {
+                self.until_idle("the change of key").await;
+                self.until_wake_ups_are_heard().await;
+                finished(Ok(()))
+            }
             (TaskStep::Retiring { rotation, .. }, _) => {
                 until_done("change an agent's key", || self.retire(rotation)).await;
                 SlotInput::Retired(operation, now())
@@ -151,20 +160,35 @@ impl SlotWork {
         let pool = self.candidate.clone().expect("a step that proves was prepared with one")?;
         pool.prove().await?;
         if self.slot.run.as_ref().is_some_and(|run| !run.can_overlap(&pool.run)) {
-            self.until_idle().await;
+            self.until_idle("the restart").await;
         }
         Ok(Run::clone(&pool.run))
     }
 
     /// Waits for a moment when the active run has no turn, for as long as a drain would.
-    async fn until_idle(&self) {
+    async fn until_idle(&self, what: &str) {
         let Some(mut health) = self.health.clone().filter(|it| !it.borrow().is_idle()) else {
             return;
         };
         let context = &self.control.context;
-        context.log(self.slot.agent, "the restart waits for the running turns to end");
+        context.log(self.slot.agent, format!("{what} waits for the running turns to end"));
         let idle = async { drop(health.wait_for(Health::is_idle).await) };
         let _ = timeout(context.limits().time(Limit::Drain), idle).await;
+    }
+
+    /// A new key takes no wake-up of the old one's from the relay, since that key may have leaked.
+    async fn until_wake_ups_are_heard(&self) {
+        let (db, agent) = (&self.control.context.db, self.slot.agent);
+        let hearing = async {
+            db.flush().await;
+            while self.slot.has_inbox()
+                && let Ok(agenda) = db.read(move |store| store.agenda(agent)).await
+                && !agenda.unheard.is_empty()
+            {
+                sleep(LOOK).await;
+            }
+        };
+        let _ = timeout(HEARING, hearing).await;
     }
 
     /// Never returns: the source's receipt ends this work.
@@ -218,7 +242,11 @@ impl SlotWork {
     }
 
     async fn rename(&self) -> Result<()> {
-        card::rename(&self.control.context.db, &self.chat().connect().await?, &self.slot).await
+        card::rename(&self.control.context.db, &self.chat().connect().await?, &self.slot).await?;
+        if self.slot.run.as_ref().is_some_and(|run| !run.can_overlap(run)) {
+            self.until_idle("the change of name").await;
+        }
+        Ok(())
     }
 
     /// The new deed comes first, so that the relay never lacks the agent, even if this host is lost.

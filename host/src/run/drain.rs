@@ -1,4 +1,4 @@
-//! Whether the host is draining: waiting for its turns to end, so that it can stop.
+//! Whether the host, or one agent, is draining: waiting for its turns to end, so that it can stop.
 
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -18,8 +18,13 @@ pub struct DrainWatch(watch::Receiver<Vec<Instant>>);
 
 impl Drains {
     pub fn begin(&self, deadline: Instant) -> DrainGuard<'_> {
-        self.0.send_modify(|deadlines| deadlines.push(deadline));
+        self.begin_for_good(deadline);
         DrainGuard { drains: self, deadline }
+    }
+
+    /// One that cannot be called off.
+    pub fn begin_for_good(&self, deadline: Instant) {
+        self.0.send_modify(|deadlines| deadlines.push(deadline));
     }
 
     pub fn watch(&self) -> DrainWatch {

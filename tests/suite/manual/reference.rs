@@ -36,7 +36,7 @@ fn page() -> String {
     let mut page = format!(
         "# Commands\n\n<!-- Made from the help text, by `{REMAKE}` -->\n\n{}\n\n\
          Every command takes `--help` and `--json`. It exits with 0 on success, 1 on failure, \
-         and 2 if its arguments are wrong.\n\n| Command | Does |\n|---|---|\n",
+         and 2 if its arguments are wrong. `ask` has [more codes](scripts.md#exit-codes).\n\n| Command | Does |\n|---|---|\n",
         root.get_after_help().unwrap(),
     );
     for command in root.get_subcommands() {

@@ -80,6 +80,37 @@ async fn a_long_turn_ends_on_the_old_run_while_new_ones_take_the_new_and_a_stop_
 }
 
 #[tokio::test]
+async fn a_change_of_key_lets_a_long_turn_end_and_keeps_new_mentions_for_the_new_key() {
+    let scene = scene(Computer::new().await, "allow").await;
+    let (long, gate) = long_turn(&scene, "gate").await;
+    let meanwhile = async {
+        scene.computer.until_logged("a", "the change of key waits", 1).await;
+        let kept = scene.mention("say kept").await;
+        scene.owner.notice(kept.thread(), "info").await;
+        gate.open("done");
+        kept
+    };
+    let (after, kept) = tokio::join!(scene.computer.json(&["agent", "rotate-key", "a"]), meanwhile);
+    assert_has!(scene.outcome(&long).await, "answer: ", "old");
+    let answer = scene.owner.answer(&kept).await;
+    assert_eq!((json!(answer.author), answer.text.as_str()), (after["key"].clone(), "kept"));
+}
+
+#[tokio::test]
+async fn a_stop_ends_the_turns_that_a_change_of_key_waits_for() {
+    let scene = scene(Computer::new().await, "allow").await;
+    let computer = &scene.computer;
+    let (_long, _gate) = long_turn(&scene, "gate").await;
+    let stopping = async {
+        computer.until_logged("a", "the change of key waits", 1).await;
+        computer.run(&["agent", "stop", "a"], "").await
+    };
+    let (after, _) = tokio::join!(computer.json(&["agent", "rotate-key", "a"]), stopping);
+    assert_eq!((&after["former_key"], &after["state"]), (&json!(scene.agent), &json!("stopped")));
+    assert_eq!(host::keepers(computer).await, [0; 0]);
+}
+
+#[tokio::test]
 async fn with_all_workers_busy_a_mention_is_told_so_and_a_start_or_restart_returns() {
     let computer = Computer::new().await;
     computer.ok(&["limit", "set", "workers", "1"]).await;
@@ -111,7 +142,7 @@ async fn a_drain_lets_a_long_turn_end_and_keeps_new_mentions_unless_it_is_called
     let (long, gate) = long_turn(&scene, "gate").await;
     let mut abandoned = draining(computer, &["restart"], "is at work").await;
     let kept = scene.mention("say kept").await;
-    assert_has!(scene.owner.notice(kept.thread(), "info").await.text, "waits until it is back");
+    assert_has!(scene.owner.notice(kept.thread(), "info").await.text, "waits until I am back");
     abandoned.kill().await.unwrap();
     assert_eq!(scene.outcome(&kept).await, "answer: kept");
 

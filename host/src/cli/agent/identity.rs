@@ -37,7 +37,7 @@ pub(super) async fn rotate_key(
 ) -> Result<()> {
     if !yes && terminal.is_interactive() {
         let question = format!(
-            "Give {} a new key? Its running turns end, and its DMs begin anew.",
+            "Give {} a new key? Its running turns finish first, and its DMs begin anew.",
             quoted(name)
         );
         terminal.confirm(&question, "--yes")?;

@@ -18,7 +18,7 @@ use crate::model::authority::assignment::AssignmentGrant;
 use crate::model::authority::command::{Action, Rotation};
 use crate::model::authority::directory::{KeptKey, seal};
 use crate::model::authority::signed::Signed;
-use crate::model::{Attestation, Context, Error, Key, Result};
+use crate::model::{Attestation, Context, Error, ErrorKind, Key, Result};
 use crate::relay::departure::refusal;
 use crate::relay::roles::{Roles, invite, roles_of};
 use crate::store::now;
@@ -132,7 +132,15 @@ impl Owner {
             attestation,
             sealed_key: seal(owner, old.host.key, nsec(&keys).expose_secret())?,
         };
-        self.send_command(old, detail.revision, Action::RotateKey(Box::new(rotation))).await?;
+        let sending =
+            self.send_command(old, detail.revision, Action::RotateKey(Box::new(rotation)));
+        // A turn can outlast the wait for the receipt, and only this command does the owner's part.
+        sending.await.map_err(Error::from).map_err(|error| match error.kind {
+            ErrorKind::Unavailable => {
+                error.with_hint(format!("run `beehive agent rotate-key {}` again", old.name))
+            }
+            _ => error,
+        })?;
         self.until_rotated(old, begun.successor).await?.ok_or_else(|| {
             Error::conflict(
                 format!("{} was removed meanwhile", old.name),

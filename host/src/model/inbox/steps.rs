@@ -77,7 +77,7 @@ pub enum InboxInput {
     CatalogChanged(Limits),
     /// Another run takes the turns that begin from now on.
     RunReplaced(Box<Listener>),
-    /// The host stops once no turn runs, and in so many seconds at the latest. None: it goes on after all.
+    /// The agent stops once no turn runs, and in so many seconds at the latest. None: it goes on after all.
     Draining(Option<Seconds>),
     /// The run is over, and its turns have been dropped. From here on the inbox only sends.
     Stopped,

@@ -15,7 +15,7 @@ use crate::model::text::duration;
 /// A drain that is over within this time needs no notice.
 const NOTICE_DELAY: Seconds = 2;
 
-/// The host is waiting for its turns to end, so that it can stop.
+/// The host is waiting for the turns to end, so that it can stop, or change the agent's key.
 pub(super) struct Drain {
     /// When threads are first told. None once that has come.
     notices_begin: Option<Seconds>,
@@ -106,11 +106,11 @@ impl<S: Signer> Inbox<S> {
             }
         }
         for mention in self.mentions.iter().filter(|it| it.stage == Stage::Waiting) {
-            notices.push((mention.thread, "your message waits until it is back".into()));
+            notices.push((mention.thread, "your message waits until I am back".into()));
         }
         for (thread, outcome) in notices {
             if self.drain.as_mut().is_some_and(|drain| drain.told.insert(thread)) {
-                let text = format!("My host is about to stop or restart, so {outcome}.");
+                let text = format!("I am about to stop or restart, so {outcome}.");
                 self.post(Draft::new(thread, Purpose::Info, text));
             }
         }

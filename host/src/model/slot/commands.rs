@@ -177,7 +177,13 @@ impl Slot {
                 out.extend([SlotEffect::Work, self.receipt(operation, Ok(None), None)]);
                 return Ok(());
             }
-            // So does a rotation, which stopped the agent when it began.
+            // So does a rotation, which then waits for no turn.
+            Some(TaskStep::Draining { .. }) => {
+                self.run = None;
+                let receipt = self.receipt(operation, Ok(None), None);
+                out.extend([SlotEffect::Converge, SlotEffect::Work, receipt]);
+                return Ok(());
+            }
             Some(TaskStep::Copying { run, .. } | TaskStep::Retiring { run, .. }) => {
                 *run = None;
                 out.push(self.receipt(operation, Ok(None), None));

@@ -51,10 +51,19 @@ impl Slot {
             let message = format!("{} was assigned anew meanwhile", self.name);
             return Err(Error::conflict(message, "run `beehive agent list`, then try again"));
         }
-        let step = TaskStep::Copying { rotation: Box::new(rotation.clone()), run: self.run.take() };
+        self.begin(operation, TaskStep::Draining { rotation: Box::new(rotation.clone()) }, out);
+        Ok(())
+    }
+
+    pub(super) fn end_draining(
+        &mut self,
+        operation: Uuid,
+        rotation: Box<Rotation>,
+        out: &mut Vec<SlotEffect>,
+    ) {
+        let step = TaskStep::Copying { rotation, run: self.run.take() };
         out.push(SlotEffect::Converge);
         self.begin(operation, step, out);
-        Ok(())
     }
 
     /// After a failure the agent goes on under its old key. After a success there is no way back.

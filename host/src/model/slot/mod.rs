@@ -129,6 +129,9 @@ impl Slot {
                         self.settle(operation, run, out);
                     }
                     (Ok(()), TaskStep::Renaming) => self.end_renaming(operation, out),
+                    (_, TaskStep::Draining { rotation }) => {
+                        self.end_draining(operation, rotation, out)
+                    }
                     (copied, TaskStep::Copying { rotation, run }) => {
                         self.end_copying(operation, copied.map(|()| rotation), run, out)
                     }

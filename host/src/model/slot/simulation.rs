@@ -287,6 +287,7 @@ impl<'a> World<'a> {
             },
             TaskStep::Describing
             | TaskStep::Renaming
+            | TaskStep::Draining { .. }
             | TaskStep::Copying { .. }
             | TaskStep::Retiring { .. }
             | TaskStep::Settling

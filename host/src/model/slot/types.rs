@@ -35,6 +35,8 @@ pub enum TaskStep {
     Describing,
     /// The deed and the card are being published under a new name.
     Renaming,
+    /// Rotation: the running turns are ending under the old key, and no new one begins.
+    Draining { rotation: Box<Rotation> },
     /// Rotation: the agent has stopped, and its new key is being given what the old one has on the
     /// relay. `run` goes on afterwards, and Stop clears it.
     Copying { rotation: Box<Rotation>, run: Option<Run> },
@@ -54,6 +56,7 @@ impl TaskStep {
             Self::Preparing { .. }
                 | Self::Awaiting { .. }
                 | Self::Leaving { .. }
+                | Self::Draining { .. }
                 | Self::Copying { .. }
                 | Self::Retiring { .. }
         )

@@ -78,7 +78,7 @@ pub(super) async fn command(
             Ok(with_warnings(format!("Renamed {name} to {}.", renamed.name), detail.listing_fault))
         }
         AgentVerb::RotateKey => {
-            let help = "It keeps its configuration, memory, channels and schedules. Its running turns end, its DMs begin anew, and the old key is put out.";
+            let help = "It keeps its configuration, memory, channels and schedules. Its running turns finish first, its DMs begin anew, and the old key is put out.";
             asker.confirm("Give it a new key?", help).await?;
             asker.detach(format!("Changing the key of {name}"));
             let rotation = owner.rotate_key(&agent.key.to_string()).await?;
