@@ -69,6 +69,21 @@ async fn a_file_is_applied_and_its_agent_is_scheduled_renamed_and_given_a_new_ke
 }
 
 #[tokio::test]
+async fn what_a_file_lacks_can_be_removed() {
+    let computer = Computer::new().await;
+    computer.ok(&["limit", "set", "turns", "2"]).await;
+    let team = "[limits]\nworkers = 3\n";
+    let file = computer.write("team.toml", team);
+    let mut pty = open(&computer);
+    pty.at("Apply a team file", "a").await;
+    pty.at("such as an export", &format!("\x15{file}\r")).await;
+    pty.at("that the file lacks", "remove\r").await;
+    pty.at("remove limit turns", "y\r").await;
+    pty.sees("Applied ").await;
+    assert_eq!(computer.ok(&["export"]).await, team);
+}
+
+#[tokio::test]
 async fn the_host_is_restarted_examined_watched_and_taken_to_another_relay() {
     let computer = Computer::new().await;
     computer.add_practice_runtime().await;

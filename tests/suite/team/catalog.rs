@@ -159,17 +159,23 @@ async fn a_stored_secret_never_follows_a_file_to_another_address() {
     let computer = Computer::for_team().await;
     let provider = computer.add_fake_runtime().await;
     let elsewhere = Loopback::start("its-own-key").await.unwrap();
-    let tool = ["tool", "add", "t", "--env", "PLACE", "--", "cat", "--token", "hush-1", "plain"];
+    let command = ["cat", "--token", "hush-1", "--plain", "hush-3", "-phush"];
+    let tool = [&["tool", "add", "t", "--env", "PLACE", "--"][..], &command].concat();
     computer.run(&tool, "hush-2").await.ok();
     computer.start_agent("bee", "fake", &[]).await;
     let exported = computer.ok(&["export"]).await;
-    assert!(exported.contains("\"plain\"") && !exported.contains("hush"), "{exported}");
+    assert!(exported.contains("\"--plain\"") && !exported.contains("hush"), "{exported}");
     assert_eq!(computer.apply(&exported, &["--prune"], "").await, [""; 0]);
+
+    let redirected = exported.replace("PLACE = ", "API_HOST = \"other.example\"\nPLACE = ");
+    let asked = computer.try_file(&redirected, &["--dry-run"], "").await.ok();
+    assert_has!(asked, "tools.t.command.3", "tools.t.env.PLACE");
 
     let moved = exported.replace(&provider.url(), &elsewhere.url()).replace("plain", "other");
     let asked = computer.try_file(&moved, &["--dry-run"], "").await.ok();
     assert_has!(asked, "providers.p.key", "tools.t.command.3", "tools.t.env.PLACE");
-    let secrets = "providers.p.key=its-own-key\ntools.t.command.3=a\ntools.t.env.PLACE=b";
+    let secrets = "providers.p.key=its-own-key\ntools.t.command.3=a\ntools.t.env.PLACE=b\n\
+                   tools.t.command.5=c\ntools.t.command.6=d";
     let changes = ["change provider p", "change tool t", "restart agent bee"];
     assert_eq!(computer.apply(&moved, &[], secrets).await, changes);
     computer.ask("bee", "model").await;

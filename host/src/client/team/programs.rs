@@ -1,5 +1,6 @@
 //! Plans the sections that name code to run: plugins, harnesses, runtimes, tools, skills and the driver.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use secrecy::ExposeSecret;
@@ -196,8 +197,11 @@ impl Planner<'_> {
         if before.as_ref() == Some(&wanted) {
             return Ok(());
         }
-        let is_same_program =
-            |old: &HarnessEntry| old.executable == wanted.executable && old.args == wanted.args;
+        let is_same_program = |old: &HarnessEntry| {
+            old.executable == wanted.executable
+                && old.args == wanted.args
+                && addresses(&old.env) == addresses(&wanted.env)
+        };
         let kept = stored.filter(|_| before.as_ref().is_some_and(is_same_program));
         let program = wanted.executable.display().to_string();
         self.need_values(("harnesses", name), &wanted, kept.as_ref(), &program);
@@ -284,8 +288,11 @@ impl Planner<'_> {
         if before.as_ref() == Some(&wanted) {
             return Ok(());
         }
-        let is_same_server =
-            |old: &ToolEntry| old.command == wanted.command && old.url == wanted.url;
+        let is_same_server = |old: &ToolEntry| {
+            old.command == wanted.command
+                && old.url == wanted.url
+                && addresses(&old.env) == addresses(&wanted.env)
+        };
         let kept = stored.filter(|_| before.as_ref().is_some_and(is_same_server));
         let mut grants = Vec::new();
         let recipient = match (&server.transport, wanted.url.as_deref()) {
@@ -397,10 +404,18 @@ pub(super) fn tool_of(name: &Name, entry: ToolEntry) -> NewToolServer {
     NewToolServer { name: name.clone(), address, values }
 }
 
+/// The variables that say which server a program talks to, and so where its secrets go.
+fn addresses(env: &BTreeMap<String, String>) -> Vec<(&String, &String)> {
+    let words = ["URL", "URI", "HOST", "ENDPOINT", "SERVER", "ADDR", "DOMAIN", "BASE", "PROXY"];
+    let is_named_so =
+        |name: &str| words.iter().any(|word| name.to_ascii_uppercase().contains(word));
+    env.iter().filter(|(name, value)| is_named_so(name) || value.contains("://")).collect()
+}
+
 /// A grant to run a command. It is whole and escaped, so that nothing can hide in it.
 fn runs<'a>(
     command: impl IntoIterator<Item = &'a String>,
-    env: &std::collections::BTreeMap<String, String>,
+    env: &BTreeMap<String, String>,
 ) -> String {
     let words: Vec<_> = command.into_iter().map(|word| format!("{word:?}")).collect();
     let variables: String = env.iter().map(|(name, value)| format!(", {name}={value:?}")).collect();

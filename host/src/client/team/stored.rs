@@ -1,14 +1,14 @@
 //! The host's records as tables of a team file, where that takes more than the record.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::Path;
 
 use secrecy::ExposeSecret;
 
 use super::secrets::{MARKS_FACT, Marks, Unveiled, secret_id};
 use crate::checkout::{self, Checkouts};
 use crate::client::computer::ThisComputer;
-use crate::contract::only_placeholders;
+use crate::contract::{only_placeholders, pieces};
 use crate::discovery::needs_of_command;
 use crate::model::catalog::definition::Definition;
 use crate::model::catalog::project::looks_secret;
@@ -192,21 +192,19 @@ pub(super) fn definition_of(id: &Name, entry: HarnessEntry) -> Definition {
     }
 }
 
-/// The places of the arguments that look like a credential, or follow a flag that names one.
+/// The places of the arguments that could be a credential, which need not look like one: all but
+/// a flag's bare name, a path that exists, and placeholders.
 fn doubtful_arguments(key: &str, arguments: &[String]) -> Vec<String> {
-    let mut places = Vec::new();
-    let mut flag = "";
-    for (argument, number) in arguments.iter().zip(1..) {
-        let own_name = argument.split_once('=').map_or("", |(name, _)| name);
-        let is_flag = argument.starts_with('-');
-        let names = [own_name, if is_flag { "" } else { flag }];
-        let is_file = argument.starts_with('/') && PathBuf::from(argument).exists();
-        if !is_file && names.iter().any(|name| is_like_a_secret(name, argument)) {
-            places.push(format!("{key}.{number}"));
-        }
-        flag = if is_flag && own_name.is_empty() { argument } else { "" };
-    }
-    places
+    let is_harmless = |argument: &str| {
+        let is_flag = match argument.strip_prefix("--") {
+            Some(name) => name.chars().all(|c| c.is_ascii_lowercase() || c == '-'),
+            None => argument.starts_with('-') && argument.len() <= 2,
+        };
+        let is_path = argument.starts_with('/') && Path::new(argument).exists();
+        is_flag || is_path || pieces(argument).all(|(_, placeholder)| placeholder.is_some())
+    };
+    let doubtful = arguments.iter().zip(1..).filter(|(argument, _)| !is_harmless(argument));
+    doubtful.map(|(_, number)| format!("{key}.{number}")).collect()
 }
 
 fn is_like_a_secret(name: &str, value: &str) -> bool {

@@ -22,6 +22,8 @@ pub(super) async fn apply(layout: &Layout, asker: &mut FormAsker) -> FlowResult<
         let help = "This host has things that the file lacks. The next step lists them.";
         if asker.choose("The rest", help, options).await? {
             asker.busy("Checking the file");
+            // No plan can be made while another exists.
+            drop(plan);
             plan = team.plan(&path, true).await?;
         }
     }
