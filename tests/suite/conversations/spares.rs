@@ -68,7 +68,8 @@ async fn typing_in_a_thread_wakes_its_own_conversation_whose_worker_then_answers
     assert_eq!(log.matches("a spare is ready").count(), 2, "{log}");
     scene.go_on(&first, "again").await;
     // One more worker has been made since, and that is the next spare.
-    let later = scene.computer.until_logged("a", "a spare is ready", 3).await;
+    scene.computer.until_logged("a", "a spare is ready", 3).await;
+    let later = scene.computer.ok(&["agent", "logs", "a"]).await;
     let [before, after] = [&log, &later].map(|log| log.matches("a session is proven").count());
     assert_eq!(after, before + 1, "{later}");
 }
