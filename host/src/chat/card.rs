@@ -17,13 +17,13 @@ use crate::store::{AsyncStore, Durability, now};
 /// The field of a kind 10100 that says who may add the agent to a channel.
 const INVITERS: &str = "channel_add_policy";
 
-/// Publishes the agent's attested kind 0 and, given its channels, its kind 10100,
+/// Publishes the agent's attested kind 0 and, given its channels and who may ask, its kind 10100,
 /// unless this host has published the same before.
 pub async fn publish(
     db: &AsyncStore,
     link: &Link,
     slot: &Slot,
-    channels: Option<&[Channel]>,
+    listed: Option<(&[Channel], &Audience)>,
 ) -> Result<()> {
     let Card { display_name, about, picture } = &slot.card;
     let profile = json!({ "display_name": display_name, "about": about, "picture": picture });
@@ -31,9 +31,8 @@ pub async fn publish(
         Ok(json!({ "name": slot.name, "display_name": slot.name }))
     })
     .await?;
-    let Some(channels) = channels else { return Ok(()) };
+    let Some((channels, audience)) = listed else { return Ok(()) };
     let open = || channels.iter().filter(|channel| !channel.private && !channel.dm);
-    let audience = &slot.current_selection().audience;
     let mut listing = json!({
         "name": display_name.clone().unwrap_or(slot.name.to_string()),
         "agent_type": "agent",
@@ -59,7 +58,8 @@ pub async fn rename(db: &AsyncStore, link: &Link, slot: &Slot) -> Result<()> {
     let shown = slot.card.display_name.clone().unwrap_or(slot.name.to_string());
     let names = json!({ "name": slot.name, "display_name": shown });
     amend(db, link, kind::PROFILE, names, async { Ok(json!({})) }).await?;
-    publish(db, link, slot, Some(&crate::relay::channels::of(link, slot.agent).await?)).await
+    let joined = crate::relay::channels::of(link, slot.agent).await?;
+    publish(db, link, slot, Some((joined.as_slice(), &slot.current_selection().audience))).await
 }
 
 /// Sets `fields` in the published object, and `defaults` where it has none. A

@@ -133,7 +133,10 @@ impl MembershipWatch {
         let mut brief_rechecks = BRIEF_RECHECKS;
         if let Some(slot) = slot {
             let (db, link, joined) = (db.clone(), link.clone(), joined.clone());
-            let publishing = async move { card::publish(&db, &link, &slot, Some(&joined)).await };
+            let audience = self.chat.audience(&slot);
+            let publishing = async move {
+                card::publish(&db, &link, &slot, Some((joined.as_slice(), &audience))).await
+            };
             let publishing =
                 AbortOnDropHandle::new(task::spawn("publishing a profile", publishing));
             let published = timeout(CARD_WAIT, self.publishing.insert(publishing)).await;

@@ -34,7 +34,7 @@ use tokio_util::sync::CancellationToken;
 use self::driver::InboxDriver;
 pub use self::observer::ModelSwitch;
 use crate::model::agent::fitness::Fitness;
-use crate::model::agent::selection::Driver;
+use crate::model::agent::selection::{Audience, Driver};
 use crate::model::agent::status::{State, TurnReport};
 use crate::model::authority::assignment::{Assignment, Cursor, FormerKey};
 use crate::model::catalog::limits::Limit;
@@ -136,6 +136,14 @@ impl Chat {
     /// Lets no more turns begin, and posts no more scheduled runs.
     pub fn drain(&self) {
         self.drains.begin_for_good(Instant::now() + self.context.limits().time(Limit::Drain));
+    }
+
+    /// Who may ask, as the agent's listing tells others.
+    fn audience(&self, slot: &Slot) -> Audience {
+        match self.pool.borrow().as_ref().is_some_and(|pool| pool.answers_only_owner()) {
+            true => Audience::Owner,
+            false => slot.current_selection().audience.clone(),
+        }
     }
 
     pub fn health(&self) -> watch::Receiver<Health> {

@@ -193,8 +193,9 @@ impl Guide<'_> {
     fn choose(&self, title: &str, options: &[(String, String)]) -> Result<usize> {
         self.show(title, options);
         self.until_valid("A number or a name", "1", |typed| {
-            position(typed, options)
-                .ok_or_else(|| Error::invalid("that is none of them", "try again"))
+            position(typed, options).ok_or_else(|| {
+                Error::invalid("that is none of them", "type a number or a name from the list")
+            })
         })
     }
 
@@ -226,7 +227,9 @@ impl Guide<'_> {
         loop {
             match read(&self.ask(what, usual)?) {
                 Ok(value) => return Ok(value),
-                Err(error) => self.terminal.note(format!("That did not work: {}.", error.message)),
+                Err(Error { message, hint, .. }) => {
+                    self.terminal.note(format!("That did not work: {message}; {hint}."))
+                }
             }
         }
     }

@@ -199,6 +199,11 @@ impl Pool {
         Ok(Audience::Owner)
     }
 
+    /// Whether [`Self::audience`] has found that only the owner may ask, whoever is selected.
+    pub fn answers_only_owner(&self) -> bool {
+        self.factory.vitals.borrow().answers_only_owner
+    }
+
     /// Shows that the run can answer, with no prompt and no tokens spent. That makes its first spare.
     pub async fn prove(&self) -> Result<()> {
         if let Some(admission) = self.admission() {

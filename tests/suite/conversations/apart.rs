@@ -35,6 +35,15 @@ async fn an_agent_whose_conversations_share_a_home_answers_only_its_owner_and_sa
     let heard = computer.json(&["agent", "why", "a"]).await;
     let about = |it: &&serde_json::Value| it["id"] == ignored.id.to_hex();
     assert_has!(heard.as_array().unwrap().iter().find(about).unwrap()["outcome"], "ignored");
+
+    // Its listing says so too, since a refusal in the channel comes only once a day.
+    let mut job = Computer::blank();
+    let (key, relay) = (nostr::Keys::generate(), computer.store().settings().unwrap().relay);
+    job.env.extend([
+        ("BEEHIVE_KEY", key.secret_key().to_secret_hex().into()),
+        ("BEEHIVE_RELAY", relay.to_string().into()),
+    ]);
+    assert_has!(job.fails(&["ask", &agent.hex(), "hello"]).await, "answers only those whom");
 }
 
 #[tokio::test]

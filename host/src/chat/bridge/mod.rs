@@ -54,13 +54,16 @@ async fn drive(
     stop: &CancellationToken,
 ) -> Result<()> {
     let context = &chat.context;
+    let audience = &pool.audience().await?;
     // The link reads the assignment first, and stays open to hear of a newer one.
     let preparing = async {
         link.ready().await?;
         let agent = chat.agent;
         let joined = channels::of(&link, agent).await?;
         match context.db.read(move |store| store.slot(agent)).await? {
-            Some(slot) => card::publish(&context.db, &link, &slot, Some(&joined)).await,
+            Some(slot) => {
+                card::publish(&context.db, &link, &slot, Some((joined.as_slice(), audience))).await
+            }
             None => Ok(()),
         }
     };
@@ -71,7 +74,6 @@ async fn drive(
     let tracker = TaskTracker::new();
     let home = context.scratch()?;
     let mut sockets = WorkerSockets::new(context, &tracker)?;
-    let audience = &pool.audience().await?;
     let cli = BuzzCli {
         is_open: *audience != Audience::Owner,
         context: context.clone(),

@@ -52,6 +52,7 @@ impl AgentCommand {
                 };
                 progress.finish_and_clear();
                 let started = started?;
+                started.warnings.iter().for_each(|text| terminal.note(format!("warning: {text}")));
                 if started.turns.iter().any(|turn| turn.is_of_earlier_run) {
                     terminal.note(format!(
                         "Its running turns end on the last run. `beehive agent stop {}` ends them now.",
