@@ -31,6 +31,7 @@ async fn a_file_is_applied_and_its_agent_is_scheduled_renamed_and_given_a_new_ke
                 [agents.scout]\nruntime = 'practice'\n[channels.ops]\nagents = ['scout']\n";
     let file = computer.write("team.toml", team);
     let mut pty = open(&computer);
+    pty.at("No agents yet", "1").await;
     pty.at("Apply a team file", "a").await;
     pty.at("such as an export", &format!("\x15{file}\r")).await;
     pty.at("that the file lacks", "keep\r").await;
