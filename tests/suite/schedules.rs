@@ -34,7 +34,10 @@ fn yearly() -> String {
 async fn miss_a_week(host: &Computer, agent: Key) {
     host.ok(&["service", "stop"]).await;
     let mut slot = host.store().slot(agent).unwrap().unwrap();
-    slot.schedules = slot.schedules.begun_anew(now() - 7 * DAY);
+    for (name, entry) in std::mem::take(&mut slot.schedules).iter() {
+        let set = ScheduleChange::Set(Box::new(entry.schedule.clone()));
+        slot.schedules.apply(name, &set, now() - 7 * DAY).unwrap();
+    }
     host.store().commit_step(Some(&slot), &[], |_| None).unwrap();
     host.ok(&["service", "start"]).await;
 }

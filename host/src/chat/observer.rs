@@ -31,8 +31,11 @@ use crate::task::{self, lock};
 const ROUND: Duration = Duration::from_secs(1);
 /// Events of activity in a round, which leaves over half of the 50 frames that Buzz takes in 5 s.
 const ROUND_EVENTS: usize = 4;
-/// How long nothing of a kind is sent after the relay has refused one.
-const AFTER_REFUSAL: Duration = Duration::from_secs(3600);
+/// How long no activity is sent after the relay has refused a frame. One that waited while the
+/// computer slept is refused as stale, so the next may well be taken.
+const AFTER_REFUSED_FRAME: Duration = Duration::from_secs(30);
+/// The same for usage, which an older relay never takes.
+const AFTER_REFUSED_USAGE: Duration = Duration::from_secs(3600);
 /// Usage events that wait, how often each is tried, and the pause between tries.
 const USAGE_WAITING: usize = 256;
 const USAGE_TRIES: usize = 6;
@@ -209,7 +212,7 @@ impl OwnerLine {
             }
             self.pause(ROUND).await;
             lock(&self.frames).keep_alive(Timestamp::now());
-            if refused.is_some_and(|at| at.elapsed() < AFTER_REFUSAL) {
+            if refused.is_some_and(|at| at.elapsed() < AFTER_REFUSED_FRAME) {
                 lock(&self.frames).clear();
                 continue;
             }
@@ -245,7 +248,7 @@ impl OwnerLine {
                 Some(report) = reports.recv() => report,
                 () = self.leaving.cancelled() => return,
             };
-            if refused.is_none_or(|at| at.elapsed() >= AFTER_REFUSAL) {
+            if refused.is_none_or(|at| at.elapsed() >= AFTER_REFUSED_USAGE) {
                 self.pause(ROUND).await;
                 refused = Box::pin(self.send_report(&report)).await.err().map(|_| Instant::now());
             }

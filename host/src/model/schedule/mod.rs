@@ -97,14 +97,6 @@ impl Schedules {
         self.0.iter()
     }
 
-    /// The same schedules for an agent that has no record of their runs, and is to repeat none.
-    pub fn begun_anew(mut self, now: Seconds) -> Self {
-        for entry in self.0.values_mut() {
-            (entry.since, entry.requested) = (now, None);
-        }
-        self
-    }
-
     /// After an error it is to be thrown away.
     pub fn apply(&mut self, name: &Name, change: &ScheduleChange, now: Seconds) -> Result<()> {
         // Failures are counted for one value of `since`, so it must change.
