@@ -20,6 +20,7 @@ mod guidance;
 mod idle;
 mod keychain;
 mod launch_spec;
+mod lease;
 mod mcp;
 mod network;
 mod new_folder;
@@ -66,10 +67,11 @@ pub use self::folders::instructions;
 pub use self::git::WorkerGit;
 pub use self::guidance::skills_in;
 pub use self::launch_spec::{LaunchSpec, WorkerFolders};
+pub use self::lease::Lease;
 pub use self::mcp::open_mcp_servers;
 pub use self::network::{NetworkScope, use_operators_network};
 use self::permits::WorkerPermits;
-pub use self::pool::{Lease, Pool};
+pub use self::pool::Pool;
 pub use self::review::Review;
 pub use self::setup::{
     GoodSetup, Preparations, SetupFailure, SetupRecord, Trial, TrialStep, keep_prepared,
