@@ -57,17 +57,24 @@ def build() -> str:
     )
 
 
-def faults_without(program: str, name: str) -> list[str]:
-    ran = subprocess.run(
-        [program, "inbox::simulation"],
+def faults_without(program: str, name: str, mend: dict[str, str]) -> list[str]:
+    """The simulations run side by side, and all are ended once one shows the expected fault."""
+    # A mend that names no simulation is looked for in all.
+    tests = "inbox::simulation::" + mend.get("simulation", "")
+    faults: list[str] = []
+    with subprocess.Popen(
+        [program, tests, "--nocapture", "--test-threads=16"],
         env={"BEEHIVE_MEND": name},
-        capture_output=True,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
         text=True,
-        check=False,
-    )
-    return re.findall(
-        r"^(.*), in the schedule with seed \d+$", ran.stdout, re.MULTILINE
-    )
+    ) as simulations:
+        for line in simulations.stderr or []:
+            faults += re.findall(r"^(.*), in the schedule with seed \d+$", line)
+            if mend["fault"] in faults:
+                simulations.kill()
+                break
+    return faults
 
 
 def main() -> None:
@@ -76,7 +83,7 @@ def main() -> None:
     program = build()
     missed = []
     for name in sys.argv[1:] or mends:
-        faults = faults_without(program, name)
+        faults = faults_without(program, name, mends[name])
         print(f"without {name}: {faults or 'no schedule fails'}", flush=True)
         if mends[name]["fault"] not in faults:
             missed.append(name)

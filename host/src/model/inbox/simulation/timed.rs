@@ -38,7 +38,7 @@ pub(super) struct Timed {
 
 #[test]
 fn each_timed_wake_up_comes_once() {
-    let mut faults = BTreeMap::new();
+    let mut faults = BTreeSet::new();
     let mut reached = BTreeMap::<_, u64>::new();
     for seed in 0..SEEDS {
         let mut world = World::near_a_change(seed);
@@ -47,13 +47,15 @@ fn each_timed_wake_up_comes_once() {
             if faults.is_empty() {
                 World { is_traced: true, ..World::near_a_change(seed) }.run_timed();
             }
-            faults.entry(fault).or_insert(format!("{fault}, in the schedule with seed {seed}"));
+            if faults.insert(fault) {
+                eprintln!("{fault}, in the schedule with seed {seed}");
+            }
         }
         for (case, is_reached) in world.cases() {
             *reached.entry(case).or_default() += u64::from(is_reached);
         }
     }
-    assert!(faults.is_empty(), "{}", Vec::from_iter(faults.into_values()).join("\n"));
+    assert!(faults.is_empty(), "{faults:?}");
     assert!(reached.values().all(|seeds| *seeds >= 10), "too few seeds reach a case: {reached:?}");
 }
 
