@@ -195,6 +195,19 @@ fn an_alarm_has_its_askers_rights_and_ends_at_the_cap_of_agents_messages() {
     assert_eq!((bench.posted(), bench.disk.agenda.alarms.len()), (vec![], 0));
 }
 
+/// After a restore, only the channel says whether it has rung since the backup.
+#[test]
+fn an_alarm_that_is_due_at_a_start_waits_until_its_channel_is_read() {
+    let mut bench = Bench::new();
+    bench.ask_for_alarm(KEYS[2]).unwrap();
+    let mut bench = Bench { now: START + HOUR, ..Bench::on(bench.disk, bench.ids) };
+    bench.join([CHANNEL]);
+    bench.feed(InboxInput::Tick);
+    assert!(bench.disk.posts.is_empty() && bench.disk.agenda.unheard.is_empty());
+    bench.catch_up();
+    assert_eq!(bench.deliver().len(), 1);
+}
+
 #[test]
 fn an_alarm_is_replaced_or_cancelled_but_not_by_a_bystander() {
     let mut bench = Bench::new();
