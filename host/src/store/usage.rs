@@ -132,8 +132,8 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<(Key, Key, Spend)>> {
         let rest = format!(
-            "agent, asker FROM turn_usage WHERE day >= ?1 AND agent = coalesce(?2, agent) AND asker NOTNULL
-             GROUP BY 7, 8 {DEAREST_FIRST} LIMIT ?3"
+            "agent, asker FROM {} AND asker NOTNULL GROUP BY 7, 8 {DEAREST_FIRST} LIMIT ?3",
+            turns_of(agent)
         );
         self.sums(&rest, (first, agent.map(|key| key.to_string()), limit as i64), |row, spend| {
             Ok((text(row, 6)?.parse()?, text(row, 7)?.parse()?, spend))
@@ -148,8 +148,8 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<(Key, ConversationId, Spend)>> {
         let rest = format!(
-            "agent, conversation FROM turn_usage WHERE day >= ?1 AND agent = coalesce(?2, agent)
-             GROUP BY 7, 8 {DEAREST_FIRST} LIMIT ?3"
+            "agent, conversation FROM {} GROUP BY 7, 8 {DEAREST_FIRST} LIMIT ?3",
+            turns_of(agent)
         );
         self.sums(&rest, (first, agent.map(|key| key.to_string()), limit as i64), |row, spend| {
             Ok((text(row, 6)?.parse()?, text(row, 7)?.parse()?, spend))
@@ -163,9 +163,11 @@ impl Store {
         agent: Option<Key>,
         limit: usize,
     ) -> Result<Vec<TurnSpend>> {
-        let rest = "agent, turn, at, conversation, asker FROM turn_usage
-                    WHERE day >= ?1 AND agent = coalesce(?2, agent) GROUP BY turn ORDER BY min(rowid) DESC LIMIT ?3";
-        self.sums(rest, (first, agent.map(|key| key.to_string()), limit as i64), |row, spend| {
+        let rest = format!(
+            "agent, turn, at, conversation, asker FROM {} GROUP BY turn ORDER BY min(rowid) DESC LIMIT ?3",
+            turns_of(agent)
+        );
+        self.sums(&rest, (first, agent.map(|key| key.to_string()), limit as i64), |row, spend| {
             let turn = ChargedTurn {
                 turn: text(row, 7)?.parse().context("a turn's stored id is damaged")?,
                 began: row.get::<_, i64>(8)? as Seconds,
@@ -215,6 +217,15 @@ impl Store {
             let mut statement = db.prepare_cached(&format!("SELECT {SUMS}, {rest}"))?;
             statement.query_and_then(values, |row| read(row, spend(row)?))?.collect()
         })
+    }
+}
+
+/// The turns since the day `?1`, of the agent `?2` or of all. One condition for both cases would
+/// keep SQLite off the agent's index.
+fn turns_of(agent: Option<Key>) -> &'static str {
+    match agent {
+        Some(_) => "turn_usage WHERE day >= ?1 AND agent = ?2",
+        None => "turn_usage WHERE day >= ?1 AND ?2 ISNULL",
     }
 }
 

@@ -97,3 +97,4 @@ CREATE TABLE turn_usage (
     UNIQUE (day, turn)
 );
 CREATE INDEX turn_usage_by_conversation ON turn_usage (conversation);
+CREATE INDEX turn_usage_by_agent ON turn_usage (agent, day);
