@@ -27,16 +27,12 @@ impl Control {
         filter: ConversationFilter,
     ) -> Result<ConversationListing> {
         let layout = self.context.layout.clone();
-        let limit = filter.limit.min(LIST_LIMIT);
         let checks_work = filter.checks_work;
         let stored = self.context.db.read(move |store| {
-            let mut records = store.conversations(None)?;
-            records.retain(|record| filter.takes(record));
+            let (records, total) = store.find_conversations(&filter)?;
             let is_search = filter.id.is_some() || filter.thread.is_some();
             let others = if is_search { vec![] } else { other_folders(&layout, store, &filter)? };
-            let total = records.len();
-            let listed =
-                records.into_iter().take(limit).map(|it| stored_report(&layout, store, it));
+            let listed = records.into_iter().map(|it| stored_report(&layout, store, it));
             Ok((listed.collect::<Vec<_>>(), total, others))
         });
         let (mut conversations, total, other_folders) = stored.await?;
@@ -188,10 +184,12 @@ fn other_folders(
         }
     }
     if filter.agent.is_none() {
-        for id in entries(&layout.conversations()).iter().filter_map(|name| name.parse().ok()) {
+        let (recorded, folders) = (store.conversation_ids()?, entries(&layout.conversations()));
+        let ids = folders.iter().filter_map(|name| name.parse().ok());
+        for id in ids.filter(|id| !recorded.contains(id)) {
             let path = layout.conversation(id);
             let is_spare = entries(&path).is_empty() || layout.spare_mark(id).exists();
-            if !is_spare && store.conversation(id)?.is_none() {
+            if !is_spare {
                 found.push(OtherFolder { kind: OtherFolderKind::Unrecorded, agent: None, path });
             }
         }

@@ -83,7 +83,7 @@ impl ThisComputer {
         {
             return Ok(id);
         }
-        let ids = self.store.conversations(None)?.into_iter().map(|record| record.id);
+        let ids = self.store.conversation_ids()?.into_iter();
         let found: Vec<_> = ids.filter(|id| prefix.begins(&id.to_string())).collect();
         if found.is_empty() {
             return Err(Error::not_found(

@@ -35,12 +35,6 @@ pub struct ConversationFilter {
 }
 
 impl ConversationFilter {
-    pub fn takes(&self, conversation: &Conversation) -> bool {
-        self.takes_agent(&conversation.agent_name, Some(conversation.agent))
-            && self.id.as_ref().is_none_or(|id| id.begins(&conversation.id.to_string()))
-            && self.thread.is_none_or(|thread| Some(thread) == conversation.thread)
-    }
-
     pub fn takes_agent(&self, name: &Name, key: Option<Key>) -> bool {
         self.agent.as_ref().is_none_or(|wanted| {
             wanted.parse().as_ref() == Ok(name) || key.is_some_and(|key| wanted.parse() == Ok(key))

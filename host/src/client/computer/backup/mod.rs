@@ -31,7 +31,7 @@ impl BackupSummary {
     fn new(file: PathBuf, store: &Store, secrets: usize) -> Result<Self> {
         let host = store.settings()?.host.map(|host| host.name);
         let agents = store.slots()?.into_iter().map(|slot| slot.name).collect();
-        let conversations_without_files = store.conversations(None)?.len();
+        let conversations_without_files = store.conversation_ids()?.len();
         Ok(Self { file, host, agents, secrets, conversations_without_files })
     }
 }
