@@ -157,9 +157,6 @@ impl Archive {
     pub(super) fn find(&self, filter: &Filter) -> RelayResult<Vec<PlacedEvent>> {
         let since = filter.since.map_or(0, seconds);
         let until = filter.until.map_or(i64::MAX, seconds);
-        let mut sql =
-            "SELECT body, channel, depth FROM events WHERE NOT deleted AND at BETWEEN ?1 AND ?2"
-                .to_string();
         let mut params = vec![Value::from(since), until.into()];
         let mut bind = |value: String| {
             params.push(value.into());
@@ -181,7 +178,13 @@ impl Archive {
         let by_tag = [("e", tagged('e')), ("d", tagged('d')), ("p", sole('p'))];
         // A `+` keeps SQLite off an index, here those that narrow least: a thread is not read by scanning its channel.
         let pointed = filter.ids.is_some() || by_tag.iter().any(|(_, values)| values.is_some());
-        let narrow = pointed || filter.authors.is_some() || sole('h').is_some();
+        let narrow = pointed || sole('h').is_some();
+        // Nor is a profile or a record read by scanning all that its author has written.
+        let by_author = !narrow && filter.authors.is_some();
+        let mut sql = format!(
+            "SELECT body, channel, depth FROM events {} WHERE NOT deleted AND at BETWEEN ?1 AND ?2",
+            if by_author { "INDEXED BY events_by_author" } else { "" }
+        );
         let mut terms: Vec<_> = kinds
             .iter()
             .map(|kinds| format!("{}kind {kinds}", if narrow { "+" } else { "" }))

@@ -26,6 +26,7 @@ pub(super) const FILTER_LIMIT: usize = 10;
 pub(super) const ID_LIMIT: usize = 256;
 
 const RECIPIENT_TAG: SingleLetterTag = SingleLetterTag::lowercase(Alphabet::P);
+const ADDRESS_TAG: SingleLetterTag = SingleLetterTag::lowercase(Alphabet::D);
 /// Only the key that they name may ask for these.
 const PERSONAL: [u16; 5] =
     [kind::WRAP, kind::ADDED, kind::REMOVED, kind::OBSERVER, kind::TURN_USAGE];
@@ -68,6 +69,8 @@ struct RelayClient {
 enum Topic {
     Channel(Uuid),
     Recipient(String),
+    /// Each agent watches the address of its assignment, and is not asked about other events.
+    Address(String),
     Workspace,
 }
 
@@ -210,6 +213,7 @@ impl Hub {
             Some(channel) => [Topic::Channel(channel)].into(),
             None => values(&placed.event, "p")
                 .map(|key| Topic::Recipient(key.into()))
+                .chain(values(&placed.event, "d").map(|address| Topic::Address(address.into())))
                 .chain([Topic::Workspace])
                 .collect(),
         };
@@ -339,7 +343,7 @@ impl Topic {
         match (sole(CHANNEL_TAG).and_then(|id| id.parse().ok()), sole(RECIPIENT_TAG)) {
             (Some(channel), _) => Self::Channel(channel),
             (None, Some(key)) => Self::Recipient(key),
-            (None, None) => Self::Workspace,
+            (None, None) => sole(ADDRESS_TAG).map_or(Self::Workspace, Self::Address),
         }
     }
 }
