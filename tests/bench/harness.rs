@@ -14,6 +14,10 @@ pub const MODEL: &str = "the-model";
 pub const TIME_IT: &str = "Time the tokens.";
 /// The rest of a line that has this is run by a shell, whose output is the answer.
 pub const RUN: &str = "Run this: ";
+/// The rest of a line that has this is a tool of the host's and its arguments. The answer is
+/// [`CALLED`], or the tool's error.
+pub const CALL: &str = "Call this: ";
+pub const CALLED: &str = "Called.";
 
 /// When a stream's tokens reached the harness, from the sending of its request.
 #[derive(Default, Serialize, Deserialize)]
@@ -34,11 +38,13 @@ pub fn serve() {
         let _ = writeln!(std::io::stdout(), "{frame}");
     };
     let mut folder = String::new();
+    let mut tools = Value::Null;
     for line in std::io::stdin().lines() {
         let request = serde_json::from_str::<Value>(&line.unwrap()).unwrap();
         let model = json!({ "id": "model", "category": "model", "type": "select", "currentValue": MODEL, "options": [{ "value": MODEL }] });
         if let Some(named) = request["params"]["cwd"].as_str() {
             folder = named.into();
+            tools = request["params"]["mcpServers"][0].clone();
         }
         let result = match request["method"].as_str().unwrap_or_default() {
             _ if request["id"].is_null() => continue,
@@ -55,6 +61,7 @@ pub fn serve() {
                     .filter(|_| request["params"].to_string().contains(TIME_IT))
                     .map(|times| json!(times).to_string());
                 let prompt = request["params"]["prompt"][0]["text"].as_str().unwrap();
+                let text = text.or_else(|| call(prompt, &tools));
                 let text = text.or_else(|| run(prompt, &folder)).unwrap_or("Done.".into());
                 let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } });
                 let params =
@@ -72,6 +79,14 @@ fn run(prompt: &str, folder: &str) -> Option<String> {
     let script = prompt.rsplit_once(RUN)?.1.lines().next()?;
     let ran = Command::new("sh").args(["-c", script]).current_dir(folder).output().unwrap();
     Some(String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap())
+}
+
+fn call(prompt: &str, server: &Value) -> Option<String> {
+    let (tool, arguments) = prompt.rsplit_once(CALL)?.1.lines().next()?.split_once(' ')?;
+    let (pipe, socket) = (server["command"].as_str()?, server["args"][1].as_str()?);
+    let result = crate::support::mcp::call(pipe, socket, tool, arguments.parse().ok()?);
+    let has_failed = result.starts_with("error: ") || result == "unreachable";
+    Some(if has_failed { result } else { CALLED.into() })
 }
 
 fn ask_model(address: &str) -> StreamTimes {

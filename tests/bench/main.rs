@@ -14,8 +14,11 @@ mod harness;
 mod idle;
 mod mention;
 mod peer;
+#[path = "../suite/interface/pty.rs"]
+pub mod pty;
 mod ready;
 mod real;
+mod scale;
 mod service;
 mod site;
 mod slow_disk;
@@ -29,7 +32,7 @@ use futures_util::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 11] = [
+const BENCHMARKS: [(&str, Benchmark); 12] = [
     ("mention", || mention::run().boxed_local()),
     ("day", || day::run().boxed_local()),
     ("ready", || ready::run().boxed_local()),
@@ -39,6 +42,7 @@ const BENCHMARKS: [(&str, Benchmark); 11] = [
     ("service", || service::run().boxed_local()),
     ("catch-up", || catch_up::run().boxed_local()),
     ("channels", || channels::run().boxed_local()),
+    ("scale", || scale::run().boxed_local()),
     ("idle", || idle::run().boxed_local()),
     ("soak", || soak::run().boxed_local()),
 ];
