@@ -41,6 +41,9 @@ const NOT_OFFERED: [&str; 8] = [
     "ExitWorktree",
 ];
 
+/// They put a plan to the user for approval. Only under `ask` does the answer come from one.
+const PLAN_MODE: [&str; 2] = ["EnterPlanMode", "ExitPlanMode"];
+
 const SWITCHES: [&str; 3] = [
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
     "CLAUDE_CODE_DISABLE_WORKFLOWS",
@@ -95,12 +98,16 @@ pub(crate) fn plan(launch: &Launch, plan: Plan) -> Plan {
 /// The session's options, whose `settings` outrank every file.
 pub(crate) fn options(launch: &Launch) -> Json {
     let both = json!({ "options": { "instructionFiles": "claude-md-and-agents-md" } });
+    let mut not_offered = NOT_OFFERED.to_vec();
+    if launch.permissions != Permissions::Ask {
+        not_offered.extend(PLAN_MODE);
+    }
     let mut options = json!({
         "settingSources": ["user", "project", "local"],
         "projectConfigRoot": launch.in_home(PROJECT),
         "strictMcpConfig": true,
         "allowDangerouslySkipPermissions": false,
-        "disallowedTools": NOT_OFFERED,
+        "disallowedTools": not_offered,
         "settings": {
             // A skill or a command may name another model.
             "availableModels": [launch.model],

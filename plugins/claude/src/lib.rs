@@ -65,7 +65,7 @@ impl Contract for Claude {
             .variables(BEHIND_THE_GATEWAY.map(|(name, _)| name))
             .variables([CONTEXT, OUTPUT])
             .variables(SWITCHES.map(|(name, _)| name))
-            .methods(["session/set_title", "session/set_config_option"])
+            .methods(["authenticate", "session/set_title", "session/set_config_option"])
             .methods([Steering::SESSION.method])
             .dialects([Dialect::AnthropicMessages])
             .efforts(["low", "medium", "high", "xhigh", "max"])
@@ -115,6 +115,11 @@ impl Contract for Claude {
     fn open(launch: &Launch, dialogue: &mut Dialogue) -> Result<Evidence, Pause> {
         dialogue.expect_agent(PACKAGE)?;
         dialogue.expect_system_prompt()?;
+        if launch.gateway().is_some() {
+            // Otherwise each prompt starts a second Claude Code, only to ask who is signed in.
+            // With no address in it, this changes no route.
+            dialogue.call("authenticate", json!({ "methodId": "gateway" }))?;
+        }
         let mut options = guidance::options(launch);
         // Or each fetch is first cleared with Anthropic's own host.
         options["settings"]["skipWebFetchPreflight"] = true.into();

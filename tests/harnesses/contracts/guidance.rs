@@ -223,8 +223,8 @@ async fn claude_is_offered_nothing_that_outlasts_its_turn() {
     let request = bench.provider.requests().pop().unwrap();
     assert!(!request.body["tools"].to_string().contains("run_in_background"));
     // A new version's further tools must be looked at before they are offered.
-    let known = "Agent AskUserQuestion Bash Edit EnterPlanMode ExitPlanMode Glob Grep NotebookEdit \
-        Read Skill TaskCreate TaskGet TaskList TaskUpdate WebFetch WebSearch Write";
+    let known = "Agent AskUserQuestion Bash Edit Glob Grep NotebookEdit Read Skill TaskCreate \
+        TaskGet TaskList TaskUpdate WebFetch WebSearch Write";
     for tool in request.tools.iter().filter(|tool| !tool.starts_with("mcp__")) {
         assert!(known.split(' ').any(|known| known == tool), "{tool}");
     }
