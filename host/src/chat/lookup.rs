@@ -80,6 +80,7 @@ impl Lookup {
         let mut asked_room = Some(ASKED_LIMIT);
         let mut ignored_room = Some(IGNORED_LIMIT);
         let permits = if catch_up.is_urgent { &URGENT_PAGES } else { &ROUTINE_PAGES };
+        let weight = |it: &Message| message::weight::<Message>(&it.text, it.tags.iter().flatten());
         let mut is_first = true;
         while pages.has_more() {
             let _permit = if is_first { None } else { permits.acquire().await.ok() };
@@ -290,10 +291,4 @@ impl Lookup {
     fn foreign(&self) -> MutexGuard<'_, VecDeque<EventId>> {
         lock(&self.foreign)
     }
-}
-
-/// About the memory that a message takes.
-fn weight(message: &Message) -> usize {
-    let tags = message.tags.iter().flatten().map(|value| size_of::<String>() + value.len());
-    size_of::<Message>() + message.text.len() + tags.sum::<usize>()
 }

@@ -8,6 +8,7 @@ use super::link::Link;
 use super::matches;
 use super::types::{GATHER_LIMIT, RequestError};
 use super::work::{PAGE, Page, Work, one_page, page_after};
+use crate::model::buzz::message::weight;
 
 /// The stored matches of one filter, newest page first.
 pub struct Pages<'a> {
@@ -34,7 +35,8 @@ impl Link {
         let mut bytes = 0;
         while found.len() < wanted && pages.has_more() {
             for event in pages.next().await? {
-                let weight = weight(&event);
+                let values = event.tags.iter().flat_map(|tag| tag.as_slice());
+                let weight = weight::<Event>(&event.content, values);
                 bytes += found.insert((event.created_at, event.id), event).map_or(weight, |_| 0);
             }
             if bytes > GATHER_LIMIT {
@@ -74,14 +76,4 @@ impl Pages<'_> {
         page.events.retain(|event| matches(&self.asked, event, |_| true));
         Ok(page.events)
     }
-}
-
-/// About what an event takes in memory.
-fn weight(event: &Event) -> usize {
-    let tags = event
-        .tags
-        .iter()
-        .flat_map(|tag| tag.as_slice())
-        .map(|value| size_of::<String>() + value.len());
-    size_of::<Event>() + event.content.len() + tags.sum::<usize>()
 }

@@ -76,6 +76,12 @@ pub struct Message {
     pub tags: Vec<Vec<String>>,
 }
 
+/// About the memory that a `T` takes with this text and these values of tags.
+pub fn weight<'a, T>(text: &str, values: impl Iterator<Item = &'a String>) -> usize {
+    let tags = values.map(|value| size_of::<String>() + value.len());
+    size_of::<T>() + text.len() + tags.sum::<usize>()
+}
+
 /// A top-level message and its replies, or the top level of a DM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Thread {
