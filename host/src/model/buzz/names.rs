@@ -34,9 +34,10 @@ pub fn named<T>(lines: &str, people: impl IntoIterator<Item = (T, String)>) -> V
     people.into_iter().filter(|(_, name)| found.contains(name.as_str())).map(|(it, _)| it).collect()
 }
 
-/// Whether a Markdown text has `@name`.
-pub fn names(text: &str, name: &str) -> bool {
-    naming_lines(text).is_some_and(|lines| !named(&lines, [((), name.into())]).is_empty())
+/// Whether a Markdown text has one of `names` after an `@`.
+pub fn names_any<'a>(text: &str, names: impl Iterator<Item = &'a str>) -> bool {
+    let people = names.map(|name| ((), name.to_owned()));
+    naming_lines(text).is_some_and(|lines| !named(&lines, people).is_empty())
 }
 
 /// One spelling for all that read alike. Going through upper case joins `ß` with `ss` and `ς`

@@ -3,7 +3,7 @@
 use crate::model::agent::selection::Audience;
 use crate::model::agent::turn::Verdict;
 use crate::model::buzz::message::Message;
-use crate::model::buzz::names::names;
+use crate::model::buzz::names::names_any;
 use crate::model::buzz::occasion::Occasion;
 use crate::model::buzz::post::{Chain, Purpose};
 use crate::model::buzz::workflow;
@@ -149,19 +149,18 @@ impl Listener {
         if workflow::is_marked(message) {
             return self.of_workflow(message, around);
         }
+        self.of_member(message, around)
+    }
+
+    /// What a person or another agent has written.
+    fn of_member(&self, message: &Message, around: Circumstances) -> Meaning {
         let is_by_owner = message.author == self.owner;
-        let order = match self.bare(&message.text).as_str() {
-            "!cancel" => Some(Order::Cancel),
-            "!rotate" => Some(Order::Rotate),
-            "!shutdown" => Some(Order::Shutdown),
-            _ => None,
-        };
         let is_addressed = self.is_addressed(message, around);
         let is_allow = self.allowed_in(message).is_some();
         if is_allow && is_by_owner && (is_addressed || message.mentions.is_empty()) {
             return Meaning::Allow { is_tagged: is_addressed };
         }
-        match (order, is_addressed) {
+        match (self.order_in(message), is_addressed) {
             (Some(order), true) if is_by_owner => Meaning::Order(order),
             (Some(Order::Cancel), true) if self.may_ask(message, around) => {
                 Meaning::Order(Order::Cancel)
@@ -174,7 +173,7 @@ impl Listener {
             {
                 Meaning::Order(Order::UntaggedCancel)
             }
-            (_, false) if self.names().any(|name| names(&message.text, name)) => {
+            (_, false) if names_any(&message.text, self.names()) => {
                 match self.ask(message, around) {
                     // Another agent leaves the tag out for someone who may not ask this one.
                     barred @ Meaning::Ignored(_) => barred,
@@ -186,6 +185,15 @@ impl Listener {
             }
             (_, false) => Meaning::Unrelated,
             (_, true) => self.ask(message, around),
+        }
+    }
+
+    fn order_in(&self, message: &Message) -> Option<Order> {
+        match self.bare(&message.text).as_str() {
+            "!cancel" => Some(Order::Cancel),
+            "!rotate" => Some(Order::Rotate),
+            "!shutdown" => Some(Order::Shutdown),
+            _ => None,
         }
     }
 
