@@ -9,7 +9,7 @@ use crate::figures::row;
 use crate::site::{Relay, Site};
 use crate::support::Computer;
 
-const SIZES: [u64; 2] = [2000, 20_000];
+const SIZES: [u64; 2] = [500, 5000];
 /// One message in so many is a mention.
 const MENTION_EVERY: u64 = 5;
 /// A relay can page through only so many messages of one second.

@@ -253,8 +253,7 @@ impl<S: Signer> Inbox<S> {
 
     /// Changes a mention, if it is still unsettled.
     fn update(&mut self, id: EventId, change: impl FnOnce(&mut Mention)) {
-        if let Some(mention) = self.mentions.get_mut(id) {
-            change(mention);
+        if let Some(mention) = self.mentions.update(id, change) {
             self.step.changes.push(InboxChange::Mention(mention.clone()));
         }
     }

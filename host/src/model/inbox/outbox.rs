@@ -20,6 +20,9 @@ pub(super) struct Outbox<E> {
     first_new: u64,
     /// Those that the driver is busy with.
     sending: BTreeSet<u64>,
+    by_thread: BTreeSet<(Thread, u64)>,
+    /// The first of each thread, unless the driver is busy with it.
+    due: BTreeSet<u64>,
     /// Bytes in one part of a post. The simulation lowers it.
     pub(super) part_limit: usize,
 }
@@ -27,13 +30,39 @@ pub(super) struct Outbox<E> {
 impl<E> Outbox<E> {
     pub(super) fn recover(posts: Vec<Post<E>>) -> Self {
         let next = posts.iter().map(|post| post.number + 1).max().unwrap_or(0);
-        Self {
-            posts: posts.into_iter().map(|post| (post.number, post)).collect(),
+        let mut outbox = Self {
+            posts: BTreeMap::new(),
             next,
             first_new: next,
             sending: BTreeSet::new(),
+            by_thread: BTreeSet::new(),
+            due: BTreeSet::new(),
             part_limit: PART_LIMIT,
-        }
+        };
+        posts.into_iter().for_each(|post| outbox.put(post));
+        outbox
+    }
+
+    /// Adds a post behind those of its thread, or replaces the one that has its number.
+    fn put(&mut self, post: Post<E>) {
+        let (thread, number) = (post.draft.thread, post.number);
+        self.posts.insert(number, post);
+        self.by_thread.insert((thread, number));
+        self.note_due(thread);
+    }
+
+    fn remove(&mut self, number: u64) -> Option<Post<E>> {
+        self.sending.remove(&number);
+        self.due.remove(&number);
+        let post = self.posts.remove(&number)?;
+        self.by_thread.remove(&(post.draft.thread, number));
+        self.note_due(post.draft.thread);
+        Some(post)
+    }
+
+    fn note_due(&mut self, thread: Thread) {
+        let first = self.by_thread.range((thread, 0)..=(thread, u64::MAX)).next();
+        self.due.extend(first.map(|(_, number)| *number).filter(|it| !self.sending.contains(it)));
     }
 
     pub(super) fn threads(&self) -> impl Iterator<Item = Thread> {
@@ -108,28 +137,28 @@ impl<S: Signer> Inbox<S> {
             turn.requests.note_signed(number, id);
         }
         self.change(InboxChange::Post(post.clone()));
-        self.outbox.posts.insert(number, post);
+        self.outbox.put(post);
         id
     }
 
     pub(super) fn unpost(&mut self, number: u64) -> Option<Post<S::Event>> {
-        self.outbox.sending.remove(&number);
-        self.outbox.posts.remove(&number).inspect(|_| self.change(InboxChange::Unpost(number)))
+        self.outbox.remove(number).inspect(|_| self.change(InboxChange::Unpost(number)))
     }
 
     pub(super) fn send_posts(&mut self) {
-        let mut threads = BTreeSet::new();
-        for Post { number, draft, event } in self.outbox.posts.values() {
+        for due in std::mem::take(&mut self.outbox.due) {
+            let Some(Post { number, draft, event }) = self.outbox.posts.get(&due) else { continue };
             // The relay may have another answer than one that an old copy of the disk holds. With no
             // run there is no later try, and a second answer can be deleted but a lost one not found.
             let channel = draft.thread.channel;
             let is_checked = (*number >= self.outbox.first_new && self.venues.is_some())
                 || self.channels.was_read(channel)
                 || (!self.has_run && self.channels.has_failed(channel));
-            let is_next = threads.insert(draft.thread) && is_checked;
-            if !is_next || !self.outbox.sending.insert(*number) {
+            if !is_checked {
+                self.outbox.due.insert(due);
                 continue;
             }
+            self.outbox.sending.insert(due);
             // A turn that waits for a post is better told at once that the relay refuses it.
             let is_awaited = !draft.began.is_empty()
                 || self.turns.values().any(|turn| turn.tool_posts.has(*number));

@@ -181,8 +181,7 @@ impl<S: Signer> Inbox<S> {
         while self.turns.len() < width
             && let at_work = self.schedules_at_work()
             && let Some(batch) = self.mentions.next_batch(|mention| {
-                mention.stage == Stage::Waiting
-                    && mention.withdrawal.is_none()
+                mention.withdrawal.is_none()
                     && !self.turns.contains_key(&mention.thread)
                     && self.turns.values().all(|turn| turn.conversation != mention.conversation())
                     && !self.pauses.threads.contains_key(&mention.thread)
