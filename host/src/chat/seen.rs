@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nostr::{Event, EventId, Filter, Kind};
+use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -28,6 +29,9 @@ pub(super) const AFTER_THE_PROMPT: Duration = Duration::from_millis(30);
 const SEEN: &str = "👀";
 /// The wait before a relay that gave no verdict is asked again.
 const RETRY: Duration = Duration::from_secs(5);
+/// Marks that are on their way to the relay at once. In a backlog the others wait here, since the
+/// link looks through all that it holds for each frame.
+const AT_ONCE: usize = 32;
 
 /// One agent's marks. Each has a task, which outlives this and then takes its mark back.
 pub(super) struct SeenMarks {
@@ -42,6 +46,7 @@ pub(super) struct SeenMarks {
 struct Marker {
     chat: Arc<Chat>,
     link: Link,
+    room: Arc<Semaphore>,
 }
 
 /// An assignment's rank and a state folder's id. Within one, all marks are in this database.
@@ -65,7 +70,7 @@ impl SeenMarks {
         let agent = chat.agent;
         let left = chat.context.db.read(move |store| store.seen_marks(agent)).await?;
         let mut marks = Self {
-            marker: Marker { chat, link: link.clone() },
+            marker: Marker { chat, link: link.clone(), room: Semaphore::new(AT_ONCE).into() },
             shown: HashMap::new(),
             tasks: TaskTracker::new(),
             sweep: None,
@@ -123,9 +128,11 @@ impl SeenMarks {
 
 impl Marker {
     async fn show(&self, mention: EventId, ended: CancellationToken) {
-        if ended.run_until_cancelled(sleep(AFTER_THE_PROMPT)).await.is_none() {
-            return;
-        }
+        let waiting = async {
+            sleep(AFTER_THE_PROMPT).await;
+            self.room.acquire().await
+        };
+        let Some(place) = ended.run_until_cancelled(waiting).await else { return };
         let Ok(event) = self.link.sign(message::reaction(mention, SEEN)) else { return };
         let (agent, mark) = (self.chat.agent, SeenMark { mention, reaction: event.id });
         let db = &self.chat.context.db;
@@ -138,6 +145,7 @@ impl Marker {
         {
             return self.forget(event.id);
         }
+        drop(place);
         ended.cancelled().await;
         self.take_back(event.id).await;
     }
