@@ -17,6 +17,7 @@ mod pace;
 mod quota;
 mod requests;
 pub mod roles;
+mod signatures;
 mod types;
 mod work;
 pub mod wrap;

@@ -12,6 +12,7 @@ use crate::model::buzz::message::kind;
 use crate::model::text::line;
 use crate::relay::dial::Caller;
 use crate::relay::pace::Traffic;
+use crate::relay::signatures::is_authentic;
 use crate::relay::types::RATE_LIMITED;
 use crate::relay::work::{ReaderMessage, Work};
 use crate::relay::{AWAITED_LIMIT, RequestError, SubscriptionItem, deadline, matches};
@@ -96,7 +97,7 @@ impl Requests {
         let Some(request) = self.open.get_mut(&id) else { return };
         let wanted = |filter: &Filter| {
             let names_no_channel = matches!(event.kind.as_u16(), kind::REACTION | kind::DELETION);
-            matches(filter, &event, |_| names_no_channel) && event.verify().is_ok()
+            matches(filter, &event, |_| names_no_channel) && is_authentic(&event)
         };
         match (&mut request.work, request.stage) {
             // Live events can come before the EOSE, but not without end.
