@@ -123,8 +123,11 @@ impl LinkDriver {
                 read = socket.next() => {
                     (quiet_until, pinged) = (Instant::now() + deadline::SILENCE, false);
                     // Buzz leaves Nagle's algorithm on, so its next frame would wait 40 ms for a delayed ACK.
+                    // A ping gets its ACK with the pong.
                     #[cfg(target_os = "linux")]
-                    let _ = socket.get_ref().get_ref().set_quickack(true);
+                    if !matches!(read, Some(Ok(Message::Ping(_)))) {
+                        let _ = socket.get_ref().get_ref().set_quickack(true);
+                    }
                     match caller.text(read)?.and_then(|text| RelayMessage::from_json(text.as_str()).ok()) {
                         Some(RelayMessage::Auth { challenge }) => {
                             let proof = ClientMessage::auth(caller.proof(&challenge)?);
