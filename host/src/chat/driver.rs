@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::cursors::{self, UnstoredCursors};
 use super::feed::{ChannelFeed, FeedEvent};
 use super::feedback::Feedback;
 use super::observer::Observer;
@@ -48,6 +49,7 @@ pub(super) struct InboxDriver {
     pool: Option<Arc<Pool>>,
     view: WorkspaceView,
     inbox: Inbox<LinkSigner>,
+    cursors: UnstoredCursors,
     feed: ChannelFeed,
     /// Why the agent's channels could not be listed, the last time that was tried.
     feed_error: Option<Error>,
@@ -105,6 +107,7 @@ impl InboxDriver {
                 stored,
             ),
             feed: ChannelFeed::start(chat.clone(), view.clone(), listener),
+            cursors: UnstoredCursors::default(),
             feed_error: None,
             progress: ProgressMessages::open(chat.clone(), &link).await?,
             observer: Observer::start(chat.clone(), &link, run.is_some()),
@@ -231,7 +234,9 @@ impl InboxDriver {
     }
 
     async fn step(&mut self, input: InboxInput) -> Result<()> {
-        let step = self.inbox.step(input, now());
+        let (is_recheck, now) = (cursors::is_recheck(&input), now());
+        let mut step = self.inbox.step(input, now);
+        step.changes = self.cursors.sift(is_recheck, step.changes, now);
         if !step.changes.is_empty() {
             let is_synced = step.changes.iter().any(InboxChange::must_be_synced);
             let durability = if is_synced { Durability::Synced } else { Durability::Lazy };

@@ -122,16 +122,15 @@ impl MembershipWatch {
         let (db, agent) = (&self.chat.context.db, self.chat.agent);
         let WorkspaceView { link, profiles, .. } = &self.view;
         let rosters = channels::rosters(link, agent).await?;
-        let slot = db.read(move |store| store.slot(agent)).await?;
         let ids = rosters.values().map(|roster| roster.id).collect();
-        let basis = (ids, slot.as_ref().map(|slot| slot.card.clone()));
+        let basis = (ids, Some(self.chat.card.borrow().clone()));
         if is_recheck && self.brief_rechecks_left > 0 && self.basis == basis {
             self.brief_rechecks_left -= 1;
             return Ok(());
         }
         let joined = channels::described(link, &rosters).await?;
         let mut brief_rechecks = BRIEF_RECHECKS;
-        if let Some(slot) = slot {
+        if let Some(slot) = db.read(move |store| store.slot(agent)).await? {
             let (db, link, joined) = (db.clone(), link.clone(), joined.clone());
             let audience = self.chat.audience(&slot);
             let publishing = async move {

@@ -3,6 +3,7 @@
 mod bridge;
 mod budget_warnings;
 pub mod card;
+mod cursors;
 mod dm;
 mod driver;
 mod feed;
@@ -37,6 +38,7 @@ use crate::model::agent::fitness::Fitness;
 use crate::model::agent::selection::{Audience, Driver};
 use crate::model::agent::status::{State, TurnReport};
 use crate::model::authority::assignment::{Assignment, Cursor, FormerKey};
+use crate::model::authority::command::Card;
 use crate::model::catalog::limits::Limit;
 use crate::model::schedule::Schedules;
 use crate::model::slot::{Slot, SlotInput};
@@ -97,6 +99,7 @@ pub struct Chat {
     /// The run that new turns take.
     pool: watch::Sender<Option<Arc<Pool>>>,
     schedules: watch::Sender<Schedules>,
+    card: watch::Sender<Card>,
     /// Those of this agent alone.
     drains: Drains,
 }
@@ -119,6 +122,7 @@ impl Chat {
             health: watch::Sender::default(),
             pool: watch::Sender::default(),
             schedules: watch::Sender::new(slot.schedules.clone()),
+            card: watch::Sender::new(slot.card.clone()),
             drains: Drains::default(),
         })
     }
@@ -131,6 +135,11 @@ impl Chat {
     /// Gives the inbox the slot's schedules, when they have changed.
     pub fn set_schedules(&self, schedules: Schedules) {
         self.schedules.send_replace(schedules);
+    }
+
+    /// A card that has changed is published at the next recheck.
+    pub fn set_card(&self, card: Card) {
+        self.card.send_replace(card);
     }
 
     /// Lets no more turns begin, and posts no more scheduled runs.

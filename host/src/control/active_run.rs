@@ -11,6 +11,7 @@ use super::Control;
 use crate::chat::{Chat, Health};
 use crate::model::Key;
 use crate::model::agent::selection::Run;
+use crate::model::authority::command::Card;
 use crate::model::schedule::Schedules;
 use crate::model::slot::SlotInput;
 use crate::run::{Pool, Vitals};
@@ -68,6 +69,10 @@ impl ActiveRun {
         for (pool, _) in spent {
             pool.close().await;
         }
+    }
+
+    pub(super) fn set_card(&self, card: Card) {
+        self.chat.set_card(card);
     }
 
     pub(super) fn set_schedules(&self, schedules: Schedules) {

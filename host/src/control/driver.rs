@@ -277,6 +277,9 @@ impl SlotDriver {
     }
 
     async fn carry_out(&mut self, effects: Vec<SlotEffect>) {
+        if let (Some(slot), Some(active)) = (&self.slot, &self.active) {
+            active.set_card(slot.card.clone());
+        }
         let mut has_receipts = false;
         for effect in effects {
             match effect {
