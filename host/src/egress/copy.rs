@@ -1,9 +1,10 @@
 //! Copies bytes both ways between a program and a server.
 
+use std::future::pending;
 use std::io;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, copy_buf, split};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -17,32 +18,40 @@ pub(super) async fn copy_both_ways(
     inside: impl AsyncRead + AsyncWrite,
     outside: impl AsyncRead + AsyncWrite,
 ) -> io::Result<()> {
-    let (from_inside, mut to_inside) = split(inside);
-    let (mut from_outside, mut to_outside) = split(outside);
+    let (from_inside, to_inside) = split(inside);
+    let (from_outside, to_outside) = split(outside);
     let all_sent = CancellationToken::new();
     let outward = async {
-        copy_buf(&mut BufReader::with_capacity(CHUNK, from_inside), &mut to_outside).await?;
+        copy(from_inside, to_outside, pending).await?;
         all_sent.cancel();
-        to_outside.shutdown().await
+        Ok(())
     };
-    let inward = async {
-        let mut buffer = vec![0; CHUNK];
-        loop {
-            let abandoned = async {
-                all_sent.cancelled().await;
-                sleep(LAST_SILENCE).await;
-            };
-            let read = tokio::select! {
-                read = from_outside.read(&mut buffer) => read?,
-                () = abandoned => 0,
-            };
-            if read == 0 {
-                return to_inside.shutdown().await;
-            }
-            to_inside.write_all(&buffer[..read]).await?;
+    let abandoned = || async {
+        all_sent.cancelled().await;
+        sleep(LAST_SILENCE).await;
+    };
+    tokio::try_join!(outward, copy(from_outside, to_inside, abandoned)).map(drop)
+}
+
+/// Until `from` ends, or a wait for it outlasts `patience`.
+async fn copy<Wait: Future<Output = ()>>(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    patience: impl Fn() -> Wait,
+) -> io::Result<()> {
+    let mut buffer = Vec::with_capacity(CHUNK);
+    loop {
+        buffer.clear();
+        tokio::select! {
+            biased;
+            read = from.read_buf(&mut buffer) => read.map(drop)?,
+            () = patience() => {}
         }
-    };
-    tokio::try_join!(outward, inward).map(drop)
+        if buffer.is_empty() {
+            return to.shutdown().await;
+        }
+        to.write_all(&buffer).await?;
+    }
 }
 
 #[cfg(test)]

@@ -62,12 +62,14 @@ pub(super) async fn dial(
     upstream: Option<&Intercept>,
 ) -> Result<(TcpStream, Route), DialError> {
     policy.judge_name(destination)?;
-    let addresses = match resolve(&destination.host).await {
+    let own = blocking("listing this computer's addresses", own_addresses);
+    let (resolved, own) = tokio::join!(resolve(&destination.host), own);
+    let addresses = match resolved {
         // Behind a proxy, a computer often cannot resolve outside names.
         Err(_) if upstream.is_some() => Vec::new(),
         resolved => resolved?,
     };
-    let own = blocking("listing this computer's addresses", own_addresses).await?;
+    let own = own?;
     let judge = |address: &IpAddr| policy.judge_address(destination, *address, &own);
     let allowed: Vec<_> = addresses.iter().copied().filter(|it| judge(it).is_ok()).collect();
     // The operator's proxy may dial any of them.
@@ -127,7 +129,10 @@ async fn connect(addresses: &[IpAddr], port: u16) -> io::Result<(TcpStream, IpAd
     }
     let attempt = |(address, place): (IpAddr, u32)| {
         Box::pin(async move {
-            sleep(HEAD_START * place).await;
+            // Even a sleep of no time lasts until the timer's next millisecond.
+            if place > 0 {
+                sleep(HEAD_START * place).await;
+            }
             TcpStream::connect(SocketAddr::new(address, port)).await.map(|it| (it, address))
         })
     };
