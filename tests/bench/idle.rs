@@ -12,7 +12,8 @@ use crate::support::{Computer, Member};
 
 const SIZES: [usize; 2] = [100, 1000];
 const IN_A_CHANNEL: usize = 10;
-const SETTLING: Duration = Duration::from_secs(30);
+/// Longer than a thread that has no work is kept.
+const SETTLING: Duration = Duration::from_secs(15);
 /// Twice the mean time between an agent's periodic queries. After `SETTLING` it holds two of each.
 const WATCHING: Duration = Duration::from_secs(216);
 
@@ -61,19 +62,19 @@ async fn beehive() {
     }
 }
 
+/// Each is a process of its own, so more of them would each take the same.
 async fn peers(buzz: &Buzz) {
+    let size = SIZES[0];
     let mut peers = Vec::new();
-    for size in SIZES {
-        while peers.len() < size {
-            // One link would pace itself over minutes.
-            let owner = Member::new(&buzz.url, buzz.admin.link.keys().clone());
-            let channel = owner.channel(&[]).await;
-            for _ in 0..IN_A_CHANNEL {
-                peers.push(Peer::start(&owner.link, &[channel], None).await);
-            }
+    while peers.len() < size {
+        // One link would pace itself over minutes.
+        let owner = Member::new(&buzz.url, buzz.admin.link.keys().clone());
+        let channel = owner.channel(&[]).await;
+        for _ in 0..IN_A_CHANNEL {
+            peers.push(Peer::start(&owner.link, &[channel], None).await);
         }
-        sleep(SETTLING).await;
-        let each = peers.iter().map(|peer| peer.process().private_kib()).sum::<f64>() / size as f64;
-        row(format!("Each of {size} idle agents, buzz-acp"), format!("{each:.0} KiB private"));
     }
+    sleep(SETTLING).await;
+    let each = peers.iter().map(|peer| peer.process().private_kib()).sum::<f64>() / size as f64;
+    row(format!("Each of {size} idle agents, buzz-acp"), format!("{each:.0} KiB private"));
 }
