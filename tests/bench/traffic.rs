@@ -19,7 +19,7 @@ use crate::support::git::{self, GitServer};
 const ROUNDS: usize = 9;
 const DOWNLOAD_MIB: usize = 1024;
 const CONNECTIONS: usize = 200;
-const PUSH_MIB: usize = 64;
+const PUSH_MIB: usize = 32;
 
 /// Runs scripts in a worker, and the same ones outside.
 struct Shells<'a> {
@@ -36,8 +36,11 @@ pub async fn run() {
     git::repository(&computer.path("source"));
     let server = GitServer::start(&computer.path("")).await;
     let upstream = server.url("upstream.git");
-    git::sh(&computer.path(""), "git clone -q --bare source upstream.git");
-    git::sh(&computer.path("source"), &format!("git remote add origin {upstream}"));
+    // Direct pushes go to a repository of their own, or each conversation would first fetch them.
+    let clones = "git clone -q --bare source upstream.git; git clone -q --bare source direct.git";
+    git::sh(&computer.path(""), clones);
+    let direct = server.url("direct.git");
+    git::sh(&computer.path("source"), &format!("git remote add origin {direct}"));
     site.add_runtime(None).await;
     computer.ok(&["network", "allow", &format!("127.0.0.1:{port}")]).await;
     computer.ok(&["workspace", "add", "w", &upstream]).await;
@@ -57,9 +60,10 @@ pub async fn run() {
     let [inside, direct] = [inside.median(), direct.median()];
     row("A connection and a request", format!("{inside:.2} ms, directly {direct:.2} ms"));
 
+    // Under a name that it knows, Git would look for a delta against the last round's file.
     let push = format!(
-        "head -c {PUSH_MIB}M /dev/urandom >data && git add data && git commit -qm Data && \
-         began=$(date +%s%N) && git push -q origin HEAD 2>/dev/null && \
+        "head -c {PUSH_MIB}M /dev/urandom >$(mktemp data.XXXXXX) && git add data.* && \
+         git commit -qm Data && began=$(date +%s%N) && git push -q origin HEAD && \
          echo $(( $(date +%s%N) - began ))e-9"
     );
     let [inside, direct] = shells.seconds(&push).await;
