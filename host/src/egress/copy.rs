@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 /// gone, and a stuck server would keep one of its connections for ever.
 const LAST_SILENCE: Duration = Duration::from_secs(60);
 /// Bytes in one read. A connection that carries less never touches the rest of the memory.
-const CHUNK: usize = 128 * 1024;
+const CHUNK: usize = 512 * 1024;
 
 pub(super) async fn copy_both_ways(
     inside: impl AsyncRead + AsyncWrite,
