@@ -161,7 +161,10 @@ impl FromStr for GitUrl {
         }
         let url =
             if text.contains("://") { Self::from_url(text) } else { Self::from_short_form(text) }?;
-        if url.host.is_empty() || url.host.starts_with('-') || url.path.is_empty() {
+        // It is stored as it is shown, which escapes can make longer, and must be readable then.
+        let shown = url.to_string();
+        let is_storable = shown.len() <= Self::LIMIT && !shown.ends_with(char::is_whitespace);
+        if url.host.is_empty() || url.host.starts_with('-') || url.path.is_empty() || !is_storable {
             return Err(malformed());
         }
         Ok(url)
