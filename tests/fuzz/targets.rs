@@ -3,27 +3,44 @@
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
-use beehive::acp::{ANSWER_LIMIT, Connection, Incoming, TurnTranscript};
+use beehive::acp::{ANSWER_LIMIT, Connection, Form, Incoming, TurnTranscript, WorkReader};
+use beehive::discovery::ProjectFiles;
+use beehive::forge::{Paging, RateLimit};
 use beehive::gateway::{Fault, Meter, validate_request};
+use beehive::model::agent::conversation::ConversationId;
+use beehive::model::agent::conversation_report::IdPrefix;
+use beehive::model::agent::record;
 use beehive::model::agent::selection::Audience;
 use beehive::model::authority::assignment::Assignment;
 use beehive::model::authority::wire::Reassembler;
 use beehive::model::buzz::files::Attachment;
+use beehive::model::buzz::memory::Slug;
 use beehive::model::buzz::message::{Message, Thread};
 use beehive::model::buzz::observer::{ControlFrame, ControlOrder};
-use beehive::model::buzz::post::{self, Draft, Purpose};
+use beehive::model::buzz::occasion::Occasion;
+use beehive::model::buzz::post::{self, Chain, Draft, Purpose};
+use beehive::model::buzz::progress::ProgressNews;
 use beehive::model::buzz::prompt::{Prompt, PromptMessage, Role};
+use beehive::model::buzz::{listing, markdown, names, workflow};
 use beehive::model::catalog::definition::Definition;
+use beehive::model::catalog::git_url::GitUrl;
+use beehive::model::catalog::header::{Header, HeaderName};
 use beehive::model::catalog::network::{Destination, HostRule};
+use beehive::model::catalog::package_registry::{PackageIndex, RegistryKind};
 use beehive::model::catalog::provider::Dialect;
-use beehive::model::git::ci::FileChange;
+use beehive::model::catalog::{mcp_json, server_url};
+use beehive::model::git::branches::writable;
+use beehive::model::git::ci::{CiPaths, FileChange};
 use beehive::model::git::protocol::{PushCommands, is_object_id};
 use beehive::model::inbox::{Circumstances, Listener, OtherAgent};
 use beehive::model::metrics_address::MetricsAddress;
+use beehive::model::money::Dollars;
+use beehive::model::pull::{self, ItemId};
+use beehive::model::redaction::Redactor;
 use beehive::model::schedule::{Cron, Zone};
 use beehive::model::team::TeamFile;
-use beehive::model::text::{fenced, line, plain};
-use beehive::model::{Digest, Error, Key, ModelId, Name, RelayUrl};
+use beehive::model::text::{fenced, line, plain, tokens};
+use beehive::model::{Digest, Error, Key, ModelId, Name, RelayUrl, json};
 use beehive::provider::Credential;
 use nostr::{Event, EventId, JsonUtil, PublicKey};
 use serde_json::Value;
@@ -46,6 +63,7 @@ pub const ALL: [(&str, Target); 11] = [
 ];
 
 const SOMEONE: Key = Key(PublicKey::from_byte_array([2; 32]));
+const KEY: &str = "sk-the-real-key";
 
 /// A harness's output.
 fn acp(data: &[u8]) {
@@ -56,19 +74,20 @@ fn acp(data: &[u8]) {
             Connection::new(tokio::io::sink(), output, None, Default::default()),
             TurnTranscript::default(),
         );
+        let mut work = WorkReader::default();
         while let Some(incoming) = acp.next().await.unwrap() {
             match incoming {
-                Incoming::Update { update, .. } => fold.add(&update),
+                Incoming::Update { update, .. } => {
+                    fold.add(&update);
+                    work.read(&update, str::to_owned);
+                    work.work("/work").step.inspect(|step| assert_harmless(step));
+                }
                 Incoming::Permission { tool_call, request, .. } => {
                     let call = fold.begin_tool(&tool_call);
                     let _ = fold.describe(&call);
                     acp.decide(request, Some(true));
                 }
-                Incoming::Form { params, .. } => {
-                    let form = beehive::acp::Form::read(&params);
-                    let question = form.as_ref().and_then(|form| form.question());
-                    question.inspect(|question| assert_harmless(&question.post()));
-                }
+                Incoming::Form { params, .. } => form(&params),
                 Incoming::Answer(..) | Incoming::Withdrawn(_) => {}
             }
             assert_harmless(&fold.activity());
@@ -77,13 +96,34 @@ fn acp(data: &[u8]) {
     });
 }
 
-/// The start of what an agent's Git pushes.
+/// A harness's form, whose own message is typed in reply to each question.
+fn form(params: &Value) {
+    let Some(mut form) = Form::read(params) else { return };
+    while let Some(question) = form.question() {
+        assert_harmless(&question.post());
+        let Some(reply) = question.read(params["message"].as_str().unwrap_or_default()) else {
+            return;
+        };
+        form.fill(reply);
+    }
+}
+
+/// The start of what an agent's Git pushes, and the changes that Git lists of it.
 fn push(data: &[u8]) {
-    FileChange::parse_all(&String::from_utf8_lossy(data));
+    let mut paths = CiPaths::default();
+    // Each link may double the paths. The object's name stands in for its target.
+    for change in FileChange::parse_all(&String::from_utf8_lossy(data)).iter().take(4) {
+        paths.follow(&change.path, &change.object);
+        paths.covers(&change.path);
+    }
     let Ok(Some(commands)) = PushCommands::parse(data) else { return };
     assert!(commands.length <= data.len());
     let mut objects = commands.updates.iter().flat_map(|it| it.old.iter().chain(&it.new));
     assert!(objects.all(|object| is_object_id(object)));
+    let own = "beehive/bee/0123456789";
+    for branch in commands.updates.iter().filter_map(|it| writable(own, None, &it.name).ok()) {
+        assert!(!branch.strip_prefix(own).unwrap().contains(['/', '.']), "{branch}");
+    }
     let refusals: Vec<_> = commands.updates.iter().map(|it| Some(it.name.clone())).collect();
     assert!(commands.report(&refusals).ends_with(b"0000"));
 }
@@ -96,6 +136,7 @@ fn proxy(data: &[u8]) {
         assert_eq!(text.parse(), Ok(rule));
     };
     String::from_utf8_lossy(data).parse().into_iter().for_each(reads_back);
+    registry_path(data);
     let answer = |destination: Destination, request: hyper::Request<_>| {
         // What is passed on names the host that is judged, and no other.
         let mut hosts = request.headers().get_all("host").iter().map(|it| it.to_str().unwrap());
@@ -112,6 +153,14 @@ fn proxy(data: &[u8]) {
     runtime.block_on(beehive::egress::serve_requests(stream, answer));
 }
 
+/// The path that a worker asks a private registry for, with the operator's token.
+fn registry_path(data: &[u8]) {
+    let index = PackageIndex::new(RegistryKind::Npm, "https://example.org/npm", &[]).unwrap();
+    let Ok(url) = index.url.join(&String::from_utf8_lossy(data)) else { return };
+    let is_inside = url.origin() == index.url.origin() && url.path().starts_with("/npm/");
+    assert!(is_inside || !index.holds(&url), "{url}");
+}
+
 /// The plaintext of a control frame.
 fn control(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
@@ -121,9 +170,18 @@ fn control(data: &[u8]) {
     assert!(!is_for_all || frame.echo["type"] == "cancel_turn");
 }
 
-/// The file of a custom harness.
+/// A file of settings: a custom harness, another client's MCP servers, or a project's versions.
 fn definition(data: &[u8]) {
-    match Definition::parse(&String::from_utf8_lossy(data)) {
+    let text = &*String::from_utf8_lossy(data);
+    accepted(mcp_json::read(text, None, &|name| (name == "SET").then(|| KEY.into())));
+
+    let texts = ProjectFiles::pin_files().into_iter().map(|name| (name.into(), text.into()));
+    let project = ProjectFiles { paths: vec![], texts: texts.collect() };
+    project.rust_channel();
+    project.venv_home();
+    assert!(project.tools().keys().all(|name| !name.contains(['/', '.'])));
+
+    match Definition::parse(text) {
         Ok(read) => {
             // What is accepted is stored, and must be readable then.
             serde_json::from_str::<Definition>(&serde_json::to_string(&read).unwrap()).unwrap();
@@ -159,8 +217,14 @@ fn event(data: &[u8]) {
     let (number, count) = post::part_of(&event);
     assert!((1..=count).contains(&number), "part {number} of {count}");
     post::settled_by(&event);
+    ProgressNews::read(&event);
+    listing::shuts_out(&event, SOMEONE);
     let Some(message) = Message::read(&event) else { return };
     post::share_of(&event);
+    Chain::of(&message);
+    Occasion::of(&message, message.author);
+    let asker = workflow::claimed_asker(&message, *message.mentions.first().unwrap_or(&SOMEONE));
+    assert!(asker.is_none() || workflow::is_marked(&message));
     for file in Attachment::all_of(&message) {
         let name = file.safe_name();
         assert!(!name.is_empty() && !name.starts_with('.') && !name.contains('/'), "{name}");
@@ -197,6 +261,11 @@ fn letter(data: &[u8]) {
 
 /// A harness's request to the gateway, against what a plain JSON parser makes of it.
 fn request(data: &[u8]) {
+    let (lenient, respelt) = (json::parse(data).ok(), json::without_needless_escapes(data));
+    if let Ok(strict) = serde_json::from_slice::<Value>(data) {
+        assert_eq!(serde_json::from_str::<Value>(&respelt).unwrap(), strict);
+        assert_eq!(lenient, Some(strict));
+    }
     for dialect in Dialect::ALL {
         let Ok(valid) = validate_request(data, dialect, &"m".parse().unwrap()) else { continue };
         let Ok(Value::Object(mut sent)) = serde_json::from_slice(data) else { continue };
@@ -212,9 +281,10 @@ fn request(data: &[u8]) {
     }
 }
 
-/// A provider's answer, streamed or whole.
+/// A server's answer, streamed or whole.
 fn stream(data: &[u8]) {
-    const KEY: &str = "sk-the-real-key";
+    forge_headers(data);
+    redaction(data);
     for dialect in Dialect::ALL {
         let [mut at_once, mut by_line, mut whole] =
             [(); 3].map(|()| Meter::new(dialect, Credential::key(KEY.into()), 100, true));
@@ -234,17 +304,43 @@ fn stream(data: &[u8]) {
     }
 }
 
+/// The headers of a forge's answer, one a line.
+fn forge_headers(data: &[u8]) {
+    let header = |line: &str| {
+        let (name, value) = line.split_once(": ")?;
+        Some((name.parse::<hyper::header::HeaderName>().ok()?, value.parse().ok()?))
+    };
+    let text = String::from_utf8_lossy(data);
+    let headers: hyper::HeaderMap = text.lines().take(100).filter_map(header).collect();
+    Paging::of(&headers);
+    let (mut limit, now) = (RateLimit::default(), 1_000_000);
+    limit.note(403, &headers, &text, now);
+    assert!(limit.blocked_until.max(limit.no_polls_until) <= now + 3600);
+}
+
+/// A text that arrives in pieces loses its secrets as it would if it came whole.
+fn redaction(data: &[u8]) {
+    let mut redactor = Redactor::default();
+    redactor.add("key", KEY);
+    let text = String::from_utf8_lossy(data);
+    let (mut shown, mut held) = (String::new(), String::new());
+    for piece in text.split_inclusive(['-', ' ']) {
+        held += piece;
+        shown += &redactor.take_safe(&mut held);
+    }
+    shown += &redactor.redact(&held);
+    assert_eq!(shown, redactor.redact(&text));
+}
+
 /// What people type and agents write.
 fn text(data: &[u8]) {
     let text = &*String::from_utf8_lossy(data);
-    reads_back::<Name>(text);
-    reads_back::<Key>(text);
-    reads_back::<ModelId>(text);
-    reads_back::<RelayUrl>(text);
-    reads_back::<MetricsAddress>(text);
-    reads_back::<Digest>(text);
-    reads_back::<Cron>(text);
-    reads_back::<Zone>(text);
+    typed_values(text);
+    names::names(text, "Bée");
+    beehive::model::buzz::answer::answer(Some(text), text, text);
+    assert!(markdown::closed(text).starts_with(text.trim_end_matches('\n')));
+    assert!(record::entry_text(text).chars().count() <= record::TEXT_LIMIT);
+    assert!(pull::tools::is_signed(&pull::tools::signed(text, &"bee".parse().unwrap())));
     assert!(line(text, 20).chars().count() <= 20);
     assert_harmless(&line(text, 20));
     let block = fenced(text);
@@ -278,14 +374,47 @@ fn text(data: &[u8]) {
     );
 }
 
-fn reads_back<T: FromStr<Err = Error> + Display + Debug + PartialEq>(text: &str) {
-    match text.parse::<T>() {
-        Ok(value) => {
-            assert_harmless(&value.to_string());
-            assert_eq!(value.to_string().parse(), Ok(value));
-        }
-        Err(error) => assert_harmless(&error.message),
+fn typed_values(text: &str) {
+    reads_back::<Name>(text);
+    reads_back::<Key>(text);
+    reads_back::<ModelId>(text);
+    reads_back::<RelayUrl>(text);
+    reads_back::<MetricsAddress>(text);
+    reads_back::<Digest>(text);
+    reads_back::<Cron>(text);
+    reads_back::<Zone>(text);
+    reads_back::<HeaderName>(text);
+    reads_back::<ItemId>(text);
+    reads_back::<ConversationId>(text);
+    accepted(text.parse::<IdPrefix>());
+    accepted(text.parse::<Audience>());
+    accepted(text.parse::<Header>());
+    accepted(Slug::of(None, text));
+    accepted(tokens(text));
+    if let Some(dollars) = accepted(text.parse::<Dollars>()) {
+        assert_eq!(dollars.exact().parse(), Ok(dollars));
     }
+    if let Some(url) = accepted(server_url::parse("provider", text)) {
+        assert!(url.username().is_empty() && url.password().is_none());
+    }
+    let parent = "https://example.org/team/parent.git".parse().ok();
+    let urls = [GitUrl::of_submodule(parent.as_ref(), text), GitUrl::of_remote(text)];
+    for url in urls.into_iter().flatten() {
+        // What is accepted is stored, and must be readable then.
+        url.to_string().parse::<GitUrl>().unwrap();
+    }
+}
+
+fn reads_back<T: FromStr<Err = Error> + Display + Debug + PartialEq>(text: &str) {
+    if let Some(value) = accepted(text.parse::<T>()) {
+        assert_harmless(&value.to_string());
+        assert_eq!(value.to_string().parse(), Ok(value));
+    }
+}
+
+/// Checks the words of a refusal.
+fn accepted<T>(read: Result<T, Error>) -> Option<T> {
+    read.inspect_err(|error| assert_harmless(&error.message)).ok()
 }
 
 #[track_caller]

@@ -14,22 +14,16 @@ const RESERVE: u64 = 5;
 
 /// When one credential may be used again.
 #[derive(Default)]
-pub(super) struct RateLimit {
-    pub(super) blocked_until: Seconds,
-    pub(super) no_polls_until: Seconds,
+pub struct RateLimit {
+    pub blocked_until: Seconds,
+    pub no_polls_until: Seconds,
     /// Refusals in a row.
     refusals: u32,
 }
 
 impl RateLimit {
     /// Takes note of an answer, and returns whether it is a refusal for the limit's sake.
-    pub(super) fn note(
-        &mut self,
-        status: u16,
-        headers: &HeaderMap,
-        body: &str,
-        now: Seconds,
-    ) -> bool {
+    pub fn note(&mut self, status: u16, headers: &HeaderMap, body: &str, now: Seconds) -> bool {
         // GitHub's names begin with `x-`, and GitLab's do not.
         let stated = |name: &str| {
             let name = format!("x-ratelimit-{name}");
@@ -56,15 +50,15 @@ impl RateLimit {
 
 /// What an answer says of the pages after it.
 #[derive(Clone, Default)]
-pub(super) struct Paging {
+pub struct Paging {
     /// The query of the next page's link. Only that is used, so the token goes nowhere else.
-    pub(super) next: Option<String>,
+    pub next: Option<String>,
     /// The items on all pages. Gitea gives this and no link for some lists.
-    pub(super) total: Option<u64>,
+    pub total: Option<u64>,
 }
 
 impl Paging {
-    pub(super) fn of(headers: &HeaderMap) -> Self {
+    pub fn of(headers: &HeaderMap) -> Self {
         let links = headers.get_all(LINK).iter().filter_map(|value| value.to_str().ok());
         let next = links.flat_map(|links| links.split('<')).find_map(|link| {
             let (url, parameters) = link.split_once('>')?;

@@ -23,6 +23,7 @@ pub use self::api::Urgency;
 use self::api::{Account, Api, under};
 pub use self::buzz::Buzz;
 pub use self::error::{ForgeError, ForgeResult};
+pub use self::headers::{Paging, RateLimit};
 use crate::model::agent::push::PushedBranch;
 use crate::model::catalog::forge::{Forge, ForgeKind};
 use crate::model::pull::record::Description;

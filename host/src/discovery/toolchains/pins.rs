@@ -87,12 +87,12 @@ impl ProjectFiles {
     }
 
     /// The folder of the Python that its virtual environment was made from.
-    pub(super) fn venv_home(&self) -> Option<String> {
+    pub fn venv_home(&self) -> Option<String> {
         VENV_FILES.iter().find_map(|file| setting(self.texts.get(*file)?, "home"))
     }
 
     /// The toolchain that rustup picks in it.
-    pub(super) fn rust_channel(&self) -> Option<String> {
+    pub fn rust_channel(&self) -> Option<String> {
         let text = self.texts.get("rust-toolchain").or(self.texts.get("rust-toolchain.toml"))?;
         match text.parse::<DocumentMut>() {
             Ok(settings) => settings.get("toolchain")?.get("channel")?.as_str().map(Into::into),
@@ -101,7 +101,7 @@ impl ProjectFiles {
     }
 
     /// Each tool that its settings for mise or asdf name, with its version.
-    pub(super) fn tools(&self) -> BTreeMap<String, String> {
+    pub fn tools(&self) -> BTreeMap<String, String> {
         let read = |file: &&str| match self.texts.get(*file) {
             Some(text) if file.ends_with(".toml") => mise_tools(text).unwrap_or_default(),
             Some(text) => text.lines().filter_map(asdf_tool).collect(),
