@@ -5,6 +5,7 @@ mod floods;
 mod lines;
 mod peers;
 mod turns;
+mod values;
 
 use std::fs::File;
 use std::process::Stdio;
