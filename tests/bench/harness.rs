@@ -32,11 +32,6 @@ pub struct StreamTimes {
 
 /// With a gateway in its environment, it makes one model request in each turn.
 pub fn serve() {
-    let send = |mut frame: Value| {
-        frame["jsonrpc"] = "2.0".into();
-        // Its host may have been ended in mid-turn.
-        let _ = writeln!(std::io::stdout(), "{frame}");
-    };
     let mut folder = String::new();
     let mut tools = Value::Null;
     for line in std::io::stdin().lines() {
@@ -57,7 +52,7 @@ pub fn serve() {
             "session/prompt" => {
                 let gateway = std::env::var("GATEWAY_URL").ok();
                 let text = gateway
-                    .map(|url| ask_model(url.trim_start_matches("http://")))
+                    .map(|url| ask_model(&url))
                     .filter(|_| request["params"].to_string().contains(TIME_IT))
                     .map(|times| json!(times).to_string());
                 let prompt = request["params"]["prompt"][0]["text"].as_str().unwrap();
@@ -75,6 +70,12 @@ pub fn serve() {
     }
 }
 
+pub fn send(mut frame: Value) {
+    frame["jsonrpc"] = "2.0".into();
+    // Its host may have been ended in mid-turn.
+    let _ = writeln!(std::io::stdout(), "{frame}");
+}
+
 fn run(prompt: &str, folder: &str) -> Option<String> {
     let script = prompt.rsplit_once(RUN)?.1.lines().next()?;
     let ran = Command::new("sh").args(["-c", script]).current_dir(folder).output().unwrap();
@@ -89,9 +90,13 @@ fn call(prompt: &str, server: &Value) -> Option<String> {
     Some(if has_failed { result } else { CALLED.into() })
 }
 
-fn ask_model(address: &str) -> StreamTimes {
-    let body = json!({ "model": MODEL, "stream": true, "messages": [] }).to_string();
-    let token = std::env::var("GATEWAY_TOKEN").unwrap();
+fn ask_model(gateway: &str) -> StreamTimes {
+    let body = json!({ "model": MODEL, "stream": true, "messages": [] });
+    request_model(gateway, &std::env::var("GATEWAY_TOKEN").unwrap(), &body)
+}
+
+pub fn request_model(gateway: &str, token: &str, body: &Value) -> StreamTimes {
+    let (address, body) = (gateway.trim_start_matches("http://"), body.to_string());
     let request = format!(
         "POST /v1/chat/completions HTTP/1.0\r\nAuthorization: Bearer {token}\r\nContent-Length: {}\r\n\r\n{body}",
         body.len()

@@ -51,6 +51,9 @@ fn main() {
     let names: Vec<_> = std::env::args().skip(1).filter(|name| name != "--bench").collect();
     match names.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [harness::ARGUMENT] => return harness::serve(),
+        // The soak installs this program as `goose`.
+        ["acp"] => return soak::goose::serve(),
+        ["--version"] => return println!("{}", soak::goose::VERSION),
         // A harness that is opened directly reaches its tools through this program.
         ["pipe", socket] => return drop(beehive::run::pipe(socket.as_ref())),
         _ => {}
