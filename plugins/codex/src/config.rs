@@ -2,7 +2,7 @@
 
 use beehive_sdk::*;
 
-use crate::{TOKEN, guidance};
+use crate::{GIT_INDEX, TOKEN, guidance};
 
 const FEATURES_OFF: [&str; 13] = [
     // These call other models.
@@ -37,7 +37,7 @@ pub(crate) fn toml(launch: &Launch) -> String {
         "analytics": { "enabled": false },
         "feedback": { "enabled": false },
         "cli_auth_credentials_store": "file",
-        "shell_environment_policy": { "exclude": [TOKEN] },
+        "shell_environment_policy": { "exclude": [TOKEN, GIT_INDEX] },
         "projects": { &launch.workspace: { "trust_level": "untrusted" } },
         "default_permissions": "nothing",
         "permissions": { "nothing": { "filesystem": {} } },

@@ -2,6 +2,7 @@
 
 mod config;
 mod guidance;
+mod native;
 
 use beehive_sdk::*;
 
@@ -9,7 +10,14 @@ const ADAPTER: &str = "codex-acp";
 const PACKAGE: &str = "@agentclientprotocol/codex-acp";
 /// The adapter's own Codex, pinned. Not named `codex`, so that the operator's is never looked for.
 const CLI: &str = "bundled-codex";
+const CLI_VERSION: &str = "0.177.4";
 const TOKEN: &str = "BEEHIVE_GATEWAY_TOKEN";
+
+/// Each turn, Codex runs `git status` over the whole workspace, only to tell the provider whether
+/// it has changes. No setting stops that, but an index that cannot exist ends it at once.
+/// The agent's commands do not get this variable.
+const GIT_INDEX: &str = "GIT_INDEX_FILE";
+const NO_INDEX: &str = "/dev/null/index";
 
 /// Codex cannot be told to ask about every command, only about those that leave its
 /// sandbox. So under `ask` that sandbox holds nothing, and the model is told why.
@@ -40,13 +48,17 @@ impl Contract for Codex {
     fn describe() -> Vec<Harness> {
         let adapter =
             Program::new(ADAPTER).probe(["--version"]).npm(PACKAGE, "2.14.1", "dist/index.js");
-        let cli =
-            Program::new(CLI).probe(["--version"]).npm("@openai/codex", "0.177.4", "bin/codex.js");
+        let cli = Program::new(CLI).probe(["--version"]).npm(
+            "@openai/codex",
+            CLI_VERSION,
+            "bin/codex.js",
+        );
         let codex = Harness::new("codex", "Codex")
             .asking()
             .program(adapter)
             .program(cli.optional())
-            .variables(["CODEX_HOME", "CODEX_PATH", "CODEX_CONFIG", "INITIAL_AGENT_MODE", TOKEN])
+            .variables(["CODEX_HOME", "CODEX_PATH", "CODEX_CONFIG", "INITIAL_AGENT_MODE"])
+            .variables([TOKEN, GIT_INDEX])
             .methods(["session/set_title", "session/set_config_option"])
             .methods([Steering::SESSION.method])
             .dialects([Dialect::OpenaiResponses])
@@ -85,7 +97,9 @@ impl Contract for Codex {
     fn plan(launch: &Launch) -> Result<Plan, Refusal> {
         Ok(guidance::plan(launch, Plan::run(ADAPTER))
             .set("CODEX_HOME", launch.in_home(".codex"))
-            .set_some("CODEX_PATH", launch.path_of(CLI))
+            .set_some("CODEX_PATH", native::path(launch).as_deref().or(launch.path_of(CLI)))
+            // A trusted workspace's hooks get all of Codex's variables, and may run Git.
+            .set_some(GIT_INDEX, (!facts::is_trusted()).then_some(NO_INDEX))
             .set("CODEX_CONFIG", config::tool_servers(launch).to_string())
             // A mode that is set over ACP does not outlast a load.
             .set("INITIAL_AGENT_MODE", mode(launch))
