@@ -79,6 +79,9 @@ async fn wake(chat: &Chat, pool: &Pool, channel: Uuid, root: Option<EventId>) ->
     // Only a DM has a session for its top level, and its threads share that.
     let threads = root.map(|root| Thread { channel, root }).into_iter();
     for thread in threads.chain([Thread::top_level(channel)]) {
+        if pool.has_idle_worker(thread) {
+            return Ok(());
+        }
         let state = chat.context.db.read(move |store| store.thread_state(agent, thread)).await?;
         let Some(session) = state.session else { continue };
         let destination = pool.of_thread(thread).await?;

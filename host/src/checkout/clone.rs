@@ -54,18 +54,49 @@ pub(super) async fn clone(
         let lender = mirror.repository(submodule.as_ref().map_or(Path::new(""), |it| &it.path));
         let tree = lock.blocking(move || layout.write(submodule.as_ref())).await?;
         if record.base.commit.is_some() {
-            // In the sandbox also because Git LFS would otherwise link to the mirror's files,
-            // and an agent could then change them for everyone.
-            (mirror.git.confined(&tree, home, vec![folder.into()], vec![mirror.shared_folder()]))
-                .variable("GIT_LFS_SKIP_DOWNLOAD_ERRORS", "1")
-                // It overrides the repository's `.lfsconfig`.
-                .args(["-c", &format!("lfs.url={}", local_lfs_endpoint(&lender))])
-                .args(["-c", "checkout.workers=0", "read-tree", "-u", "--reset", "HEAD"])
-                .run()
-                .await?;
+            write_files(mirror, &lender, folder, &tree, home).await?;
         }
     }
     Ok(())
+}
+
+/// The same over an earlier clone, of which only the files that differ are written. Neither may
+/// have submodules. The earlier Git folder goes to `old`, and only its index is used again.
+pub(super) async fn clone_over(
+    lock: &Lock,
+    mirror: &Mirror,
+    record: &CheckoutRecord,
+    folder: &Path,
+    home: &Path,
+    old: PathBuf,
+) -> Result<()> {
+    let layout = CloneLayout { mirror: mirror.clone(), record: record.clone(), top: folder.into() };
+    lock.blocking(move || {
+        let replaced = layout.replace_top(&old);
+        replaced.context(format_args!("cannot update the checkout in {}", layout.top.display()))
+    })
+    .await?;
+    write_files(mirror, &mirror.repository(Path::new("")), folder, folder, home).await
+}
+
+/// Gives `tree`, which is the checkout `top` or a submodule in it, the files of its `HEAD`.
+async fn write_files(
+    mirror: &Mirror,
+    lender: &Path,
+    top: &Path,
+    tree: &Path,
+    home: &Path,
+) -> Result<()> {
+    // In the sandbox also because Git LFS would otherwise link to the mirror's files,
+    // and an agent could then change them for everyone.
+    (mirror.git.confined(tree, home, vec![top.into()], vec![mirror.shared_folder()]))
+        .variable("GIT_LFS_SKIP_DOWNLOAD_ERRORS", "1")
+        // It overrides the repository's `.lfsconfig`.
+        .args(["-c", &format!("lfs.url={}", local_lfs_endpoint(lender))])
+        .args(["-c", "checkout.workers=0", "read-tree", "-u", "--reset", "HEAD"])
+        .run()
+        .await
+        .map(drop)
 }
 
 /// Writes the Git folders of one checkout.
@@ -88,6 +119,16 @@ impl CloneLayout {
             }
         };
         written.context(format_args!("cannot make a checkout in {}", self.top.display()))
+    }
+
+    fn replace_top(&self, old: &Path) -> io::Result<()> {
+        let git_folder = self.git_folder(Path::new(""));
+        std::fs::rename(&git_folder, old)?;
+        if old.is_symlink() {
+            return Err(io::Error::other("its Git folder is a link"));
+        }
+        self.write_top()?;
+        std::fs::rename(old.join("index"), git_folder.join("index"))
     }
 
     fn write_top(&self) -> io::Result<()> {

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::clone::{CheckoutRecord, clone};
+use super::clone::{CheckoutRecord, clone, clone_over};
 use super::inspect::Inspection;
 use super::lock::Lock;
 use super::mirror::{Mirror, read_record, write_record};
@@ -28,6 +28,15 @@ pub enum CheckoutState {
     Absent,
     Ready,
     Packed,
+}
+
+/// How a checkout compares with one that would be made now.
+pub enum CheckoutAge {
+    Current,
+    /// It can be brought forward to this.
+    Behind(Base),
+    /// It cannot, because of a set-up's result, submodules or large files.
+    Outdated,
 }
 
 // The endings of the files and folders beside a checkout.
@@ -125,6 +134,32 @@ impl Checkout {
             std::fs::remove_file(this.beside(RECORD)).context("cannot remove a checkout's record")
         });
         self.tidy(&open.lock, kept.await).await
+    }
+
+    /// Other branches and tags count too. A URL is not fetched.
+    pub async fn age(&self) -> Result<CheckoutAge> {
+        let CheckoutRecord { source, base, prepared, .. } = self.record().await?;
+        let now = self.checkouts.mirror(&source).current_base().await?;
+        let is_plain = |it: &Base| it.commit.is_some() && it.submodules.is_empty() && !it.lfs;
+        Ok(if now == base {
+            CheckoutAge::Current
+        } else if prepared.is_none() && is_plain(&base) && is_plain(&now) {
+            CheckoutAge::Behind(now)
+        } else {
+            CheckoutAge::Outdated
+        })
+    }
+
+    /// Moves it to the base that it is [behind](CheckoutAge::Behind). Only for the folder of a
+    /// conversation that has no record and no worker, which an error or a crash discards.
+    pub async fn bring_forward(&self, base: Base) -> Result<()> {
+        let OpenCheckout { lock, mirror, record, home, .. } = self.open().await?;
+        let record = CheckoutRecord { base, ..record };
+        let moved = async {
+            clone_over(&lock, &mirror, &record, &self.folder, &home, self.temporary("git")).await?;
+            self.save(&lock, record).await
+        };
+        self.tidy(&lock, moved.await).await
     }
 
     /// What its set-up added and it lacks now, as after a pack. None if it began without a set-up.

@@ -11,10 +11,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Source;
 use super::git::{Git, GitCommand, has_lfs};
 use super::lock::Lock;
 use super::repository::{GitSettings, initialize, local_lfs_endpoint, relative};
+use super::{Source, head};
 use crate::model::catalog::git_url::GitUrl;
 use crate::model::git::branches::BRANCH_PREFIX;
 use crate::model::git::protocol::is_object_id;
@@ -27,6 +27,8 @@ use crate::task;
 const SERVER_PAUSE: Duration = Duration::from_secs(60);
 /// How long a new checkout waits for a folder's new commits, whose submodules may be on a server.
 const FOLDER_WAIT: Duration = Duration::from_secs(10);
+/// For a folder's `HEAD` to be read without Git. Its disk may be one that does not answer.
+const HEAD_WAIT: Duration = Duration::from_millis(100);
 /// For a source to list its branches.
 const LISTING_DEADLINE: Duration = Duration::from_secs(60);
 /// The mirror's name for a HEAD that is on no branch.
@@ -114,6 +116,7 @@ impl Mirror {
         match (&self.source, self.last_base().await?) {
             (_, None) => self.refresh(Freshness::Recent).await,
             (Source::Url(_), Some(last)) => Ok(last),
+            (Source::Folder(folder), Some(last)) if is_still_at(folder, &last).await => Ok(last),
             (Source::Folder(_), Some(last)) => {
                 Ok(self.refresh_within(FOLDER_WAIT).await.unwrap_or(last))
             }
@@ -380,6 +383,15 @@ impl Mirror {
         })
         .await
     }
+}
+
+/// False also if that is not known within a moment.
+async fn is_still_at(folder: &Path, base: &Base) -> bool {
+    let Some((branch, commit)) = base.branch.clone().zip(base.commit.clone()) else { return false };
+    let folder = folder.to_owned();
+    let look = move || Ok(head::is_at(&folder, &branch, &commit));
+    let look = task::blocking("the look at a repository", look);
+    matches!(tokio::time::timeout(HEAD_WAIT, look).await, Ok(Ok(true)))
 }
 
 /// When Git LFS fails it logs the operator's `GIT_` variables, which no checkout may read.

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::{OnceCell, watch};
 use tokio::time::timeout;
@@ -50,6 +51,7 @@ pub(super) struct WorkerFactory {
     pub(super) agent: Key,
     pub(super) vitals: watch::Sender<Vitals>,
     pub(super) tracker: TaskTracker,
+    is_retired: AtomicBool,
     /// Fixed at its first use, so that the run keeps its contract.
     resolved: OnceCell<ResolvedHarness>,
     /// What the model's server says of it, which is asked once in a run.
@@ -94,7 +96,18 @@ impl WorkerFactory {
             served_sizes: OnceCell::new(),
             vitals: Default::default(),
             tracker: TaskTracker::new(),
+            is_retired: AtomicBool::new(false),
         }
+    }
+
+    /// From now on nothing of this run is kept for another turn. Call it before emptying a list
+    /// of such things, and ask [`Self::is_retired`] under that list's lock before adding to it.
+    pub(super) fn retire(&self) {
+        self.is_retired.store(true, Ordering::SeqCst);
+    }
+
+    pub(super) fn is_retired(&self) -> bool {
+        self.is_retired.load(Ordering::SeqCst)
     }
 
     pub(super) fn log(&self, text: impl AsRef<str>) {
@@ -133,6 +146,7 @@ impl WorkerFactory {
         let id = destination.conversation.id;
         if destination.is_new && new_folder.is_none() {
             new_folder = Some(NewFolder::make(&self.context, id, &self.tracker).await?);
+            self.refresh_mirror(destination).await;
         }
         let folders = self.prepare_folders(destination).await?;
         let git =
@@ -181,7 +195,7 @@ impl WorkerFactory {
         &self,
         destination: &Destination,
     ) -> Result<WorkerFolders, WorkerError> {
-        let Destination { conversation, run, source, git_folders, is_new, .. } = destination;
+        let Destination { conversation, run, source, git_folders, .. } = destination;
         let layout = &self.context.layout;
         let home = match self.has_one_home(run).await? {
             true => layout.home(self.agent),
@@ -195,9 +209,6 @@ impl WorkerFactory {
             .await?;
         let mut readable = vec![];
         if let Some((source, branch)) = source.as_ref().zip(conversation.branch.as_ref()) {
-            if *is_new {
-                self.refresh_mirror(destination).await;
-            }
             let checkout = self.context.checkouts.at(&place);
             checkout.create(source, branch, conversation.agent_name.as_str()).await?;
             readable = checkout.readable().await?;

@@ -10,7 +10,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::factory::{ReadyWorker, WorkerFactory};
 use super::permits::KeptFor;
-use crate::model::agent::conversation::ConversationId;
+use crate::model::agent::conversation::{Conversation, ConversationId};
+use crate::model::buzz::message::Thread;
 use crate::model::catalog::limits::Limit;
 use crate::task::{self, lock};
 
@@ -23,7 +24,13 @@ pub(super) struct Parked<T> {
 
 /// One run's idle workers, the longest idle first. There are at most as many as `sessions` says.
 #[derive(Default)]
-pub(super) struct IdleWorkers(Mutex<VecDeque<(ConversationId, Parked<ReadyWorker>)>>);
+pub(super) struct IdleWorkers(Mutex<VecDeque<IdleWorker>>);
+
+struct IdleWorker {
+    conversation: ConversationId,
+    thread: Option<Thread>,
+    parked: Parked<ReadyWorker>,
+}
 
 impl<T: Send + 'static> Parked<T> {
     /// `keep` must give what it keeps, if it still can, once its token is cancelled.
@@ -51,25 +58,29 @@ impl<T: Send + 'static> Parked<T> {
 }
 
 impl IdleWorkers {
-    /// Keeps `ready` until it is recalled, sleeps, gives way or is `evicted`.
+    /// Keeps `ready` until it is recalled, sleeps, gives way or is `evicted`. A retired run keeps none.
     pub(super) fn park(
         &self,
         factory: &Arc<WorkerFactory>,
-        id: ConversationId,
+        conversation: &Conversation,
         ready: ReadyWorker,
         evicted: impl Future<Output = ()> + Send + 'static,
     ) {
-        self.park_when_made(factory, id, std::future::ready(Some(ready)), evicted);
+        self.park_when_made(factory, conversation, std::future::ready(Some(ready)), evicted);
     }
 
     /// The same for a worker that is still to be made. A recall waits for it.
     pub(super) fn park_when_made(
         &self,
         factory: &Arc<WorkerFactory>,
-        id: ConversationId,
+        conversation: &Conversation,
         making: impl Future<Output = Option<ReadyWorker>> + Send + 'static,
         evicted: impl Future<Output = ()> + Send + 'static,
     ) {
+        let mut all = self.alive();
+        if factory.is_retired() {
+            return;
+        }
         let own = factory.clone();
         let parked = Parked::spawn(factory, |recalled| async move {
             let context = &own.context;
@@ -91,19 +102,26 @@ impl IdleWorkers {
             own.log(format!("an idle worker {why}"));
             None
         });
-        let mut all = self.alive();
-        all.push_back((id, parked));
+        all.push_back(IdleWorker {
+            conversation: conversation.id,
+            thread: conversation.thread,
+            parked,
+        });
         let surplus = all.len().saturating_sub(factory.context.limits().count(Limit::Sessions));
         all.drain(..surplus);
     }
 
     pub(super) async fn recall(&self, id: ConversationId) -> Option<ReadyWorker> {
-        let (_, parked) = {
+        let IdleWorker { parked, .. } = {
             let mut all = self.alive();
-            let at = all.iter().position(|(known, _)| *known == id)?;
+            let at = all.iter().position(|it| it.conversation == id)?;
             all.remove(at)?
         };
         parked.recall().await
+    }
+
+    pub(super) fn has_one_for(&self, thread: Thread) -> bool {
+        self.alive().iter().any(|it| it.thread == Some(thread))
     }
 
     /// Stops the one that has been idle the longest, unless it is the only one.
@@ -118,9 +136,9 @@ impl IdleWorkers {
         self.alive().clear();
     }
 
-    fn alive(&self) -> MutexGuard<'_, VecDeque<(ConversationId, Parked<ReadyWorker>)>> {
+    fn alive(&self) -> MutexGuard<'_, VecDeque<IdleWorker>> {
         let mut all = lock(&self.0);
-        all.retain(|(_, parked)| !parked.has_ended());
+        all.retain(|it| !it.parked.has_ended());
         all
     }
 }

@@ -41,6 +41,7 @@ mod tool_scope;
 mod tool_servers;
 mod tooling;
 mod turn;
+mod unused;
 mod upkeep;
 mod upstream;
 mod verdict;
@@ -81,6 +82,7 @@ pub use self::shell::{CommandOutcome, ConversationShell};
 pub use self::sockets::{WorkerSockets, pipe};
 pub use self::tool_servers::try_tool_server;
 pub use self::tooling::Tooling;
+use self::unused::UnusedCheckouts;
 pub use self::upkeep::keep_conversations;
 pub use self::work_log::{TrafficObserver, WorkReport};
 pub use self::worker::{Worker, check_evidence};
@@ -125,6 +127,7 @@ pub struct HostContext {
     pub drains: Drains,
     permits: WorkerPermits,
     access: Access,
+    unused: UnusedCheckouts,
 }
 
 impl HostContext {
@@ -155,6 +158,7 @@ impl HostContext {
             drains: Drains::default(),
             permits: WorkerPermits::default(),
             access: Access::default(),
+            unused: UnusedCheckouts::default(),
             agent_removed: Notify::new(),
             assignment_missed: Notify::new(),
             owner_notices: Notify::new(),

@@ -1,7 +1,6 @@
 //! A run's workers. Each serves one conversation for life.
 
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -21,8 +20,9 @@ use super::launch_spec::admission;
 use super::lease::Lease;
 use super::permits::WorkerPermit;
 use super::setup::{self, Prepared};
-use super::spare::{NoRoom, Spare, Spares};
+use super::spare::{Spare, Spares};
 use super::tool_scope::ToolScope;
+use super::unused;
 use crate::contract::ResolvedHarness;
 use crate::gateway::{Admission, TokenGuard};
 use crate::model::agent::conversation::{Conversation, ConversationId};
@@ -36,8 +36,8 @@ use crate::store::files::remove_tree;
 use crate::store::{Durability, now};
 use crate::task::blocking;
 
-/// The next spare is begun at a turn's first model request, so that the two do not compete for
-/// the processor. If the gateway has seen none by this time, it is begun all the same.
+/// The next spare and set-up are begun at a turn's first model request, so as not to compete with
+/// it for the processor. If the gateway has seen none by this time, they are begun all the same.
 const FIRST_REQUEST: Duration = Duration::from_secs(5);
 
 /// A wait that is over within this time is not reported.
@@ -51,8 +51,6 @@ pub struct Pool {
     pub run: Arc<Run>,
     /// The agent's.
     pub name: Name,
-    /// A later run has taken its place, so it keeps no worker for another turn.
-    is_retired: AtomicBool,
     factory: Arc<WorkerFactory>,
     idle: IdleWorkers,
     spares: Spares,
@@ -74,7 +72,6 @@ impl Pool {
         Arc::new(Self {
             run: Arc::new(run),
             name,
-            is_retired: AtomicBool::new(false),
             factory,
             idle: IdleWorkers::default(),
             admission: OnceLock::new(),
@@ -118,15 +115,20 @@ impl Pool {
         // A set-up may take minutes, so the spare waits for it and Start does not.
         drop(ready);
         drop(self.context().access.locks(destination.conversation.id).worker().await);
-        let _ = self.replenish(&destination);
+        let _ = self.spares.replenish(&destination);
         Ok(())
     }
 
     /// Has a spare made for the channel, and keeps the agent from sleeping for a while.
     pub async fn wake(&self, channel: Uuid) -> Result<()> {
         let _awake = self.spares.stay_awake();
-        let _ = self.replenish(&self.new_conversation(Some(channel)).await?);
+        let _ = self.spares.replenish(&self.new_conversation(Some(channel)).await?);
         Ok(())
+    }
+
+    /// Whether a worker waits for the thread's next turn, or is being made for it.
+    pub fn has_idle_worker(&self, thread: Thread) -> bool {
+        self.idle.has_one_for(thread)
     }
 
     /// Has the worker of a stored conversation made ahead of its next turn, with `session` open,
@@ -141,7 +143,7 @@ impl Pool {
             && let Some(only_worker) = files.locks.clone().try_worker()
             && let Some(permit) = context.permits.take_unwanted(&context.catalog)
         {
-            let factory = self.factory.clone();
+            let (factory, conversation) = (self.factory.clone(), destination.conversation.clone());
             let making = async move {
                 let (session, nothing) = (Some(session.as_str()), Prepared::default());
                 match factory.make_as(only_worker, &destination, session, permit, nothing).await {
@@ -153,8 +155,7 @@ impl Pool {
                     Err(_) => None,
                 }
             };
-            self.idle.park_when_made(&self.factory, id, making, files.evicted());
-            self.stay_retired();
+            self.idle.park_when_made(&self.factory, &conversation, making, files.evicted());
         }
         Ok(())
     }
@@ -198,15 +199,6 @@ impl Pool {
         &self,
         destination: Destination,
         session: Option<&str>,
-    ) -> Result<Lease, TurnEnd> {
-        self.begin_telling(destination, session, &|_| {}).await
-    }
-
-    /// The same, and it tells what keeps the turn waiting.
-    pub async fn begin_telling(
-        &self,
-        destination: Destination,
-        session: Option<&str>,
         on_wait: WaitListener<'_>,
     ) -> Result<Lease, TurnEnd> {
         let asker = match self.admission() {
@@ -246,7 +238,8 @@ impl Pool {
                 biased;
                 end = &mut executing => end,
                 _ = first_request => {
-                    if self.replenish(&destination).is_err() {
+                    setup::prepare_next(self.context(), &destination);
+                    if self.spares.replenish(&destination).is_err() {
                         self.idle.make_room();
                     }
                     executing.await
@@ -262,8 +255,8 @@ impl Pool {
             }
         });
         if let TurnEnd::Reply { .. } = end {
-            self.idle.park(&self.factory, destination.conversation.id, ready, guard.end());
-            let _ = self.replenish(&destination);
+            self.idle.park(&self.factory, &destination.conversation, ready, guard.end());
+            let _ = self.spares.replenish(&destination);
         } else {
             ready.worker.stop().await;
         }
@@ -279,24 +272,10 @@ impl Pool {
 
     /// Stops the workers that have no turn, and each of the others when its turn ends.
     pub fn retire(&self) {
-        self.is_retired.store(true, Ordering::SeqCst);
+        self.factory.retire();
         self.idle.clear();
         self.spares.clear();
-    }
-
-    /// Has a spare made. In a retired pool it stops every worker with no turn instead.
-    fn replenish(&self, like: &Destination) -> Result<(), NoRoom> {
-        let is_retired = self.is_retired.load(Ordering::SeqCst);
-        let room = if is_retired { Ok(()) } else { self.spares.replenish(like) };
-        self.stay_retired();
-        room
-    }
-
-    /// Follows each parking of a worker, since the pool may have been retired meanwhile.
-    fn stay_retired(&self) {
-        if self.is_retired.load(Ordering::SeqCst) {
-            self.retire();
-        }
+        self.context().unused.discard(&self.factory);
     }
 
     async fn lease(
@@ -323,7 +302,7 @@ impl Pool {
                 spare.ready
             }
             None => {
-                let prepared = setup::claim(&self.factory.context, &mut destination).await?;
+                let prepared = unused::claim(&self.factory, &mut destination).await?;
                 self.make(&destination, None, prepared, on_wait).await?
             }
         };

@@ -15,6 +15,7 @@ use super::folders;
 use super::idle::Parked;
 use super::permits::{KeptFor, WorkerPermit};
 use super::setup;
+use super::unused::{self, UnusedCheckout};
 use crate::model::Seconds;
 use crate::model::catalog::limits::Limit;
 use crate::store::now;
@@ -73,12 +74,15 @@ impl Spares {
 
     /// Keeps a worker that has just been made as the spare.
     pub(super) fn adopt(&self, Spare { destination, ready }: Spare) {
-        *self.current() = Some(self.spawn(destination, Beginning::Ready(Box::new(ready))));
+        let mut current = self.current();
+        if !self.maker.factory.is_retired() {
+            *current = Some(self.spawn(destination, Beginning::Ready(Box::new(ready))));
+        }
     }
 
     /// Begins to make a spare in the workspace of `like`, unless there is one. One of another
     /// workspace is replaced only for a new conversation, and once it has waited a while.
-    /// One from before a change of the workspace is replaced at once.
+    /// One from before a change of the workspace is replaced at once. A retired run makes none.
     pub(super) fn replenish(&self, like: &Destination) -> Result<(), NoRoom> {
         let context = &self.maker.factory.context;
         let mut current = self.current();
@@ -88,7 +92,7 @@ impl Spares {
             let may_wait = !like.is_new || now() < it.conversation.began + FAIR_WAIT;
             it.has_workspace_of(like) || (is_of_another && may_wait)
         };
-        if has_failed || current.as_ref().is_some_and(stays) {
+        if has_failed || self.maker.factory.is_retired() || current.as_ref().is_some_and(stays) {
             return Ok(());
         }
         let Some(permit) = context.permits.take_unwanted(&context.catalog) else {
@@ -107,6 +111,11 @@ impl Spares {
             || (spare.ready.warning.is_some() && !setup::has_failed(context, workspace).await)
             || self.maker.is_stale(&spare.destination, Instructions::of(&spare.ready)).await
         {
+            if let Some(unused) =
+                UnusedCheckout::of(&self.maker.factory, &spare.destination, &spare.ready)
+            {
+                unused.keep();
+            }
             self.maker.factory.log("the spare was stale");
             return None;
         }
@@ -126,15 +135,19 @@ impl Spares {
         let parked = Parked::spawn(&self.maker.factory, |recalled| async move {
             let permits = &maker.factory.context.permits;
             let gives_way = recalled.run_until_cancelled(permits.claimed(KeptFor::NewConversation));
+            let mut unused = None;
             let why = tokio::select! {
                 biased;
                 Some(()) = gives_way => "gave way to a turn".into(),
-                kept = maker.keep(destination, beginning, &recalled) => match kept {
+                kept = maker.keep(destination, beginning, &recalled, &mut unused) => match kept {
                     Ok(spare) => return Some(spare),
                     Err(why) => why,
                 },
                 () = maker.asleep() => "went to sleep".into(),
             };
+            if let Some(unused) = unused {
+                unused.keep();
+            }
             maker.factory.log(format!("the spare {why}"));
             None
         });
@@ -150,12 +163,13 @@ impl Spares {
 
 impl SpareMaker {
     /// Makes the spare, and again whenever it is stale, until it is recalled. The error says what
-    /// became of it.
+    /// became of it. While it is ready, `unused` has what can be kept of it without its worker.
     async fn keep(
         &self,
         mut destination: Destination,
         mut beginning: Beginning,
         recalled: &CancellationToken,
+        unused: &mut Option<UnusedCheckout>,
     ) -> Result<Spare, String> {
         let factory = &self.factory;
         let context = &factory.context;
@@ -164,7 +178,7 @@ impl SpareMaker {
                 Beginning::Ready(ready) => *ready,
                 Beginning::Unmade(permit) => {
                     let made = async {
-                        let prepared = setup::claim(context, &mut destination).await?;
+                        let prepared = unused::claim(factory, &mut destination).await?;
                         factory.make(&destination, None, permit, prepared).await
                     };
                     made.await.map_err(|error| {
@@ -173,6 +187,10 @@ impl SpareMaker {
                     })?
                 }
             };
+            *unused = UnusedCheckout::of(factory, &destination, &ready);
+            if !recalled.is_cancelled() {
+                setup::prepare_next(context, &destination);
+            }
             factory.log("a spare is ready");
             let given = Instructions::of(&ready);
             let turns_stale = async {
@@ -186,7 +204,10 @@ impl SpareMaker {
             };
             let is_recalled = tokio::select! {
                 biased;
-                error = ready.worker.idle() => return Err(format!("ended: {}", factory.note_failure(error))),
+                error = ready.worker.idle() => {
+                    *unused = None;
+                    return Err(format!("ended: {}", factory.note_failure(error)));
+                }
                 () = recalled.cancelled() => true,
                 () = turns_stale => false,
             };
@@ -194,6 +215,9 @@ impl SpareMaker {
                 return Ok(Spare { destination, ready });
             }
             drop(ready);
+            if let Some(unused) = unused.take() {
+                unused.keep();
+            }
             // The worker's permit is free once its processes are gone.
             drop(context.access.locks(destination.conversation.id).worker().await);
             let permit = context.permits.take_unwanted(&context.catalog);

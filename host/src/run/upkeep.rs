@@ -85,6 +85,7 @@ impl Upkeep<'_> {
             }
             self.known.insert(key, findings);
         }
+        context.unused.fit(context, room).await;
         Ok(())
     }
 

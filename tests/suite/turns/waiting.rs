@@ -62,7 +62,7 @@ impl BareRun {
     async fn start(&self, steps: &str) -> RunningTurn {
         let (conversation, session) = self.last.take().unzip();
         let destination = self.pool.without_thread(conversation).await.unwrap();
-        let lease = self.pool.begin(destination, session.as_deref()).await.unwrap();
+        let lease = self.pool.begin(destination, session.as_deref(), &|_| {}).await.unwrap();
         self.last.set(Some((lease.conversation().id, lease.session().into())));
         let (sender, events) = mpsc::channel(8);
         let cancel = CancellationToken::new();

@@ -160,7 +160,7 @@ impl Facade {
         let begin = async {
             let destination = self.pool.without_thread(known.as_ref().map(|it| it.conversation));
             let destination = destination.await.map_err(TurnEnd::Crashed)?;
-            self.pool.begin(destination, known.as_ref().map(|it| it.id.as_str())).await
+            self.pool.begin(destination, known.as_ref().map(|it| it.id.as_str()), &|_| {}).await
         };
         let begun = cancel.run_until_cancelled(begin).await;
         let mut lease = match begun.unwrap_or(Err(TurnEnd::Cancelled)) {

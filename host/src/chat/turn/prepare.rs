@@ -52,7 +52,7 @@ impl TurnTask {
         let (mut history, (), lease, mut above, dm_root) = tokio::join!(
             self.read_history(&asks, unseen.as_deref()),
             self.refresh_memory(),
-            self.pool.begin_telling(destination, session, &on_wait),
+            self.pool.begin(destination, session, &on_wait),
             above,
             self.read_dm_root()
         );

@@ -82,7 +82,7 @@ pub async fn keep_prepared(context: Arc<HostContext>) {
 }
 
 /// The workspace's prepared folder, for a new conversation, which takes the folder's id. If there
-/// is none for the lockfiles of now, it waits for the set-up.
+/// is none for the lockfiles of now, it waits for the set-up. [`prepare_next`] should follow.
 pub(super) async fn claim(
     context: &Arc<HostContext>,
     destination: &mut Destination,
@@ -93,11 +93,18 @@ pub(super) async fn claim(
     };
     context.checkouts.refresh_briefly(source).await;
     let prepared = filled(context, &workspace.name).await?.take(source);
-    context.preparations.taken.notify_one();
     if let Some(folder) = &prepared.folder {
         *destination = destination.clone().with_id(folder.id());
     }
     Ok(prepared)
+}
+
+/// Has a folder prepared in place of the one that `destination` took. That keeps the processor busy,
+/// so call it once nobody waits for a harness to start. Without a call it happens within a minute.
+pub(super) fn prepare_next(context: &HostContext, destination: &Destination) {
+    if destination.is_new && destination.run.workspace.project.setup.is_some() {
+        context.preparations.taken.notify_one();
+    }
 }
 
 /// Whether the workspace's latest set-up failed.
