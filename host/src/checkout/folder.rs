@@ -9,7 +9,7 @@ use super::clone::{CheckoutRecord, clone, clone_over};
 use super::inspect::Inspection;
 use super::lock::Lock;
 use super::mirror::{Mirror, read_record, write_record};
-use super::{Base, Checkouts, Source, archive, prepared};
+use super::{Base, Checkouts, Source, archive, index, prepared};
 use crate::model::catalog::workspace::{WorkDiff, WorkSummary};
 use crate::model::{Context, Error, Result};
 use crate::store::files::{private_folder, remove_tree, sync};
@@ -160,6 +160,14 @@ impl Checkout {
             self.save(&lock, record).await
         };
         self.tidy(&lock, moved.await).await
+    }
+
+    /// Makes `git status` quick in a checkout that has just been made. It first waits a second.
+    /// A failure costs only that speed.
+    pub async fn settle_index(self) {
+        tokio::time::sleep(index::SETTLING).await;
+        let settle = move || index::settle(&self.folder).context("cannot date an index");
+        let _ = task::blocking("the look at a new checkout", settle).await;
     }
 
     /// What its set-up added and it lacks now, as after a pack. None if it began without a set-up.

@@ -11,6 +11,7 @@ mod fetch;
 mod folder;
 mod git;
 mod head;
+mod index;
 mod inspect;
 mod listing;
 mod lock;

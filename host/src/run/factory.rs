@@ -32,7 +32,7 @@ use crate::model::catalog::limits::Limit;
 use crate::model::catalog::model_data::ModelSizes;
 use crate::model::{Error, Key, Result};
 use crate::store::files::private_folder;
-use crate::task::blocking;
+use crate::task::{self, blocking};
 
 /// How a run is doing, for its status.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -165,6 +165,10 @@ impl WorkerFactory {
         worker.can_push = self.context.upstream(&destination.conversation).is_some();
         match self.open(&mut worker, session).await {
             Ok((evidence, lost)) => {
+                if destination.is_new && destination.source.is_some() {
+                    let checkout = self.context.checkouts.at(&folders.place);
+                    task::spawn("settling a checkout's index", checkout.settle_index());
+                }
                 let session = self.record(&worker, evidence);
                 let workspace = destination.run.workspace.clone();
                 let shell = ConversationShell {
