@@ -284,13 +284,12 @@ async fn turns(table: &mut Table, site: &Site, agent: Key, first: &Message) {
 }
 
 /// The URL of a new repository with one commit, whose files are a hundred to a folder.
+/// They are empty, since a disk that discards each freed block takes minutes to delete others.
 fn repository(computer: &Computer, files: usize) -> String {
     let mut stream =
         "commit refs/heads/main\ncommitter A <a@example.org> 0 +0000\ndata 0\n".to_owned();
     for number in 0..files {
-        let text = format!("The file {number}\n");
-        write!(stream, "M 644 inline {}/{number}\ndata {}\n{text}", number / 100, text.len())
-            .unwrap();
+        writeln!(stream, "M 644 inline {}/{number}\ndata 0", number / 100).unwrap();
     }
     computer.write("stream", stream);
     let folder = computer.path("app.git");
