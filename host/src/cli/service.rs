@@ -12,7 +12,7 @@ use crate::model::catalog::limits::Limit;
 use crate::model::text::ago;
 use crate::model::{Context, Error, Result};
 use crate::relay::LinkState;
-use crate::service::{Drained, Status};
+use crate::service::Status;
 use crate::store::{Layout, now};
 
 /// The verbs of `beehive service`.
@@ -95,12 +95,8 @@ impl ServiceCommand {
             }
             Self::Stop { drain, timeout } => {
                 let mut view = DrainView::new(terminal);
-                let drained = match drain {
-                    true => {
-                        ThisComputer::drain_service(&layout, timeout, |it| view.show(it)).await?
-                    }
-                    false => ThisComputer::stop_service(&layout).await?.then(Drained::default),
-                };
+                let drained =
+                    ThisComputer::end_service(&layout, drain, timeout, |it| view.show(it)).await?;
                 view.finish(drained.as_ref());
                 let was_running = drained.is_some();
                 let text = if was_running {

@@ -15,8 +15,21 @@ const LOOK: Duration = Duration::from_millis(250);
 /// How long a service that restarts itself may be silent. It may have a database to upgrade.
 const COMEBACK: Duration = Duration::from_secs(120);
 
-// Neither call opens the database while the service runs, since a newer program would upgrade it.
+// No call here opens the database while the service runs, since a newer program would upgrade it.
 impl ThisComputer {
+    /// Drains the service if it `waits`, and otherwise stops it at once. None if it was not running.
+    pub async fn end_service(
+        layout: &Layout,
+        waits: bool,
+        timeout: Option<Seconds>,
+        on_progress: impl FnMut(&DrainProgress),
+    ) -> Result<Option<Drained>> {
+        match waits {
+            true => Self::drain_service(layout, timeout, on_progress).await,
+            false => Ok(Self::stop_service(layout).await?.then(Drained::default)),
+        }
+    }
+
     /// Stops the service once its turns have ended, or after `timeout`, which by default is the
     /// setting `drain`. None if it was not running. Dropping the future calls the drain off.
     pub async fn drain_service(

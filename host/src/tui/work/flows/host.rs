@@ -93,10 +93,7 @@ pub(super) async fn stop(layout: &Layout, asker: &mut FormAsker) -> FlowResult<S
     let waits =
         asker.choose("Stop the service?", help, options).await?.ok_or(FlowHalt::Declined)?;
     asker.detach("Stopping the service");
-    let drained = match waits {
-        true => ThisComputer::drain_service(layout, None, progress(asker)).await?,
-        false => ThisComputer::stop_service(layout).await?.then(Drained::default),
-    };
+    let drained = ThisComputer::end_service(layout, waits, None, progress(asker)).await?;
     Ok(drained.map_or("The service was not running.".into(), |it| after("Stopped", it)))
 }
 
