@@ -16,7 +16,7 @@ use crate::service::Status;
 /// Lines of a log, or entries of a record, that are kept.
 pub const LOG_LIMIT: usize = 1000;
 /// Posts of a chat that are kept.
-pub const CHAT_LIMIT: usize = 200;
+const CHAT_LIMIT: usize = 200;
 
 /// A fresh answer of the client, for [`KnownData`] to take in.
 pub enum DataUpdate {

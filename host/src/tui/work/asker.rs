@@ -161,9 +161,7 @@ impl FormAsker {
         help: &str,
         initial: &str,
     ) -> FlowResult<T> {
-        let question =
-            FormQuestion { initial: initial.into(), ..question(label, help, AnswerKind::Line) };
-        self.ask(question, str::parse).await
+        self.ask(line_question(label, help, initial), str::parse).await
     }
 
     /// None if it is left empty.
@@ -173,7 +171,7 @@ impl FormAsker {
         help: &str,
     ) -> FlowResult<Option<T>> {
         let read = |text: &str| (!text.is_empty()).then(|| text.parse()).transpose();
-        self.ask(question(label, help, AnswerKind::Line), read).await
+        self.ask(line_question(label, help, ""), read).await
     }
 
     /// None if it is left empty.
@@ -183,9 +181,7 @@ impl FormAsker {
         help: &str,
         initial: &str,
     ) -> FlowResult<Option<PathBuf>> {
-        let question =
-            FormQuestion { initial: initial.into(), ..question(label, help, AnswerKind::Line) };
-        self.ask(question, |typed| Ok(path(typed).ok())).await
+        self.ask(line_question(label, help, initial), |typed| Ok(path(typed).ok())).await
     }
 
     pub(super) async fn path(
@@ -194,9 +190,7 @@ impl FormAsker {
         help: &str,
         initial: &str,
     ) -> FlowResult<PathBuf> {
-        let question =
-            FormQuestion { initial: initial.into(), ..question(label, help, AnswerKind::Line) };
-        self.ask(question, path).await
+        self.ask(line_question(label, help, initial), path).await
     }
 
     pub(super) async fn secret(
@@ -235,6 +229,11 @@ impl FormAsker {
 
 pub(super) fn question(label: &'static str, help: &str, input: AnswerKind) -> FormQuestion {
     FormQuestion { label, help: help.into(), input, ..FormQuestion::default() }
+}
+
+/// A question whose answer is one line, which starts as `initial`.
+pub(super) fn line_question(label: &'static str, help: &str, initial: &str) -> FormQuestion {
+    FormQuestion { initial: initial.into(), ..question(label, help, AnswerKind::Line) }
 }
 
 /// No shell has read it, so quotes and `~` are still there.

@@ -4,8 +4,8 @@ use strum::{EnumMessage, VariantArray};
 
 use crate::client::{NewForge, Operator};
 use crate::model::catalog::forge::{Forge, ForgeKind};
-use crate::tui::state::form::{AnswerKind, FormChoice, FormQuestion};
-use crate::tui::work::asker::{FlowResult, FormAsker, question};
+use crate::tui::state::form::FormChoice;
+use crate::tui::work::asker::{FlowResult, FormAsker, line_question};
 
 pub(super) async fn add(operator: &Operator, asker: &mut FormAsker) -> FlowResult<String> {
     let kinds = ForgeKind::VARIANTS.iter().map(|&kind| {
@@ -13,10 +13,8 @@ pub(super) async fn add(operator: &Operator, asker: &mut FormAsker) -> FlowResul
         (FormChoice::new(kind, help), kind)
     });
     let kind = asker.choose("Kind", "The server that has your repositories.", kinds).await?;
-    let address = FormQuestion {
-        initial: kind.public_url().unwrap_or_default().into(),
-        ..question("Address", "Its front page.", AnswerKind::Line)
-    };
+    let address =
+        line_question("Address", "Its front page.", kind.public_url().unwrap_or_default());
     let url = Some(asker.ask(address, Forge::parse_url).await?.into());
     let name = asker.text("Name", "What to call the forge.", &kind.to_string()).await?;
     let forge = operator.draft_forge(NewForge { name, kind, url, only: None, user: None }).await?;

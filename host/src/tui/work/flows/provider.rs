@@ -13,7 +13,9 @@ use crate::model::text::list;
 use crate::model::{Error, Name};
 use crate::provider::sign_in::SignIn;
 use crate::tui::state::form::{AnswerKind, FormChoice, FormQuestion};
-use crate::tui::work::asker::{FlowHalt, FlowResult, FormAsker, question};
+use crate::tui::work::asker::{
+    FlowHalt, FlowResult, FormAsker, line_question, question, with_warnings,
+};
 
 pub(super) async fn add(operator: &Operator, asker: &mut FormAsker) -> FlowResult<String> {
     let kinds = ProviderKind::VARIANTS.iter().map(|&kind| {
@@ -25,10 +27,8 @@ pub(super) async fn add(operator: &Operator, asker: &mut FormAsker) -> FlowResul
         ProviderKind::Bedrock => "The region, such as us-east-1, or the service's URL.",
         _ => "The service's URL, with or without /v1.",
     };
-    let address = FormQuestion {
-        initial: kind.base(None).map(String::from).unwrap_or_default(),
-        ..question("Address", help, AnswerKind::Line)
-    };
+    let usual = kind.base(None).map(String::from).unwrap_or_default();
+    let address = line_question("Address", help, &usual);
     let url = asker.ask(address, |text| kind.base(Some(text))).await?;
     let mut dialects = vec![];
     if kind == ProviderKind::OpenaiCompatible {
@@ -66,8 +66,8 @@ pub(super) async fn remove(
 
 fn saved(done: &str, SavedProvider { provider, unchecked, warning }: SavedProvider) -> String {
     let doubt = unchecked.map(|why| format!(" It is unchecked: {why}.")).unwrap_or_default();
-    let warning = warning.map(|text| format!(" Warning: {text}")).unwrap_or_default();
-    format!("{done} {}.{doubt}{warning}", provider.name)
+    let warning = warning.map(|text| text.trim_end_matches('.'));
+    with_warnings(format!("{done} {}.{doubt}", provider.name), warning)
 }
 
 impl ProviderQuestions for FormAsker {

@@ -8,7 +8,7 @@ use crate::client::{
 use crate::model::catalog::forge::Upstream;
 use crate::model::catalog::workspace::WorkspaceKind;
 use crate::model::{Error, Name};
-use crate::tui::work::asker::{FlowHalt, FlowResult, FormAsker};
+use crate::tui::work::asker::{FlowHalt, FlowResult, FormAsker, with_warnings};
 
 const LOCATION: &str =
     "A folder, or a Git URL. Each conversation gets its own checkout of a repository.";
@@ -59,12 +59,12 @@ async fn add_at(
         Some(WorkspaceKind::Checkout) => "Each conversation gets a checkout of what is committed.",
         _ => "All conversations share the folder, and can change everything in it.",
     };
-    let warnings: String = gaps.iter().map(|gap| format!(" Warning: {}.", gap.message)).collect();
     let pushes = match operator.upstream_of(&workspace)? {
         Some(server @ Upstream::Server(_)) => format!(" {} Press f to add one.", server.in_words()),
         upstream => upstream.map(|it| format!(" {}", it.in_words())).unwrap_or_default(),
     };
-    Ok(format!("Added the workspace {}. {effect}{pushes}{warnings}", workspace.name))
+    let done = format!("Added the workspace {}. {effect}{pushes}", workspace.name);
+    Ok(with_warnings(done, gaps.iter().map(|gap| &gap.message)))
 }
 
 async fn offer_setup(
