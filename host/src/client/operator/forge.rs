@@ -66,16 +66,26 @@ impl Operator {
     pub async fn set_forge_token(&self, name: &Name, token: SecretString) -> Result<Forge> {
         let old: Forge = self.entry(name)?;
         let new = Forge { credential: Uuid::new_v4(), ..old.clone() };
-        let replace = |stored: &mut Forge| match std::mem::replace(stored, new.clone()) == old {
-            true => Ok(()),
-            false => Err(Error::conflict(
-                format!("the forge `{name}` changed meanwhile"),
-                "run the command again",
-            )),
-        };
-        self.store_token(&new, &token, || self.computer.store.update(name, replace).map(drop))
-            .await?;
-        self.computer.vault()?.remove(SecretId::Forge(old.credential)).await.map(|()| new)
+        self.replace_forge(&old, &new, &token).await.map(|()| new)
+    }
+
+    /// Adds a forge, or replaces the one of its name. `token` is used only if it has another
+    /// `credential`, and the old token stays in use until this one is stored.
+    pub(in crate::client) async fn put_forge(
+        &self,
+        new: &Forge,
+        token: SecretString,
+    ) -> Result<()> {
+        match self.computer.store.get::<Forge>(&new.name)? {
+            None => self.add_forge(new, token).await,
+            Some(old) if old.credential == new.credential => self.replace(&old, new),
+            Some(old) => self.replace_forge(&old, new, &token).await,
+        }
+    }
+
+    async fn replace_forge(&self, old: &Forge, new: &Forge, token: &SecretString) -> Result<()> {
+        self.store_token(new, token, || self.replace(old, new)).await?;
+        self.computer.vault()?.remove(SecretId::Forge(old.credential)).await
     }
 
     pub async fn remove_forge(&self, name: &Name) -> Result<()> {

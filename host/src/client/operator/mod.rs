@@ -86,6 +86,18 @@ impl Operator {
         })
     }
 
+    /// Puts `new` in the place of `old`, unless another command has changed that meanwhile.
+    fn replace<E: CatalogEntry + Clone + PartialEq>(&self, old: &E, new: &E) -> Result<()> {
+        let swap = |stored: &mut E| match std::mem::replace(stored, new.clone()) == *old {
+            true => Ok(()),
+            false => Err(Error::conflict(
+                format!("the {} `{}` changed meanwhile", E::KIND, old.name()),
+                "run the command again",
+            )),
+        };
+        self.computer.store.update(old.name(), swap).map(drop)
+    }
+
     /// Refuses the word by which the owner selects nothing.
     fn check_selectable(name: &Name) -> Result<()> {
         if name.as_str().eq_ignore_ascii_case("none") {

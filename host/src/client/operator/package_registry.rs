@@ -65,9 +65,34 @@ impl Operator {
         registry: &PackageRegistry,
         token: &SecretString,
     ) -> Result<()> {
-        let token = clean_token(token)?;
+        self.store_registry(registry, token, || self.computer.store.insert(registry)).await
+    }
+
+    /// Adds a registry, or replaces the one of its name. `token` is used only if it has another
+    /// `credential`, and the old token stays in use until this one is stored.
+    pub(in crate::client) async fn put_registry(
+        &self,
+        new: &PackageRegistry,
+        token: &SecretString,
+    ) -> Result<()> {
+        match self.computer.store.get::<PackageRegistry>(&new.name)? {
+            None => self.add_registry(new, token).await,
+            Some(old) if old.credential == new.credential => self.replace(&old, new),
+            Some(old) => {
+                self.store_registry(new, token, || self.replace(&old, new)).await?;
+                self.computer.vault()?.remove(SecretId::Registry(old.credential)).await
+            }
+        }
+    }
+
+    async fn store_registry(
+        &self,
+        registry: &PackageRegistry,
+        token: &SecretString,
+        commit: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let id = SecretId::Registry(registry.credential);
-        self.computer.add_credential(id, &token, || self.computer.store.insert(registry)).await
+        self.computer.add_credential(id, &clean_token(token)?, commit).await
     }
 
     /// Running workers use it from their next request.

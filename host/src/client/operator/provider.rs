@@ -51,20 +51,8 @@ impl Operator {
         new: Provider,
         credential: Credential,
     ) -> Result<SavedProvider> {
-        let name = &old.name;
-        let switch = |new: &Provider| {
-            let unchanged =
-                |stored: &mut Provider| match std::mem::replace(stored, new.clone()) == *old {
-                    true => Ok(()),
-                    false => Err(Error::conflict(
-                        format!("the provider `{name}` changed meanwhile"),
-                        "run the command again",
-                    )),
-                };
-            self.computer.store.update(name, unchanged).map(drop)
-        };
-        let saved =
-            self.save(Provider { credential: Uuid::new_v4(), ..new }, credential, switch).await?;
+        let new = Provider { credential: Uuid::new_v4(), ..new };
+        let saved = self.save(new, credential, |new| self.replace(old, new)).await?;
         self.forget_credential(old).await.map_err(|error| {
             error.within("the new credential is in use, but the old one is still stored")
         })?;

@@ -19,9 +19,7 @@ use crate::client::target::Agent;
 use crate::contract::HarnessState;
 use crate::model::agent::budget::HostBudget;
 use crate::model::agent::channel_workspace::ChannelWorkspace;
-use crate::model::catalog::forge::Forge;
 use crate::model::catalog::limits::LimitSetting;
-use crate::model::catalog::package_registry::PackageRegistry;
 use crate::model::catalog::provider::Provider;
 use crate::model::catalog::runtime::Runtime;
 use crate::model::catalog::skills::SkillFolder;
@@ -159,26 +157,14 @@ impl Application<'_> {
                 }
             }
             Step::SetRuntime { runtime, unlisted } => self.set_runtime(runtime, *unlisted).await?,
-            Step::SetForge(forge) => match store.get::<Forge>(&forge.name)? {
-                Some(old) if old.credential == forge.credential => store.put(&**forge)?,
-                old => {
-                    if old.is_some() {
-                        operator.remove_forge(&forge.name).await?;
-                    }
-                    let token = self.secrets.get(&secret_id("forges", &forge.name, "token"));
-                    operator.add_forge(forge, token).await?;
-                }
-            },
-            Step::SetRegistry(registry) => match store.get::<PackageRegistry>(&registry.name)? {
-                Some(old) if old.credential == registry.credential => store.put(&**registry)?,
-                old => {
-                    if old.is_some() {
-                        operator.remove_registry(&registry.name).await?;
-                    }
-                    let token = self.secrets.get(&secret_id("registries", &registry.name, "token"));
-                    operator.add_registry(registry, &token).await?;
-                }
-            },
+            Step::SetForge(forge) => {
+                let token = self.secrets.get(&secret_id("forges", &forge.name, "token"));
+                operator.put_forge(forge, token).await?;
+            }
+            Step::SetRegistry(registry) => {
+                let token = self.secrets.get(&secret_id("registries", &registry.name, "token"));
+                operator.put_registry(registry, &token).await?;
+            }
             Step::SetLimit(limit, Some(value)) => operator.set_limit(*limit, *value)?,
             Step::SetLimit(limit, None) => {
                 store.remove::<LimitSetting>(&limit.to_string().parse()?)?

@@ -13,7 +13,7 @@ use crate::model::{CatalogEntry, Digest, Error, Name, Result};
 pub const SCOPE_LIMIT: usize = 100;
 
 /// A registry that the operator has added. The vault has its token under `credential`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PackageRegistry {
     pub name: Name,
     #[serde(flatten)]
