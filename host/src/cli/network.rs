@@ -62,7 +62,7 @@ impl NetworkCommand {
     pub(super) async fn run(self, layout: Layout, terminal: &Terminal) -> Result<()> {
         match self {
             Self::Set { mode, workspace } => {
-                Operator::open(layout)?.set_network_mode(workspace.as_ref(), mode)?;
+                Operator::open(layout)?.set_network_mode(workspace.as_ref(), Some(mode))?;
                 terminal.show(&json!({ "mode": mode, "workspace": workspace }), || {
                     format!("The network is now `{mode}`{}.", place(workspace.as_ref()))
                 })

@@ -30,9 +30,11 @@ impl Operator {
 
     /// It holds from the next request on. A zero in `changes` is no limit.
     pub fn set_budget(&self, changes: DollarBudget) -> Result<BudgetReport> {
-        let store = &self.computer.store;
-        let budget = store.host_budget()?.changed(changes);
-        store.put(&HostBudget { name: HostBudget::only_name()?, budget })?;
+        self.put_budget(self.computer.store.host_budget()?.changed(changes))?;
         self.budget()
+    }
+
+    pub(in crate::client) fn put_budget(&self, budget: DollarBudget) -> Result<()> {
+        self.computer.store.put(&HostBudget { name: HostBudget::only_name()?, budget })
     }
 }

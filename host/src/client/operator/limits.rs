@@ -31,4 +31,9 @@ impl Operator {
     pub fn set_limit(&self, limit: Limit, value: u64) -> Result<()> {
         self.computer.store.put(&LimitSetting::new(limit, value)?)
     }
+
+    /// Gives a limit that was set its default again.
+    pub(in crate::client) fn reset_limit(&self, limit: Limit) -> Result<()> {
+        self.computer.store.remove::<LimitSetting>(&limit.to_string().parse()?)
+    }
 }

@@ -41,11 +41,15 @@ pub struct LoggedContact {
 }
 
 impl Operator {
-    /// For one workspace, or with none for the host.
-    pub fn set_network_mode(&self, workspace: Option<&Name>, mode: NetworkMode) -> Result<()> {
+    /// For one workspace, or with none for the host. With no `mode` it has none of its own.
+    pub fn set_network_mode(
+        &self,
+        workspace: Option<&Name>,
+        mode: Option<NetworkMode>,
+    ) -> Result<()> {
         let workspace = self.workspace_name(workspace)?;
         self.computer.store.change_network(|settings| {
-            settings.rules_mut(workspace.as_ref()).mode = Some(mode);
+            settings.rules_mut(workspace.as_ref()).mode = mode;
             Ok(())
         })
     }
@@ -87,6 +91,18 @@ impl Operator {
                 message.extend(workspace.iter().map(|name| format!(" of the workspace `{name}`")));
             }
             Err(Error::not_found(message, "run `beehive network list`"))
+        })
+    }
+
+    /// Takes back this very rule. Those for the host's other ports and those of agents stay.
+    pub(in crate::client) fn remove_rule(
+        &self,
+        workspace: Option<&Name>,
+        rule: &HostRule,
+    ) -> Result<()> {
+        self.computer.store.change_network(|settings| {
+            settings.rules_mut(workspace).allowed.retain(|it| it.rule != *rule);
+            Ok(())
         })
     }
 

@@ -28,15 +28,7 @@ impl Operator {
         runtime: Runtime,
         may_be_unlisted: bool,
     ) -> Result<HarnessReport> {
-        let resolved = self.contracts().await?.resolve(&runtime.harness).await?;
-        self.check_pairing(&runtime, &resolved)?;
-        let provider = self.provider_named(runtime.provider.as_ref())?;
-        runtime.overrides.check(provider.as_ref(), &runtime.model)?;
-        if let Some(provider) = provider.as_ref().filter(|_| !may_be_unlisted) {
-            self.check_listed(&provider.name, &runtime.model).await?;
-        }
-        let provider = provider.map(|provider| provider.name);
-        let runtime = Runtime { harness: resolved.harness.id.parse()?, provider, ..runtime };
+        let (runtime, resolved) = self.checked_runtime(runtime, may_be_unlisted).await?;
         let name = &runtime.name;
         let hint = format!(
             "a runtime never changes, so choose another name, or first run `beehive runtime retire {name}`"
@@ -53,6 +45,33 @@ impl Operator {
             })?),
         }
         self.survey(&resolved).await
+    }
+
+    /// Adds a runtime, or replaces the one of its name, which stays as it is if this one is refused.
+    pub(in crate::client) async fn put_runtime(
+        &self,
+        runtime: Runtime,
+        may_be_unlisted: bool,
+    ) -> Result<()> {
+        let (runtime, _) = self.checked_runtime(runtime, may_be_unlisted).await?;
+        self.computer.store.put(&runtime)
+    }
+
+    /// With its harness and provider as the catalog spells them.
+    async fn checked_runtime(
+        &self,
+        runtime: Runtime,
+        may_be_unlisted: bool,
+    ) -> Result<(Runtime, ResolvedHarness)> {
+        let resolved = self.contracts().await?.resolve(&runtime.harness).await?;
+        self.check_pairing(&runtime, &resolved)?;
+        let provider = self.provider_named(runtime.provider.as_ref())?;
+        runtime.overrides.check(provider.as_ref(), &runtime.model)?;
+        if let Some(provider) = provider.as_ref().filter(|_| !may_be_unlisted) {
+            self.check_listed(&provider.name, &runtime.model).await?;
+        }
+        let provider = provider.map(|provider| provider.name);
+        Ok((Runtime { harness: resolved.harness.id.parse()?, provider, ..runtime }, resolved))
     }
 
     /// It asks a server that decides its own sizes.

@@ -31,6 +31,18 @@ impl SkillReport {
 impl Operator {
     /// The folder is not copied: each new worker gets what it holds then.
     pub fn add_skills(&self, name: Name, path: &Path) -> Result<SkillReport> {
+        let folder = self.skill_folder(name, path)?;
+        self.computer.store.insert(&folder)?;
+        Ok(SkillReport::of(folder))
+    }
+
+    /// Adds a folder, or replaces the one of that name.
+    pub(in crate::client) fn put_skills(&self, name: Name, path: &Path) -> Result<SkillFolder> {
+        let folder = self.skill_folder(name, path)?;
+        self.computer.store.put(&folder).map(|()| folder)
+    }
+
+    fn skill_folder(&self, name: Name, path: &Path) -> Result<SkillFolder> {
         Self::check_selectable(&name)?;
         let mut path = self.shareable(path)?;
         if path.ends_with("SKILL.md") {
@@ -40,8 +52,7 @@ impl Operator {
         let hint = "run `beehive skill add NAME DIR` with a skill's folder, or a folder of those; \
             a link in it is not followed";
         skills_in(&folder).map_err(|error| error.with_hint(hint))?;
-        self.computer.store.insert(&folder)?;
-        Ok(SkillReport::of(folder))
+        Ok(folder)
     }
 
     pub fn skills(&self) -> Result<Vec<SkillReport>> {

@@ -139,6 +139,10 @@ impl Operator {
         self.computer.store.put(&bridge).map(|()| bridge)
     }
 
+    pub(in crate::client) fn remove_bridge(&self) -> Result<()> {
+        self.computer.store.remove::<Bridge>(&Bridge::only_name())
+    }
+
     /// The record, and what the vault is to keep for it.
     pub(in crate::client) fn checked(
         &self,

@@ -17,13 +17,8 @@ use super::stored::definition_of;
 use crate::client::operator::ProviderQuestions;
 use crate::client::target::Agent;
 use crate::contract::HarnessState;
-use crate::model::agent::budget::HostBudget;
 use crate::model::agent::channel_workspace::ChannelWorkspace;
-use crate::model::catalog::limits::LimitSetting;
 use crate::model::catalog::provider::Provider;
-use crate::model::catalog::runtime::Runtime;
-use crate::model::catalog::skills::SkillFolder;
-use crate::model::catalog::tool_server::Bridge;
 use crate::model::schedule::{Schedule, ScheduleChange, Zone};
 use crate::model::text::line;
 use crate::model::{Error, Name, Result, Workspace};
@@ -156,7 +151,9 @@ impl Application<'_> {
                     self.warn(change, operator.install_harness(id, false, &|_| ()).await?.0.fix);
                 }
             }
-            Step::SetRuntime { runtime, unlisted } => self.set_runtime(runtime, *unlisted).await?,
+            Step::SetRuntime { runtime, unlisted } => {
+                operator.put_runtime((**runtime).clone(), *unlisted).await?
+            }
             Step::SetForge(forge) => {
                 let token = self.secrets.get(&secret_id("forges", &forge.name, "token"));
                 operator.put_forge(forge, token).await?;
@@ -166,9 +163,7 @@ impl Application<'_> {
                 operator.put_registry(registry, &token).await?;
             }
             Step::SetLimit(limit, Some(value)) => operator.set_limit(*limit, *value)?,
-            Step::SetLimit(limit, None) => {
-                store.remove::<LimitSetting>(&limit.to_string().parse()?)?
-            }
+            Step::SetLimit(limit, None) => operator.reset_limit(*limit)?,
             Step::SetWorkspace(name, entry) => {
                 let changes =
                     workspace_changes(entry, self.secrets.filled("workspaces", name, &**entry));
@@ -182,23 +177,16 @@ impl Application<'_> {
                 let server = tool_of(name, self.secrets.filled("tools", name, &**entry));
                 operator.put_tool(server, &entry.read).await?;
             }
-            Step::SetSkills(name, path) => {
-                store.put(&SkillFolder { name: name.clone(), path: path.clone() })?
-            }
+            Step::SetSkills(name, path) => _ = operator.put_skills(name.clone(), path)?,
             Step::SetDriver(Some([acp, cli])) => _ = operator.set_bridge(acp, cli)?,
-            Step::SetDriver(None) => store.remove::<Bridge>(&Bridge::only_name())?,
+            Step::SetDriver(None) => operator.remove_bridge()?,
             Step::SetNetwork { workspace, mode, allow } => {
-                store.change_network(|settings| {
-                    settings.rules_mut(workspace.as_ref()).mode = *mode;
-                    Ok(())
-                })?;
+                operator.set_network_mode(workspace.as_ref(), *mode)?;
                 for rule in allow {
                     operator.allow_host(workspace.as_ref(), rule.clone()).await?;
                 }
             }
-            Step::SetBudget(budget) => {
-                store.put(&HostBudget { name: HostBudget::only_name()?, budget: *budget })?
-            }
+            Step::SetBudget(budget) => operator.put_budget(*budget)?,
             Step::CreateChannel { name, private } => {
                 let link = owner.owner_link().await?;
                 let id = match private {
@@ -238,10 +226,9 @@ impl Application<'_> {
                 }
             }
             Step::RemoveAgent(agent) => self.warn(change, owner.remove_agent(agent).await?),
-            Step::RemoveHost { workspace, rule } => store.change_network(|settings| {
-                settings.rules_mut(workspace.as_ref()).allowed.retain(|it| it.rule != *rule);
-                Ok(())
-            })?,
+            Step::RemoveHost { workspace, rule } => {
+                operator.remove_rule(workspace.as_ref(), rule)?
+            }
             Step::RemoveSkills(name) => operator.remove_skills(name)?,
             Step::RemoveTool(name) => operator.remove_tool(name).await?,
             Step::RemoveWorkspace(name) => operator.remove_workspace(name).await?,
@@ -253,22 +240,6 @@ impl Application<'_> {
             Step::RemoveProvider(name) => _ = operator.remove_provider(name).await?,
         }
         Ok(())
-    }
-
-    /// A runtime never changes, so one that makes another choice is retired and added anew.
-    async fn set_runtime(&self, new: &Runtime, unlisted: bool) -> Result<()> {
-        let operator = &self.team.operator;
-        if let Some(provider) = new.provider.as_ref().filter(|_| !unlisted) {
-            operator.check_listed(provider, &new.model).await?;
-        }
-        match self.team.computer.store.get::<Runtime>(&new.name)? {
-            Some(old) if Runtime { overrides: new.overrides, ..old.clone() } == *new => {
-                return operator.override_model(&new.name, new.overrides, true);
-            }
-            Some(_) => _ = operator.retire_runtime(&new.name)?,
-            None => {}
-        }
-        operator.add_runtime(new.clone(), true).await.map(drop)
     }
 
     async fn set_agent(&self, step: &AgentStep) -> Result<()> {
