@@ -7,13 +7,14 @@ use futures_util::{StreamExt, future, stream};
 use uuid::Uuid;
 
 use super::Team;
-use super::members::STALE_RUNS_FACT;
-use super::places::workspace_changes;
+use super::agents::STALE_RUNS_FACT;
 use super::plan::{AgentStep, Change, Plan, ScheduleStep, Stage, Step};
-use super::programs::{PLUGIN_CONSENT, tool_of};
 use super::provider_answers::PlannedAnswers;
+use super::runtimes::PLUGIN_CONSENT;
 use super::secrets::{MARKS_FACT, Marks, PlanSecrets, secret_id};
 use super::stored::definition_of;
+use super::tools::tool_of;
+use super::workspaces::workspace_changes;
 use crate::client::operator::ProviderQuestions;
 use crate::client::target::Agent;
 use crate::contract::HarnessState;

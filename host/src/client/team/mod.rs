@@ -3,19 +3,23 @@
 //! A [`Plan`] compares each table of the file with the table that an export would write, so only
 //! differences lead to steps. The steps are the operator's and the owner's ordinary calls.
 
+mod agents;
 mod apply;
+mod channels;
 mod export;
-mod members;
-mod places;
+mod limits;
 mod plan;
 mod planner;
 mod programs;
 mod provider_answers;
+mod runtimes;
 mod schedules;
 mod secrets;
 mod services;
 mod stored;
+mod tools;
 mod words;
+mod workspaces;
 
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};

@@ -134,6 +134,23 @@ impl<'a> Planner<'a> {
         Operator::new(self.rehearsal.clone())
     }
 
+    /// Plans each table of a section with `plan_table`, which gets the host's record of that name.
+    /// Returns those records, as [`present`](Self::present) does.
+    pub(super) async fn section<R: CatalogEntry, E>(
+        &mut self,
+        section: &str,
+        wanted: &BTreeMap<Name, E>,
+        removal: impl Fn(&R) -> Option<Step>,
+        plan_table: impl AsyncFn(&mut Self, &Name, &E, Option<&R>) -> Checked,
+    ) -> Result<BTreeMap<Name, R>> {
+        let present = self.present(wanted, removal)?;
+        for (name, entry) in wanted {
+            let outcome = plan_table(self, name, entry, present.get(name)).await;
+            self.check(&[section, name.as_str()], outcome);
+        }
+        Ok(present)
+    }
+
     /// The host's records of one kind. Those that the file lacks are kept or pruned, and the
     /// rehearsal gets all that are to stay. One with no `removal` is retired: agents may still name it.
     pub(super) fn present<R: CatalogEntry, E>(
@@ -244,14 +261,6 @@ impl<'a> Planner<'a> {
     pub(super) fn real_path(&self, typed: &Path) -> PathBuf {
         let path = typed_path(&self.folder, typed);
         path.canonicalize().unwrap_or(path)
-    }
-
-    /// A program of the file. A bare name stays, to be looked for on PATH, and so do links.
-    pub(super) fn program_path(&self, typed: &Path) -> PathBuf {
-        match typed.to_string_lossy().trim() {
-            name if !name.contains('/') => name.into(),
-            _ => typed_path(&self.folder, typed).components().collect(),
-        }
     }
 }
 

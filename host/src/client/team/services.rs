@@ -15,27 +15,20 @@ impl Planner<'_> {
     pub(super) async fn services(&mut self) -> Result<()> {
         let file = self.file;
         let removal = |it: &Provider| Some(Step::RemoveProvider(it.name.clone()));
-        let providers = self.present(&file.providers, removal)?;
-        for (name, entry) in &file.providers {
-            let outcome = self.provider(name, entry, providers.get(name));
-            self.check(&["providers", name.as_str()], outcome);
-        }
+        self.section("providers", &file.providers, removal, Self::provider).await?;
         let removal = |it: &Forge| Some(Step::RemoveForge(it.name.clone()));
-        let forges = self.present(&file.forges, removal)?;
-        for (name, entry) in &file.forges {
-            let outcome = self.forge(name, entry, forges.get(name)).await;
-            self.check(&["forges", name.as_str()], outcome);
-        }
+        self.section("forges", &file.forges, removal, Self::forge).await?;
         let removal = |it: &PackageRegistry| Some(Step::RemoveRegistry(it.name.clone()));
-        let registries = self.present(&file.registries, removal)?;
-        for (name, entry) in &file.registries {
-            let outcome = self.registry(name, entry, registries.get(name));
-            self.check(&["registries", name.as_str()], outcome);
-        }
+        self.section("registries", &file.registries, removal, Self::registry).await?;
         Ok(())
     }
 
-    fn provider(&mut self, name: &Name, entry: &ProviderEntry, old: Option<&Provider>) -> Checked {
+    async fn provider(
+        &mut self,
+        name: &Name,
+        entry: &ProviderEntry,
+        old: Option<&Provider>,
+    ) -> Checked {
         let new = provider_of(name, entry)?;
         let before = old.map(ProviderEntry::from);
         let after = ProviderEntry::from(&new);
@@ -118,7 +111,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn registry(
+    async fn registry(
         &mut self,
         name: &Name,
         entry: &RegistryEntry,

@@ -1,30 +1,24 @@
-//! Plans where agents work and how far they may go: workspaces, the network, the budget and limits.
+//! Plans the workspaces, and the network rules of each and of the host.
 
 use std::path::PathBuf;
 
-use strum::VariantArray;
-
-use super::plan::{ChangeVerb, Step};
+use super::plan::Step;
 use super::planner::{AtKey, Checked, Planner};
 use crate::client::operator::{NewVariable, ProjectChanges, WorkspaceChanges};
-use crate::model::agent::budget::DollarBudget;
 use crate::model::catalog::git_url::GitUrl;
-use crate::model::catalog::limits::{Limit, LimitSetting, Limits};
 use crate::model::catalog::network::{AllowedHost, NetworkMode, NetworkRules};
 use crate::model::catalog::project::shell_command;
 use crate::model::catalog::workspace::WorkspaceKind;
-use crate::model::team::{BudgetEntry, Choice, NetworkEntry, SECRET, WorkspaceEntry};
+use crate::model::team::{Choice, NetworkEntry, SECRET, WorkspaceEntry};
 use crate::model::{CatalogEntry, Name, Result, Workspace};
 
 impl Planner<'_> {
     pub(super) async fn workspaces(&mut self) -> Result<()> {
         let file = self.file;
         let removal = |it: &Workspace| Some(Step::RemoveWorkspace(it.name.clone()));
-        let present = self.present(&file.workspaces, removal)?;
+        self.section("workspaces", &file.workspaces, removal, Self::workspace).await?;
         let mut network = self.team.computer.store.network()?;
         for (name, entry) in &file.workspaces {
-            let outcome = self.workspace(name, entry, present.get(name)).await;
-            self.check(&["workspaces", name.as_str()], outcome);
             let rules = network.workspaces.remove(name).unwrap_or_default();
             let outcome =
                 self.network(Some(name), &entry.network.clone().unwrap_or_default(), rules);
@@ -38,41 +32,6 @@ impl Planner<'_> {
         let unchanged = NetworkEntry { mode: mode.map(Choice), ..NetworkEntry::default() };
         let outcome = self.network(None, file.network.as_ref().unwrap_or(&unchanged), network.host);
         self.check(&["network"], outcome);
-        Ok(())
-    }
-
-    /// The budget, and the settings of `beehive limit`.
-    pub(super) fn limits(&mut self) -> Result<()> {
-        let file = self.file;
-        let budget = self.team.computer.store.host_budget()?;
-        match file.budget.as_ref().map(BudgetEntry::budget) {
-            Some(wanted) if wanted != budget => {
-                let tables = [budget, wanted].map(BudgetEntry::from);
-                self.set("budget", "", (Some(&tables[0]), &tables[1]), Step::SetBudget(wanted));
-            }
-            None if budget != DollarBudget::default() => {
-                self.leave_or_prune("budget", String::new(), Step::SetBudget(Default::default()))
-            }
-            _ => {}
-        }
-        let limits = Limits::new(self.team.computer.store.list()?);
-        for &limit in Limit::VARIANTS {
-            let value = limits.get(limit);
-            match file.limits.get(&Choice(limit)).map(|count| count.0) {
-                Some(wanted) if wanted != value => {
-                    let outcome = LimitSetting::new(limit, wanted).map(drop);
-                    self.check(&["limits", limit.into()], outcome.map_err(Into::into));
-                    let step = Step::SetLimit(limit, Some(wanted));
-                    let change = self.push(ChangeVerb::Change, LimitSetting::KIND, limit, step);
-                    change.details.push(format!("{value} -> {wanted}"));
-                }
-                None if value != limit.default_value() => {
-                    let step = Step::SetLimit(limit, None);
-                    self.leave_or_prune(LimitSetting::KIND, limit.to_string(), step);
-                }
-                _ => {}
-            }
-        }
         Ok(())
     }
 
