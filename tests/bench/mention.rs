@@ -42,6 +42,8 @@ struct Bench {
 struct Asked {
     mention: Message,
     took: Duration,
+    /// The part of `took` until the relay had accepted the mention.
+    posting: Duration,
     request: Value,
 }
 
@@ -70,6 +72,7 @@ pub async fn run() {
             }
             row(format!("{}, buzz-acp, a fresh session", harness.id), fresh.with_worst());
         }
+        bench.started_bare(harness, &repository).await;
         bench.asleep(harness, agent, channel).await;
     }
 }
@@ -95,8 +98,8 @@ impl Bench {
     ) {
         let program = harness.program(&self.provider, repository);
         let mut bare = Bare::start(&program).await;
-        let [mut new, mut next, mut peers_new, mut peers_next, mut direct] =
-            <[Samples; 5]>::default();
+        let [mut new, mut next, mut peers_new, mut peers_next, mut direct, mut posting] =
+            <[Samples; 6]>::default();
         let mut requests = vec![];
         for round in 0..WARM_UP + ROUNDS {
             let note = |samples: &mut Samples, took| (round >= WARM_UP).then(|| samples.add(took));
@@ -108,6 +111,7 @@ impl Bench {
             sleep(PAUSE).await;
             note(&mut new, first.took);
             note(&mut next, second.took);
+            note(&mut posting, second.posting);
             requests.push(first.request);
             if let Some((peer, channels)) = peer {
                 let first = self.ask(peer.key, Place::Top(channels[0])).await;
@@ -120,9 +124,7 @@ impl Bench {
                     row(format!("{}, buzz-acp, first request", harness.id), size(&first.request));
                 }
             }
-            let (words, began) = (question(), Instant::now());
-            let ((at, _), ()) = tokio::join!(self.provider.first_with(&words), bare.prompt(&words));
-            note(&mut direct, at - began);
+            note(&mut direct, self.prompt(&mut bare).await);
             sleep(PAUSE).await;
         }
         let id = harness.id;
@@ -136,6 +138,28 @@ impl Bench {
             row(format!("{id}, buzz-acp, a follow-up"), peers_next.with_worst());
         }
         row(format!("{id}, with no host or relay, a follow-up"), direct.with_worst());
+        row(format!("{id}, the relay's accepting a follow-up"), posting.with_worst());
+    }
+
+    /// What no host can spare: the harness's start in a home that it knows, and its first prompt.
+    async fn started_bare(&self, harness: Harness, repository: &Path) {
+        let program = harness.program(&self.provider, repository);
+        let [mut start, mut first] = <[Samples; 2]>::default();
+        for _ in 0..SLOW_ROUNDS {
+            let began = Instant::now();
+            let mut bare = Bare::start(&program).await;
+            start.add(began.elapsed());
+            sleep(PAUSE).await;
+            first.add(self.prompt(&mut bare).await);
+        }
+        row(format!("{}, with no host or relay, opening a session", harness.id), start.with_worst());
+        row(format!("{}, with no host or relay, its first prompt", harness.id), first.with_worst());
+    }
+
+    async fn prompt(&self, bare: &mut Bare) -> Duration {
+        let (words, began) = (question(), Instant::now());
+        let ((at, _), ()) = tokio::join!(self.provider.first_with(&words), bare.prompt(&words));
+        at - began
     }
 
     async fn asleep(&self, harness: Harness, agent: Key, channel: Uuid) {
@@ -175,8 +199,9 @@ impl Bench {
             Place::Top(channel) => self.site.owner.post(channel, &words, &[agent]).await,
             Place::Under(thread) => self.site.owner.reply(thread, &words, &[agent]).await,
         };
+        let posting = began.elapsed();
         let (at, request) = self.provider.first_with(&words).await;
-        Asked { mention, took: at - began, request }
+        Asked { mention, took: at - began, posting, request }
     }
 }
 
