@@ -193,6 +193,44 @@ async fn a_stored_secret_never_follows_a_file_to_another_address() {
 }
 
 #[tokio::test]
+async fn a_forge_or_registry_that_moves_keeps_its_token_until_the_new_one_is_stored() {
+    let computer = Computer::for_team().await;
+    let server = Loopback::start("unused").await.unwrap();
+    let file = |forge: &str, registry: &str| {
+        format!(
+            "[forges.hub]\nkind = \"gitea\"\nurl = \"{url}/{forge}\"\n\
+             [registries.npm]\nkind = \"npm\"\nurl = \"{url}/{registry}\"\nscopes = [\"acme\"]\n",
+            url = server.url()
+        )
+    };
+    let tokens = async || {
+        let secrets = computer.vault().export().await.unwrap();
+        let texts = secrets.iter().map(|it| secrecy::ExposeSecret::expose_secret(&it.1));
+        let mut tokens: Vec<String> =
+            texts.filter(|text| text.starts_with("hush")).map(String::from).collect();
+        tokens.sort();
+        tokens
+    };
+    computer.apply(&file("forge", "npm"), &[], SECRETS).await;
+    let exported = computer.ok(&["export"]).await;
+
+    let malformed = "registries.npm.token=two words";
+    let error = computer.try_file(&file("forge", "moved"), &["--yes"], malformed).await.fails();
+    assert_has!(error, "cannot change registry npm");
+    assert_eq!(computer.ok(&["export"]).await, exported);
+    assert_eq!(tokens().await, ["hush-forge", "hush-npm"]);
+
+    let moved = file("elsewhere", "moved");
+    let secrets = "forges.hub.token=hush-new-forge\nregistries.npm.token=hush-new-npm";
+    assert_eq!(
+        computer.apply(&moved, &[], secrets).await,
+        ["change forge hub", "change registry npm"]
+    );
+    assert_eq!(tokens().await, ["hush-new-forge", "hush-new-npm"]);
+    assert_eq!(computer.apply(&moved, &[], "").await, [""; 0]);
+}
+
+#[tokio::test]
 async fn a_profile_from_outside_the_files_folder_is_a_grant() {
     let computer = Computer::for_team().await;
     std::os::unix::fs::symlink(computer.write("user/diary", "private"), computer.path("team/link"))
