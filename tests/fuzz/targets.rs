@@ -336,7 +336,7 @@ fn redaction(data: &[u8]) {
 fn text(data: &[u8]) {
     let text = &*String::from_utf8_lossy(data);
     typed_values(text);
-    names::names(text, "Bée");
+    names::names_any(text, ["Bée"].into_iter());
     beehive::model::buzz::answer::answer(Some(text), text, text);
     assert!(markdown::closed(text).starts_with(text.trim_end_matches('\n')));
     assert!(record::entry_text(text).chars().count() <= record::TEXT_LIMIT);
