@@ -152,7 +152,10 @@ impl Bench {
             sleep(PAUSE).await;
             first.add(self.prompt(&mut bare).await);
         }
-        row(format!("{}, with no host or relay, opening a session", harness.id), start.with_worst());
+        row(
+            format!("{}, with no host or relay, opening a session", harness.id),
+            start.with_worst(),
+        );
         row(format!("{}, with no host or relay, its first prompt", harness.id), first.with_worst());
     }
 
