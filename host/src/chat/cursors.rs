@@ -27,7 +27,7 @@ pub(super) struct UnstoredCursors {
 /// Whether the input is of a periodic recheck.
 pub(super) fn is_recheck(input: &InboxInput) -> bool {
     match input {
-        InboxInput::Joined(joined) => joined.is_recheck,
+        InboxInput::Joined(joined) => joined.is_recheck && !joined.channels.is_empty(),
         InboxInput::CaughtUp { catch_up, .. } => !catch_up.is_urgent && !catch_up.is_deep,
         _ => false,
     }

@@ -53,8 +53,9 @@ impl Operator {
         runtime: Runtime,
         may_be_unlisted: bool,
     ) -> Result<()> {
-        let (runtime, _) = self.checked_runtime(runtime, may_be_unlisted).await?;
-        self.computer.store.put(&runtime)
+        let (runtime, resolved) = self.checked_runtime(runtime, may_be_unlisted).await?;
+        self.computer.store.put(&runtime)?;
+        self.survey(&resolved).await.map(drop)
     }
 
     /// With its harness and provider as the catalog spells them.
