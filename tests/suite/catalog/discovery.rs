@@ -38,6 +38,20 @@ async fn a_program_off_a_bare_path_is_found_shown_and_launched() {
 }
 
 #[tokio::test]
+async fn a_launch_finds_a_program_that_only_the_path_of_apply_has() {
+    let computer = computer().await;
+    script(&computer, "bin/mine", "");
+    let harness = "[harnesses.mine]\nexecutable = 'mine'\noptions.profile = 'system-prompt'";
+    let runtime = "[runtimes.r]\nharness = 'mine'\nmodel = 'none'";
+    let file = computer.write("team.toml", format!("{harness}\n{runtime}"));
+    computer.ok(&["apply", &file, "--yes"]).await;
+    assert_has!(
+        locate(&computer, "mine").await.unwrap().programs()[0].file.entry.display(),
+        "bin/mine"
+    );
+}
+
+#[tokio::test]
 async fn the_login_shell_is_asked_only_when_path_has_nothing() {
     let mut computer = bare_computer().await;
     let asked = computer.path("asked");
