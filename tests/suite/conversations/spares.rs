@@ -64,7 +64,7 @@ async fn a_thread_from_sleep_starts_in_the_spares_checkout_at_the_newest_commit(
 
     let next = scene.unused(2).await;
     git::sh(&scene.computer.path("work"), "git mv README NEWER; git commit -qm second");
-    let second = scene.mention("sh ls; git status --short; git log -1 --format=%s").await;
+    let second = scene.mention("sh ls && git status --short && git log -1 --format=%s").await;
     assert_eq!(scene.said(&second).await, "NEWER\nsecond");
     assert_eq!(scene.conversation(&second).id, next);
 }
