@@ -37,18 +37,16 @@ async fn a_program_off_a_bare_path_is_found_shown_and_launched() {
     assert_has!(launch(&computer, Path::new("/")).await, "from bun");
 }
 
+/// The service, whose PATH may be another, starts what was recorded.
 #[tokio::test]
-async fn a_launch_finds_a_program_that_only_the_path_of_apply_has() {
+async fn apply_records_where_the_harness_of_a_runtime_is() {
     let computer = computer().await;
     script(&computer, "bin/mine", "");
-    let harness = "[harnesses.mine]\nexecutable = 'mine'\noptions.profile = 'system-prompt'";
+    let harness = "[harnesses.mine]\nexecutable = 'bin/mine'\noptions.profile = 'system-prompt'";
     let runtime = "[runtimes.r]\nharness = 'mine'\nmodel = 'none'";
     let file = computer.write("team.toml", format!("{harness}\n{runtime}"));
     computer.ok(&["apply", &file, "--yes"]).await;
-    assert_has!(
-        locate(&computer, "mine").await.unwrap().programs()[0].file.entry.display(),
-        "bin/mine"
-    );
+    assert_has!(computer.store().fact::<Value>("discovery/mine").unwrap().unwrap(), "bin/mine");
 }
 
 #[tokio::test]
