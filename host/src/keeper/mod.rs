@@ -7,6 +7,7 @@
 //! what a [`Sandbox`] holds back.
 
 mod confinement;
+mod descriptors;
 mod disk;
 mod launcher;
 #[cfg(any(target_os = "macos", test))]
@@ -32,6 +33,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
 pub use confinement::{Confinement, exposes};
+pub use descriptors::withhold_descriptors;
 pub use disk::disk_space;
 pub use launcher::{Keeper, Launcher, Output, Pipes};
 pub use mark::Mark;

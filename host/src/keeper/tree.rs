@@ -1,7 +1,7 @@
 //! The keeper process.
 
 use std::io::{BufRead, BufReader, ErrorKind, Write};
-use std::os::fd::{FromRawFd, RawFd};
+use std::os::fd::FromRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -15,7 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::disk::DiskWatch;
 use super::wire::{CONTROL, KeeperOrders, KeeperReport};
-use super::{Exit, os};
+use super::{Exit, os, withhold_descriptors};
 use crate::model::{Context, Error, Result};
 
 /// Between TERM and KILL.
@@ -37,15 +37,8 @@ pub fn main() -> ExitCode {
 
 #[allow(unsafe_code)]
 fn receive() -> Option<(UnixStream, KeeperOrders)> {
-    let descriptors = std::fs::read_dir("/dev/fd").ok()?.flatten();
-    let numbers: Vec<RawFd> =
-        descriptors.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     // No sandbox rule covers a descriptor that the host itself inherited.
-    // SAFETY: the call takes only numbers, and fails for one that is not open.
-    let keep_back =
-        |number: &RawFd| unsafe { libc::fcntl(*number, libc::F_SETFD, libc::FD_CLOEXEC) } == 0;
-    let open: Vec<_> =
-        numbers.into_iter().filter(|number| *number >= CONTROL).filter(keep_back).collect();
+    let open = withhold_descriptors().ok()?;
     // SAFETY: the descriptor is open, and nothing else in this process owns it.
     let control = open.contains(&CONTROL).then(|| unsafe { UnixStream::from_raw_fd(CONTROL) })?;
     let mut line = String::new();

@@ -9,7 +9,7 @@ use tokio::net::{UnixDatagram, UnixListener, UnixStream};
 use super::{Hive, host};
 use crate::assert_has;
 use crate::containment::processes::is_held;
-use crate::support::{Computer, PATIENCE};
+use crate::support::{BEEHIVE, Computer, PATIENCE};
 
 #[tokio::test]
 async fn starts_that_race_make_one_service_and_all_report_it() {
@@ -32,6 +32,17 @@ async fn starts_that_race_make_one_service_and_all_report_it() {
         "saved",
         "loaded"
     );
+}
+
+#[tokio::test]
+async fn a_service_in_the_background_keeps_no_lock_of_the_script_that_started_it() {
+    let computer = Computer::new().await;
+    let script = r#"flock lock "$0" service start && flock --nonblock lock true"#;
+    let mut shell = tokio::process::Command::new("/bin/sh");
+    shell.args(["-c", script, BEEHIVE]).env_clear().envs(computer.env.clone());
+    let ran = shell.current_dir(computer.path("")).output().await.unwrap();
+    assert!(ran.status.success(), "{ran:?}");
+    assert_eq!(computer.json(&["service", "status"]).await["state"], "running");
 }
 
 #[tokio::test]

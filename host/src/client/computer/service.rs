@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
 use super::ThisComputer;
-use crate::keeper::Launcher;
+use crate::keeper::{Launcher, withhold_descriptors};
 use crate::model::agent::status::Query;
 use crate::model::{Attestation, Context, Error, ErrorKind, Result};
 use crate::relay::{Link, LinkState};
@@ -55,6 +55,8 @@ impl ThisComputer {
             .mode(0o600)
             .open(&log)
             .context("cannot open the service's log")?;
+        // Or the service would hold a script's pipes and locks for as long as it runs.
+        withhold_descriptors().context("cannot list this program's open files")?;
         let mut service =
             Command::new(std::env::current_exe().context("cannot find this program")?);
         service
