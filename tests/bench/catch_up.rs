@@ -6,7 +6,7 @@ use beehive::model::buzz::message;
 use beehive::store::now;
 
 use crate::figures::row;
-use crate::site::{Relay, Site};
+use crate::site::{Relay, Site, add_runtime};
 use crate::support::Computer;
 
 const SIZES: [u64; 2] = [500, 5000];
@@ -19,7 +19,7 @@ pub async fn run() {
     for size in SIZES {
         let relay = Relay::start(Computer::blank(), None).await;
         let site = Site::new(Computer::blank(), &relay.url(), None).await;
-        site.add_runtime(None).await;
+        add_runtime(&site.computer, None).await;
         let agent = site.started_agent("bee").await.key;
         let channel = site.owner.channel(&[agent]).await;
         let first = now();

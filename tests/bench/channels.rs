@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crate::figures::row;
-use crate::site::Site;
+use crate::site::{Site, add_runtime};
 use crate::support::Computer;
 use crate::support::sieve::Sieve;
 
@@ -12,7 +12,7 @@ pub async fn run() {
         let elsewhere = Computer::blank();
         let relay = Sieve::start(&elsewhere).await;
         let site = Site::new(Computer::blank(), &relay.url.parse().unwrap(), None).await;
-        site.add_runtime(None).await;
+        add_runtime(&site.computer, None).await;
         let agent = site.started_agent("bee").await.key;
         site.computer.ok(&["service", "stop"]).await;
         let mut channels = vec![];

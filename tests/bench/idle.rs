@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use crate::figures::{Samples, row};
 use crate::peer::{Buzz, Peer};
-use crate::site::{Relay, Site};
+use crate::site::{Relay, Site, add_runtime};
 use crate::support::{Computer, Member};
 
 const SIZES: [usize; 2] = [100, 1000];
@@ -27,7 +27,7 @@ pub async fn run() {
 async fn beehive() {
     let relay = Relay::start(Computer::blank(), None).await;
     let site = Site::new(Computer::blank(), &relay.url(), None).await;
-    site.add_runtime(None).await;
+    add_runtime(&site.computer, None).await;
     let service = site.restart().await;
     sleep(SETTLING).await;
     let empty = service.private_kib();

@@ -16,7 +16,7 @@ use uuid::Uuid;
 use crate::figures::row;
 use crate::harness::{CALL, CALLED, MODEL, RUN};
 use crate::pty::Pty;
-use crate::site::{Relay, Site};
+use crate::site::{Relay, Site, add_runtime};
 use crate::support::{Computer, get, git};
 
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ pub async fn run() {
     for size in SIZES {
         let relay = Relay::start(Computer::blank(), None).await;
         let site = Site::new(Computer::blank(), &relay.url(), None).await;
-        site.add_runtime(None).await;
+        add_runtime(&site.computer, None).await;
         team(&mut table, &site, size).await;
         commands(&mut table, &site).await;
         screens(&mut table, &site.computer).await;

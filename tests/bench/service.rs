@@ -1,16 +1,18 @@
-//! From executing the service to its being ready, and to its having loaded every contract.
+//! From executing the service to its being ready, and to its having loaded its runtime's contract.
 
 use std::time::Instant;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::figures::{Samples, row};
+use crate::site::add_runtime;
 use crate::support::{Computer, soon};
 
 const STARTS: usize = 21;
 
 pub async fn run() {
     let computer = Computer::new().await;
+    add_runtime(&computer, None).await;
     for (cache, is_cold) in [("cached", false), ("cold cache", true)] {
         let mut times = [Samples::default(), Samples::default()];
         for _ in 0..STARTS {
@@ -32,7 +34,7 @@ pub async fn run() {
         let [ready, loaded] = times.map(|samples| samples.median());
         row(
             format!("Service start, {cache}"),
-            format!("ready in {ready:.0} ms, every contract loaded in {loaded:.0} ms"),
+            format!("ready in {ready:.0} ms, the contract loaded in {loaded:.0} ms"),
         );
     }
 }

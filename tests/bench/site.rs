@@ -60,26 +60,6 @@ impl Site {
         Self { client: computer.client(), owner: computer.owner().await, computer }
     }
 
-    /// Adds the runtime `bench`, whose harness is [`harness::serve`].
-    pub async fn add_runtime(&self, provider: Option<&str>) {
-        let mut definition = json!({
-            "id": "bench", "label": "Bench", "contract": "acp", "profile": "system-prompt",
-            "executable": std::env::current_exe().unwrap(), "args": [harness::ARGUMENT],
-        });
-        let mut runtime = vec!["runtime", "add", "bench", "--harness", "bench"];
-        runtime.extend(["--model", harness::MODEL]);
-        if let Some(url) = provider {
-            self.computer.add_provider(url, "openai-chat").await;
-            definition["dialects"] = json!(["openai-chat"]);
-            definition["env"] =
-                json!({ "GATEWAY_URL": "{{gateway_url}}", "GATEWAY_TOKEN": "{{gateway_token}}" });
-            runtime.extend(["--provider", "p"]);
-        }
-        let file = self.computer.write("bench.json", definition.to_string());
-        self.computer.ok(&["harness", "add", &file]).await;
-        self.computer.ok(&runtime).await;
-    }
-
     pub async fn add_agent(&self, name: &str, runtime: &str) -> Agent {
         let changes = SelectionChanges {
             runtime: Some(runtime.parse().unwrap()),
@@ -125,4 +105,24 @@ impl Site {
     pub async fn channel(&self, agents: &[Agent]) -> uuid::Uuid {
         self.owner.channel(&agents.iter().map(|agent| agent.key).collect::<Vec<Key>>()).await
     }
+}
+
+/// Adds the runtime `bench`, whose harness is [`harness::serve`].
+pub async fn add_runtime(computer: &Computer, provider: Option<&str>) {
+    let mut definition = json!({
+        "id": "bench", "label": "Bench", "contract": "acp", "profile": "system-prompt",
+        "executable": std::env::current_exe().unwrap(), "args": [harness::ARGUMENT],
+    });
+    let mut runtime = vec!["runtime", "add", "bench", "--harness", "bench"];
+    runtime.extend(["--model", harness::MODEL]);
+    if let Some(url) = provider {
+        computer.add_provider(url, "openai-chat").await;
+        definition["dialects"] = json!(["openai-chat"]);
+        definition["env"] =
+            json!({ "GATEWAY_URL": "{{gateway_url}}", "GATEWAY_TOKEN": "{{gateway_token}}" });
+        runtime.extend(["--provider", "p"]);
+    }
+    let file = computer.write("bench.json", definition.to_string());
+    computer.ok(&["harness", "add", &file]).await;
+    computer.ok(&runtime).await;
 }

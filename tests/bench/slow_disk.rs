@@ -10,7 +10,7 @@ use tokio::time::interval;
 use crate::figures::{Samples, row};
 use crate::gateway::provider;
 use crate::harness::{StreamTimes, TIME_IT};
-use crate::site::{Relay, Site};
+use crate::site::{Relay, Site, add_runtime};
 use crate::support::Computer;
 
 const SLOW_SYNC: Duration = Duration::from_millis(200);
@@ -35,7 +35,7 @@ pub async fn run() {
 async fn measure(shim: &Path, delay: Duration) {
     let relay = Relay::start(Computer::blank(), None).await;
     let mut site = Site::new(Computer::blank(), &relay.url(), None).await;
-    site.add_runtime(Some(&provider(TOKENS).await)).await;
+    add_runtime(&site.computer, Some(&provider(TOKENS).await)).await;
     let timed = site.started_agent("timed").await;
     let mut busy = Vec::new();
     for n in 0..BUSY_AGENTS {

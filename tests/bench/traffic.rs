@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::figures::{Samples, row};
 use crate::harness::RUN;
-use crate::site::{Relay, Site};
+use crate::site::{Relay, Site, add_runtime};
 use crate::support::Computer;
 use crate::support::git::{self, GitServer};
 
@@ -41,7 +41,7 @@ pub async fn run() {
     git::sh(&computer.path(""), clones);
     let direct = server.url("direct.git");
     git::sh(&computer.path("source"), &format!("git remote add origin {direct}"));
-    site.add_runtime(None).await;
+    add_runtime(&site.computer, None).await;
     computer.ok(&["network", "allow", &format!("127.0.0.1:{port}")]).await;
     computer.ok(&["workspace", "add", "w", &upstream]).await;
     let agent = computer.start_agent("bee", "bench", &["--workspace", "w"]).await;

@@ -10,6 +10,7 @@ pub struct Calendar(PathBuf);
 
 impl Calendar {
     const VARIABLE: &str = "FAKETIME_TIMESTAMP_FILE";
+    const SHARED: &str = "FAKETIME_SHARED";
 
     /// At the true date.
     pub fn new(file: PathBuf) -> Self {
@@ -37,12 +38,16 @@ impl Calendar {
             library.exists(),
             "this needs Debian's libfaketime: run `apt-get install faketime`"
         );
-        vec![
+        let mut variables = vec![
             ("LD_PRELOAD", library.into()),
             (Self::VARIABLE, self.0.clone().into()),
             ("FAKETIME_NO_CACHE", "1".into()),
             ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
             ("NO_FAKE_STAT", "1".into()),
-        ]
+        ];
+        // If this program runs under the library, all share its semaphore. Otherwise each makes one
+        // that is named after its id, and fails if a killed process with that id has left one.
+        variables.extend(std::env::var_os(Self::SHARED).map(|names| (Self::SHARED, names)));
+        variables
     }
 }
