@@ -123,6 +123,9 @@ impl FromStr for RelayUrl {
             _ => return Err(invalid(&format!("{} is not a WebSocket URL", quoted(text)))),
         };
         url.set_scheme(scheme).map_err(|()| invalid("has no host"))?;
+        // It is stored without a closing slash, and must equal what is read back.
+        let path = url.path().trim_end_matches('/').to_owned();
+        url.set_path(&path);
         Ok(Self(url))
     }
 }
@@ -138,6 +141,13 @@ super::serde_as_text!(RelayUrl);
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_closing_slash_names_the_same_relay() {
+        let read = |text: &str| text.parse::<RelayUrl>().unwrap();
+        assert_eq!(read("wss://buzz.example/team/"), read("wss://buzz.example/team"));
+        assert_eq!(read("wss://buzz.example//"), read("wss://buzz.example"));
+    }
 
     #[test]
     fn only_loopback_may_be_plain() {
