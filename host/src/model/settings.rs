@@ -98,8 +98,9 @@ impl FromStr for RelayUrl {
                 "give it as `wss://HOST`, or as `ws://127.0.0.1:PORT`",
             )
         };
+        let too_long = || invalid(&format!("is over {} bytes", Self::LIMIT));
         if text.len() > Self::LIMIT {
-            return Err(invalid(&format!("is over {} bytes", Self::LIMIT)));
+            return Err(too_long());
         }
         let mut url = Url::parse(text.trim())
             .map_err(|_| invalid(&format!("{} is malformed", quoted(text))))?;
@@ -123,10 +124,10 @@ impl FromStr for RelayUrl {
             _ => return Err(invalid(&format!("{} is not a WebSocket URL", quoted(text)))),
         };
         url.set_scheme(scheme).map_err(|()| invalid("has no host"))?;
-        // It is stored without a closing slash, and must equal what is read back.
+        // It is stored as it is shown, with escapes and no closing slash, and must read back the same.
         let path = url.path().trim_end_matches('/').to_owned();
         url.set_path(&path);
-        Ok(Self(url))
+        Some(Self(url)).filter(|url| url.to_string().len() <= Self::LIMIT).ok_or_else(too_long)
     }
 }
 

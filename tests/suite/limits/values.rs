@@ -2,6 +2,7 @@
 
 use beehive::acp::{Form, WorkReader};
 use beehive::discovery::ProjectFiles;
+use beehive::model::RelayUrl;
 use beehive::model::catalog::git_url::GitUrl;
 use beehive::model::catalog::header::Header;
 use beehive::model::catalog::mcp_json;
@@ -68,6 +69,14 @@ fn a_git_url_as_it_is_stored_and_a_branchs_ending() {
     // Its escapes make six bytes of the `é`.
     assert_limit(2048, |n| is_taken(format!("é{}", text(n - 26))));
     assert_limit(64, |n| is_own("own", &format!("own-{}", text(n))));
+}
+
+#[test]
+fn a_relays_url_as_it_is_stored() {
+    // Its escapes make six bytes of the `é`.
+    assert_limit(2048, |n| {
+        format!("wss://example.org/é{}", text(n - 24)).parse::<RelayUrl>().is_ok()
+    });
 }
 
 #[test]
